@@ -1,0 +1,55 @@
+# `make help` lists the targets. Everything that is made goes to build/.
+
+VERSION := 0.1.0
+BUILD   := build
+CLANG   ?= clang
+CFLAGS  ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Werror
+HARDEN   := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
+PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I.
+PK_LIBS  := -lbpf -lelf -lz -lcjson -levent_core -lm
+
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
+
+SOURCES := $(wildcard userspace/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-5s %s\n' '$1' '$2')
+
+.DELETE_ON_ERROR:
+.PHONY: all clean help
+
+all: $(BUILD)/picket ## Build build/picket
+
+$(BUILD)/picket: $(OBJECTS)
+	$(call say,LD,$@)
+	$(Q)$(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS) -o $@ $^ $(PK_LIBS)
+
+$(BUILD)/%.o: %.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(PK_FLAGS) $(WARNINGS) $(HARDEN) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+# The loader needs BTF but not DWARF.
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call say,BPF,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
+	$(Q)llvm-strip -g $@
+
+# The compiler's dependency files do not list what .incbin reads.
+$(BUILD)/userspace/sensor/object.o: PK_FLAGS += -Wa,-I$(BUILD)
+$(BUILD)/userspace/sensor/object.o: $(BUILD)/bpf/picket.bpf.o
+$(BUILD)/userspace/policy/shipped.o: $(wildcard rules/*.json)
+
+clean: ## Remove build/
+	rm -rf $(BUILD)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z_.-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+include $(wildcard tests/*.mk)
+-include $(OBJECTS:.o=.d) $(BUILD)/bpf/picket.bpf.d
