@@ -1,0 +1,74 @@
+/*
+ * What can happen in a sandbox: the vocabulary that the hooks and the engine share. Recordings
+ * store these numbers, so a new one goes at the end of its list.
+ */
+#pragma once
+
+enum pk_event_kind {
+	PK_EVENT_FORK,	    /* a new process; threads are only counted */
+	PK_EVENT_EXEC,	    /* a process became another program */
+	PK_EVENT_EXIT,	    /* the last thread of a process ended */
+	PK_EVENT_CONNECT,   /* a connection was tried, or a datagram sent */
+	PK_EVENT_FAILURE,   /* an allowed connection failed */
+	PK_EVENT_LOOKUP,    /* a DNS query */
+	PK_EVENT_ANSWER,    /* one address from a resolver's reply */
+	PK_EVENT_SOCKET,    /* a socket that the gate cannot see */
+	PK_EVENT_SAMPLE,    /* the use of resources */
+	PK_EVENT_LIMIT,	    /* a use passed its limit */
+	PK_EVENT_LOSS,	    /* events were dropped */
+	PK_EVENT_SYSCALL,   /* an escape call, or one that a rule names */
+	PK_EVENT_FILE,	    /* a file was opened or changed, and that matters */
+	PK_EVENT_PRIVILEGE, /* a process gained privilege */
+	PK_EVENT_MIGRATE,   /* a task left the sandbox's cgroup */
+	PK_EVENT_TAMPER,    /* an act against picket itself */
+	PK_EVENT_KINDS,
+};
+
+/* Each is a true-or-false field of the rule language. */
+enum pk_event_flag {
+	PK_F_DENIED = 1 << 0,	  /* the policy forbids it, in observe mode too */
+	PK_F_PREVENTED = 1 << 1,  /* and it did not happen */
+	PK_F_TRUNCATED = 1 << 2,  /* a path, a name or argv was cut */
+	PK_F_TOOL_SCOPE = 1 << 3, /* outside the lists of a tool that the process is in */
+	PK_F_EXEC_SCOPE = 1 << 4, /* outside exec.allow */
+	PK_F_MEMFD = 1 << 5,	  /* the program is a memfd */
+	PK_F_DELETED = 1 << 6,	  /* the program's file has no name left */
+	PK_F_SHEBANG = 1 << 7,	  /* the kernel ran a script through its interpreter */
+	PK_F_METADATA = 1 << 8,	  /* to a cloud metadata address */
+	PK_F_LOOPBACK = 1 << 9,	  /* to a loopback address */
+	PK_F_OWN = 1 << 10,	  /* to a loopback port that no outsider holds */
+	PK_F_LISTED = 1 << 11,	  /* denied by network.deny, and not by default */
+	PK_F_RESOLVER = 1 << 12,  /* to a DNS server, where each query is judged apart */
+	PK_F_PROXY = 1 << 13,	  /* reported by a filtering proxy */
+	PK_F_PACKET = 1 << 14,	  /* a socket below IP */
+	PK_F_FOREIGN = 1 << 15,	  /* an IP socket made outside the sandbox */
+	PK_F_ADOPTED = 1 << 16,	  /* an exec that describes a process found running */
+	PK_F_SEARCH = 1 << 17,	  /* a lookup of an allowed name under the wrong search domain */
+};
+
+enum pk_resource {
+	PK_RES_PROCESSES,
+	PK_RES_TASKS,
+	PK_RES_DISK, /* bytes */
+	PK_RES_FILES,
+	PK_RES_EGRESS,	     /* bytes */
+	PK_RES_INGRESS,	     /* bytes */
+	PK_RES_MEMORY,	     /* bytes */
+	PK_RES_CPU,	     /* nanoseconds */
+	PK_RES_WALL,	     /* nanoseconds */
+	PK_RES_FAILED_FORKS, /* refused at pids.max */
+	PK_RESOURCES,
+};
+
+enum pk_loopback {
+	PK_LOOPBACK_OWN,
+	PK_LOOPBACK_ANY,
+	PK_LOOPBACK_NONE,
+};
+
+#define PK_TOOLS_MAX 16
+#define PK_TRIPWIRES_MAX 32
+#define PK_RESOLVERS_MAX 8
+/* Sizes, with the NUL. */
+#define PK_PROGRAM_MAX 64
+#define PK_RULE_ID_MAX 64

@@ -1,0 +1,104 @@
+#include "base/fs.h"
+
+#include "base/text.h"
+
+int pk_fs_read_fd(int fd, size_t max, struct pk_buf *out)
+{
+	const size_t chunk = 16384;
+	size_t start = out->len;
+
+	for (;;) {
+		char *room = pk_buf_reserve(out, chunk);
+		ssize_t n;
+
+		if (!room)
+			return -ENOMEM;
+		n = TEMP_FAILURE_RETRY(read(fd, room, chunk));
+		if (n <= 0)
+			return n ? -errno : 0;
+		pk_buf_truncate(out, out->len + (size_t)n);
+		if (out->len - start > max)
+			return -EFBIG;
+	}
+}
+
+int pk_fs_read(int dir, const char *path, size_t max, struct pk_buf *out)
+{
+	__autoclose int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	return fd < 0 ? -errno : pk_fs_read_fd(fd, max, out);
+}
+
+int pk_fs_read_small(int dir, const char *path, char *text, size_t size)
+{
+	__autoclose int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	ssize_t n;
+
+	text[0] = '\0';
+	if (fd < 0)
+		return -errno;
+	n = read(fd, text, size - 1);
+	if (n < 0)
+		return -errno;
+	text[n] = '\0';
+	return (int)n;
+}
+
+int pk_fs_write_all(int fd, const void *data, size_t len)
+{
+	const char *next = data;
+
+	while (len) {
+		ssize_t n = TEMP_FAILURE_RETRY(write(fd, next, len));
+
+		if (n < 0)
+			return -errno;
+		next += n;
+		len -= (size_t)n;
+	}
+	return 0;
+}
+
+int pk_fs_write_text(int dir, const char *path, const char *text)
+{
+	__autoclose int fd = openat(dir, path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+
+	return fd < 0 ? -errno : pk_fs_write_all(fd, text, strlen(text));
+}
+
+int pk_fs_make_dirs(const char *path, mode_t mode)
+{
+	__autofree char *copy = strdup(path);
+
+	if (!copy)
+		return -ENOMEM;
+	for (char *slash = strchr(copy + !!*copy, '/'); slash; slash = strchr(slash + 1, '/')) {
+		if (!slash[strspn(slash, "/")])
+			break;
+		*slash = '\0';
+		if (mkdir(copy, 0755) < 0 && errno != EEXIST)
+			return -errno;
+		*slash = '/';
+	}
+	return mkdir(copy, mode) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+DIR *pk_fs_list(int dir, const char *path)
+{
+	__autoclose int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+	if (listing)
+		TAKE_FD(fd);
+	return listing;
+}
+
+struct dirent *pk_fs_next(DIR *listing)
+{
+	struct dirent *entry;
+
+	do
+		entry = readdir(listing);
+	while (entry && (pk_streq(entry->d_name, ".") || pk_streq(entry->d_name, "..")));
+	return entry;
+}

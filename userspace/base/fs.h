@@ -1,0 +1,28 @@
+/* Files, whole or not at all. `dir` is a directory descriptor or AT_FDCWD. */
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/buf.h"
+
+PK_DEFINE_CLEANUP(DIR *, closedir)
+
+/* Both append to `out`, and return -EFBIG once there are more than `max` bytes to read. */
+int pk_fs_read_fd(int fd, size_t max, struct pk_buf *out);
+int pk_fs_read(int dir, const char *path, size_t max, struct pk_buf *out);
+
+/* One read of a small kernel file, terminated. Returns the length. */
+int pk_fs_read_small(int dir, const char *path, char *text, size_t size);
+
+int pk_fs_write_all(int fd, const void *data, size_t len);
+/* Writes to a file that exists, such as a cgroup's. */
+int pk_fs_write_text(int dir, const char *path, const char *text);
+
+/* mkdir -p. Parents get 0755. */
+int pk_fs_make_dirs(const char *path, mode_t mode);
+/* Opens a directory for listing, from its start, without disturbing `dir`. NULL sets errno. */
+DIR *pk_fs_list(int dir, const char *path);
+/* The next entry other than "." and "..". */
+struct dirent *pk_fs_next(DIR *listing);

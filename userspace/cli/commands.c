@@ -1,0 +1,11 @@
+#include "cli/cli.h"
+
+/* In the order of `picket --help`. Each is defined in the file of its name. */
+#define COMMANDS(X)
+
+#define DECLARE(name) extern const struct pk_command pk_command_##name;
+#define LIST(name) &pk_command_##name,
+
+COMMANDS(DECLARE)
+
+const struct pk_command *const pk_commands[] = {COMMANDS(LIST) NULL};

@@ -1,0 +1,37 @@
+#include "base/text.h"
+#include "cli/cli.h"
+
+static void print_usage(FILE *to)
+{
+	fputs("Usage: picket COMMAND [OPTION]...\n"
+	      "Watch sandboxes from the kernel, and kill the ones that break their policy.\n\n"
+	      "Commands:\n",
+	      to);
+	for (const struct pk_command *const *command = pk_commands; *command; command++)
+		if (!(*command)->hidden)
+			fprintf(to, "  %-10s %s\n", (*command)->name, (*command)->summary);
+	fputs("\nEach command has --help. 'picket --version' prints the version.\n", to);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return PK_EXIT_USAGE;
+	}
+	if (pk_streq(argv[1], "--help") || pk_streq(argv[1], "-h") || pk_streq(argv[1], "help")) {
+		print_usage(stdout);
+		return PK_EXIT_OK;
+	}
+	if (pk_streq(argv[1], "--version")) {
+		puts("picket " PK_VERSION);
+		return PK_EXIT_OK;
+	}
+
+	for (const struct pk_command *const *command = pk_commands; *command; command++)
+		if (pk_streq((*command)->name, argv[1]))
+			return pk_cli_dispatch(*command, argc - 1, argv + 1);
+
+	pk_log("unknown command '%s'; see 'picket --help'", argv[1]);
+	return PK_EXIT_USAGE;
+}

@@ -1,0 +1,65 @@
+/*
+ * Events in, verdicts out. The engine does no I/O and reads no clock, so a live run, a replay and
+ * a scenario agree exactly. There is one engine for each life of a sandbox.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "engine/event.h"
+#include "policy/policy.h"
+
+struct pk_engine;
+
+/* Valid only during the callback. */
+struct pk_verdict {
+	enum pk_action action; /* what to do now: in observe mode, always PK_ACTION_ALERT */
+	enum pk_action would;  /* what the rule asks for */
+	const char *rule;
+	const char *reason;
+	const struct pk_event *event; /* the one that decided it */
+};
+
+typedef void pk_verdict_fn(void *context, const struct pk_verdict *verdict);
+
+/* Takes a reference to the policy. */
+int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *context,
+		  struct pk_engine **engine);
+void pk_engine_free(struct pk_engine *engine);
+PK_DEFINE_CLEANUP(struct pk_engine *, pk_engine_free)
+
+/* Keeps the score, the processes and the windows of unchanged rules. */
+int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy);
+
+/*
+ * Gives the gravest verdict of an event first, and at most one kill in an engine's life. After
+ * that it only keeps its tallies.
+ */
+void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event);
+
+/*
+ * Gives a verdict that was reached elsewhere, by an operator or in the kernel, through the same
+ * callback and into the same report. `event` may be NULL. Observe mode does not soften it.
+ */
+void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const char *rule,
+		      const char *reason, const struct pk_event *event);
+
+double pk_engine_score(const struct pk_engine *engine, uint64_t now);
+
+/* The name whose lookup last gave this address, or NULL. */
+const char *pk_engine_name_of(const struct pk_engine *engine, const struct pk_addr *addr);
+
+/*
+ * These append members to an open JSON object. `clock_offset` turns event times into wall time.
+ *
+ * A verdict's are rule, reason, would, score, process, evidence and so on; call it from the
+ * callback. An event's are its kind and fields, with its process. The report's are killed_for,
+ * reason, denied and alerts, cut to fit `budget` bytes, with counts of what was left out.
+ */
+void pk_engine_write_verdict(const struct pk_engine *engine, const struct pk_verdict *verdict,
+			     uint64_t clock_offset, struct pk_buf *out);
+void pk_engine_write_event(const struct pk_engine *engine, const struct pk_event *event,
+			   struct pk_buf *out);
+void pk_engine_write_report(const struct pk_engine *engine, size_t budget, struct pk_buf *out);
+
+/* Appends `usage` as an object: cpu_seconds, memory_bytes, processes and the rest. */
+void pk_usage_write(const struct pk_usage *usage, const char *key, struct pk_buf *out);

@@ -1,0 +1,59 @@
+/* One thing that happened in a sandbox, as the engine sees it. */
+#pragma once
+
+#include "base/addr.h"
+#include "bpf/events.h"
+
+struct pk_usage {
+	uint64_t of[PK_RESOURCES];
+};
+
+/* Strings are borrowed, may hold any bytes, and are NULL where unknown. */
+struct pk_event {
+	enum pk_event_kind kind;
+	uint32_t flags; /* enum pk_event_flag */
+	uint64_t time;	/* monotonic; events from different CPUs may be slightly out of order */
+	uint32_t count; /* how many like events this stands for: at least 1 */
+
+	/*
+	 * Who did it; pid is 0 if no process did. These come from the kernel with every event, so
+	 * they hold even when the process's exec was lost. `image` is set by each exec and
+	 * inherited by fork: what is remembered about a pid is current only while it matches.
+	 */
+	uint32_t pid;
+	uint32_t ppid;
+	uint32_t uid;
+	uint32_t tools; /* bit i: inside the scope of the policy's tool i */
+	uint64_t image;
+	const char *program; /* the file's name; for a multi-call binary, the applet's */
+
+	union {
+		struct {
+			const char *exe;
+			const char *command; /* the name it was run by, if in a system directory */
+			const char *script; /* the name of the script, or of `python -m`'s module */
+			const char *argv;   /* NUL-terminated strings, end to end */
+			uint32_t argv_len;
+		} exec;
+		struct {
+			uint32_t status; /* as wait() gives it */
+		} exit;
+		/* CONNECT, FAILURE, LOOKUP (dest is the resolver), ANSWER and SOCKET. */
+		struct {
+			struct pk_endpoint dest;
+			uint8_t protocol; /* IPPROTO_* */
+			uint16_t family;  /* SOCKET: AF_* */
+			uint32_t error;	  /* FAILURE: errno */
+			uint32_t ttl;	  /* ANSWER: seconds */
+			const char *name; /* in lower case, with no final dot */
+		} net;
+		/* Totals so far, for the sandbox, or for the one tool in `tools`. */
+		struct pk_usage sample;
+		/* From the kernel as it happens, or made by the engine from a sample. */
+		struct {
+			enum pk_resource resource;
+			uint64_t used;
+			uint64_t limit;
+		} limit;
+	};
+};

@@ -1,0 +1,129 @@
+/* A policy, merged with those it extends and compiled. Immutable, and counted by reference. */
+#pragma once
+
+#include "base/addr.h"
+#include "base/error.h"
+#include "bpf/events.h"
+
+enum pk_action {
+	PK_ACTION_NONE,
+	PK_ACTION_ALERT,
+	PK_ACTION_FREEZE,
+	PK_ACTION_KILL,
+};
+
+struct pk_strings {
+	const char **items;
+	size_t count;
+};
+
+/* One entry of a network list. */
+struct pk_dest {
+	const char *text; /* as written */
+	/* In lower case, with no final dot or leading "*."; NULL for an address; "" for "*". */
+	const char *name;
+	bool wildcard; /* any name below `name`, but not `name` itself */
+	struct pk_cidr cidr;
+	uint16_t first_port; /* 0 to 65535 where no port was given */
+	uint16_t last_port;
+};
+
+struct pk_dests {
+	struct pk_dest *items;
+	size_t count;
+};
+
+#define PK_UNLIMITED UINT64_MAX
+
+/* A limit is passed when the use is greater. */
+struct pk_limits {
+	uint64_t of[PK_RESOURCES];
+};
+
+/*
+ * A list of programs holds names, or absolute paths, each with at most a final "*": the kernel
+ * matches them by prefix.
+ */
+struct pk_tool {
+	const char *name;
+	struct pk_strings entry;
+	bool binds_exec; /* `exec` was given */
+	struct pk_strings exec;
+	bool binds_network; /* `network` was given */
+	struct pk_dests network;
+	struct pk_limits limits;
+};
+
+/*
+ * A rule that kills on one occurrence, in a form that a hook can test. It matches exactly the
+ * events that the rule does. A rule with `any` may give several.
+ */
+struct pk_tripwire {
+	const char *rule;
+	enum pk_event_kind kind;
+	uint32_t flags_set;
+	uint32_t flags_clear;
+	struct pk_strings programs; /* names, with at most a final "*"; none for any program */
+	bool programs_negated;
+	uint32_t resources; /* PK_EVENT_LIMIT: a bit for each enum pk_resource */
+};
+
+struct pk_rules;
+
+struct pk_policy {
+	const char *name; /* a shipped name, or the file's without ".json" */
+	bool observe;
+	struct pk_limits limits;
+
+	struct {
+		struct pk_dests allow;
+		struct pk_dests deny;	  /* wins over allow */
+		struct pk_dests metadata; /* the clouds' addresses, and network.metadata */
+		struct pk_endpoint resolvers[PK_RESOLVERS_MAX];
+		size_t resolver_count; /* 0: those of the sandbox's resolv.conf */
+		enum pk_loopback loopback;
+		bool packet_sockets;
+	} network;
+
+	bool binds_exec; /* `exec.allow` was given */
+	struct pk_strings exec;
+
+	struct pk_tool tools[PK_TOOLS_MAX];
+	size_t tool_count;
+
+	/* In the order in which the engine would choose among them. Also set in observe mode. */
+	struct pk_tripwire tripwires[PK_TRIPWIRES_MAX];
+	size_t tripwire_count;
+
+	/* A bit for each kind of event that some rule is on. */
+	uint32_t kinds;
+
+	/* What deserves a word but is no error, such as a wildcard over a public suffix. */
+	struct pk_strings warnings;
+
+	/* The merged document. It extends nothing, and loads to an equal policy. */
+	const char *json;
+
+	struct pk_rules *rules;
+	unsigned int references;
+};
+
+struct pk_policy_options {
+	const char *dir;	 /* where NAME.json is looked for before the shipped names */
+	struct pk_strings allow; /* added to network.allow */
+};
+
+/* `source` is a file or a name. `options` may be NULL. The error gives file, line and cause. */
+int pk_policy_load(const char *source, const struct pk_policy_options *options,
+		   struct pk_policy **policy, struct pk_error *error);
+int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_policy **policy,
+		    struct pk_error *error);
+
+struct pk_policy *pk_policy_ref(struct pk_policy *policy);
+void pk_policy_unref(struct pk_policy *policy);
+PK_DEFINE_CLEANUP(struct pk_policy *, pk_policy_unref)
+
+/* Whether the entry covers a name, whatever the port. */
+bool pk_dest_covers_name(const struct pk_dest *dest, const char *name);
+/* Whether the sandbox as a whole may look the name up. */
+bool pk_policy_allows_name(const struct pk_policy *policy, const char *name);
