@@ -1,0 +1,34 @@
+/* Follows the journal across rotation. It needs no daemon, takes no lock and writes nothing. */
+#pragma once
+
+#include "base/error.h"
+#include "journal/record.h"
+
+/* The last record dealt with. Its time, unless 0, tells this journal from one made in its place. */
+struct pk_cursor {
+	uint64_t seq;
+	uint64_t time;
+};
+
+struct pk_reader;
+
+/* Opens STATE_DIR/journal. Returns the descriptor. */
+int pk_reader_open_dir(const char *state_dir, struct pk_error *error);
+
+/* Starts after `after`, or if that is NULL at the oldest record there is. Borrows `dir`. */
+int pk_reader_new(int dir, const struct pk_cursor *after, struct pk_reader **reader);
+void pk_reader_free(struct pk_reader *reader);
+PK_DEFINE_CLEANUP(struct pk_reader *, pk_reader_free)
+
+/*
+ * Returns 1 with a record that lasts until the next call, or 0 if there is no more for now.
+ * Records that are gone, to retention or to damage, come as one `gap` with the `seq` of the last
+ * of them. If the journal turns out to be another than the cursor's, it is read from its start.
+ */
+int pk_reader_next(struct pk_reader *reader, const struct pk_record **record);
+
+/* Where the reader stands. */
+struct pk_cursor pk_reader_cursor(const struct pk_reader *reader);
+
+/* The newest record, or where an empty journal stands. */
+int pk_reader_find_end(int dir, struct pk_cursor *cursor);

@@ -1,0 +1,224 @@
+#include "journal/store.h"
+
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/fs.h"
+#include "journal/reader.h"
+
+#define SEGMENT_MAX (UINT64_C(4) << 20)
+
+static uint64_t segment_limit(const struct pk_store *store)
+{
+	return MIN(store->max_bytes / 8, SEGMENT_MAX);
+}
+
+static bool is_full(int r)
+{
+	return r == -ENOSPC || r == -EDQUOT;
+}
+
+/* The lock is a file that only the writer can open: a reader could hold one on the directory. */
+static int claim(struct pk_store *store)
+{
+	__autoclose int lock = -1;
+	int r = store->dir < 0 ? pk_fs_make_dirs(store->path, 0750) : 0;
+
+	if (r < 0)
+		return r;
+	if (store->dir < 0)
+		store->dir = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (store->dir < 0)
+		return -errno;
+	if (store->lock >= 0)
+		return 0;
+
+	lock = openat(store->dir, "lock", O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+		return -errno;
+	store->lock = TAKE_FD(lock);
+	return 0;
+}
+
+/* The length of a file up to its last newline. */
+static off_t whole_lines(int fd, off_t size)
+{
+	char chunk[4096];
+
+	while (size > 0) {
+		size_t len = (size_t)MIN(size, (off_t)sizeof(chunk));
+		const char *newline;
+
+		size -= (off_t)len;
+		if (pread(fd, chunk, len, size) != (ssize_t)len)
+			return -EIO;
+		newline = memrchr(chunk, '\n', len);
+		if (newline)
+			return size + (newline - chunk) + 1;
+	}
+	return 0;
+}
+
+/* Makes `first` the active segment, be it new or left by an earlier writer. */
+static int activate(struct pk_store *store, uint64_t first)
+{
+	char name[PK_SEGMENT_NAME];
+	__autoclose int fd = pk_segment_create(
+		store->dir, pk_segment_name((struct pk_segment){first, false}, name), O_RDWR);
+	off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+	off_t whole;
+
+	if (fd < 0)
+		return fd;
+	whole = size < 0 ? -errno : whole_lines(fd, size);
+	if (whole < 0)
+		return (int)whole;
+	if (whole < size && ftruncate(fd, whole) < 0)
+		return -errno;
+
+	store->was_torn = whole < size;
+	store->fd = TAKE_FD(fd);
+	store->first = first;
+	store->size = (uint64_t)whole;
+	store->untidy = true;
+	return 0;
+}
+
+/* Leaves room for the active segment to reach `size`, and for a packed copy of another. */
+static void trim(struct pk_store *store, uint64_t size)
+{
+	uint64_t room = MAX(size, segment_limit(store)) + segment_limit(store);
+
+	pk_archive_trim(store->dir, store->first, store->max_bytes - MIN(room, store->max_bytes));
+}
+
+static int resume(struct pk_store *store)
+{
+	__cleanup(pk_segments_release) struct pk_segments list = {};
+	const struct pk_segment *newest;
+	struct pk_cursor end;
+	int r = pk_segments_list(store->dir, &list);
+
+	if (r == 0)
+		r = pk_reader_find_end(store->dir, &end);
+	if (r < 0)
+		return r;
+	store->next_seq = end.seq + 1;
+	pk_packer_abort(&store->packer, store->dir);
+
+	newest = list.count ? &list.items[list.count - 1] : NULL;
+	r = activate(store, newest && !newest->packed ? newest->first : store->next_seq);
+	if (r == 0)
+		trim(store, store->size);
+	return r;
+}
+
+int pk_store_open(struct pk_store *store, const char *path, uint64_t max_bytes,
+		  struct pk_error *error)
+{
+	int r;
+
+	*store = (struct pk_store){
+		.path = strdup(path),
+		.max_bytes = max_bytes,
+		.dir = -1,
+		.lock = -1,
+		.fd = -1,
+		.next_seq = 1,
+	};
+	r = store->path ? claim(store) : -ENOMEM;
+	if (r == -EWOULDBLOCK)
+		return pk_fail(error, -EBUSY, "another picket is writing %s: %s", path,
+			       "stop it, or choose another --state-dir");
+	if (r == 0 || (is_full(r) && store->dir >= 0))
+		r = resume(store);
+	if (r < 0 && !is_full(r))
+		return pk_fail_errno(error, r, "cannot open the journal %s", path);
+	return 0;
+}
+
+void pk_store_close(struct pk_store *store)
+{
+	if (store->lock >= 0)
+		pk_packer_abort(&store->packer, store->dir);
+	pk_store_sync(store);
+	pk_closep(&store->fd);
+	pk_closep(&store->lock);
+	pk_closep(&store->dir);
+	free(TAKE_PTR(store->path));
+}
+
+void pk_store_sync(struct pk_store *store)
+{
+	if (PK_TAKE(store->unsynced, false) && store->fd >= 0)
+		fdatasync(store->fd);
+}
+
+static bool was_removed(int fd)
+{
+	struct stat status;
+
+	return fd >= 0 && fstat(fd, &status) == 0 && !status.st_nlink;
+}
+
+/* Makes sure that the active segment has room for a line. An empty one takes any line. */
+static int prepare(struct pk_store *store, size_t len)
+{
+	int r;
+
+	/* Someone short of space may remove any of it under us. */
+	if (was_removed(store->dir))
+		pk_closep(&store->dir);
+	if (was_removed(store->lock))
+		pk_closep(&store->lock);
+	if (was_removed(store->fd) || (store->size && store->size + len > segment_limit(store))) {
+		pk_store_sync(store);
+		pk_closep(&store->fd);
+	}
+
+	r = claim(store);
+	if (r == 0 && store->fd < 0) {
+		r = activate(store, store->next_seq);
+		if (r == 0)
+			fsync(store->dir);
+	}
+	if (r == 0 && !store->size)
+		trim(store, len);
+	return r;
+}
+
+ssize_t pk_store_write(struct pk_store *store, const char *lines, size_t len)
+{
+	size_t line = (size_t)((const char *)rawmemchr(lines, '\n') - lines) + 1;
+	const char *end;
+	ssize_t n;
+	int r = prepare(store, line);
+
+	if (r < 0)
+		return r;
+	len = MIN(len, MAX(segment_limit(store) - MIN(store->size, segment_limit(store)), line));
+	end = memrchr(lines, '\n', len);
+	n = pwrite(store->fd, lines, (size_t)(end - lines) + 1, (off_t)store->size);
+	if (n < 0)
+		return -errno;
+
+	/* If the cut fails, the next write covers the torn line with the same bytes. */
+	end = memrchr(lines, '\n', (size_t)n);
+	len = end ? (size_t)(end - lines) + 1 : 0;
+	store->size += len;
+	if (len < (size_t)n)
+		r = ftruncate(store->fd, (off_t)store->size);
+	for (const char *at = lines; at < lines + len; at = (const char *)rawmemchr(at, '\n') + 1)
+		store->next_seq++;
+	store->unsynced = true;
+	if (!len)
+		return r < 0 ? -errno : -ENOSPC;
+	return (ssize_t)len;
+}
+
+void pk_store_tidy(struct pk_store *store, size_t bytes)
+{
+	/* After a failure the segment stays plain, and the next rotation tries again. */
+	if (store->untidy)
+		store->untidy = pk_packer_step(&store->packer, store->dir, store->first, bytes) > 0;
+}
