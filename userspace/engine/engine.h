@@ -9,6 +9,7 @@
 #include "policy/policy.h"
 
 struct pk_engine;
+struct pk_finding;
 
 /* Valid only during the callback. */
 struct pk_verdict {
@@ -16,7 +17,8 @@ struct pk_verdict {
 	enum pk_action would;  /* what the rule asks for */
 	const char *rule;
 	const char *reason;
-	const struct pk_event *event; /* the one that decided it */
+	const struct pk_event *event;	  /* the one that decided it */
+	const struct pk_finding *finding; /* the engine's own notes; NULL if it was imposed */
 };
 
 typedef void pk_verdict_fn(void *context, const struct pk_verdict *verdict);
@@ -44,6 +46,9 @@ void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const cha
 		      const char *reason, const struct pk_event *event);
 
 double pk_engine_score(const struct pk_engine *engine, uint64_t now);
+
+/* The peaks of memory, processes and tasks, and the latest of the others. */
+const struct pk_usage *pk_engine_peak(const struct pk_engine *engine);
 
 /* The name whose lookup last gave this address, or NULL. */
 const char *pk_engine_name_of(const struct pk_engine *engine, const struct pk_addr *addr);

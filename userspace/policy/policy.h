@@ -4,6 +4,11 @@
 #include "base/addr.h"
 #include "base/error.h"
 #include "bpf/events.h"
+#include "policy/arena.h"
+
+#define PK_WARNINGS_MAX 64
+#define PK_DESTS_MAX 4096 /* in one list */
+#define PK_NAME_MAX 254	  /* a DNS name, with the NUL */
 
 enum pk_action {
 	PK_ACTION_NONE,
@@ -11,6 +16,9 @@ enum pk_action {
 	PK_ACTION_FREEZE,
 	PK_ACTION_KILL,
 };
+
+/* NULL for PK_ACTION_NONE. */
+extern const char *const pk_action_names[PK_ACTION_KILL + 1];
 
 struct pk_strings {
 	const char **items;
@@ -68,6 +76,7 @@ struct pk_tripwire {
 	uint32_t resources; /* PK_EVENT_LIMIT: a bit for each enum pk_resource */
 };
 
+struct pk_node;
 struct pk_rules;
 
 struct pk_policy {
@@ -105,6 +114,8 @@ struct pk_policy {
 	const char *json;
 
 	struct pk_rules *rules;
+	const struct pk_node *document; /* the merged one, with each value's place in its file */
+	struct pk_arena arena;
 	unsigned int references;
 };
 
@@ -116,6 +127,7 @@ struct pk_policy_options {
 /* `source` is a file or a name. `options` may be NULL. The error gives file, line and cause. */
 int pk_policy_load(const char *source, const struct pk_policy_options *options,
 		   struct pk_policy **policy, struct pk_error *error);
+/* Reads no file: the text may extend only a shipped policy. */
 int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_policy **policy,
 		    struct pk_error *error);
 
@@ -127,3 +139,11 @@ PK_DEFINE_CLEANUP(struct pk_policy *, pk_policy_unref)
 bool pk_dest_covers_name(const struct pk_dest *dest, const char *name);
 /* Whether the sandbox as a whole may look the name up. */
 bool pk_policy_allows_name(const struct pk_policy *policy, const char *name);
+
+/* Whether the entry covers an endpoint, by its address or by `name`, which may be NULL. */
+bool pk_dest_covers(const struct pk_dest *dest, const struct pk_endpoint *endpoint,
+		    const char *name);
+bool pk_dests_cover(const struct pk_dests *dests, const struct pk_endpoint *endpoint,
+		    const char *name);
+bool pk_dests_cover_name(const struct pk_dests *dests, const char *name);
+bool pk_dest_has_ports(const struct pk_dest *dest);

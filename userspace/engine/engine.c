@@ -1,0 +1,284 @@
+#include <math.h>
+
+#include "base/text.h"
+#include "engine/state.h"
+
+#define NAMED_KINDS                                                                         \
+	(PK_KIND(PK_EVENT_CONNECT) | PK_KIND(PK_EVENT_FAILURE) | PK_KIND(PK_EVENT_LOOKUP) | \
+	 PK_KIND(PK_EVENT_ANSWER))
+
+static void release_states(struct pk_engine *engine)
+{
+	for (size_t i = 0; engine->states && i < engine->policy->rules->count; i++) {
+		if (engine->states[i])
+			pk_windows_release(&engine->states[i]->windows);
+		free(engine->states[i]);
+	}
+	free(engine->states);
+}
+
+int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *context,
+		  struct pk_engine **engine)
+{
+	__cleanup(pk_engine_freep) struct pk_engine *made = calloc(1, sizeof(*made));
+
+	if (!made || pk_engine_set_policy(made, policy) < 0)
+		return -ENOMEM;
+	made->on_verdict = on_verdict;
+	made->context = context;
+	*engine = TAKE_PTR(made);
+	return 0;
+}
+
+void pk_engine_free(struct pk_engine *engine)
+{
+	if (!engine)
+		return;
+	release_states(engine);
+	pk_evidence_release(&engine->counted, &engine->processes);
+	pk_evidence_release(&engine->fired, &engine->processes);
+	pk_processes_release(&engine->processes);
+	pk_names_release(&engine->names);
+	pk_report_release(&engine->report);
+	pk_policy_unref(engine->policy);
+	free(engine);
+}
+
+int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy)
+{
+	const struct pk_rules *rules = policy->rules;
+	struct pk_rule_state **states = calloc(rules->count + 1, sizeof(struct pk_rule_state *));
+
+	if (!states)
+		return -ENOMEM;
+	if (engine->policy) {
+		const struct pk_rules *old = engine->policy->rules;
+
+		for (size_t i = 0; i < old->count; i++)
+			for (size_t j = 0; engine->states[i] && j < rules->count; j++)
+				if (pk_streq(old->items[i].json, rules->items[j].json))
+					states[j] = TAKE_PTR(engine->states[i]);
+		engine->score = pk_engine_score(engine, engine->now);
+		engine->scored_at = engine->now;
+	}
+	release_states(engine);
+	engine->states = states;
+	pk_policy_unref(PK_TAKE(engine->policy, pk_policy_ref(policy)));
+	/* A use that is still past its limit is news to the new rules. */
+	memset(engine->meter.over, 0, sizeof(engine->meter.over));
+	return 0;
+}
+
+double pk_engine_score(const struct pk_engine *engine, uint64_t now)
+{
+	uint64_t half_life = engine->policy->rules->score.half_life;
+
+	if (engine->score == 0 || now <= engine->scored_at || half_life == PK_FOREVER)
+		return engine->score;
+	return engine->score * exp2(-(double)(now - engine->scored_at) / (double)half_life);
+}
+
+const struct pk_usage *pk_engine_peak(const struct pk_engine *engine)
+{
+	return &engine->meter.peak;
+}
+
+const char *pk_engine_name_of(const struct pk_engine *engine, const struct pk_addr *addr)
+{
+	return pk_names_find(&engine->names, addr);
+}
+
+struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
+			      struct pk_image *image, char line[PK_ARGV_MAX])
+{
+	struct pk_view view = {.policy = engine->policy, .event = event, .image = image};
+
+	view.line = line;
+	if (NAMED_KINDS & PK_KIND(event->kind))
+		view.name = event->net.name;
+	if (!view.name && (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_FAILURE))
+		view.name = pk_names_find(&engine->names, &event->net.dest.addr);
+	return view;
+}
+
+uint64_t pk_score_threshold(const struct pk_rules *rules, enum pk_action action)
+{
+	if (action == PK_ACTION_KILL)
+		return rules->score.kill;
+	return action == PK_ACTION_FREEZE ? rules->score.freeze : rules->score.alert;
+}
+
+/*
+ * The gravest threshold that the score has crossed. It is judged as a whole number: two findings
+ * of 50 in a row must make 100, although the first has decayed a little.
+ */
+static enum pk_action crossed(const struct pk_rules *rules, double before, double after)
+{
+	for (enum pk_action action = PK_ACTION_KILL; action != PK_ACTION_NONE; action--) {
+		double threshold = (double)pk_score_threshold(rules, action);
+
+		if (round(after) >= threshold &&
+		    (action != PK_ACTION_ALERT || round(before) < threshold))
+			return action;
+	}
+	return PK_ACTION_NONE;
+}
+
+static void count_hit(struct pk_engine *engine, struct pk_view *view, struct pk_rule_state *state,
+		      struct pk_finding *finding)
+{
+	const struct pk_rule *rule = finding->rule;
+	struct pk_hit hit = {.time = engine->now, .count = view->event->count};
+	struct pk_value value = {};
+
+	if (!pk_rule_counts(rule)) {
+		finding->tally = (struct pk_tally){true, false, hit.count, hit.count, 0};
+		return;
+	}
+	if (!state || (rule->distinct && !pk_field_next(rule->distinct, view, &value)))
+		return;
+	for (size_t i = 0; i < rule->by_count; i++)
+		hit.key = pk_field_hash(rule->by[i], view, hit.key);
+	if (rule->distinct)
+		hit.value = pk_field_hash(rule->distinct, view, 0);
+	finding->key = hit.key;
+	finding->tally = pk_windows_add(&state->windows, rule, &hit);
+}
+
+/* Counts and scores an event that matches the rule. Returns whether the rule fires. */
+static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
+		  struct pk_finding *finding)
+{
+	const struct pk_rule *rule = &engine->policy->rules->items[index];
+	struct pk_exhibit *exhibit;
+	uint64_t points;
+
+	*finding = (struct pk_finding){.rule = rule, .action = rule->action};
+	if (!engine->states[index])
+		engine->states[index] = calloc(1, sizeof(struct pk_rule_state));
+	count_hit(engine, view, engine->states[index], finding);
+	if (!finding->tally.counted)
+		return false;
+
+	points = rule->score * finding->tally.firings;
+	if (points) {
+		engine->score = pk_engine_score(engine, engine->now) + (double)points;
+		engine->scored_at = engine->now;
+		engine->last_scorer = rule->id;
+	}
+	exhibit = pk_evidence_add(finding->tally.firings ? &engine->fired : &engine->counted,
+				  &engine->processes, view);
+	if (exhibit) {
+		pk_text_copy(exhibit->rule, sizeof(exhibit->rule), rule->id);
+		exhibit->order = engine->order;
+		exhibit->key = finding->key;
+		exhibit->points = points;
+		exhibit->score = pk_engine_score(engine, engine->now);
+	}
+	return finding->tally.firings;
+}
+
+static void pronounce_all(struct pk_engine *engine, struct pk_view *view,
+			  struct pk_finding *findings, size_t count)
+{
+	for (enum pk_action action = PK_ACTION_KILL; action != PK_ACTION_NONE; action--) {
+		for (size_t i = 0; i < count; i++) {
+			const struct pk_rule *rule = findings[i].rule;
+			struct pk_damper *damper = &engine->score_damper;
+
+			if (findings[i].action != action)
+				continue;
+			if (rule) {
+				struct pk_rule_state *state =
+					engine->states[rule - engine->policy->rules->items];
+
+				damper = state ? &state->damper : damper;
+			}
+			pk_engine_pronounce(engine, view, &findings[i], damper);
+		}
+	}
+}
+
+static void judge(struct pk_engine *engine, struct pk_view *view)
+{
+	const struct pk_rules *rules = engine->policy->rules;
+	struct pk_finding findings[PK_RULES_MAX + 1];
+	struct pk_rule_set candidates;
+	double before = 0;
+	size_t count = 0;
+
+	if (engine->killed)
+		return;
+	engine->order++;
+	engine->last_scorer = NULL;
+	pk_rules_candidates(rules, view, &candidates);
+	for (size_t word = 0; word < ARRAY_SIZE(candidates.words); word++) {
+		for (uint64_t bits = candidates.words[word]; bits; bits &= bits - 1) {
+			size_t index = word * 64 + (size_t)__builtin_ctzll(bits);
+
+			if (!pk_test_matches(&rules->items[index].where, view))
+				continue;
+			if (!engine->last_scorer && rules->items[index].score)
+				before = pk_engine_score(engine, engine->now);
+			count += apply(engine, view, index, &findings[count]);
+		}
+	}
+	if (engine->last_scorer)
+		findings[count++] =
+			(struct pk_finding){.action = crossed(rules, before, engine->score)};
+	if (count)
+		pronounce_all(engine, view, findings, count);
+}
+
+static void take_sample(struct pk_engine *engine, struct pk_view *view)
+{
+	struct pk_event passed[PK_RESOURCES];
+	size_t count = pk_meter_sample(&engine->meter, engine->policy, view->event, passed);
+
+	for (size_t i = 0; i < count; i++) {
+		struct pk_view derived = *view;
+
+		derived.event = &passed[i];
+		judge(engine, &derived);
+	}
+}
+
+void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
+{
+	char line[PK_ARGV_MAX];
+	struct pk_view view;
+
+	if (event->kind >= PK_EVENT_KINDS ||
+	    (event->kind == PK_EVENT_LIMIT && event->limit.resource >= PK_RESOURCES))
+		return;
+	engine->now = MAX(engine->now, event->time);
+	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
+	if (event->flags & pk_kinds[event->kind].ignored)
+		return;
+
+	switch (event->kind) {
+	case PK_EVENT_CONNECT:
+	case PK_EVENT_LOOKUP:
+		if (event->flags & PK_F_DENIED)
+			pk_report_note_denial(&engine->report, &view);
+		break;
+	case PK_EVENT_ANSWER:
+		if (event->net.name)
+			pk_names_note(&engine->names, &event->net.dest.addr, event->net.name);
+		break;
+	case PK_EVENT_SAMPLE:
+		take_sample(engine, &view);
+		break;
+	case PK_EVENT_LIMIT:
+		if (!pk_meter_limit(&engine->meter, event))
+			return;
+		break;
+	default:
+		break;
+	}
+
+	if (engine->policy->kinds & PK_KIND(event->kind))
+		judge(engine, &view);
+	if (event->kind == PK_EVENT_EXIT)
+		pk_processes_forget(&engine->processes, event->pid);
+}

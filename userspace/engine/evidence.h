@@ -1,0 +1,31 @@
+/* The latest events that met a rule, kept so that a verdict can show what led to it. */
+#pragma once
+
+#include "engine/process.h"
+
+#define PK_EVIDENCE_MAX 24
+
+struct pk_exhibit {
+	struct pk_event event; /* its strings are in `strings`, cut to fit; argv is the image's */
+	struct pk_image *image;
+	const char *name;
+	uint64_t order; /* of the event, among all that the engine was fed */
+	uint64_t key;	/* of the window that it counted in */
+	uint64_t points;
+	double score; /* after the event */
+	char rule[PK_RULE_ID_MAX];
+	char strings[512];
+};
+
+/* A ring, which grows as it is first filled. A zeroed one is empty. */
+struct pk_evidence {
+	struct pk_exhibit **slots;
+	uint64_t added;
+};
+
+void pk_evidence_release(struct pk_evidence *evidence, struct pk_processes *processes);
+/* Copies the event. The caller fills in the rest. NULL if memory ran out. */
+struct pk_exhibit *pk_evidence_add(struct pk_evidence *evidence, struct pk_processes *processes,
+				   const struct pk_view *view);
+/* From the oldest, at 0; NULL past the newest. */
+struct pk_exhibit *pk_evidence_at(const struct pk_evidence *evidence, size_t index);

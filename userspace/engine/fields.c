@@ -1,0 +1,302 @@
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "engine/field.h"
+#include "engine/process.h"
+
+static bool text(struct pk_value *value, const char *string)
+{
+	value->text = string;
+	return string;
+}
+
+static bool get_event(struct pk_view *view, struct pk_value *value)
+{
+	value->number = view->event->kind;
+	return true;
+}
+
+static bool get_exe(struct pk_view *view, struct pk_value *value)
+{
+	return text(value, pk_view_program(view).exe);
+}
+
+static bool get_command(struct pk_view *view, struct pk_value *value)
+{
+	return text(value, pk_view_program(view).command);
+}
+
+static bool get_script(struct pk_view *view, struct pk_value *value)
+{
+	return text(value, pk_view_program(view).script);
+}
+
+static bool get_argv(struct pk_view *view, struct pk_value *value)
+{
+	struct pk_program program = pk_view_program(view);
+	size_t len = MIN(program.argv_len, PK_ARGV_MAX - 1);
+
+	if (!len)
+		return false;
+	for (size_t i = 0; i < len; i++)
+		view->line[i] = (char)(program.argv[i] ?: ' ');
+	view->line[len - !program.argv[len - 1]] = '\0';
+	return text(value, view->line);
+}
+
+static bool get_arg(struct pk_view *view, struct pk_value *value)
+{
+	struct pk_program program = pk_view_program(view);
+	size_t len;
+
+	if (value->number >= program.argv_len)
+		return false;
+	len = strnlen(program.argv + value->number,
+		      MIN(program.argv_len - value->number, PK_ARGV_MAX - 1));
+	memcpy(view->line, program.argv + value->number, len);
+	view->line[len] = '\0';
+	value->number += len + 1;
+	return text(value, view->line);
+}
+
+static const struct pk_image *next_ancestor(struct pk_view *view, struct pk_value *value)
+{
+	const struct pk_image *last = value->cursor;
+
+	value->cursor = last ? last->parent : pk_view_parent(view);
+	return value->cursor;
+}
+
+static bool get_ancestor(struct pk_view *view, struct pk_value *value)
+{
+	const struct pk_image *image = next_ancestor(view, value);
+
+	return image && text(value, image->program.name ?: "");
+}
+
+static bool get_ancestor_exe(struct pk_view *view, struct pk_value *value)
+{
+	const struct pk_image *image = next_ancestor(view, value);
+
+	return image && text(value, image->program.exe ?: "");
+}
+
+static bool get_ancestor_script(struct pk_view *view, struct pk_value *value)
+{
+	const struct pk_image *image;
+
+	do
+		image = next_ancestor(view, value);
+	while (image && !image->program.script);
+	return image && text(value, image->program.script);
+}
+
+static bool get_tool(struct pk_view *view, struct pk_value *value)
+{
+	while (value->number < view->policy->tool_count)
+		if (view->event->tools >> value->number++ & 1)
+			return text(value, view->policy->tools[value->number - 1].name);
+	return false;
+}
+
+static bool get_exit_code(struct pk_view *view, struct pk_value *value)
+{
+	value->number = WEXITSTATUS(view->event->exit.status);
+	return WIFEXITED(view->event->exit.status);
+}
+
+static bool get_signal(struct pk_view *view, struct pk_value *value)
+{
+	value->number = WTERMSIG(view->event->exit.status);
+	return value->number;
+}
+
+static bool get_name(struct pk_view *view, struct pk_value *value)
+{
+	return text(value, view->name);
+}
+
+static bool get_dest(struct pk_view *view, struct pk_value *value)
+{
+	value->endpoint = view->event->net.dest;
+	value->text = view->event->kind == PK_EVENT_LOOKUP ? NULL : view->name;
+	return true;
+}
+
+static bool get_host(struct pk_view *view, struct pk_value *value)
+{
+	get_dest(view, value);
+	value->endpoint.port = 0;
+	return true;
+}
+
+static bool get_measure(struct pk_view *view, struct pk_value *value)
+{
+	return text(value, pk_resources[view->event->limit.resource].measure);
+}
+
+#define WORD(words, number) ((number) < ARRAY_SIZE(words) ? (words)[number] : NULL)
+
+static const char *kind_word(uint64_t number)
+{
+	return number < PK_EVENT_KINDS ? pk_kinds[number].name : NULL;
+}
+
+static const char *resource_word(uint64_t number)
+{
+	return number < PK_RESOURCES ? pk_resources[number].name : NULL;
+}
+
+static const char *protocol_word(uint64_t number)
+{
+	static const char *const words[] = {
+		[IPPROTO_ICMP] = "icmp",     [IPPROTO_TCP] = "tcp",   [IPPROTO_UDP] = "udp",
+		[IPPROTO_ICMPV6] = "icmpv6", [IPPROTO_SCTP] = "sctp", [IPPROTO_UDPLITE] = "udplite",
+		[IPPROTO_RAW] = "raw",
+	};
+
+	return WORD(words, number);
+}
+
+static const char *family_word(uint64_t number)
+{
+	static const char *const words[] = {
+		[AF_INET] = "inet",   [AF_INET6] = "inet6", [AF_PACKET] = "packet",
+		[AF_VSOCK] = "vsock", [AF_XDP] = "xdp",
+	};
+
+	return WORD(words, number);
+}
+
+static const char *error_word(uint64_t number)
+{
+	return number && number <= INT16_MAX ? strerrorname_np((int)number) : NULL;
+}
+
+static const char *signal_word(uint64_t number)
+{
+	return number && number < NSIG ? sigabbrev_np((int)number) : NULL;
+}
+
+#define ON(kind) PK_KIND(PK_EVENT_##kind)
+#define ALL PK_ALL_KINDS
+#define NET (ON(CONNECT) | ON(FAILURE) | ON(LOOKUP) | ON(ANSWER))
+#define GATED (ON(CONNECT) | ON(LOOKUP))
+
+#define AT(how, member) .storage = (how), .offset = offsetof(struct pk_event, member)
+#define NUMBER(member) AT(PK_STORED_NUMBER, member), .size = sizeof((struct pk_event){}.member)
+#define TEXT(member) AT(PK_STORED_TEXT, member)
+#define FLAG(name, kinds, bit, help)                                                      \
+	{                                                                                 \
+		name, kinds, PK_TYPE_BOOL, help, .storage = PK_STORED_FLAG, .flag = (bit) \
+	}
+#define USE(name, type, resource, help)                                   \
+	{                                                                 \
+		name, ON(SAMPLE), type, help, NUMBER(sample.of[resource]) \
+	}
+
+const struct pk_field pk_fields[] = {
+	{"event", ALL, PK_TYPE_WORD, "The kind, for a rule that is on several.", .get = get_event,
+	 .word = kind_word},
+	{"pid", ALL, PK_TYPE_COUNT, "The process, as the host numbers it.", NUMBER(pid),
+	 .process = true},
+	{"ppid", ALL, PK_TYPE_COUNT, "Its parent.", NUMBER(ppid), .process = true},
+	{"uid", ALL, PK_TYPE_COUNT, "Its user, as the host numbers it.", NUMBER(uid),
+	 .process = true},
+	{"program", ALL, PK_TYPE_TEXT,
+	 "The name of the file that it runs; for a multi-call binary, the applet's.", TEXT(program),
+	 .process = true},
+	{"exe", ALL, PK_TYPE_TEXT, "The path of that file.", TEXT(exec.exe), .get = get_exe,
+	 .process = true},
+	{"command", ALL, PK_TYPE_TEXT, "The name that it was run by, if in a system directory.",
+	 TEXT(exec.command), .get = get_command, .process = true},
+	{"script", ALL, PK_TYPE_TEXT, "The name of its script, or of the module of `python -m`.",
+	 TEXT(exec.script), .get = get_script, .process = true},
+	{"argv", ALL, PK_TYPE_TEXT, "Its arguments, joined by spaces.",
+	 AT(PK_STORED_ARGV, exec.argv), .get = get_argv, .process = true},
+	{"arg", ALL, PK_TYPE_TEXT, "Any one of its arguments.", .get = get_arg, .many = true,
+	 .process = true},
+	{"parent", ALL, PK_TYPE_TEXT, "The program that started it.", .get = get_ancestor,
+	 .process = true},
+	{"ancestor", ALL, PK_TYPE_TEXT, "Any program that led to it, ended or not.",
+	 .get = get_ancestor, .many = true, .process = true},
+	{"ancestor_exe", ALL, PK_TYPE_TEXT, "The path of any such program.",
+	 .get = get_ancestor_exe, .many = true, .process = true},
+	{"ancestor_script", ALL, PK_TYPE_TEXT, "The script of any such program.",
+	 .get = get_ancestor_script, .many = true, .process = true},
+	{"tool", ALL, PK_TYPE_TEXT, "Any tool whose scope it is in.", .get = get_tool,
+	 .many = true},
+
+	FLAG("denied", ALL, PK_F_DENIED, "The policy forbids it, in observe mode too."),
+	FLAG("prevented", ALL, PK_F_PREVENTED, "It was refused, and did not happen."),
+	FLAG("truncated", ALL, PK_F_TRUNCATED, "A path, a name or the arguments were cut."),
+	FLAG("tool_scope", ON(EXEC) | GATED, PK_F_TOOL_SCOPE, "It is outside a tool's lists."),
+
+	FLAG("exec_scope", ON(EXEC), PK_F_EXEC_SCOPE, "It is outside `exec.allow`."),
+	FLAG("memfd", ON(EXEC), PK_F_MEMFD, "The program is a memfd."),
+	FLAG("deleted", ON(EXEC), PK_F_DELETED, "The program's file has no name left."),
+	FLAG("shebang", ON(EXEC), PK_F_SHEBANG, "The kernel ran a script through its interpreter."),
+	FLAG("adopted", ON(EXEC), PK_F_ADOPTED, "The process was found running. No rule sees it."),
+
+	{"status", ON(EXIT), PK_TYPE_COUNT, "As `wait` gives it.", NUMBER(exit.status),
+	 .quiet = true},
+	{"exit_code", ON(EXIT), PK_TYPE_COUNT, "The code, if it exited.", .get = get_exit_code},
+	{"signal", ON(EXIT), PK_TYPE_WORD, "The signal that ended it, such as `SEGV`.",
+	 .get = get_signal, .word = signal_word},
+
+	{"dest", NET, PK_TYPE_DEST, "Address and port. It takes the entries of `network.allow`.",
+	 .get = get_dest},
+	{"host", NET, PK_TYPE_DEST, "The destination without its port.", .get = get_host,
+	 .quiet = true},
+	{"addr", NET, PK_TYPE_ADDR, "The address.", AT(PK_STORED_ADDR, net.dest.addr)},
+	{"port", NET, PK_TYPE_COUNT, "The port.", NUMBER(net.dest.port)},
+	{"name", NET, PK_TYPE_NAME, "The name asked for, or the one that last gave the address.",
+	 TEXT(net.name), .get = get_name},
+	{"protocol", (NET & ~ON(ANSWER)) | ON(SOCKET), PK_TYPE_WORD,
+	 "`tcp`, `udp`, `icmp` and so on.", NUMBER(net.protocol), .word = protocol_word},
+	{"error", ON(FAILURE), PK_TYPE_WORD, "Why it failed, such as `ECONNREFUSED`.",
+	 NUMBER(net.error), .word = error_word},
+	{"ttl", ON(ANSWER), PK_TYPE_COUNT, "How many seconds the answer holds.", NUMBER(net.ttl)},
+	FLAG("metadata", NET, PK_F_METADATA, "To a cloud metadata address."),
+	FLAG("loopback", NET, PK_F_LOOPBACK, "To a loopback address."),
+	FLAG("own", NET, PK_F_OWN, "To a loopback port that no outsider holds."),
+	FLAG("listed", NET, PK_F_LISTED, "Denied by `network.deny`, and not by default."),
+	FLAG("resolver", NET, PK_F_RESOLVER, "To a DNS server, where each query is judged apart."),
+	FLAG("proxy", NET, PK_F_PROXY, "Reported by a filtering proxy."),
+	FLAG("search", ON(LOOKUP), PK_F_SEARCH,
+	     "An allowed name under the wrong search domain. No rule sees it."),
+
+	{"family", ON(SOCKET), PK_TYPE_WORD, "`packet`, `xdp`, `inet` and so on.",
+	 NUMBER(net.family), .word = family_word},
+	FLAG("packet", ON(SOCKET), PK_F_PACKET, "A socket below IP."),
+	FLAG("foreign", ON(SOCKET), PK_F_FOREIGN, "An IP socket made outside the sandbox."),
+
+	USE("processes", PK_TYPE_COUNT, PK_RES_PROCESSES, "Live processes."),
+	USE("tasks", PK_TYPE_COUNT, PK_RES_TASKS, "Tasks, with threads and zombies."),
+	USE("disk", PK_TYPE_SIZE, PK_RES_DISK, "Net disk growth."),
+	USE("files", PK_TYPE_COUNT, PK_RES_FILES, "Net new files."),
+	USE("egress", PK_TYPE_SIZE, PK_RES_EGRESS, "Bytes sent."),
+	USE("ingress", PK_TYPE_SIZE, PK_RES_INGRESS, "Bytes received."),
+	USE("memory", PK_TYPE_SIZE, PK_RES_MEMORY, "Memory in use."),
+	USE("cpu", PK_TYPE_DURATION, PK_RES_CPU, "CPU time."),
+	USE("wall", PK_TYPE_DURATION, PK_RES_WALL, "Time since the start."),
+	USE("failed_forks", PK_TYPE_COUNT, PK_RES_FAILED_FORKS, "Forks refused at `pids.max`."),
+
+	{"resource", ON(LIMIT), PK_TYPE_WORD, "A key of `limits`.", NUMBER(limit.resource),
+	 .word = resource_word},
+	{"measure", ON(LIMIT), PK_TYPE_TEXT, "The resource in words, for a reason.",
+	 .get = get_measure, .quiet = true},
+	{"used", ON(LIMIT), PK_TYPE_AMOUNT, "The use. A test gives a count, bytes or nanoseconds.",
+	 NUMBER(limit.used)},
+	{"limit", ON(LIMIT), PK_TYPE_AMOUNT, "The limit that it passed.", NUMBER(limit.limit)},
+	{},
+};
+
+bool pk_field_is_stored(const struct pk_field *field, enum pk_event_kind kind)
+{
+	/* Only an exec holds the program's details; other events have them from memory. */
+	if (field->process && field->get)
+		return field->storage && kind == PK_EVENT_EXEC;
+	return field->storage && (field->kinds & PK_KIND(kind));
+}

@@ -1,0 +1,46 @@
+#include "engine/field.h"
+
+const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
+	[PK_EVENT_FORK] = {"fork", "A new process. Threads are only counted.",
+			   .summary = "{program} forked process {pid}"},
+	[PK_EVENT_EXEC] = {"exec", "A process became another program.",
+			   .summary = "process {pid} ran {exe}", .ignored = PK_F_ADOPTED},
+	[PK_EVENT_EXIT] = {"exit", "The last thread of a process ended.",
+			   .summary = "{program} (process {pid}) ended"},
+	[PK_EVENT_CONNECT] = {"connect", "An IP connection was tried, or a datagram sent.",
+			      .summary = "{program} tried to reach {dest}"},
+	[PK_EVENT_FAILURE] = {"failure", "An allowed connection failed.",
+			      .summary = "the connection of {program} to {dest} failed: {error}"},
+	[PK_EVENT_LOOKUP] = {"lookup", "A DNS query. Its destination is the resolver.",
+			     .summary = "{program} looked up {name}", .ignored = PK_F_SEARCH},
+	[PK_EVENT_ANSWER] = {"answer", "One address from a resolver's reply.",
+			     .summary = "{name} resolved to {addr}", .unhooked = true},
+	[PK_EVENT_SOCKET] = {"socket", "A socket that the egress gate cannot see.",
+			     .summary =
+				     "{program} has a socket of family {family} outside the gate"},
+	[PK_EVENT_SAMPLE] = {"sample",
+			     "The use of resources so far, by the sandbox or by one tool.",
+			     .summary = "{processes} processes use {memory} of memory and have "
+					"written {disk}",
+			     .unhooked = true},
+	[PK_EVENT_LIMIT] = {"limit", "A use passed its limit, the sandbox's or a tool's.",
+			    .summary = "{used} {measure} (limit: {limit})"},
+	[PK_EVENT_LOSS] = {"loss", "Events were dropped.",
+			   .summary =
+				   "{count} events were lost, so rules may have missed something",
+			   .unhooked = true},
+};
+
+const struct pk_resource_info pk_resources[PK_RESOURCES] = {
+	[PK_RES_PROCESSES] = {"processes", PK_TYPE_COUNT, "processes", "live processes", true},
+	[PK_RES_TASKS] = {"tasks", PK_TYPE_COUNT, "tasks", "tasks with threads and zombies", true},
+	[PK_RES_DISK] = {"disk", PK_TYPE_SIZE, "disk_bytes", "of net disk growth", false},
+	[PK_RES_FILES] = {"files", PK_TYPE_COUNT, "files", "new files", false},
+	[PK_RES_EGRESS] = {"egress", PK_TYPE_SIZE, "egress_bytes", "sent", false},
+	[PK_RES_INGRESS] = {"ingress", PK_TYPE_SIZE, "ingress_bytes", "received", false},
+	[PK_RES_MEMORY] = {"memory", PK_TYPE_SIZE, "memory_bytes", "of memory", true},
+	[PK_RES_CPU] = {"cpu", PK_TYPE_DURATION, "cpu_seconds", "of CPU time", false},
+	[PK_RES_WALL] = {"wall", PK_TYPE_DURATION, "wall_seconds", "of wall time", false},
+	[PK_RES_FAILED_FORKS] = {"failed_forks", PK_TYPE_COUNT, NULL,
+				 "forks refused at pids.max within a minute", false},
+};

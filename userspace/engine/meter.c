@@ -1,0 +1,85 @@
+#include "engine/meter.h"
+
+#include <strings.h>
+
+#include "base/clock.h"
+
+#define MINUTE (60 * PK_SEC)
+
+_Static_assert(PK_RESOURCES <= 16, "`over` has a bit for each resource");
+
+static size_t scope_of(const struct pk_event *event)
+{
+	return (size_t)ffs((int)(event->tools & ((1U << PK_TOOLS_MAX) - 1)));
+}
+
+const struct pk_limits *pk_limits_of(const struct pk_policy *policy, const struct pk_event *event)
+{
+	size_t scope = scope_of(event);
+
+	if (!scope)
+		return &policy->limits;
+	return scope <= policy->tool_count ? &policy->tools[scope - 1].limits : NULL;
+}
+
+static uint64_t failed_this_minute(struct pk_meter *meter, const struct pk_event *sample)
+{
+	/* The minute starts at the first failure, so that a burst does not straddle two. */
+	if (meter->failed_forks == meter->minute_base ||
+	    sample->time >= meter->minute_start + MINUTE) {
+		meter->minute_start = sample->time;
+		meter->minute_base = meter->failed_forks;
+	}
+	meter->failed_forks = MAX(meter->failed_forks, sample->sample.of[PK_RES_FAILED_FORKS]);
+	return meter->failed_forks - meter->minute_base;
+}
+
+static void note_use(struct pk_meter *meter, enum pk_resource resource, uint64_t used)
+{
+	uint64_t *peak = &meter->peak.of[resource];
+
+	*peak = pk_resources[resource].level ? MAX(*peak, used) : used;
+}
+
+size_t pk_meter_sample(struct pk_meter *meter, const struct pk_policy *policy,
+		       const struct pk_event *sample, struct pk_event passed[PK_RESOURCES])
+{
+	const struct pk_limits *limits = pk_limits_of(policy, sample);
+	size_t scope = scope_of(sample);
+	unsigned int over = 0;
+	size_t count = 0;
+
+	for (enum pk_resource i = 0; limits && i < PK_RESOURCES; i++) {
+		uint64_t used = sample->sample.of[i];
+
+		if (!scope)
+			note_use(meter, i, used);
+		if (!scope && i == PK_RES_FAILED_FORKS)
+			used = failed_this_minute(meter, sample);
+		if (used <= limits->of[i])
+			continue;
+		over |= 1U << i;
+		if (meter->over[scope] >> i & 1)
+			continue;
+		passed[count] = *sample;
+		passed[count].kind = PK_EVENT_LIMIT;
+		passed[count].count = 1;
+		passed[count].limit.resource = i;
+		passed[count].limit.used = used;
+		passed[count++].limit.limit = limits->of[i];
+	}
+	meter->over[scope] = (uint16_t)over;
+	return count;
+}
+
+bool pk_meter_limit(struct pk_meter *meter, const struct pk_event *limit)
+{
+	uint16_t bit = (uint16_t)(1U << limit->limit.resource);
+	size_t scope = scope_of(limit);
+	bool known = meter->over[scope] & bit;
+
+	if (!scope)
+		note_use(meter, limit->limit.resource, limit->limit.used);
+	meter->over[scope] |= bit;
+	return !known;
+}

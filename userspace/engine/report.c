@@ -1,0 +1,240 @@
+#include "engine/report.h"
+
+#include <utlist.h>
+
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "engine/describe.h"
+
+/* Room for the names of the lists and the counts of what was left out. */
+#define FRAME_BYTES 128
+
+struct pk_denial {
+	UT_hash_handle hh;
+	uint64_t key;
+	uint64_t count;
+	char members[]; /* all but the count, as JSON */
+};
+
+struct pk_alert {
+	struct pk_alert *next;
+	bool first_of_rule;
+	char rule[PK_RULE_ID_MAX];
+	char json[];
+};
+
+void pk_report_release(struct pk_report *report)
+{
+	free(report->killed_for);
+	free(report->reason);
+	PK_HASH_DESTROY(hh, report->denials, free);
+	while (report->alerts)
+		free(PK_TAKE(report->alerts, report->alerts->next));
+}
+
+static const char *cause_of(const struct pk_event *event)
+{
+	if (event->flags & PK_F_METADATA)
+		return "a cloud metadata address";
+	if (event->flags & PK_F_LISTED)
+		return "denied by the policy";
+	if (event->flags & PK_F_TOOL_SCOPE)
+		return "outside the scope of tool {tool}";
+	if (event->flags & PK_F_PROXY)
+		return "refused by the proxy";
+	if (event->kind == PK_EVENT_LOOKUP)
+		return "the name is not allowed";
+	if ((event->flags & (PK_F_LOOPBACK | PK_F_OWN)) == PK_F_LOOPBACK)
+		return "a loopback port that is not allowed";
+	return "the destination is not allowed";
+}
+
+static void write_denial(struct pk_view *view, struct pk_buf *out)
+{
+	const struct pk_event *event = view->event;
+	bool lookup = event->kind == PK_EVENT_LOOKUP;
+	__autobuf struct pk_buf text = {};
+
+	if (lookup)
+		pk_describe("{name}", view, 0, &text);
+	else
+		pk_describe_dest(&event->net.dest, view->name, false, &text);
+	pk_json_string(out, "event", pk_kinds[event->kind].name);
+	pk_json_string(out, "dest", pk_buf_str(&text));
+	pk_json_string(out, "name", view->name);
+	if (lookup)
+		pk_json_raw(out, "port", "null");
+	else
+		pk_json_uint(out, "port", event->net.dest.port);
+	pk_json_string(out, "program", event->program);
+
+	pk_buf_reset(&text);
+	pk_describe(cause_of(event), view, 0, &text);
+	pk_buf_puts(&text, ": ");
+	pk_describe_remedy(view, &text);
+	pk_json_string(out, "reason", pk_buf_str(&text));
+}
+
+static uint64_t key_of(const struct pk_view *view)
+{
+	const struct pk_event *event = view->event;
+	const char *program = event->program ?: "";
+	const char *name = view->name ?: "";
+	uint64_t key[2] = {event->kind, 0};
+
+	if (event->kind != PK_EVENT_LOOKUP) {
+		key[1] = event->net.dest.port;
+		key[0] = pk_hash_keyed(key, &event->net.dest.addr, sizeof(struct pk_addr));
+	}
+	if (*name)
+		key[0] = pk_hash_keyed(key, name, strlen(name));
+	return pk_hash_keyed(key, program, strlen(program));
+}
+
+static struct pk_denial *add_denial(struct pk_report *report, struct pk_view *view, uint64_t key)
+{
+	__autobuf struct pk_buf members = {};
+	__autofree struct pk_denial *denial = NULL;
+
+	write_denial(view, &members);
+	denial = members.failed ? NULL : calloc(1, sizeof(*denial) + members.len + 1);
+	if (!denial)
+		return NULL;
+	denial->key = key;
+	memcpy(denial->members, members.data, members.len);
+	HASH_ADD(hh, report->denials, key, sizeof(key), denial);
+	return PK_HASH_ADDED(denial->hh) ? TAKE_PTR(denial) : NULL;
+}
+
+void pk_report_note_denial(struct pk_report *report, struct pk_view *view)
+{
+	uint64_t key = key_of(view);
+	struct pk_denial *denial;
+
+	HASH_FIND(hh, report->denials, &key, sizeof(key), denial);
+	if (!denial && HASH_COUNT(report->denials) < PK_DENIALS_MAX)
+		denial = add_denial(report, view, key);
+	*(denial ? &denial->count : &report->denials_omitted) += view->event->count;
+}
+
+static bool add_alert(struct pk_report *report, const struct pk_verdict *verdict)
+{
+	__autobuf struct pk_buf json = {};
+	struct pk_alert *alert;
+	size_t of_rule = 0;
+	size_t total = 0;
+
+	pk_json_object(&json, NULL);
+	pk_json_string(&json, "rule", verdict->rule);
+	pk_json_string(&json, "reason", verdict->reason);
+	if (verdict->would != verdict->action)
+		pk_json_string(&json, "would", pk_action_names[verdict->would]);
+	else if (verdict->action != PK_ACTION_ALERT)
+		pk_json_string(&json, "action", pk_action_names[verdict->action]);
+	pk_json_object_end(&json);
+
+	LL_FOREACH(report->alerts, alert) {
+		of_rule += pk_streq(alert->rule, verdict->rule);
+		total++;
+	}
+	/* The first alert of a rule always has room: there are only so many rules. */
+	if (json.failed || of_rule >= PK_ALERTS_PER_RULE || (of_rule && total >= PK_ALERTS_MAX))
+		return false;
+	alert = calloc(1, sizeof(*alert) + json.len + 1);
+	if (!alert)
+		return false;
+	alert->first_of_rule = !of_rule;
+	pk_text_copy(alert->rule, sizeof(alert->rule), verdict->rule);
+	memcpy(alert->json, json.data, json.len);
+	LL_APPEND(report->alerts, alert);
+	return true;
+}
+
+void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *verdict)
+{
+	if (verdict->action == PK_ACTION_KILL) {
+		report->killed_for = strdup(verdict->rule);
+		report->reason = strdup(verdict->reason);
+	} else if (!add_alert(report, verdict)) {
+		report->alerts_omitted++;
+	}
+}
+
+/* The first alert of each rule goes before the repeats of any. */
+static uint64_t write_alerts(const struct pk_report *report, size_t room, struct pk_buf *out)
+{
+	uint64_t omitted = report->alerts_omitted;
+	const struct pk_alert *alert;
+
+	for (int firsts = 1; firsts >= 0; firsts--) {
+		LL_FOREACH(report->alerts, alert) {
+			if (alert->first_of_rule != firsts)
+				continue;
+			if (out->len + strlen(alert->json) < room)
+				pk_json_raw(out, NULL, alert->json);
+			else
+				omitted++;
+		}
+	}
+	return omitted;
+}
+
+static uint64_t write_denials(const struct pk_report *report, size_t room, struct pk_buf *out)
+{
+	uint64_t omitted = report->denials_omitted;
+
+	for (const struct pk_denial *denial = report->denials; denial; denial = denial->hh.next) {
+		size_t start = out->len;
+
+		pk_json_object(out, NULL);
+		pk_json_raw(out, NULL, denial->members);
+		pk_json_uint(out, "count", denial->count);
+		pk_json_object_end(out);
+		if (out->len > room) {
+			pk_buf_truncate(out, start);
+			omitted += denial->count;
+		}
+	}
+	return omitted;
+}
+
+static void write_list(const char *key, const struct pk_buf *items, struct pk_buf *out)
+{
+	pk_json_array(out, key);
+	pk_json_raw(out, NULL, pk_buf_str(items));
+	pk_json_array_end(out);
+	out->failed |= items->failed;
+}
+
+void pk_report_write(const struct pk_report *report, size_t budget, struct pk_buf *out)
+{
+	__autobuf struct pk_buf denials = {};
+	__autobuf struct pk_buf alerts = {};
+	size_t start = out->len;
+	uint64_t denials_omitted;
+	uint64_t alerts_omitted;
+	size_t room;
+
+	pk_json_string(out, "killed_for", report->killed_for);
+	/* No byte takes more than six when escaped. */
+	if (report->reason)
+		pk_json_stringn(out, "reason", report->reason,
+				strnlen(report->reason, budget / 12));
+	else
+		pk_json_string(out, "reason", NULL);
+	room = budget - MIN(budget, out->len - start + FRAME_BYTES);
+
+	/* Each list is sure of half of the room, and gets what the other leaves. */
+	write_denials(report, room / 2, &denials);
+	alerts_omitted = write_alerts(report, room - denials.len, &alerts);
+	pk_buf_reset(&denials);
+	denials_omitted = write_denials(report, room - alerts.len, &denials);
+
+	write_list("denied", &denials, out);
+	if (denials_omitted)
+		pk_json_uint(out, "denied_omitted", denials_omitted);
+	write_list("alerts", &alerts, out);
+	if (alerts_omitted)
+		pk_json_uint(out, "alerts_omitted", alerts_omitted);
+}

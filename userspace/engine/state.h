@@ -1,0 +1,66 @@
+/* The inside of an engine, for its own files only. */
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/evidence.h"
+#include "engine/meter.h"
+#include "engine/names.h"
+#include "engine/report.h"
+#include "engine/window.h"
+
+/* The alerts that one rule has given in its current minute. */
+struct pk_damper {
+	uint64_t start;
+	uint64_t last_freeze;
+	uint64_t held; /* since the last verdict that got through */
+	uint32_t given[PK_ALERTS_PER_RULE];
+	uint32_t count;
+	bool has_frozen;
+};
+
+/* Made when the rule first matches. */
+struct pk_rule_state {
+	struct pk_windows windows;
+	struct pk_damper damper;
+};
+
+/* A rule that fired, or a threshold of the score that was crossed. */
+struct pk_finding {
+	const struct pk_rule *rule; /* NULL for the score */
+	enum pk_action action;
+	uint64_t key;
+	struct pk_tally tally;
+	uint64_t held;
+};
+
+struct pk_engine {
+	struct pk_policy *policy;
+	pk_verdict_fn *on_verdict;
+	void *context;
+
+	uint64_t now; /* the latest time of any event */
+	uint64_t order;
+	bool killed;
+
+	double score;
+	uint64_t scored_at;
+	const char *last_scorer; /* only while an event is being judged */
+	struct pk_damper score_damper;
+
+	struct pk_rule_state **states; /* in the order of the policy's rules */
+	struct pk_processes processes;
+	struct pk_names names;
+	struct pk_meter meter;
+	struct pk_report report;
+	/* Apart, so that a flood of what only counts does not hide how the score rose. */
+	struct pk_evidence counted;
+	struct pk_evidence fired;
+};
+
+/* `line` is the view's scratch. */
+struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
+			      struct pk_image *image, char line[PK_ARGV_MAX]);
+/* Gives the finding's verdict, unless it repeats one that was just given. */
+void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
+			 struct pk_damper *damper);
+uint64_t pk_score_threshold(const struct pk_rules *rules, enum pk_action action);

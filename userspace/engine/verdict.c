@@ -1,0 +1,145 @@
+/* From a finding to a verdict: whether it is worth giving, and its reason. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "engine/describe.h"
+#include "engine/state.h"
+
+#define ALERT_PERIOD (60 * PK_SEC)
+/* Events that were on their way when a sandbox froze must not each freeze it again. */
+#define FREEZE_PERIOD PK_SEC
+
+/* What tells one alert of a rule from another: who did what, whatever the amounts. */
+static uint32_t fingerprint(struct pk_view *view, const struct pk_finding *finding)
+{
+	enum pk_event_kind kind = view->event->kind;
+	uint64_t hash = view->event->tools;
+
+	if (!finding->rule)
+		return finding->action;
+	if (pk_rule_counts(finding->rule))
+		return (uint32_t)finding->key;
+	for (const struct pk_field *field = pk_fields; field->name; field++)
+		if (field->storage > PK_STORED_FLAG && field->storage != PK_STORED_ARGV &&
+		    !pk_type_is_ordered(field->type) && pk_field_is_stored(field, kind))
+			hash = pk_field_hash(field, view, hash);
+	return (uint32_t)hash;
+}
+
+static bool admits_alert(struct pk_damper *damper, uint64_t now, struct pk_view *view,
+			 const struct pk_finding *finding)
+{
+	uint32_t print;
+
+	if (!damper->count || now - damper->start >= ALERT_PERIOD) {
+		damper->start = now;
+		damper->count = 0;
+	}
+	if (damper->count == ARRAY_SIZE(damper->given))
+		return false;
+	print = fingerprint(view, finding);
+	for (uint32_t i = 0; i < damper->count; i++)
+		if (damper->given[i] == print)
+			return false;
+	damper->given[damper->count++] = print;
+	return true;
+}
+
+static bool admits_freeze(struct pk_damper *damper, uint64_t now)
+{
+	if (damper->has_frozen && now - damper->last_freeze < FREEZE_PERIOD)
+		return false;
+	damper->has_frozen = true;
+	damper->last_freeze = now;
+	return true;
+}
+
+static void describe_window(const struct pk_finding *finding, struct pk_buf *out)
+{
+	const struct pk_rule *rule = finding->rule;
+
+	pk_buf_puts(out, " in ");
+	pk_describe_number(PK_TYPE_DURATION, finding->tally.span, out);
+	pk_buf_printf(out, " (limit: %" PRIu64, rule->count);
+	if (rule->within != PK_FOREVER) {
+		pk_buf_puts(out, " in ");
+		pk_describe_number(PK_TYPE_DURATION, rule->within, out);
+	}
+	if (rule->spacing) {
+		pk_buf_puts(out, ", counting at most one every ");
+		pk_describe_number(PK_TYPE_DURATION, rule->spacing, out);
+	}
+	if (finding->tally.shared)
+		pk_buf_puts(out,
+			    "; counted together with others, as there were too many to tell apart");
+	pk_buf_putc(out, ')');
+}
+
+static void describe_finding(const struct pk_engine *engine, struct pk_view *view,
+			     const struct pk_finding *finding, struct pk_buf *out)
+{
+	const struct pk_rule *rule = finding->rule;
+
+	if (!rule) {
+		pk_buf_printf(out,
+			      "the score reached %.0f (limit: %" PRIu64 "), last raised by %s: ",
+			      round(engine->score),
+			      pk_score_threshold(engine->policy->rules, finding->action),
+			      engine->last_scorer);
+		pk_describe("{summary}", view, 0, out);
+		return;
+	}
+
+	pk_describe(rule->reason ?: "{summary}", view, finding->tally.total, out);
+	if (rule->count == 1)
+		return;
+	if (!rule->reason && rule->distinct)
+		pk_buf_printf(out, ", making %" PRIu64 " different values of %s",
+			      finding->tally.total, rule->distinct->name);
+	else if (!rule->reason)
+		pk_buf_printf(out, ", making %" PRIu64 " such events", finding->tally.total);
+	describe_window(finding, out);
+}
+
+static void give(struct pk_engine *engine, const struct pk_verdict *verdict)
+{
+	if (verdict->action == PK_ACTION_KILL && PK_TAKE(engine->killed, true))
+		return;
+	pk_report_note_verdict(&engine->report, verdict);
+	engine->on_verdict(engine->context, verdict);
+}
+
+void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
+			 struct pk_damper *damper)
+{
+	__autobuf struct pk_buf reason = {};
+	struct pk_verdict verdict = {
+		.action = engine->policy->observe ? PK_ACTION_ALERT : finding->action,
+		.would = finding->action,
+		.rule = finding->rule ? finding->rule->id : PK_SCORE_RULE,
+		.event = view->event,
+		.finding = finding,
+	};
+
+	if (verdict.action != PK_ACTION_ALERT && engine->killed)
+		return;
+	if (verdict.action == PK_ACTION_FREEZE && !admits_freeze(damper, engine->now))
+		return;
+	if (verdict.action == PK_ACTION_ALERT &&
+	    !admits_alert(damper, engine->now, view, finding)) {
+		damper->held++;
+		engine->report.alerts_omitted++;
+		return;
+	}
+	finding->held = PK_TAKE(damper->held, 0);
+	describe_finding(engine, view, finding, &reason);
+	verdict.reason = pk_buf_str(&reason);
+	give(engine, &verdict);
+}
+
+void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const char *rule,
+		      const char *reason, const struct pk_event *event)
+{
+	give(engine, &(struct pk_verdict){action, action, rule, reason, event, NULL});
+}

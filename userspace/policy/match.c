@@ -1,0 +1,71 @@
+#include <string.h>
+
+#include "policy/rules.h"
+
+bool pk_glob_matches(const char *pattern, const char *text)
+{
+	const char *after_star = NULL;
+	const char *resume = NULL;
+
+	while (*text) {
+		bool escaped = pattern[0] == '\\' && pattern[1];
+
+		if (*pattern == '*') {
+			after_star = ++pattern;
+			resume = text;
+			if (!*pattern)
+				return true;
+		} else if (*pattern == '?' || pattern[escaped] == *text) {
+			pattern += 1 + escaped;
+			text++;
+		} else if (after_star) {
+			pattern = after_star;
+			text = ++resume;
+		} else {
+			return false;
+		}
+	}
+	return !pattern[strspn(pattern, "*")];
+}
+
+static int compare_text(const void *text, const void *pattern)
+{
+	return strcmp(text, ((const union pk_pattern *)pattern)->text);
+}
+
+static bool pattern_matches(enum pk_type type, const union pk_pattern *pattern,
+			    const struct pk_value *value)
+{
+	if (pk_type_is_text(type))
+		return pk_glob_matches(pattern->text, value->text);
+	if (type == PK_TYPE_ADDR || type == PK_TYPE_DEST)
+		return pk_dest_covers(&pattern->dest, &value->endpoint, value->text);
+	return value->number >= pattern->least && value->number <= pattern->most;
+}
+
+static bool field_matches(const struct pk_test *test, struct pk_view *view)
+{
+	struct pk_value value;
+
+	pk_field_for_each(&value, test->field, view) {
+		if (test->sorted && bsearch(value.text, test->patterns, test->sorted,
+					    sizeof(*test->patterns), compare_text))
+			return true;
+		for (size_t i = test->sorted; i < test->count; i++)
+			if (pattern_matches(test->field->type, &test->patterns[i], &value))
+				return true;
+	}
+	return false;
+}
+
+bool pk_test_matches(const struct pk_test *test, struct pk_view *view)
+{
+	bool decisive = test->op == PK_TEST_ANY;
+
+	if (test->op == PK_TEST_FIELD)
+		return field_matches(test, view) != test->negated;
+	for (size_t i = 0; i < test->count; i++)
+		if (pk_test_matches(&test->children[i], view) == decisive)
+			return decisive != test->negated;
+	return decisive == test->negated;
+}

@@ -1,0 +1,145 @@
+#include "base/fs.h"
+#include "policy/sections.h"
+#include "policy/suffix.h"
+
+#define DNS_PORT 53
+#define SUFFIX_FILE_MAX (4U << 20)
+
+static const char *const cloud_metadata[] = {
+	"169.254.169.254",    /* most clouds */
+	"fd00:ec2::254",      /* AWS */
+	"169.254.170.2",      /* AWS ECS task credentials */
+	"169.254.170.23",     /* AWS EKS pod identity */
+	"fd00:ec2::23",	      /* the same */
+	"fd20:ce::254",	      /* Google Cloud */
+	"168.63.129.16",      /* Azure's WireServer */
+	"100.100.100.200",    /* Alibaba Cloud */
+	"169.254.0.23",	      /* Tencent Cloud */
+	"fd00:c1::a9fe:a9fe", /* Oracle Cloud */
+	"fe80::a9fe:a9fe",    /* OpenStack */
+};
+
+int pk_network_add_metadata(struct pk_reader *reader)
+{
+	struct pk_dests *metadata = &reader->policy->network.metadata;
+	size_t count = ARRAY_SIZE(cloud_metadata);
+	struct pk_dest *all = PK_ARENA_NEW(reader->arena, struct pk_dest, count + metadata->count);
+
+	if (!all)
+		return pk_read_no_memory(reader);
+	for (size_t i = 0; i < count; i++) {
+		all[i] = (struct pk_dest){.text = cloud_metadata[i], .last_port = UINT16_MAX};
+		pk_cidr_parse(cloud_metadata[i], &all[i].cidr);
+	}
+	for (size_t i = 0; i < metadata->count; i++)
+		all[count++] = metadata->items[i];
+	*metadata = (struct pk_dests){all, count};
+	return 0;
+}
+
+static int warn_if_broad(struct pk_reader *reader, const struct pk_node *node,
+			 const struct pk_dest *dest, struct pk_buf *suffixes)
+{
+	static const char *const dangers[] = {
+		[PK_SUFFIX_PUBLIC] = "a whole public suffix, where anyone can register a name",
+		[PK_SUFFIX_HOSTED] = "a domain where anyone can host",
+	};
+	const char *danger = "every name";
+
+	if (!dest->wildcard)
+		return 0;
+	if (*dest->name) {
+		if (!suffixes->data)
+			pk_fs_read(AT_FDCWD, PK_SUFFIX_FILE, SUFFIX_FILE_MAX, suffixes);
+		danger = dangers[pk_suffix_classify(pk_buf_str(suffixes), dest->name)];
+	}
+	if (!danger)
+		return 0;
+	return pk_read_warn(reader, node, "\"%s\" allows %s, so data can leave to a stranger",
+			    dest->text, danger);
+}
+
+int pk_read_allowed(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	const struct pk_node *item = node->first ?: node;
+	__autobuf struct pk_buf suffixes = {};
+	const struct pk_dests *dests = target;
+	int r = pk_read_dests(reader, node, target);
+
+	for (size_t i = 0; !r && i < dests->count; i++, item = item->next)
+		r = warn_if_broad(reader, item, &dests->items[i], &suffixes);
+	return r;
+}
+
+static int read_address(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	const struct pk_dest *dest = target;
+	int r = pk_read_dest(reader, node, target);
+
+	return r || !dest->name ? r : pk_read_mismatch(reader, node, "an address or a CIDR");
+}
+
+static int read_metadata(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_dests *dests = target;
+
+	return pk_read_list(reader, node, read_address, sizeof(*dests->items), &dests->items,
+			    &dests->count);
+}
+
+static int read_resolver(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	if (node->type != PK_NODE_STRING || pk_endpoint_parse(node->text, DNS_PORT, target) < 0)
+		return pk_read_mismatch(reader, node,
+					"a resolver's \"ADDRESS\" or \"ADDRESS:PORT\"");
+	return 0;
+}
+
+static int read_resolvers(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_policy *policy = target;
+	struct pk_endpoint *resolvers;
+	size_t count;
+	int r = pk_read_list(reader, node, read_resolver, sizeof(*resolvers), &resolvers, &count);
+
+	if (r < 0)
+		return r;
+	if (count > PK_RESOLVERS_MAX)
+		return pk_read_fail(reader, node, "%zu resolvers are more than the limit of %d",
+				    count, PK_RESOLVERS_MAX);
+	for (size_t i = 0; i < count; i++)
+		policy->network.resolvers[i] = resolvers[i];
+	policy->network.resolver_count = count;
+	return 0;
+}
+
+static int read_loopback(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	static const char *const names[] = {
+		[PK_LOOPBACK_OWN] = "own",
+		[PK_LOOPBACK_ANY] = "any",
+		[PK_LOOPBACK_NONE] = "none",
+	};
+	int r = pk_read_choice(reader, node, "loopback mode", names, ARRAY_SIZE(names));
+
+	if (r < 0)
+		return r;
+	*(enum pk_loopback *)target = (enum pk_loopback)r;
+	return 0;
+}
+
+int pk_read_network(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	static const struct pk_key keys[] = {
+		{"allow", pk_read_allowed, offsetof(struct pk_policy, network.allow)},
+		{"deny", pk_read_dests, offsetof(struct pk_policy, network.deny)},
+		{"metadata", read_metadata, offsetof(struct pk_policy, network.metadata)},
+		{"resolvers", read_resolvers, 0},
+		{"loopback", read_loopback, offsetof(struct pk_policy, network.loopback)},
+		{"packet_sockets", pk_read_bool,
+		 offsetof(struct pk_policy, network.packet_sockets)},
+		{},
+	};
+
+	return pk_read_object(reader, node, keys, target);
+}

@@ -1,0 +1,174 @@
+#include "policy/policy.h"
+
+#include "base/text.h"
+#include "policy/rules.h"
+#include "policy/sections.h"
+#include "policy/source.h"
+
+const char *const pk_action_names[PK_ACTION_KILL + 1] = {
+	[PK_ACTION_ALERT] = "alert",
+	[PK_ACTION_FREEZE] = "freeze",
+	[PK_ACTION_KILL] = "kill",
+};
+
+static int read_mode(struct pk_reader *reader, const struct pk_node *node, void *observe)
+{
+	static const char *const modes[] = {"enforce", "observe"};
+	int r = pk_read_choice(reader, node, "mode", modes, ARRAY_SIZE(modes));
+
+	*(bool *)observe = r == 1;
+	return MIN(r, 0);
+}
+
+/* A section may rely on those above it. */
+static const struct pk_key sections[] = {
+	{"$schema", pk_read_note, 0},
+	{"version", NULL, 0},
+	{"extends", NULL, 0},
+	{"description", pk_read_note, 0},
+	{"mode", read_mode, offsetof(struct pk_policy, observe)},
+	{"limits", pk_read_limits, offsetof(struct pk_policy, limits)},
+	{"network", pk_read_network, 0},
+	{"exec", pk_read_exec, 0},
+	{"tools", pk_read_tools, 0},
+	{"score", pk_read_score, 0},
+	{"rules", pk_read_rules, 0},
+	{},
+};
+
+static int start(struct pk_policy **policy, struct pk_reader *reader, struct pk_error *error)
+{
+	*reader = (struct pk_reader){.error = error};
+	*policy = calloc(1, sizeof(**policy));
+	if (!*policy)
+		return pk_read_no_memory(reader);
+	(*policy)->references = 1;
+	reader->policy = *policy;
+	reader->arena = &(*policy)->arena;
+	pk_limits_lift(&(*policy)->limits);
+	return pk_rules_new(reader);
+}
+
+/* The member `key` of `object`, made if it is absent or null. */
+static struct pk_node *ensure(struct pk_arena *arena, struct pk_node *object, const char *key,
+			      enum pk_node_type type)
+{
+	struct pk_node *member = pk_node_get(object, key) ?: pk_node_add(arena, object, key, type);
+
+	if (member && member->type == PK_NODE_NULL)
+		member->type = type;
+	return member;
+}
+
+static int add_entry(struct pk_reader *reader, struct pk_node *list, const char *text,
+		     struct pk_place place)
+{
+	struct pk_node *entry = pk_node_add(reader->arena, list, NULL, PK_NODE_STRING);
+
+	if (!entry)
+		return pk_read_no_memory(reader);
+	entry->place = place;
+	entry->text = pk_arena_strdup(reader->arena, text);
+	return entry->text ? 0 : pk_read_no_memory(reader);
+}
+
+/* In the document, so that the merged text has them too. A wrong type is left to its reader. */
+static int add_allowed(struct pk_reader *reader, struct pk_node *document,
+		       const struct pk_strings *allow)
+{
+	struct pk_node *network = ensure(reader->arena, document, "network", PK_NODE_OBJECT);
+	struct pk_node *list;
+	int r = 0;
+
+	if (!network || network->type != PK_NODE_OBJECT)
+		return network ? 0 : pk_read_no_memory(reader);
+	list = ensure(reader->arena, network, "allow", PK_NODE_LIST);
+	if (!list)
+		return pk_read_no_memory(reader);
+	if (list->type == PK_NODE_STRING) {
+		list->type = PK_NODE_LIST;
+		r = add_entry(reader, list, list->text, list->place);
+	}
+	for (size_t i = 0; !r && list->type == PK_NODE_LIST && i < allow->count; i++)
+		r = add_entry(reader, list, allow->items[i], (struct pk_place){.file = "--allow"});
+	return r;
+}
+
+static int finish(struct pk_reader *reader, const char *file, const struct pk_node *document)
+{
+	struct pk_policy *policy = reader->policy;
+	const char *name = pk_text_basename(file);
+	const char *dot = strrchr(name, '.');
+	__autobuf struct pk_buf json = {};
+	int r;
+
+	r = pk_read_object(reader, document, sections, policy);
+	r = r ?: pk_network_add_metadata(reader);
+	r = r ?: pk_rules_index(reader);
+	r = r ?: pk_tripwires_derive(reader);
+	if (r < 0)
+		return r;
+
+	pk_node_write(document, &json);
+	if (json.len > PK_DOC_SIZE_MAX)
+		return pk_read_fail(reader, document,
+				    "with what it extends, the policy passes the limit of %u MiB",
+				    PK_DOC_SIZE_MAX >> 20);
+	policy->document = document;
+	policy->json = pk_arena_strdup(reader->arena, pk_buf_str(&json));
+	policy->name = pk_arena_strndup(reader->arena, name,
+					dot && pk_streq(dot, ".json") ? (size_t)(dot - name)
+								      : strlen(name));
+	return json.failed || !policy->json || !policy->name ? pk_read_no_memory(reader) : 0;
+}
+
+int pk_policy_load(const char *source, const struct pk_policy_options *options,
+		   struct pk_policy **policy, struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
+	struct pk_node *document = NULL;
+	struct pk_reader reader;
+	int r;
+
+	r = start(&made, &reader, error);
+	r = r ?: pk_source_open(&reader, source, options ? options->dir : NULL, &document);
+	r = r ?: pk_source_flatten(&reader, document, true, &document);
+	if (!r && options && options->allow.count)
+		r = add_allowed(&reader, document, &options->allow);
+	r = r ?: finish(&reader, source, document);
+	if (!r)
+		*policy = TAKE_PTR(made);
+	return r;
+}
+
+int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_policy **policy,
+		    struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
+	struct pk_node *document = NULL;
+	struct pk_reader reader;
+	int r;
+
+	r = start(&made, &reader, error);
+	r = r ?: pk_doc_parse(reader.arena, name, text, len, &document, error);
+	r = r ?: pk_source_flatten(&reader, document, false, &document);
+	r = r ?: finish(&reader, name, document);
+	if (!r)
+		*policy = TAKE_PTR(made);
+	return r;
+}
+
+struct pk_policy *pk_policy_ref(struct pk_policy *policy)
+{
+	policy->references++;
+	return policy;
+}
+
+void pk_policy_unref(struct pk_policy *policy)
+{
+	if (!policy || --policy->references)
+		return;
+	pk_rules_release(policy->rules);
+	pk_arena_release(&policy->arena);
+	free(policy);
+}

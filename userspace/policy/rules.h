@@ -1,0 +1,123 @@
+/* Rules as the engine runs them. */
+#pragma once
+
+#include "base/hash.h"
+#include "engine/field.h"
+#include "policy/read.h"
+
+#define PK_RULES_MAX 256
+#define PK_COUNT_MAX 10000
+#define PK_DISTINCT_MAX 1000
+#define PK_SCORE_MAX 1000000
+#define PK_BY_MAX 4
+#define PK_SCORE_RULE "score"
+#define PK_FOREVER UINT64_MAX
+
+/* One of the values that a field is compared with. The field's type says which member holds. */
+union pk_pattern {
+	struct {
+		uint64_t least;
+		uint64_t most;
+	};
+	struct {
+		const char *text;
+		bool glob;
+	};
+	struct pk_dest dest;
+};
+
+enum pk_test_op {
+	PK_TEST_ALL,
+	PK_TEST_ANY,
+	PK_TEST_FIELD, /* some value of the field matches some pattern */
+};
+
+struct pk_test {
+	enum pk_test_op op;
+	bool negated;
+	size_t count; /* of children, or of patterns */
+	struct pk_test *children;
+	const struct pk_field *field;
+	union pk_pattern *patterns;
+	size_t sorted; /* the first so many patterns are plain text, in order */
+};
+
+struct pk_rule {
+	const char *id;
+	const char *json;
+	const struct pk_node *node;
+	uint32_t kinds;
+	struct pk_test where;
+	uint32_t flags_tested;
+
+	uint64_t count;
+	uint64_t within; /* or PK_FOREVER */
+	uint64_t spacing;
+	const struct pk_field *by[PK_BY_MAX];
+	size_t by_count;
+	const struct pk_field *distinct;
+
+	enum pk_action action;
+	uint64_t score;
+	const char *reason; /* a template, or NULL */
+	bool enabled;
+};
+
+struct pk_rule_set {
+	uint64_t words[PK_RULES_MAX / 64];
+};
+
+/* The rules that need one field to have one of a few values, under each of those values. */
+struct pk_guard {
+	struct pk_guard *next;
+	const struct pk_field *field;
+	struct pk_guard_entry {
+		UT_hash_handle hh;
+		struct pk_rule_set rules;
+	} * entries;
+};
+
+/* Narrows the rules on one kind of event to the few that could match, whatever their number. */
+struct pk_rule_index {
+	struct pk_rule_set unguarded;
+	struct pk_guard *guards;
+	uint32_t flags;			     /* those that some rule needs one way or the other */
+	struct pk_rule_set ruled_out[32][2]; /* by each flag, when clear and when set */
+};
+
+struct pk_rules {
+	struct pk_rule *items; /* the enabled ones */
+	size_t count;
+	struct pk_rule_index *index[PK_EVENT_KINDS]; /* NULL where no rule is on the kind */
+	struct {
+		uint64_t half_life; /* or PK_FOREVER */
+		uint64_t alert;	    /* each PK_UNLIMITED where it is not set */
+		uint64_t freeze;
+		uint64_t kill;
+	} score;
+};
+
+static inline bool pk_rule_counts(const struct pk_rule *rule)
+{
+	return rule->count > 1 || rule->spacing;
+}
+
+/* The steps of a policy's compilation. */
+int pk_rules_new(struct pk_reader *reader);
+int pk_where_read(struct pk_reader *reader, const struct pk_node *node, struct pk_rule *rule);
+int pk_rules_index(struct pk_reader *reader);
+int pk_tripwires_derive(struct pk_reader *reader);
+void pk_rules_release(struct pk_rules *rules);
+
+/* Finds the field by its name, or says why events of these kinds have none. */
+int pk_read_field(struct pk_reader *reader, const struct pk_place *place, const char *name,
+		  uint32_t kinds, const struct pk_field **field);
+/* A value of a field that is held as a number. `type` is the field's, or an amount's. */
+int pk_read_number(struct pk_reader *reader, const struct pk_node *node,
+		   const struct pk_field *field, enum pk_type type, uint64_t *number);
+
+void pk_rules_candidates(const struct pk_rules *rules, struct pk_view *view,
+			 struct pk_rule_set *candidates);
+bool pk_test_matches(const struct pk_test *test, struct pk_view *view);
+/* "*" is any run of bytes, "?" is one, and a backslash takes the next as it is. */
+bool pk_glob_matches(const char *pattern, const char *text);

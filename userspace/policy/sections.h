@@ -1,0 +1,20 @@
+/* The readers of a policy's sections. Each is a row of the table in policy.c. */
+#pragma once
+
+#include "policy/read.h"
+
+pk_read_fn pk_read_limits;  /* struct pk_limits */
+pk_read_fn pk_read_dest;    /* struct pk_dest */
+pk_read_fn pk_read_dests;   /* struct pk_dests */
+pk_read_fn pk_read_allowed; /* struct pk_dests, with a warning for each that is too broad */
+
+/* These take the policy itself. */
+pk_read_fn pk_read_network;
+pk_read_fn pk_read_exec;
+pk_read_fn pk_read_tools;
+pk_read_fn pk_read_rules;
+pk_read_fn pk_read_score;
+
+void pk_limits_lift(struct pk_limits *limits);
+/* Puts the clouds' own addresses before those of network.metadata. */
+int pk_network_add_metadata(struct pk_reader *reader);

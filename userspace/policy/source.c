@@ -1,0 +1,257 @@
+#include "policy/source.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "policy/rules.h"
+#include "policy/shipped.h"
+
+#define SHIPPED_MAX 16
+
+/* The documents that led here, to tell a cycle. */
+struct trail {
+	const struct trail *from;
+	const char *file;
+	unsigned int depth;
+};
+
+static bool looks_like_file(const char *source)
+{
+	const char *dot = strrchr(source, '.');
+
+	return strchr(source, '/') || (dot && pk_streq(dot, ".json"));
+}
+
+static bool exists(const char *path)
+{
+	return access(path, F_OK) == 0;
+}
+
+static int open_shipped(struct pk_reader *reader, const struct pk_shipped *shipped,
+			struct pk_node **document)
+{
+	return pk_doc_parse(reader->arena, shipped->name, shipped->text, strlen(shipped->text),
+			    document, reader->error);
+}
+
+static int no_such_policy(struct pk_reader *reader, const struct pk_place *place, const char *name)
+{
+	const char *names[SHIPPED_MAX];
+	struct pk_strings known = {names, 0};
+
+	for (; known.count < SHIPPED_MAX && pk_shipped[known.count].name; known.count++)
+		names[known.count] = pk_shipped[known.count].name;
+	pk_read_unknown(reader, place, "policy", name, &known);
+	return -ENOENT;
+}
+
+int pk_source_open(struct pk_reader *reader, const char *source, const char *dir,
+		   struct pk_node **document)
+{
+	const struct pk_shipped *shipped = pk_shipped_find(source);
+	__autobuf struct pk_buf path = {};
+
+	if (looks_like_file(source))
+		return pk_doc_load(reader->arena, source, document, reader->error);
+	if (dir) {
+		pk_buf_printf(&path, "%s/%s.json", dir, source);
+		if (path.failed)
+			return pk_read_no_memory(reader);
+		if (exists(path.data))
+			return pk_doc_load(reader->arena, path.data, document, reader->error);
+	}
+	if (shipped)
+		return open_shipped(reader, shipped, document);
+	if (!dir && exists(source))
+		return pk_doc_load(reader->arena, source, document, reader->error);
+	return no_such_policy(reader, &(struct pk_place){.file = dir ?: source}, source);
+}
+
+static bool on_trail(const struct trail *trail, const char *path)
+{
+	struct stat wanted;
+	struct stat seen;
+
+	if (stat(path, &wanted) < 0)
+		return false;
+	for (; trail; trail = trail->from)
+		if (stat(trail->file, &seen) == 0 && seen.st_dev == wanted.st_dev &&
+		    seen.st_ino == wanted.st_ino)
+			return true;
+	return false;
+}
+
+/* A file is looked for beside the one that extends it, where NAME stands for NAME.json. */
+static int open_beside(struct pk_reader *reader, const struct pk_node *extends,
+		       const struct trail *trail, struct pk_node **document)
+{
+	size_t dir_len = (size_t)(pk_text_basename(trail->file) - trail->file);
+	bool named = !looks_like_file(extends->text);
+	__autobuf struct pk_buf path = {};
+
+	pk_buf_append(&path, trail->file, *extends->text == '/' ? 0 : dir_len);
+	pk_buf_printf(&path, "%s%s", extends->text, named ? ".json" : "");
+	if (path.failed)
+		return pk_read_no_memory(reader);
+	if (named && !exists(path.data))
+		return no_such_policy(reader, &extends->place, extends->text);
+	if (access(path.data, R_OK) < 0)
+		return pk_read_fail(reader, extends, "cannot read %s: %s", path.data,
+				    strerror(errno));
+	if (on_trail(trail, path.data))
+		return pk_read_fail(reader, extends, "\"extends\" makes a cycle through %s",
+				    path.data);
+	return pk_doc_load(reader->arena, path.data, document, reader->error);
+}
+
+static const char *id_of(const struct pk_node *rule)
+{
+	const struct pk_node *id = pk_node_get(rule, "id");
+
+	return id && id->type == PK_NODE_STRING ? id->text : NULL;
+}
+
+static struct pk_node *find_rule(const struct pk_node *rules, const char *id)
+{
+	pk_node_for_each(rule, rules)
+		if (pk_streq(id_of(rule), id))
+			return rule;
+	return NULL;
+}
+
+/* What merging by id relies on. */
+static int check_rules(struct pk_reader *reader, const struct pk_node *rules)
+{
+	int r = pk_read_expect(reader, rules, PK_NODE_LIST);
+
+	if (r < 0)
+		return r;
+	if (rules->count > PK_RULES_MAX)
+		return pk_read_fail(reader, rules, "%zu rules are more than the limit of %d",
+				    rules->count, PK_RULES_MAX);
+	pk_node_for_each(rule, rules) {
+		const struct pk_node *first;
+
+		if (!id_of(rule))
+			return pk_read_fail(reader, rule,
+					    "a rule is an object with an \"id\" in text");
+		first = find_rule(rules, id_of(rule));
+		if (first != rule)
+			return pk_read_fail(reader, rule,
+					    "duplicate rule \"%.80s\", first given on line %u",
+					    id_of(rule), first->place.line);
+	}
+	return 0;
+}
+
+static int check_document(struct pk_reader *reader, const struct pk_node *document)
+{
+	const struct pk_node *version = pk_node_get(document, "version");
+	const struct pk_node *rules = pk_node_get(document, "rules");
+
+	if (document->type != PK_NODE_OBJECT)
+		return pk_read_fail(reader, document,
+				    "a policy is an object: {\"version\": 1, ...}");
+	if (!version) {
+		pk_node_for_each(member, document)
+			if (strcasecmp(member->key, "version") == 0)
+				return pk_doc_fail(reader->error, &member->key_place,
+						   "unknown key \"%s\"; did you mean \"version\"?",
+						   member->key);
+		return pk_read_fail(reader, document, "\"version\": 1 is missing");
+	}
+	if (version->type != PK_NODE_NUMBER || version->number != 1)
+		return pk_read_mismatch(reader, version, "1, the only one that this picket reads");
+	return rules && rules->type != PK_NODE_NULL ? check_rules(reader, rules) : 0;
+}
+
+/* A rule that is new and on nothing was most likely meant to change an inherited one. */
+static int check_new_rule(struct pk_reader *reader, const struct pk_node *inherited,
+			  const struct pk_node *rule)
+{
+	const char *ids[PK_RULES_MAX];
+	struct pk_strings known = {ids, 0};
+
+	pk_node_for_each(member, rule)
+		if (strcasecmp(member->key, "on") == 0)
+			return 0;
+	pk_node_for_each(other, inherited)
+		if (known.count < PK_RULES_MAX)
+			ids[known.count++] = id_of(other);
+	return pk_read_unknown(reader, &rule->place, "inherited rule (a new one needs \"on\")",
+			       id_of(rule), &known);
+}
+
+/* Leaves the merged list in `own`. */
+static int merge_rules(struct pk_reader *reader, struct pk_node *inherited, struct pk_node *own)
+{
+	struct pk_node *next;
+
+	if (!inherited || !inherited->first || !own || own->type != PK_NODE_LIST)
+		return 0;
+	for (struct pk_node *rule = own->first; rule; rule = next) {
+		struct pk_node *same = find_rule(inherited, id_of(rule));
+		int r = same ? 0 : check_new_rule(reader, inherited, rule);
+
+		if (r < 0)
+			return r;
+		next = rule->next;
+		if (same)
+			pk_node_merge(same, rule);
+		else
+			pk_node_append(inherited, rule);
+	}
+	own->first = inherited->first;
+	own->last = inherited->last;
+	own->count = inherited->count;
+	return check_rules(reader, own);
+}
+
+static int flatten(struct pk_reader *reader, struct pk_node *document, bool from_files,
+		   const struct trail *from, struct pk_node **merged)
+{
+	struct trail trail = {from, document->place.file, from ? from->depth + 1 : 0};
+	struct pk_node *extends = pk_node_get(document, "extends");
+	const struct pk_shipped *shipped = pk_shipped_find("default");
+	struct pk_node *base = NULL;
+	int r = check_document(reader, document);
+
+	if (r < 0)
+		return r;
+	if (extends && extends->type == PK_NODE_NULL) {
+		*merged = document;
+		return 0;
+	}
+	if (extends) {
+		if (extends->type != PK_NODE_STRING)
+			return pk_read_mismatch(reader, extends, "a policy's name, a file or null");
+		if (trail.depth == PK_EXTENDS_MAX)
+			return pk_read_fail(reader, extends,
+					    "\"extends\" goes deeper than %d files",
+					    PK_EXTENDS_MAX);
+		shipped = pk_shipped_find(extends->text);
+		if (!shipped && !from_files)
+			return no_such_policy(reader, &extends->place, extends->text);
+	}
+
+	r = shipped ? open_shipped(reader, shipped, &base)
+		    : open_beside(reader, extends, &trail, &base);
+	if (r || !base)
+		return r;
+	r = flatten(reader, base, !shipped, &trail, &base);
+	r = r ?: merge_rules(reader, pk_node_get(base, "rules"), pk_node_get(document, "rules"));
+	if (r < 0)
+		return r;
+	if (extends)
+		extends->type = PK_NODE_NULL;
+	pk_node_merge(base, document);
+	*merged = base;
+	return 0;
+}
+
+int pk_source_flatten(struct pk_reader *reader, struct pk_node *document, bool from_files,
+		      struct pk_node **merged)
+{
+	return flatten(reader, document, from_files, NULL, merged);
+}

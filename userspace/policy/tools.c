@@ -1,0 +1,92 @@
+/* The sections that list programs: `exec` and `tools`. */
+#include "base/text.h"
+#include "policy/sections.h"
+
+#define PROGRAMS_MAX 1024
+
+static int read_program(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	const char *star;
+	int r = pk_read_string(reader, node, target);
+
+	if (r < 0)
+		return r;
+	star = strchr(node->text, '*');
+	if (!*node->text || (star && star[1]) || strchr(node->text, '?'))
+		return pk_read_mismatch(reader, node, "a program, with at most a final \"*\"");
+	if (*node->text != '/' && strchr(node->text, '/'))
+		return pk_read_mismatch(reader, node, "a program's name or its absolute path");
+	if (*node->text != '/' && strlen(node->text) >= PK_PROGRAM_MAX)
+		return pk_read_fail(
+			reader, node,
+			"a program's name has at most %d bytes; end a longer one with \"*\"",
+			PK_PROGRAM_MAX - 1);
+	return 0;
+}
+
+static int read_programs(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_strings *programs = target;
+
+	if (node->count > PROGRAMS_MAX)
+		return pk_read_fail(reader, node, "%zu programs are more than the limit of %d",
+				    node->count, PROGRAMS_MAX);
+	return pk_read_list(reader, node, read_program, sizeof(*programs->items), &programs->items,
+			    &programs->count);
+}
+
+int pk_read_exec(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	static const struct pk_key keys[] = {
+		{"allow", read_programs, offsetof(struct pk_policy, exec)},
+		{},
+	};
+	struct pk_policy *policy = target;
+	int r = pk_read_object(reader, node, keys, policy);
+
+	policy->binds_exec = policy->exec.items;
+	return r;
+}
+
+static int read_tool(struct pk_reader *reader, const struct pk_node *node, struct pk_tool *tool)
+{
+	static const struct pk_key keys[] = {
+		{"description", pk_read_note, 0},
+		{"entry", read_programs, offsetof(struct pk_tool, entry)},
+		{"exec", read_programs, offsetof(struct pk_tool, exec)},
+		{"network", pk_read_allowed, offsetof(struct pk_tool, network)},
+		{"limits", pk_read_limits, offsetof(struct pk_tool, limits)},
+		{},
+	};
+	int r;
+
+	tool->name = node->key;
+	pk_limits_lift(&tool->limits);
+	r = pk_read_check_name(reader, &node->key_place, node->key);
+	r = r ?: pk_read_object(reader, node, keys, tool);
+	if (r < 0)
+		return r;
+	if (!tool->entry.count)
+		return pk_read_fail(reader, node,
+				    "tool \"%s\" needs an \"entry\": the programs that start it",
+				    tool->name);
+	tool->binds_exec = tool->exec.items;
+	tool->binds_network = tool->network.items;
+	return 0;
+}
+
+int pk_read_tools(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_policy *policy = target;
+	int r = pk_read_expect(reader, node, PK_NODE_OBJECT);
+
+	pk_node_for_each(member, node) {
+		if (r < 0 || member->type == PK_NODE_NULL)
+			continue;
+		if (policy->tool_count == PK_TOOLS_MAX)
+			return pk_read_fail(reader, member, "a policy may have at most %d tools",
+					    PK_TOOLS_MAX);
+		r = read_tool(reader, member, &policy->tools[policy->tool_count++]);
+	}
+	return r;
+}
