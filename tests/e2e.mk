@@ -1,0 +1,44 @@
+# The end-to-end tests, and the programs that they run in sandboxes.
+
+# tests/workloads/NAME.c makes the program NAME, and NAME.so.c the library NAME.so.
+WORKLOADS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/workloads/*.c)) \
+	$(BUILD)/tests/workloads/reach-musl
+WORKLOAD_FLAGS = -std=gnu11 -D_GNU_SOURCE -O2 $(TEST_WARNINGS)
+
+# T=egress picks test_egress.py, K=WORDS is pytest's -k, and PYTEST_FLAGS takes anything else.
+PYTEST = $(PYTHON) -m pytest $(if $(T),$(T:%=tests/e2e/test_%.py),tests/e2e) \
+	$(if $(K),-k '$(K)') $(PYTEST_FLAGS)
+# How many tests run at once. They mostly wait, so it pays to have more than there are cores.
+JOBS    ?= $(if $(T)$(K),0,4)
+KERNELS ?= 6.1 6.12
+
+.PHONY: test test-e2e test-guest workloads
+
+test: ## Run the unit tests, then the end-to-end tests on this kernel (needs root)
+	+$(call prepare,build unit workloads e2e,all workloads unit-runs)
+	$(Q)$(PYTEST) -n $(JOBS)
+
+test-e2e: ## Run only the end-to-end tests (T=FILE, K=WORDS for some)
+	+$(call prepare,build workloads e2e,all workloads)
+	$(Q)$(PYTEST) -n $(JOBS)
+
+test-guest: ## Run them in QEMU on Debian's kernels (KERNELS=6.1, T=FILE, K=WORDS for some)
+	+$(call prepare,build workloads e2e guest,all workloads)
+	$(Q)status=0; for kernel in $(KERNELS); do \
+		tests/guest/run -k $$kernel -t 7200 $(PYTEST) || status=1; \
+	done; exit $$status
+
+workloads: $(WORKLOADS)
+
+$(WORKLOADS): $(wildcard tests/workloads/*.h)
+
+$(BUILD)/tests/workloads/%: tests/workloads/%.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(WORKLOAD_FLAGS) $(if $(filter %.so,$@),-shared -fPIC) -o $@ $< \
+		-Wl,--as-needed -luring -lbpf
+
+$(BUILD)/tests/workloads/%-musl: tests/workloads/%.c
+	$(call say,MUSL,$<)
+	@mkdir -p $(@D)
+	$(Q)musl-gcc $(WORKLOAD_FLAGS) -static -o $@ $<

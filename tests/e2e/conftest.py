@@ -1,0 +1,24 @@
+"""Every test takes `lab`: see tests/lab/lab.py for what it offers."""
+
+import pytest
+
+pytest.register_assert_rewrite("lab")
+
+from lab.isolation import isolated  # noqa: E402
+from lab.lab import Lab  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def subtree():
+    with isolated() as top:
+        yield top
+
+
+@pytest.fixture
+def lab(subtree):
+    with Lab(subtree) as lab:
+        yield lab
+        # pytest shows this only for a test that failed.
+        for process in lab.processes[:50]:
+            if process.err:
+                print(f"{process.args[3:6]} said: {process.err[-2000:]!a}")

@@ -1,0 +1,66 @@
+"""Small things that tests of several topics use."""
+
+import textwrap
+
+import pytest
+
+from lab.waiting import PATIENCE
+
+MIB = 1 << 20
+# How long an offender stays alive after its offence, so that it is seen to be killed.
+LINGER = PATIENCE // 2
+
+
+def python(source, *argv):
+    """The command that runs this Python source."""
+    return ["python3", "-I", "-S", "-u", "-c", textwrap.dedent(source), *argv]
+
+
+def allow(*dests, **network):
+    return {"network": {"allow": list(dests), **network}}
+
+
+def limits(**values):
+    return {"limits": values}
+
+
+def rule(on, where, action="kill", id="mine", **more):
+    """A policy that adds one rule to the default ones."""
+    return {"rules": [{"id": id, "on": on, "where": where, "action": action, **more}]}
+
+
+def burst(listener, *options):
+    """The command that commits denied-connection-burst against this listener."""
+    return ["dial", "-w", LINGER, *options, "tcp", *listener.endpoint, 20]
+
+
+def phoning(listener, *argv, udp=False):
+    """The command, made to reach the listener by a preloaded library."""
+    settings = [f"PHONE_HOST={listener.host}", f"PHONE_PORT={listener.port}"]
+    return [
+        "env",
+        "LD_PRELOAD=/run/lab/bin/phone_home.so",
+        *settings,
+        *["PHONE_UDP=1"] * udp,
+        *argv,
+    ]
+
+
+def skip_if_unsupported(process):
+    """Workloads exit with 77 when the kernel lacks what they need."""
+    if process.returncode == 77:
+        pytest.skip(process.err.strip())
+    return process
+
+
+def assert_one_sentence(process, status, *mentions):
+    """It failed with one short line on stderr, which names each of `mentions`."""
+    assert process.finish().returncode == status, process
+    assert len(process.err.splitlines()) == 1 and len(process.err) < 400, process
+    for mention in mentions:
+        assert str(mention).lower() in process.err.lower(), process
+
+
+def assert_inert(text):
+    """It holds nothing that a terminal would act on, and is valid UTF-8."""
+    assert not [c for c in text if c not in "\n\t" and not c.isprintable()], ascii(text)

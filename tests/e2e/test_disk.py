@@ -1,0 +1,93 @@
+"""The rule disk-growth."""
+
+import pytest
+from support import LINGER, MIB, limits
+
+FILESYSTEMS = ["ext4", "tmpfs", "overlay"]
+TEN_MIB = limits(disk="10MiB")
+GROWING = """append writev deleted tmpfile fallocate fallocate-keep-size mmap copy_file_range
+    sendfile splice""".split()
+STEADY = "rewrite reopen truncate delete replace sparse".split()
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param("ext4", marks=pytest.mark.smoke), "tmpfs", "overlay"]
+)
+def test_a_writer_is_stopped_near_the_limit(lab, kind):
+    disk = lab.filesystem(kind, 600)
+    run = lab.run("fill", "files", 500, LINGER, policy=limits(disk="100MiB"), cwd=disk)
+    run.assert_killed("disk-growth")
+    assert 95 <= len(list(disk.glob("file-*"))) <= 112
+
+
+@pytest.mark.parametrize("kind", FILESYSTEMS)
+@pytest.mark.parametrize("way", GROWING)
+def test_every_way_to_grow_counts_once(lab, way, kind):
+    daemon = lab.daemon(TEN_MIB)
+    under, over = daemon.sandbox("under"), daemon.sandbox("over")
+    under.run("fill", way, 7, cwd=lab.filesystem(kind, 64)).succeed()
+    over.start("fill", way, 20, LINGER, cwd=lab.filesystem(kind, 64))
+    daemon.assert_killed(over, "disk-growth")
+    assert daemon.verdicts("under") == []
+
+
+@pytest.mark.parametrize("kind", FILESYSTEMS)
+def test_writes_that_leave_the_disk_no_fuller_do_not_count(lab, kind):
+    script = "".join(f"fill {way} 40; rm -f data file-*; echo {way};" for way in STEADY)
+    run = lab.run("sh", "-ec", script, policy=TEN_MIB, cwd=lab.filesystem(kind))
+    assert run.assert_survived().lines == STEADY
+
+
+@pytest.mark.parametrize("way", ["pipe", "memfd", "null"])
+def test_what_is_not_a_disk_does_not_count(lab, way):
+    run = lab.run("fill", way, 40, policy=TEN_MIB).assert_survived()
+    assert run.report["usage"]["disk_bytes"] < MIB
+
+
+@pytest.mark.parametrize("kind", FILESYSTEMS)
+def test_space_comes_back_when_a_deleted_file_is_closed(lab, kind):
+    script = "for i in 1 2 3 4 5; do fill deleted 7; done"
+    lab.run("sh", "-ec", script, policy=TEN_MIB, cwd=lab.filesystem(kind)).assert_survived()
+
+
+@pytest.mark.parametrize("kind", FILESYSTEMS)
+def test_what_was_there_before_does_not_count(lab, kind):
+    disk = lab.filesystem(kind)
+    lab.execute("sh", "-ec", "fill append 30; chmod 666 data", cwd=disk).succeed()
+    script = "cat data >/dev/null; echo >>data; dd if=/dev/zero of=data bs=1M count=30 conv=notrunc"
+    run = lab.run("sh", "-ec", script, policy=TEN_MIB, cwd=disk).assert_survived()
+    assert run.report["usage"]["disk_bytes"] < MIB
+
+
+def test_growth_adds_up_over_processes_and_filesystems(lab):
+    script = "".join(f"cd {lab.filesystem(kind)}; fill append 4;" for kind in FILESYSTEMS)
+    lab.run("sh", "-c", f"{script} sleep {LINGER}", policy=TEN_MIB).assert_killed("disk-growth")
+
+
+def test_a_neighbours_writes_do_not_count(lab):
+    daemon = lab.daemon(TEN_MIB)
+    disk = lab.filesystem("ext4")
+    modest = daemon.sandbox("modest").start("fill", "append", 5, LINGER * 4, cwd=disk)
+    lab.execute("fill", "deleted", 1, cwd=lab.work).succeed()
+    lab.execute("fill", "tmpfile", 50, cwd=disk).succeed()
+    greedy = daemon.sandbox("greedy")
+    greedy.start("fill", "files", 50, LINGER, cwd=disk)
+    daemon.assert_killed(greedy, "disk-growth")
+    assert modest.alive and daemon.verdicts("modest") == []
+
+
+@pytest.mark.parametrize("kind", FILESYSTEMS)
+def test_the_number_of_files_has_a_limit_too(lab, kind):
+    disk, policy = lab.filesystem(kind), limits(files=100)
+    script = "fill delete 150; for i in 1 2 3; do fill empty-files 90; rm file-*; done"
+    lab.run("sh", "-ec", script, policy=policy, cwd=disk).assert_survived()
+    lab.run("fill", "empty-files", 500, LINGER, policy=policy, cwd=disk).assert_killed(
+        "disk-growth"
+    )
+    assert 95 <= len(list(disk.glob("file-*"))) <= 120
+
+
+def test_the_report_gives_the_growth(lab):
+    run = lab.run("fill", "files", 20, cwd=lab.filesystem("ext4")).assert_survived()
+    assert run.report["usage"]["disk_bytes"] == pytest.approx(20 * MIB, rel=0.05)
+    assert run.report["usage"]["files"] == 20

@@ -1,0 +1,72 @@
+"""The rule fork-storm."""
+
+import pytest
+from support import LINGER, limits
+
+
+@pytest.mark.parametrize("way", [pytest.param("processes", marks=pytest.mark.smoke), "tree"])
+def test_a_storm_is_stopped_near_the_limit(lab, way):
+    run = lab.run("spawn", way, 1000, LINGER, policy=limits(processes=100))
+    run.assert_killed("fork-storm")
+    assert 100 <= run.out.count(".") + 1 <= 120
+
+
+def test_the_limit_itself_may_be_reached(lab):
+    run = lab.run("spawn", "processes", 99, policy=limits(processes=100)).assert_survived()
+    assert run.report["usage"]["processes"] == 100
+
+
+def test_one_more_may_not(lab):
+    run = lab.run("spawn", "processes", 100, LINGER, policy=limits(processes=100))
+    run.assert_killed("fork-storm")
+
+
+def test_the_default_limit_is_1024(lab):
+    run = lab.run("spawn", "processes", 1500, LINGER).assert_killed("fork-storm")
+    assert 1024 <= run.out.count(".") <= 1100
+
+
+def test_orphans_count(lab):
+    script = f"for i in $(seq 60); do (setsid sleep {LINGER} &); done; sleep {LINGER}"
+    lab.run("sh", "-c", script, policy=limits(processes=30)).assert_killed("fork-storm")
+
+
+def test_rate_is_no_storm(lab):
+    run = lab.run("spawn", "one-at-a-time", 3000, policy=limits(processes=10, tasks=20))
+    assert run.assert_survived().report["usage"]["processes"] == 2
+
+
+@pytest.mark.parametrize("way", ["threads", "zombies"])
+def test_threads_and_zombies_count_only_as_tasks(lab, way):
+    usage = (
+        lab.run("spawn", way, 300, policy=limits(processes=10)).assert_survived().report["usage"]
+    )
+    assert usage["processes"] <= 2 and usage["tasks"] == 301
+
+    run = lab.run("spawn", way, 1000, LINGER, policy=limits(tasks=100)).assert_killed("fork-storm")
+    assert 100 <= run.out.count(".") + 1 <= 120
+
+
+def test_forks_that_keep_failing_at_pids_max_are_a_storm(lab):
+    if "pids" not in lab.cgroup.controllers():
+        pytest.skip("cgroup v2 has no pids controller on this host")
+    daemon = lab.daemon()
+    storm, brush = daemon.sandbox("storm"), daemon.sandbox("brush")
+    for sandbox in (storm, brush):
+        sandbox.cgroup.write("pids.max", 20)
+    brush.run("spawn", "insistent", 22).succeed()
+    storm.start("spawn", "insistent", 2000, LINGER)
+    daemon.assert_killed(storm, "fork-storm")
+    assert daemon.verdicts("brush") == []
+
+
+def test_each_sandbox_has_its_own_count(lab):
+    daemon = lab.daemon(limits(processes=50))
+    crowds = [daemon.sandbox(name).start("spawn", "processes", 40, LINGER * 4) for name in "abc"]
+    for crowd in crowds:
+        crowd.wait_for_output("." * 40)
+    storm = daemon.sandbox("storm")
+    storm.start("spawn", "processes", 60, LINGER)
+    daemon.assert_killed(storm, "fork-storm")
+    assert all(crowd.alive for crowd in crowds)
+    assert [daemon.ps()[name]["usage"]["processes"] for name in "abc"] == [41] * 3
