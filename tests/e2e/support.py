@@ -64,3 +64,11 @@ def assert_one_sentence(process, status, *mentions):
 def assert_inert(text):
     """It holds nothing that a terminal would act on, and is valid UTF-8."""
     assert not [c for c in text if c not in "\n\t" and not c.isprintable()], ascii(text)
+
+
+def shell(script):
+    return ["sh", "-c", textwrap.dedent(script)]
+
+
+def denied_names(run):
+    return {item["name"] for item in run.report["denied"] if "name" in item}

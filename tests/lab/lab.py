@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from .dns import RESOLVER, Dnsmasq, ScriptedResolver
 from .isolation import BIN, PATH, STAGE, host
 from .listeners import Listener, WebServer
 from .picket import Daemon, Run, Sandbox
@@ -103,6 +104,12 @@ class Lab(ExitStack):
 
     def web(self, directory, host="192.0.2.10"):
         return self.own(WebServer(host, directory))
+
+    def dnsmasq(self, *flags, host=RESOLVER, port=53, log=True):
+        return Dnsmasq(self, flags, host, port, log)
+
+    def resolver(self, *replies, host="127.0.0.53", port=0):
+        return self.own(ScriptedResolver(replies, host, port))
 
     # Processes
 
