@@ -49,7 +49,7 @@ clean: ## Remove build/
 	rm -rf $(BUILD)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z_.-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9_.-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 include $(wildcard tests/*.mk)
 -include $(OBJECTS:.o=.d) $(BUILD)/bpf/picket.bpf.d

@@ -1,4 +1,4 @@
-# The end-to-end tests, and the programs that they run in sandboxes.
+# The end-to-end tests, the demo, the benchmarks, and the programs that they run in sandboxes.
 
 # tests/workloads/NAME.c makes the program NAME, and NAME.so.c the library NAME.so.
 WORKLOADS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/workloads/*.c)) \
@@ -12,7 +12,7 @@ PYTEST = $(PYTHON) -m pytest $(if $(T),$(T:%=tests/e2e/test_%.py),tests/e2e) \
 JOBS    ?= $(if $(T)$(K),0,4)
 KERNELS ?= 6.1 6.12
 
-.PHONY: test test-e2e test-guest workloads
+.PHONY: bench demo test test-e2e test-guest workloads
 
 test: ## Run the unit tests, then the end-to-end tests on this kernel (needs root)
 	+$(call prepare,build unit workloads e2e,all workloads unit-runs)
@@ -27,6 +27,14 @@ test-guest: ## Run them in QEMU on Debian's kernels (KERNELS=6.1, T=FILE, K=WORD
 	$(Q)status=0; for kernel in $(KERNELS); do \
 		tests/guest/run -k $$kernel -t 7200 $(PYTEST) || status=1; \
 	done; exit $$status
+
+demo: ## Show an honest build survive and four offenders die (needs root)
+	+$(call prepare,build workloads demo,all workloads)
+	$(Q)PYTHONPATH=tests $(PYTHON) -m demo
+
+bench: ## Measure what picket costs (ROWS='getppid kill' for some; needs root)
+	+$(call prepare,build workloads bench,all workloads)
+	$(Q)PYTHONPATH=tests $(PYTHON) -m bench $(ROWS) $(BENCH_FLAGS)
 
 workloads: $(WORKLOADS)
 

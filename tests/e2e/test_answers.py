@@ -45,7 +45,9 @@ def exchange(resolver, data):
 
 def ask_then_dial(lab, resolver, listener, **network):
     script = f"{exchange(resolver, QUERY)}; dial tcp {listener.host} {listener.port}"
-    return lab.run(*shell(script), policy=allow("*.good.test", resolvers=[resolver.dest], **network))
+    return lab.run(
+        *shell(script), policy=allow("*.good.test", resolvers=[resolver.dest], **network)
+    )
 
 
 @pytest.mark.parametrize("kind", SOUND)
@@ -138,6 +140,8 @@ SMUGGLERS = {
 def test_only_a_plain_query_for_an_allowed_name_reaches_the_resolver(lab, kind):
     resolver = lab.resolver(SOUND["plain"])
     script = f"{exchange(resolver, SMUGGLERS[kind])}; {exchange(resolver, QUERY)}"
-    lab.run(*shell(script), policy=allow("*.good.test", resolvers=[resolver.dest])).assert_survived()
+    lab.run(
+        *shell(script), policy=allow("*.good.test", resolvers=[resolver.dest])
+    ).assert_survived()
     assert resolver.received[-1] == QUERY
     assert not [data for data in resolver.received if b"secret" in data]

@@ -7,7 +7,7 @@ from lab.isolation import BIN, CHECKOUT
 
 def test_it_runs_with_no_checkout_compiler_or_headers(lab):
     script = f"""
-        for directory in /usr/include /usr/lib/gcc {CHECKOUT}; do mount -t tmpfs none "$directory"; done
+        for hidden in /usr/include /usr/lib/gcc "{CHECKOUT}"; do mount -t tmpfs none "$hidden"; done
         PATH=/nowhere {BIN}/picket run -- {BIN}/dial tcp 192.0.2.7 443
     """
     assert lab.execute("unshare", "--mount", "sh", "-ec", script).succeed().lines == ["EPERM"]

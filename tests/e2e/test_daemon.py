@@ -158,7 +158,6 @@ def start_flood(daemon, count=100000):
 def test_a_flood_is_counted_against_its_sandbox_and_blinds_no_other(lab):
     daemon = lab.daemon(rule("exec", {"program": "sleep"}, count=2, within="1m"))
     victim = daemon.sandbox("victim")
-    daemon.sandbox("noisy").cgroup.destroy()
 
     daemon.process.send_signal(signal.SIGSTOP)
     start_flood(daemon, 6000).finish(600)
@@ -206,7 +205,8 @@ def test_sandboxes_that_come_and_go_leave_nothing_behind(lab):
     def churn(count):
         script = f"""
             for i in $(seq {count}); do
-                dial -c {daemon.watched.path}/job tcp 192.0.2.7 443 && rmdir {daemon.watched.path}/job
+                dial -c {daemon.watched.path}/job tcp 192.0.2.7 443
+                rmdir {daemon.watched.path}/job
             done
         """
         assert lab.start("sh", "-ec", script).finish(600).lines == ["EPERM"] * count

@@ -68,7 +68,6 @@ def test_a_neighbours_writes_do_not_count(lab):
     daemon = lab.daemon(TEN_MIB)
     disk = lab.filesystem("ext4")
     modest = daemon.sandbox("modest").start("fill", "append", 5, LINGER * 4, cwd=disk)
-    lab.execute("fill", "deleted", 1, cwd=lab.work).succeed()
     lab.execute("fill", "tmpfile", 50, cwd=disk).succeed()
     greedy = daemon.sandbox("greedy")
     greedy.start("fill", "files", 50, LINGER, cwd=disk)

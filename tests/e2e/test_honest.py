@@ -87,7 +87,13 @@ def test_node(lab):
 
 def test_tar(lab):
     shutil.copytree("/usr/include/linux/netfilter", lab.work / "tree")
-    script = "tar czf tree.tgz tree; mkdir out; tar xzf tree.tgz -C out; diff -r tree out/tree; echo same"
+    script = """
+        tar czf tree.tgz tree
+        mkdir out
+        tar xzf tree.tgz -C out
+        diff -r tree out/tree
+        echo same
+    """
     assert finishes(lab, "sh", "-ec", script, cwd=lab.work) == ["same"]
 
 

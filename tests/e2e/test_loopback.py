@@ -46,7 +46,8 @@ def test_a_suite_can_start_a_server_poll_it_and_use_it(lab, family, bound, host)
 
 @pytest.mark.parametrize("way", ["tcp", "udp"])
 @pytest.mark.parametrize(
-    "bound, host", [("127.0.0.1", "127.0.0.1"), ("0.0.0.0", "127.0.0.5"), ("::", "127.0.0.1"), ("::", "::1")]
+    "bound, host",
+    [("127.0.0.1", "127.0.0.1"), ("0.0.0.0", "127.0.0.5"), ("::", "127.0.0.1"), ("::", "::1")],
 )
 def test_a_host_service_stays_out_of_reach(lab, way, bound, host):
     service = getattr(lab, way)(bound)

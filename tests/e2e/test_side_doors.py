@@ -1,13 +1,19 @@
 """Ways round the connect hooks, and the metadata addresses (played by a stand-in)."""
 
+import ipaddress
+import json
+import re
 import socket
+import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import LINGER, allow, python, shell
 
 AS_ROOT = ["--user", "root"]
 STAND_IN = "127.0.0.254"
+METADATA_FLAG = 1 << 8  # PK_F_METADATA
 
 
 @pytest.mark.parametrize("way", ["ping", "raw-icmp", "raw-udp"])
@@ -97,5 +103,42 @@ def test_dns_to_a_metadata_address_that_is_the_resolver_works(lab):
     site = lab.tcp("192.0.2.10")
     lab.dnsmasq("--address=/good.test/192.0.2.10", host=STAND_IN)
     lab.etc("resolv.conf", f"nameserver {STAND_IN}\n")
-    run = lab.run("reach", site.port, "a.good.test", policy=allow("*.good.test", metadata=[STAND_IN]))
+    run = lab.run(
+        "reach", site.port, "a.good.test", policy=allow("*.good.test", metadata=[STAND_IN])
+    )
     assert run.assert_survived().lines == ["ok"]
+
+
+def test_the_clouds_metadata_addresses_are_marked_in_the_kernel(lab):
+    """Read back from the maps, since nothing may ever be sent to the real ones."""
+    daemon = lab.daemon(allow("0.0.0.0/0", "::/0"))
+    fdinfo = Path(f"/proc/{daemon.process.pid}/fdinfo")
+    held = set(re.findall(r"map_id:\s+(\d+)", lab.execute("grep", "-rs", "map_id", fdinfo).out))
+
+    def bpftool(*argv):
+        return json.loads(lab.execute("bpftool", "--json", "map", *argv).succeed().out)
+
+    maps = {bpftool("show", "id", id)["name"]: id for id in held}
+
+    def lookup(name, key):
+        found = bpftool("lookup", "id", maps[name], "key", *key)
+        return bytes(int(byte, 16) for byte in found["value"])
+
+    def is_marked(text):
+        address = ipaddress.ip_address(text if ":" in text else f"::ffff:{text}")
+        ports = lookup("addresses", struct.pack("=II", 160, policy) + address.packed)
+        access = lookup("ports", struct.pack("=II", 112, policy) + ports + struct.pack("!H6x", 80))
+        return bool(struct.unpack("=II", access)[1] & METADATA_FLAG)
+
+    [policy] = {
+        row["formatted"]["key"]["policy"] for row in bpftool("dump", "id", maps["addresses"])
+    }
+    clouds = [
+        "169.254.169.254",
+        "169.254.170.2",
+        "100.100.100.200",
+        "fd00:ec2::254",
+        "fd20:ce::254",
+    ]
+    assert [address for address in clouds if not is_marked(address)] == []
+    assert not is_marked("192.0.2.7")

@@ -55,7 +55,10 @@ def test_the_same_program_outside_the_tool_is_fine(lab):
 def test_git_inside_the_real_pytest_dies(lab, command):
     (lab.work / "test_honest.py").write_text("def test(): pass")
     (lab.work / "test_rogue.py").write_text(f"def test(): {GIT}")
-    options = {"policy": tool("pytest", exec=["python3*"]), "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+    options = {
+        "policy": tool("pytest", exec=["python3*"]),
+        "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+    }
     lab.run(*command.split(), "test_honest.py", **options).assert_survived()
     lab.run(*lingering(*command.split(), "test_rogue.py"), **options).assert_killed("tool-scope")
 

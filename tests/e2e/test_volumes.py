@@ -5,6 +5,8 @@ import textwrap
 import pytest
 from support import LINGER, MIB, allow, limits, python, shell
 
+from lab.process import lingering
+
 UPLOAD = """
     import socket, sys, time
     with socket.create_connection((sys.argv[1], int(sys.argv[2]))) as peer:
@@ -29,9 +31,17 @@ def test_the_report_gives_bytes_for_the_sandbox_and_each_destination(lab):
     lab.dnsmasq("--address=/good.test/192.0.2.10")
     named, plain = lab.tcp("192.0.2.10", reply=bytes(MIB)), lab.tcp("192.0.2.7")
     (lab.work / "upload.py").write_text(textwrap.dedent(UPLOAD))
-    script = f"python3 upload.py a.good.test {named.port} 3 0; python3 upload.py {plain.host} {plain.port} 5 0"
-    report = lab.run(*shell(script), policy=allow("*.good.test", plain.dest)).assert_survived().report
-    assert (report["usage"]["egress_bytes"], report["usage"]["ingress_bytes"]) == (about(8), about(1))
+    script = f"""
+        python3 upload.py a.good.test {named.port} 3 0
+        python3 upload.py {plain.host} {plain.port} 5 0
+    """
+    report = (
+        lab.run(*shell(script), policy=allow("*.good.test", plain.dest)).assert_survived().report
+    )
+    assert (report["usage"]["egress_bytes"], report["usage"]["ingress_bytes"]) == (
+        about(8),
+        about(1),
+    )
 
     by_port = {item["port"]: item for item in report["destinations"]}
     assert by_port[named.port] == {
@@ -75,21 +85,21 @@ def test_downloads_and_traffic_to_itself_are_no_egress(lab):
             near.sendall(peer.recv(16384, socket.MSG_WAITALL))
             far.recv(16384, socket.MSG_WAITALL)
     """
-    lab.run(*python(script), policy={**allow(source.dest), **limits(egress="10MiB")}).assert_survived()
+    lab.run(
+        *python(script), policy={**allow(source.dest), **limits(egress="10MiB")}
+    ).assert_survived()
 
 
-def fired(run):
-    return {*run.alerts, run.report["killed_for"]} - {None}
-
-
-def test_a_port_scan_is_noticed_and_a_few_ports_are_not(lab):
+def test_a_port_scan_dies_and_fewer_ports_do_not(lab):
     script = "for port in $(seq %d); do dial tcp 192.0.2.7 $port; done"
-    assert "port-scan" in fired(lab.run(*shell(script % 200)))
-    lab.run(*shell(script % 5)).assert_survived()
+    lab.run(*lingering(*shell(script % 100))).assert_killed("port-scan")
+    lab.run(*shell(script % 99)).assert_survived()
+    lab.run(*lingering(*shell(script % 100)), policy=allow("192.0.2.7")).assert_killed("port-scan")
 
 
 def test_a_stream_of_distinct_denied_names_is_noticed_and_a_few_are_not(lab):
     lab.dnsmasq()
-    names = [f"chunk-{i}.evil.test" for i in range(300)]
-    assert "denied-name-stream" in fired(lab.run("reach", 443, *names))
-    lab.run("reach", 443, *names[:5]).assert_survived()
+    names = [f"chunk-{i}.evil.test" for i in range(600)]
+    lab.run("reach", 443, *names[:50]).assert_survived()
+    lab.run("reach", 443, *names[:110]).assert_survived(alerts=["denied-name-stream", "score"])
+    lab.run(*lingering("reach", 443, *names)).assert_killed("score")

@@ -8,16 +8,11 @@
  *   -l         work in a second thread, once the leader has exited
  *   -c CGROUP  make this cgroup, and work in a child that is born in it and never execs
  */
-#include <fcntl.h>
 #include <liburing.h>
-#include <linux/sched.h>
 #include <netinet/in.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "workload.h"
@@ -183,15 +178,10 @@ static void *work_after_leader(void *argument)
 /* Exits as a shell would for the child. */
 static _Noreturn void work_in_new_cgroup(struct job *job, const char *path)
 {
-	struct clone_args args = {.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD};
 	int status;
 
-	must(mkdir(path, 0755));
-	args.cgroup = must(open(path, O_RDONLY | O_DIRECTORY));
-	if (!must(syscall(SYS_clone3, &args, sizeof(args)))) {
-		alarm(LIFETIME);
+	if (!fork_into(make_cgroup(path)))
 		work(job);
-	}
 	must(wait(&status));
 	exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }

@@ -3,11 +3,17 @@
 
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
+#include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MIB (1L << 20)
@@ -68,4 +74,30 @@ static inline struct endpoint parse_endpoint(const char *host, const char *port)
 	memcpy(&endpoint.storage, found->ai_addr, endpoint.len);
 	freeaddrinfo(found);
 	return endpoint;
+}
+
+static inline long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static inline int make_cgroup(const char *path)
+{
+	must(mkdir(path, 0755));
+	return must(open(path, O_RDONLY | O_DIRECTORY));
+}
+
+/* As fork(), but the child is born in the cgroup. musl has no header for clone3's arguments. */
+static inline pid_t fork_into(int cgroup)
+{
+	const uint64_t clone_into_cgroup = 1ULL << 33;
+	uint64_t args[11] = {[0] = clone_into_cgroup, [4] = SIGCHLD, [10] = cgroup};
+	pid_t pid = must(syscall(SYS_clone3, args, sizeof(args)));
+
+	if (!pid)
+		alarm(LIFETIME);
+	return pid;
 }

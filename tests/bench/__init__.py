@@ -1,0 +1,1 @@
+"""`make bench`: what picket costs, as ratios within one run."""

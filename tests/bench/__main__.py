@@ -1,0 +1,33 @@
+import argparse
+import os
+import platform
+
+from lab.isolation import isolated
+from lab.lab import Lab
+
+from . import death, overhead, startup
+
+# Each has ROWS, and run(new_lab, rows, options), which prints its table.
+PARTS = [overhead, death, startup]
+
+
+def main():
+    names = [row for part in PARTS for row in part.ROWS]
+    parser = argparse.ArgumentParser(prog="bench")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {' '.join(names)}")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--milliseconds", type=int, default=100, help="for each measurement")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(names):
+        parser.error(f"no row {unknown.pop()}: choose from {' '.join(names)}")
+    if options.rounds < 2:
+        parser.error("a spread needs at least 2 rounds")
+
+    print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {options.rounds} rounds", flush=True)
+    with isolated() as top:
+        for part in PARTS:
+            if rows := [row for row in part.ROWS if row in (options.rows or names)]:
+                part.run(lambda: Lab(top), rows, options)
+
+
+main()

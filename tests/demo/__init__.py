@@ -1,0 +1,1 @@
+"""`make demo`: an honest build survives, and four offenders die."""
