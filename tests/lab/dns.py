@@ -57,6 +57,9 @@ class Dnsmasq:
     def __init__(self, lab, flags, host, port, log):
         self.endpoint = (host, port)
         self._marks = 0
+        # Without these, a name under --address gets NXDOMAIN for AAAA, and musl gives up on it.
+        zones = [re.fullmatch(r"--address=(/.*/).*", flag) for flag in flags]
+        flags = [*flags, *(f"--local={zone[1]}" for zone in zones if zone)]
         self.process = lab.start(
             *("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts"),
             *("--bind-interfaces", f"--listen-address={host}", f"--port={port}", "--local=/#/"),
