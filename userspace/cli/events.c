@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"
-#include "journal/describe.h"
 #include "journal/filter.h"
+#include "journal/phrase.h"
 #include "journal/reader.h"
 
 #define FOLLOW_INTERVAL_MS 100
@@ -91,17 +91,17 @@ static void format_text(const struct view *view, const struct pk_record *record,
 {
 	static const char *const colors[PK_SEVERITIES] = {"\033[2m", "\033[33m", "\033[31m",
 							  "\033[1;31m"};
-	const char *name = pk_field_text(record->json, "sandbox.name");
-	const char *id = pk_field_text(record->json, "id");
+	const char *name = pk_get_text(record->json, "sandbox.name");
+	const char *id = pk_get_text(record->json, "id");
 	__autobuf struct pk_buf shown = {};
 
 	pk_text_display(&shown, *name ? name : "-");
-	pk_describe_time(out, record->time);
+	pk_phrase_time(out, record->time);
 	pk_buf_printf(out, "  %s%-6s%s  %-12s  ",
 		      view->color ? colors[pk_record_severity(record)] : "",
 		      pk_record_type_name(record->type), view->color ? "\033[0m" : "",
 		      pk_buf_str(&shown));
-	pk_describe_record(out, record);
+	pk_phrase_record(out, record);
 	if (*id && pk_record_is_verdict(record)) {
 		pk_buf_puts(out, "  id ");
 		pk_text_display(out, id);

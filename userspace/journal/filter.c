@@ -63,9 +63,9 @@ bool pk_filter_matches(const struct pk_filter *filter, const struct pk_record *r
 		return false;
 	if (record->time < filter->since || (filter->until && record->time > filter->until))
 		return false;
-	if (!is_empty(filter->rules) && !any_matches(filter->rules, pk_field_text(json, "rule")))
+	if (!is_empty(filter->rules) && !any_matches(filter->rules, pk_get_text(json, "rule")))
 		return false;
 	return is_empty(filter->sandboxes) ||
-	       any_matches(filter->sandboxes, pk_field_text(json, "sandbox.name")) ||
-	       any_matches(filter->sandboxes, pk_field_text(json, "sandbox.id"));
+	       any_matches(filter->sandboxes, pk_get_text(json, "sandbox.name")) ||
+	       any_matches(filter->sandboxes, pk_get_text(json, "sandbox.id"));
 }

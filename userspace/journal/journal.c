@@ -5,11 +5,10 @@
  */
 #include "journal/journal.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "base/units.h"
 #include "journal/record.h"
 #include "journal/store.h"
@@ -46,18 +45,6 @@ struct pk_journal {
 	bool finished;
 	bool abandoned; /* the thread is to free the journal */
 };
-
-static struct timespec to_timespec(uint64_t time)
-{
-	return (struct timespec){(time_t)(time / PK_SEC), (long)(time % PK_SEC)};
-}
-
-static int wait_until(struct pk_journal *journal, uint64_t time)
-{
-	struct timespec deadline = to_timespec(time);
-
-	return pthread_cond_clockwait(&journal->wake, &journal->mutex, CLOCK_MONOTONIC, &deadline);
-}
 
 /* Counts in the line that was added to the queue from `start` on, or takes it back. */
 static bool commit(struct pk_journal *journal, size_t start)
@@ -123,7 +110,8 @@ static bool write_batch(struct pk_journal *journal)
 		if (last_try)
 			return false;
 		retry = pk_clock_now() + RETRY_DELAY;
-		while (!journal->closing && wait_until(journal, retry) == 0)
+		while (!journal->closing &&
+		       pk_thread_wait(&journal->wake, &journal->mutex, retry) == 0)
 			;
 	}
 	return true;
@@ -186,7 +174,7 @@ static void *run(void *context)
 		if (has_work(journal) || journal->closing || journal->store.untidy)
 			continue;
 		if (journal->store.unsynced)
-			wait_until(journal, journal->sync_due);
+			pk_thread_wait(&journal->wake, &journal->mutex, journal->sync_due);
 		else
 			pthread_cond_wait(&journal->wake, &journal->mutex);
 	}
@@ -201,21 +189,6 @@ static void *run(void *context)
 	if (abandoned)
 		destroy(journal);
 	return NULL;
-}
-
-static int start_thread(struct pk_journal *journal)
-{
-	sigset_t before;
-	sigset_t all;
-	int r;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	r = pthread_create(&journal->thread, NULL, run, journal);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (r == 0)
-		pthread_setname_np(journal->thread, "picket-journal");
-	return -r;
 }
 
 int pk_journal_open(const char *path, uint64_t max_bytes, struct pk_journal **journal,
@@ -239,7 +212,7 @@ int pk_journal_open(const char *path, uint64_t max_bytes, struct pk_journal **jo
 		made->next_seq = made->store.next_seq;
 		if (made->store.was_torn)
 			queue_gap(made, "a record was cut short when picket last stopped", 1);
-		r = start_thread(made);
+		r = pk_thread_start(&made->thread, "picket-journal", run, made);
 		if (r < 0)
 			pk_fail_errno(error, r, "cannot start the journal's thread");
 	}
@@ -254,7 +227,6 @@ int pk_journal_open(const char *path, uint64_t max_bytes, struct pk_journal **jo
 
 void pk_journal_close(struct pk_journal *journal)
 {
-	struct timespec deadline = to_timespec(pk_clock_now() + CLOSE_WAIT);
 	pthread_t thread;
 	bool finished;
 
@@ -266,7 +238,7 @@ void pk_journal_close(struct pk_journal *journal)
 	pthread_cond_signal(&journal->wake);
 	pthread_mutex_unlock(&journal->mutex);
 
-	if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == 0) {
+	if (pk_thread_join(thread, pk_clock_now() + CLOSE_WAIT) == 0) {
 		destroy(journal);
 		return;
 	}

@@ -1,10 +1,13 @@
 #include "journal/reader.h"
 
+#include <string.h>
+
 #include "base/fs.h"
 #include "journal/lines.h"
 
 struct pk_reader {
 	int dir;
+	const char *needle;
 	struct pk_lines lines;
 	uint64_t segment; /* the one that is open, or 0 */
 	uint64_t seen;	  /* the highest seq that the files have shown to exist */
@@ -167,7 +170,7 @@ static int next_record(struct pk_reader *reader)
 	struct pk_record *record = &reader->record;
 
 	for (;;) {
-		const char *line = NULL;
+		const char *line = "";
 		size_t len = 0;
 		int r;
 
@@ -175,6 +178,8 @@ static int next_record(struct pk_reader *reader)
 		r = next_line(reader, &line, &len);
 		if (r <= 0)
 			return r;
+		if (reader->needle && !memmem(line, len, reader->needle, strlen(reader->needle)))
+			continue;
 		r = pk_record_parse(line, len, record);
 		if (r == -EBADMSG)
 			continue;
@@ -214,11 +219,12 @@ int pk_reader_next(struct pk_reader *reader, const struct pk_record **record)
 	if (r <= 0)
 		return r;
 	reader->placed = true;
-	reader->held = reader->record.seq > reader->cursor.seq + 1;
+	reader->held = !reader->needle && reader->record.seq > reader->cursor.seq + 1;
 	if (reader->held) {
 		r = make_gap(reader);
 		if (r < 0)
 			return r;
+		reader->gap.synthetic = true;
 		*record = &reader->gap;
 		reader->cursor = (struct pk_cursor){.seq = reader->gap.seq};
 	} else {
@@ -226,6 +232,11 @@ int pk_reader_next(struct pk_reader *reader, const struct pk_record **record)
 		reader->cursor = (struct pk_cursor){reader->record.seq, reader->record.time};
 	}
 	return 1;
+}
+
+void pk_reader_narrow(struct pk_reader *reader, const char *text)
+{
+	reader->needle = text;
 }
 
 struct pk_cursor pk_reader_cursor(const struct pk_reader *reader)

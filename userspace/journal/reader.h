@@ -27,6 +27,9 @@ PK_DEFINE_CLEANUP(struct pk_reader *, pk_reader_free)
  */
 int pk_reader_next(struct pk_reader *reader, const struct pk_record **record);
 
+/* Passes quickly over each line that lacks `text`, which is borrowed; and so can tell of no gap. */
+void pk_reader_narrow(struct pk_reader *reader, const char *text);
+
 /* Where the reader stands. */
 struct pk_cursor pk_reader_cursor(const struct pk_reader *reader);
 

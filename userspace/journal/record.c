@@ -115,13 +115,14 @@ int pk_record_parse(const char *line, size_t len, struct pk_record *record)
 	if (!json)
 		return errno == ENOMEM ? -ENOMEM : -EBADMSG;
 
-	seq = pk_field_count(json, "seq");
-	type = pk_field_text(json, "type");
+	seq = pk_get_count(json, "seq");
+	type = pk_get_text(json, "type");
 	if (end != line + len || !seq || seq >= SEQ_MAX || !*type ||
-	    pk_time_parse(pk_field_text(json, "time"), &time) < 0)
+	    pk_time_parse(pk_get_text(json, "time"), &time) < 0)
 		return -EBADMSG;
 
-	*record = (struct pk_record){seq, time, pk_record_type_of(type), line, len, TAKE_PTR(json)};
+	*record = (struct pk_record){seq,  time, pk_record_type_of(type), line, len, TAKE_PTR(json),
+				     false};
 	return 0;
 }
 
@@ -130,9 +131,11 @@ void pk_record_release(struct pk_record *record)
 	cJSON_Delete(TAKE_PTR(record->json));
 }
 
-const cJSON *pk_field(const cJSON *json, const char *path)
+const cJSON *pk_get(const cJSON *json, const char *path)
 {
-	while (cJSON_IsObject(json)) {
+	if (!*path)
+		return json;
+	while (json && cJSON_IsObject(json)) {
 		size_t len = strcspn(path, ".");
 
 		json = json->child;
@@ -145,21 +148,21 @@ const cJSON *pk_field(const cJSON *json, const char *path)
 	return NULL;
 }
 
-const char *pk_field_text(const cJSON *json, const char *path)
+const char *pk_get_text(const cJSON *json, const char *path)
 {
-	json = pk_field(json, path);
+	json = pk_get(json, path);
 	return cJSON_IsString(json) ? json->valuestring : "";
 }
 
-double pk_field_number(const cJSON *json, const char *path)
+double pk_get_number(const cJSON *json, const char *path)
 {
-	json = pk_field(json, path);
+	json = pk_get(json, path);
 	return cJSON_IsNumber(json) ? json->valuedouble : 0;
 }
 
-uint64_t pk_field_count(const cJSON *json, const char *path)
+uint64_t pk_get_count(const cJSON *json, const char *path)
 {
-	double value = pk_field_number(json, path);
+	double value = pk_get_number(json, path);
 
 	return (uint64_t)MIN(MAX(value, 0), (double)INT64_MAX);
 }

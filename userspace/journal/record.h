@@ -35,6 +35,7 @@ struct pk_record {
 	const char *line; /* borrowed; has no newline, and no terminator */
 	size_t len;
 	cJSON *json;
+	bool synthetic; /* a gap that is in no file: a reader made it for what it missed */
 };
 
 PK_DEFINE_CLEANUP(cJSON *, cJSON_Delete)
@@ -56,13 +57,13 @@ int pk_record_parse(const char *line, size_t len, struct pk_record *record);
 void pk_record_release(struct pk_record *record);
 
 /*
- * `path` is keys joined by dots, as "sandbox.name". What is missing, or is of another type, comes
- * back as NULL, "" and 0. A count is a number brought into range.
+ * `path` is keys joined by dots, as "sandbox.name", or "" for `json` itself. What is missing, or is
+ * of another type, comes back as NULL, "" and 0. A count is a number brought into range.
  */
-const cJSON *pk_field(const cJSON *json, const char *path);
-const char *pk_field_text(const cJSON *json, const char *path);
-double pk_field_number(const cJSON *json, const char *path);
-uint64_t pk_field_count(const cJSON *json, const char *path);
+const cJSON *pk_get(const cJSON *json, const char *path);
+const char *pk_get_text(const cJSON *json, const char *path);
+double pk_get_number(const cJSON *json, const char *path);
+uint64_t pk_get_count(const cJSON *json, const char *path);
 
 /* RFC 3339, or as people type it: a space for the T, no seconds, no time, no zone for local. */
 int pk_time_parse(const char *text, uint64_t *time);

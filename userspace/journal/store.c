@@ -96,7 +96,7 @@ static int resume(struct pk_store *store)
 {
 	__cleanup(pk_segments_release) struct pk_segments list = {};
 	const struct pk_segment *newest;
-	struct pk_cursor end;
+	struct pk_cursor end = {};
 	int r = pk_segments_list(store->dir, &list);
 
 	if (r == 0)

@@ -97,7 +97,7 @@ struct tally fixture_drain(struct pk_reader *reader)
 		tally.first = tally.first ? tally.first : record->seq;
 		tally.last = record->seq;
 		tally.of[record->type]++;
-		tally.lost += pk_field_count(record->json, "lost");
+		tally.lost += pk_get_count(record->json, "lost");
 	}
 	assert_int_equal(r, 0);
 	return tally;
@@ -112,8 +112,7 @@ struct tally fixture_read(const struct fixture *fixture)
 	assert_int_equal(pk_reader_new(fixture->dir, NULL, &reader), 0);
 	for (seq = pk_reader_cursor(reader).seq; pk_reader_next(reader, &record) > 0;) {
 		assert_int_equal(record->seq, ++seq);
-		/* Only a gap that the reader made up leaves the cursor without a time. */
-		assert_int_not_equal(pk_reader_cursor(reader).time, 0);
+		assert_false(record->synthetic);
 	}
 	pk_reader_free(reader);
 	assert_int_equal(pk_reader_new(fixture->dir, NULL, &reader), 0);

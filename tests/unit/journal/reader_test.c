@@ -39,7 +39,7 @@ static void it_follows_a_live_writer_across_rotation(void **state)
 			fixture_append(journal, "event", n, 100);
 		while (pk_reader_next(reader, &record) > 0) {
 			assert_int_equal(record->seq, expected);
-			assert_int_equal(pk_field_count(record->json, "n"), expected++);
+			assert_int_equal(pk_get_count(record->json, "n"), expected++);
 		}
 	}
 	pk_journal_close(journal);

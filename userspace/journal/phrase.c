@@ -1,4 +1,4 @@
-#include "journal/describe.h"
+#include "journal/phrase.h"
 
 #include <inttypes.h>
 
@@ -13,7 +13,7 @@ static bool ends_with(const char *text, const char *suffix)
 	return len >= strlen(suffix) && pk_streq(text + len - strlen(suffix), suffix);
 }
 
-void pk_describe_time(struct pk_buf *out, uint64_t time)
+void pk_phrase_time(struct pk_buf *out, uint64_t time)
 {
 	time_t seconds = (time_t)(time / PK_SEC);
 	char text[PK_TIME_TEXT];
@@ -23,7 +23,7 @@ void pk_describe_time(struct pk_buf *out, uint64_t time)
 	pk_buf_printf(out, "%s.%03" PRIu64, text, time % PK_SEC / PK_MSEC);
 }
 
-void pk_describe_amount(struct pk_buf *out, const char *key, double value)
+void pk_phrase_amount(struct pk_buf *out, const char *key, double value)
 {
 	char text[PK_UNITS_TEXT];
 
@@ -35,28 +35,28 @@ void pk_describe_amount(struct pk_buf *out, const char *key, double value)
 		pk_buf_printf(out, "%.15g", value);
 }
 
-void pk_describe_value(struct pk_buf *out, const cJSON *value)
+void pk_phrase_value(struct pk_buf *out, const cJSON *value)
 {
 	__autofree char *text = NULL;
 
 	if (cJSON_IsString(value)) {
 		pk_text_display(out, value->valuestring);
 	} else if (cJSON_IsNumber(value)) {
-		pk_describe_amount(out, value->string ? value->string : "", value->valuedouble);
+		pk_phrase_amount(out, value->string ? value->string : "", value->valuedouble);
 	} else {
 		text = cJSON_PrintUnformatted(value);
 		pk_text_display(out, text ? text : "");
 	}
 }
 
-void pk_describe_command(struct pk_buf *out, const cJSON *process)
+void pk_phrase_command(struct pk_buf *out, const cJSON *process)
 {
-	const cJSON *argv = pk_field(process, "argv");
-	const char *exe = pk_field_text(process, "exe");
+	const cJSON *argv = pk_get(process, "argv");
+	const char *exe = pk_get_text(process, "exe");
 	const cJSON *word;
 
 	if (!cJSON_GetArraySize(argv))
-		pk_text_display(out, *exe ? exe : pk_field_text(process, "program"));
+		pk_text_display(out, *exe ? exe : pk_get_text(process, "program"));
 	cJSON_ArrayForEach(word, argv) {
 		const char *text = cJSON_IsString(word) ? word->valuestring : "";
 		const char *quote = !*text || strchr(text, ' ') ? "'" : "";
@@ -69,19 +69,18 @@ void pk_describe_command(struct pk_buf *out, const cJSON *process)
 
 static void describe_process(struct pk_buf *out, const cJSON *process)
 {
-	const char *program = pk_field_text(process, "program");
+	const char *program = pk_get_text(process, "program");
 
-	if (!pk_field_count(process, "pid"))
+	if (!pk_get_count(process, "pid"))
 		return;
 	pk_buf_puts(out, " [");
-	pk_text_display(out, *program ? program : pk_text_basename(pk_field_text(process, "exe")));
-	pk_buf_printf(out, ", pid %" PRIu64 "]", pk_field_count(process, "pid"));
+	pk_text_display(out, *program ? program : pk_text_basename(pk_get_text(process, "exe")));
+	pk_buf_printf(out, ", pid %" PRIu64 "]", pk_get_count(process, "pid"));
 }
 
 static bool is_said_elsewhere(const char *key)
 {
-	static const char *const keys[] = {"v",	      "seq",  "time",	"type",
-					   "sandbox", "kind", "process"};
+	static const char *const keys[] = {"v", "seq", "time", "type", "event", "summary"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (pk_streq(key, keys[i]))
@@ -94,8 +93,6 @@ static void describe_members(struct pk_buf *out, const cJSON *object)
 {
 	const cJSON *member;
 
-	if (!cJSON_IsObject(object))
-		return;
 	cJSON_ArrayForEach(member, object) {
 		if (is_said_elsewhere(member->string) || cJSON_IsFalse(member) ||
 		    cJSON_IsNull(member) || cJSON_IsObject(member))
@@ -105,38 +102,48 @@ static void describe_members(struct pk_buf *out, const cJSON *object)
 		if (cJSON_IsTrue(member))
 			continue;
 		pk_buf_putc(out, '=');
-		pk_describe_value(out, member);
+		pk_phrase_value(out, member);
 	}
 }
 
-void pk_describe_event(struct pk_buf *out, const cJSON *event)
+void pk_phrase_event(struct pk_buf *out, const cJSON *event)
 {
-	const char *kind = pk_field_text(event, "kind");
-	const cJSON *process = pk_field(event, "process");
+	const char *summary = pk_get_text(event, "summary");
+	const char *kind = pk_get_text(event, "event");
+	const cJSON *process = pk_get(event, "process");
 
-	pk_text_display(out, kind);
-	if (pk_streq(kind, "exec") && !pk_field(event, "argv")) {
-		pk_buf_putc(out, ' ');
-		pk_describe_command(out, process);
+	if (pk_streq(kind, "exec")) {
+		pk_buf_printf(out, "process %" PRIu64 " ran ", pk_get_count(process, "pid"));
+		pk_phrase_command(out, process);
+	} else if (*summary) {
+		pk_text_display(out, summary);
+	} else {
+		pk_text_display(out, kind);
+		describe_members(out, event);
+		describe_process(out, process);
+		return;
 	}
-	describe_members(out, event);
-	describe_members(out, pk_field(event, "usage"));
-	describe_process(out, process);
+	if (cJSON_IsTrue(pk_get(event, "denied")))
+		pk_buf_puts(out, cJSON_IsTrue(pk_get(event, "prevented"))
+					 ? " (denied)"
+					 : " (forbidden, only seen)");
+	if (pk_get_count(event, "count") > 1)
+		pk_buf_printf(out, ", %" PRIu64 " times", pk_get_count(event, "count"));
 }
 
 static void describe_verdict(struct pk_buf *out, const cJSON *json)
 {
-	const char *would = pk_field_text(json, "would");
+	const char *would = pk_get_text(json, "would");
 
-	pk_text_display(out, pk_field_text(json, "rule"));
+	pk_text_display(out, pk_get_text(json, "rule"));
 	pk_buf_puts(out, ": ");
-	pk_text_display(out, pk_field_text(json, "reason"));
-	describe_process(out, pk_field(json, "process"));
+	pk_text_display(out, pk_get_text(json, "reason"));
+	describe_process(out, pk_get(json, "process"));
 	if (*would) {
 		pk_buf_puts(out, "; would ");
 		pk_text_display(out, would);
 	}
-	if (cJSON_IsFalse(pk_field(json, "confirmed")))
+	if (cJSON_IsFalse(pk_get(json, "confirmed")))
 		pk_buf_puts(out, "; not confirmed");
 }
 
@@ -148,18 +155,18 @@ static void describe_end(struct pk_buf *out, const cJSON *json)
 		{"ingress_bytes", ", received "},
 	};
 
-	pk_text_display(out, pk_field_text(json, "outcome"));
+	pk_text_display(out, pk_get_text(json, "outcome"));
 	for (size_t i = 0; i < ARRAY_SIZE(shown); i++) {
-		double value = pk_field_number(pk_field(json, "usage"), shown[i][0]);
+		double value = pk_get_number(pk_get(json, "usage"), shown[i][0]);
 
 		if (value > 0) {
 			pk_buf_puts(out, shown[i][1]);
-			pk_describe_amount(out, shown[i][0], value);
+			pk_phrase_amount(out, shown[i][0], value);
 		}
 	}
 }
 
-void pk_describe_record(struct pk_buf *out, const struct pk_record *record)
+void pk_phrase_record(struct pk_buf *out, const struct pk_record *record)
 {
 	const cJSON *json = record->json;
 
@@ -171,20 +178,20 @@ void pk_describe_record(struct pk_buf *out, const struct pk_record *record)
 		break;
 	case PK_RECORD_START:
 		pk_buf_puts(out, "policy ");
-		pk_text_display(out, pk_field_text(json, "sandbox.policy"));
+		pk_text_display(out, pk_get_text(json, "sandbox.policy"));
 		pk_buf_puts(out, ", cgroup ");
-		pk_text_display(out, pk_field_text(json, "sandbox.cgroup"));
+		pk_text_display(out, pk_get_text(json, "sandbox.cgroup"));
 		break;
 	case PK_RECORD_END:
 		describe_end(out, json);
 		break;
 	case PK_RECORD_THAW:
 	case PK_RECORD_GAP:
-		pk_text_display(out, pk_field_text(json, "reason"));
-		if (pk_field_count(json, "lost"))
-			pk_buf_printf(out, " (%" PRIu64 " lost)", pk_field_count(json, "lost"));
+		pk_text_display(out, pk_get_text(json, "reason"));
+		if (pk_get_count(json, "lost"))
+			pk_buf_printf(out, " (%" PRIu64 " lost)", pk_get_count(json, "lost"));
 		break;
 	default:
-		pk_describe_event(out, json);
+		pk_phrase_event(out, json);
 	}
 }

@@ -4,14 +4,14 @@
 #include "journal/record.h"
 
 /* What happened, without the time, the type or the sandbox. */
-void pk_describe_record(struct pk_buf *out, const struct pk_record *record);
+void pk_phrase_record(struct pk_buf *out, const struct pk_record *record);
 /* An `event` record, or one item of a verdict's evidence. */
-void pk_describe_event(struct pk_buf *out, const cJSON *event);
+void pk_phrase_event(struct pk_buf *out, const cJSON *event);
 /* A process's command line, or failing that its program. */
-void pk_describe_command(struct pk_buf *out, const cJSON *process);
+void pk_phrase_command(struct pk_buf *out, const cJSON *process);
 /* A value of any type. */
-void pk_describe_value(struct pk_buf *out, const cJSON *value);
+void pk_phrase_value(struct pk_buf *out, const cJSON *value);
 /* A figure of `usage` or `limits`, in the unit that its key implies. */
-void pk_describe_amount(struct pk_buf *out, const char *key, double value);
+void pk_phrase_amount(struct pk_buf *out, const char *key, double value);
 /* Local time, to the millisecond. */
-void pk_describe_time(struct pk_buf *out, uint64_t time);
+void pk_phrase_time(struct pk_buf *out, uint64_t time);
