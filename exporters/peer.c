@@ -1,0 +1,200 @@
+#include "exporters/peer.h"
+
+#include <ctype.h>
+#include <event2/http.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+#define FILE_MAX ((size_t)4 << 20)
+#define BLANKS " \t\r\n"
+#define TOKEN_CHARACTERS \
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
+
+int pk_url_parse(const char *text, struct pk_url *url)
+{
+	struct evhttp_uri *uri = evhttp_uri_parse_with_flags(text, EVHTTP_URI_NONCONFORMANT);
+	const char *scheme = uri ? evhttp_uri_get_scheme(uri) : NULL;
+	const char *host = uri ? evhttp_uri_get_host(uri) : NULL;
+	bool good = scheme && host && !text[strcspn(text, BLANKS)] &&
+		    pk_text_copy(url->scheme, sizeof(url->scheme), scheme) &&
+		    pk_text_copy(url->host, sizeof(url->host), host + (*host == '['));
+
+	if (good) {
+		const char *authority = strstr(text, "//") + 2;
+
+		for (char *c = url->scheme; *c; c++)
+			*c = (char)tolower(*c);
+		url->host[strcspn(url->host, "]")] = '\0';
+		url->port = (uint16_t)MAX(evhttp_uri_get_port(uri), 0);
+		url->rest = authority + strcspn(authority, "/?#");
+	}
+	if (uri)
+		evhttp_uri_free(uri);
+	return good ? 0 : -EINVAL;
+}
+
+int pk_secret_read(const char *path, struct pk_buf *out, struct pk_error *error)
+{
+	__autobuf struct pk_buf file = {};
+	const char *text;
+	size_t len;
+	int r = pk_fs_read(AT_FDCWD, path, FILE_MAX, &file);
+
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot read %s", path);
+	text = pk_buf_str(&file);
+	if (strlen(text) != file.len)
+		return pk_fail(error, -EINVAL, "%s is not text: save it as UTF-8", path);
+	text += pk_text_after(text, "\xef\xbb\xbf") ? 3 : 0;
+	text += strspn(text, BLANKS);
+	for (len = strlen(text); len && strchr(BLANKS, text[len - 1]); len--)
+		;
+	if (!len)
+		return pk_fail(error, -EINVAL, "%s is empty", path);
+	pk_buf_append(out, text, len);
+	return out->failed ? pk_fail(error, -ENOMEM, "out of memory") : 0;
+}
+
+static int read_pem(const char *path, struct pk_buf *out, struct pk_error *error)
+{
+	int r = path ? pk_secret_read(path, out, error) : 0;
+
+	if (r == 0 && path && !strstr(out->data, "-----BEGIN "))
+		return pk_fail(error, -EINVAL, "%s is not in PEM form", path);
+	pk_buf_puts(out, path ? "\n" : "");
+	return r;
+}
+
+int pk_peer_add_header(struct pk_peer *peer, const char *name, const char *value,
+		       struct pk_error *error)
+{
+	if (!*name || name[strspn(name, TOKEN_CHARACTERS)])
+		return pk_fail(error, -EINVAL, "a header's name has a character that HTTP forbids");
+	if (value[strcspn(value, "\r\n")])
+		return pk_fail(error, -EINVAL, "the header %s has more than one line", name);
+	pk_buf_printf(&peer->headers, "%s: %s%c", name, value + strspn(value, BLANKS), '\0');
+	return 0;
+}
+
+static int read_token(struct pk_peer *peer, const char *path, struct pk_error *error)
+{
+	__autobuf struct pk_buf value = {};
+	int r;
+
+	pk_buf_puts(&value, "Bearer ");
+	r = pk_secret_read(path, &value, error);
+	return r < 0 ? r : pk_peer_add_header(peer, "Authorization", value.data, error);
+}
+
+static int read_headers(struct pk_peer *peer, const char *path, struct pk_error *error)
+{
+	__autobuf struct pk_buf text = {};
+	int r = pk_secret_read(path, &text, error);
+	char *rest = text.data;
+
+	for (char *line; r == 0 && (line = strsep(&rest, "\r\n"));) {
+		char *name;
+
+		line += strspn(line, BLANKS);
+		if (!*line || *line == '#')
+			continue;
+		name = strsep(&line, ":");
+		if (!line)
+			return pk_fail(error, -EINVAL, "%s: each line must be 'Name: value'", path);
+		r = pk_peer_add_header(peer, name, line, error);
+	}
+	return r;
+}
+
+int pk_peer_prepare(struct pk_peer *peer, const struct pk_sink_settings *settings,
+		    struct pk_libs *libs, struct pk_error *error)
+{
+	int r = 0;
+
+	peer->libs = libs;
+	peer->timeout = settings->timeout ? settings->timeout : 10 * PK_SEC;
+	if (settings->url)
+		pk_buf_puts(&peer->url, settings->url);
+	else if (settings->url_file)
+		r = pk_secret_read(settings->url_file, &peer->url, error);
+
+	if (r == 0)
+		r = read_pem(settings->ca_file, &peer->ca, error);
+	if (r == 0)
+		r = read_pem(settings->cert_file, &peer->cert, error);
+	if (r == 0)
+		r = read_pem(settings->key_file, &peer->key, error);
+	if (r == 0 && settings->token_file)
+		r = read_token(peer, settings->token_file, error);
+	if (r == 0 && settings->headers_file)
+		r = read_headers(peer, settings->headers_file, error);
+	return r;
+}
+
+void pk_peer_drop_handle(struct pk_peer *peer)
+{
+	if (peer->curl)
+		peer->libs->easy_cleanup(TAKE_PTR(peer->curl));
+}
+
+void pk_peer_release(struct pk_peer *peer)
+{
+	pk_peer_drop_handle(peer);
+	pk_buf_release(&peer->url);
+	pk_buf_release(&peer->ca);
+	pk_buf_release(&peer->cert);
+	pk_buf_release(&peer->key);
+	pk_buf_release(&peer->headers);
+}
+
+static bool set_blob(struct pk_peer *peer, CURLoption option, const struct pk_buf *pem)
+{
+	struct curl_blob blob = {pem->data, pem->len, CURL_BLOB_NOCOPY};
+
+	return !pem->len || peer->libs->easy_setopt(peer->curl, option, &blob) == CURLE_OK;
+}
+
+static bool is_local(const char *text)
+{
+	struct pk_addr addr;
+	struct pk_url url;
+
+	return pk_url_parse(text, &url) == 0 &&
+	       (pk_streq(url.host, "localhost") ||
+		(pk_addr_parse(url.host, &addr) == 0 && pk_addr_is_loopback(&addr)));
+}
+
+int pk_peer_new_handle(struct pk_peer *peer, const char *url)
+{
+	const struct pk_libs *libs = peer->libs;
+
+	pk_peer_drop_handle(peer);
+	peer->curl = libs->easy_init();
+	if (!peer->curl)
+		return -ENOMEM;
+	libs->easy_setopt(peer->curl, CURLOPT_URL, url);
+	libs->easy_setopt(peer->curl, CURLOPT_NOSIGNAL, 1L);
+	libs->easy_setopt(peer->curl, CURLOPT_ERRORBUFFER, peer->problem);
+	libs->easy_setopt(peer->curl, CURLOPT_TIMEOUT_MS, (long)(peer->timeout / PK_MSEC));
+	libs->easy_setopt(peer->curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	libs->easy_setopt(peer->curl, CURLOPT_DNS_CACHE_TIMEOUT, 10L);
+	if (is_local(url))
+		libs->easy_setopt(peer->curl, CURLOPT_PROXY, "");
+
+	/* A private CA takes the place of the system's, and is not added to them. */
+	if (peer->ca.len)
+		libs->easy_setopt(peer->curl, CURLOPT_CAPATH, NULL);
+	if (set_blob(peer, CURLOPT_CAINFO_BLOB, &peer->ca) &&
+	    set_blob(peer, CURLOPT_SSLCERT_BLOB, &peer->cert) &&
+	    set_blob(peer, CURLOPT_SSLKEY_BLOB, &peer->key))
+		return 0;
+	pk_peer_drop_handle(peer);
+	return -EOPNOTSUPP;
+}
+
+const char *pk_peer_problem(const struct pk_peer *peer, CURLcode code)
+{
+	return *peer->problem ? peer->problem : peer->libs->easy_strerror(code);
+}

@@ -1,0 +1,72 @@
+/*
+ * What to export, and where. The one form is a JSON object: flags are turned into it, a file holds
+ * it, and the daemon hands it to the exporter.
+ */
+#pragma once
+
+#include "base/addr.h"
+#include "journal/filter.h"
+
+#define PK_SINKS_MAX 16
+#define PK_SINK_NAME 48
+
+enum pk_sink_kind {
+	PK_SINK_WEBHOOK,
+	PK_SINK_SLACK,
+	PK_SINK_OTLP,
+	PK_SINK_SYSLOG,
+	PK_SINK_STDOUT,
+	PK_SINK_KINDS,
+};
+
+/* What is not given is NULL or 0. */
+struct pk_sink_settings {
+	enum pk_sink_kind kind;
+	char name[PK_SINK_NAME];
+	struct pk_filter filter;
+	const char *severity;
+	const char *start;
+	uint64_t batch_records;
+	uint64_t batch_bytes;
+	uint64_t timeout;
+
+	const char *url;
+	const char *url_file;
+	const char *ca_file;
+	const char *cert_file;
+	const char *key_file;
+	const char *token_file;
+	const char *headers_file;
+	const char *secret_file;
+	const char *compression;
+
+	const char *protocol;
+	const char *retry;
+	const char *signals;
+	uint64_t interval;
+
+	const char *facility;
+	uint64_t message_bytes;
+};
+
+/* Strings are borrowed from the JSON. */
+struct pk_export_settings {
+	const char *user;
+	const char *metrics;
+	struct pk_endpoint metrics_at;
+	uint64_t metrics_sandboxes;
+	struct pk_sink_settings sinks[PK_SINKS_MAX];
+	size_t sink_count;
+};
+
+int pk_export_settings_parse(const cJSON *json, struct pk_export_settings *settings,
+			     struct pk_error *error);
+
+const char *pk_sink_kind_name(enum pk_sink_kind kind);
+
+/* Where `word` stands among `choices`, which have "|" between them; or -1. */
+int pk_choice_index(const char *choices, const char *word);
+
+#define PK_SYSLOG_FACILITIES                                                                       \
+	"kern|user|mail|daemon|auth|syslog|lpr|news|uucp|cron|authpriv|ftp|ntp|audit|alert|clock|" \
+	"local0|local1|local2|local3|local4|local5|local6|local7"
