@@ -20,7 +20,7 @@ Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-5s %s\n' '$1' '$2')
 
 .DELETE_ON_ERROR:
-.PHONY: all clean help
+.PHONY: all clean help reference
 
 all: $(BUILD)/picket ## Build build/picket
 
@@ -43,7 +43,11 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 # The compiler's dependency files do not list what .incbin reads.
 $(BUILD)/userspace/sensor/object.o: PK_FLAGS += -Wa,-I$(BUILD)
 $(BUILD)/userspace/sensor/object.o: $(BUILD)/bpf/picket.bpf.o
-$(BUILD)/userspace/policy/shipped.o: $(wildcard rules/*.json)
+$(BUILD)/userspace/policy/shipped.o: $(wildcard rules/*.json rules/*/*.json)
+
+reference: $(BUILD)/picket ## Bring docs/rules.md and the policy schema up to date with the tables
+	$(Q)$< check --reference >docs/rules.md
+	$(Q)$< check --schema >rules/schema/policy.json
 
 clean: ## Remove build/
 	rm -rf $(BUILD)

@@ -42,6 +42,6 @@ $(SAN)/%.o: %.c
 
 $(SAN)/tests/%.o: WARNINGS := $(TEST_WARNINGS)
 $(SAN)/tests/%.o: PK_FLAGS += -Itests/unit
-$(SAN)/userspace/policy/shipped.o: $(wildcard rules/*.json)
+$(SAN)/userspace/policy/shipped.o: $(wildcard rules/*.json rules/*/*.json)
 
 -include $(patsubst %.c,$(SAN)/%.d,$(UNIT_LIBRARY) $(UNIT_TESTS))

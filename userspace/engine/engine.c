@@ -78,6 +78,14 @@ double pk_engine_score(const struct pk_engine *engine, uint64_t now)
 	return engine->score * exp2(-(double)(now - engine->scored_at) / (double)half_life);
 }
 
+bool pk_engine_has_fired(const struct pk_engine *engine, const char *rule)
+{
+	for (size_t i = 0; i < engine->policy->rules->count; i++)
+		if (pk_streq(engine->policy->rules->items[i].id, rule))
+			return engine->states[i] && engine->states[i]->has_fired;
+	return false;
+}
+
 const struct pk_usage *pk_engine_peak(const struct pk_engine *engine)
 {
 	return &engine->meter.peak;
@@ -160,6 +168,8 @@ static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
 	if (!finding->tally.counted)
 		return false;
 
+	if (finding->tally.firings && engine->states[index])
+		engine->states[index]->has_fired = true;
 	points = rule->score * finding->tally.firings;
 	if (points) {
 		engine->score = pk_engine_score(engine, engine->now) + (double)points;

@@ -47,6 +47,9 @@ void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const cha
 
 double pk_engine_score(const struct pk_engine *engine, uint64_t now);
 
+/* Whether the rule has ever fired, even if only to score. */
+bool pk_engine_has_fired(const struct pk_engine *engine, const char *rule);
+
 /* The peaks of memory, processes and tasks, and the latest of the others. */
 const struct pk_usage *pk_engine_peak(const struct pk_engine *engine);
 

@@ -83,10 +83,10 @@ struct pk_kind {
 
 struct pk_resource_info {
 	const char *name;
-	enum pk_type type;
 	const char *usage_key; /* NULL: `usage` leaves it out */
 	const char *measure;   /* follows an amount in a sentence */
-	bool level;	       /* it rises and falls, so its peak is what matters */
+	enum pk_type type;
+	bool level; /* it rises and falls, so its peak is what matters */
 };
 
 extern const struct pk_kind pk_kinds[PK_EVENT_KINDS];

@@ -32,15 +32,15 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 };
 
 const struct pk_resource_info pk_resources[PK_RESOURCES] = {
-	[PK_RES_PROCESSES] = {"processes", PK_TYPE_COUNT, "processes", "live processes", true},
-	[PK_RES_TASKS] = {"tasks", PK_TYPE_COUNT, "tasks", "tasks with threads and zombies", true},
-	[PK_RES_DISK] = {"disk", PK_TYPE_SIZE, "disk_bytes", "of net disk growth", false},
-	[PK_RES_FILES] = {"files", PK_TYPE_COUNT, "files", "new files", false},
-	[PK_RES_EGRESS] = {"egress", PK_TYPE_SIZE, "egress_bytes", "sent", false},
-	[PK_RES_INGRESS] = {"ingress", PK_TYPE_SIZE, "ingress_bytes", "received", false},
-	[PK_RES_MEMORY] = {"memory", PK_TYPE_SIZE, "memory_bytes", "of memory", true},
-	[PK_RES_CPU] = {"cpu", PK_TYPE_DURATION, "cpu_seconds", "of CPU time", false},
-	[PK_RES_WALL] = {"wall", PK_TYPE_DURATION, "wall_seconds", "of wall time", false},
-	[PK_RES_FAILED_FORKS] = {"failed_forks", PK_TYPE_COUNT, NULL,
-				 "forks refused at pids.max within a minute", false},
+	[PK_RES_PROCESSES] = {"processes", "processes", "live processes", PK_TYPE_COUNT, true},
+	[PK_RES_TASKS] = {"tasks", "tasks", "tasks with threads and zombies", PK_TYPE_COUNT, true},
+	[PK_RES_DISK] = {"disk", "disk_bytes", "of net disk growth", PK_TYPE_SIZE, false},
+	[PK_RES_FILES] = {"files", "files", "new files", PK_TYPE_COUNT, false},
+	[PK_RES_EGRESS] = {"egress", "egress_bytes", "sent", PK_TYPE_SIZE, false},
+	[PK_RES_INGRESS] = {"ingress", "ingress_bytes", "received", PK_TYPE_SIZE, false},
+	[PK_RES_MEMORY] = {"memory", "memory_bytes", "of memory", PK_TYPE_SIZE, true},
+	[PK_RES_CPU] = {"cpu", "cpu_seconds", "of CPU time", PK_TYPE_DURATION, false},
+	[PK_RES_WALL] = {"wall", "wall_seconds", "of wall time", PK_TYPE_DURATION, false},
+	[PK_RES_FAILED_FORKS] = {"failed_forks", NULL, "forks refused at pids.max within a minute",
+				 PK_TYPE_COUNT, false},
 };

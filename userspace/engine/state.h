@@ -22,6 +22,7 @@ struct pk_damper {
 struct pk_rule_state {
 	struct pk_windows windows;
 	struct pk_damper damper;
+	bool has_fired;
 };
 
 /* A rule that fired, or a threshold of the score that was crossed. */

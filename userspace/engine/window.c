@@ -151,7 +151,7 @@ static void expire(struct pk_window *window, const struct pk_rule *rule, uint64_
 	}
 }
 
-static void remove_value(struct pk_window *window, uint64_t value)
+static bool remove_value(struct pk_window *window, uint64_t value)
 {
 	for (uint32_t i = window->end; i > window->first; i--) {
 		if (window->marks[i - 1].value != value)
@@ -160,8 +160,9 @@ static void remove_value(struct pk_window *window, uint64_t value)
 			(window->end - i) * sizeof(*window->marks));
 		window->end--;
 		window->total--;
-		return;
+		return true;
 	}
+	return false;
 }
 
 struct pk_tally pk_windows_add(struct pk_windows *windows, const struct pk_rule *rule,
@@ -182,9 +183,7 @@ struct pk_tally pk_windows_add(struct pk_windows *windows, const struct pk_rule 
 	}
 
 	expire(window, rule, hit->time);
-	if (rule->distinct)
-		remove_value(window, hit->value);
-	tally.counted = true;
+	tally.counted = !rule->distinct || !remove_value(window, hit->value);
 	tally.total = window->total + weight;
 	if (tally.total >= rule->count) {
 		tally.firings = tally.total / rule->count;

@@ -23,7 +23,7 @@ struct pk_hit {
 };
 
 struct pk_tally {
-	bool counted; /* false if `spacing` passed the hit over */
+	bool counted; /* false if `spacing` passed the hit over, or its value was not new */
 	bool shared;
 	uint64_t firings; /* how often the rule's count was reached; each starts the count anew */
 	uint64_t total;

@@ -176,7 +176,7 @@ bool pk_dests_cover_name(const struct pk_dests *dests, const char *name)
 	return false;
 }
 
-bool pk_policy_allows_name(const struct pk_policy *policy, const char *name)
+bool pk_policy_denies_name(const struct pk_policy *policy, const char *name)
 {
 	const struct pk_dests *deny = &policy->network.deny;
 
@@ -184,6 +184,25 @@ bool pk_policy_allows_name(const struct pk_policy *policy, const char *name)
 	for (size_t i = 0; i < deny->count; i++)
 		if (!pk_dest_has_ports(&deny->items[i]) &&
 		    pk_dest_covers_name(&deny->items[i], name))
-			return false;
-	return pk_dests_cover_name(&policy->network.allow, name);
+			return true;
+	return false;
+}
+
+bool pk_policy_allows_name(const struct pk_policy *policy, const char *name)
+{
+	return pk_dests_cover_name(&policy->network.allow, name) &&
+	       !pk_policy_denies_name(policy, name);
+}
+
+bool pk_dest_contains(const struct pk_dest *outer, const struct pk_dest *inner)
+{
+	if (outer->first_port > inner->first_port || outer->last_port < inner->last_port ||
+	    !outer->name != !inner->name)
+		return false;
+	if (!outer->name)
+		return outer->cidr.bits <= inner->cidr.bits &&
+		       pk_cidr_contains(&outer->cidr, &inner->cidr.addr);
+	if (inner->wildcard && pk_streq(outer->name, inner->name))
+		return outer->wildcard;
+	return (outer->wildcard || !inner->wildcard) && pk_dest_covers_name(outer, inner->name);
 }

@@ -67,6 +67,46 @@ struct pk_node *pk_node_add(struct pk_arena *arena, struct pk_node *parent, cons
 	return node;
 }
 
+struct pk_node *pk_node_add_text(struct pk_arena *arena, struct pk_node *parent, const char *key,
+				 const char *text)
+{
+	const char *copy = pk_arena_strdup(arena, text);
+	struct pk_node *node = copy ? pk_node_add(arena, parent, key, PK_NODE_STRING) : NULL;
+
+	if (node)
+		node->text = copy;
+	return node;
+}
+
+struct pk_node *pk_node_find(const struct pk_node *list, const char *id)
+{
+	for (struct pk_node *item = list ? list->first : NULL; item; item = item->next) {
+		const struct pk_node *own = pk_node_get(item, "id");
+
+		if (own && own->type == PK_NODE_STRING && pk_streq(own->text, id))
+			return item;
+	}
+	return NULL;
+}
+
+bool pk_node_equal(const struct pk_node *a, const struct pk_node *b)
+{
+	enum pk_node_type type = a ? a->type : PK_NODE_NULL;
+
+	if (type != (b ? b->type : PK_NODE_NULL))
+		return false;
+	if (!a || !b || type == PK_NODE_NULL)
+		return true;
+	if (type != PK_NODE_LIST && type != PK_NODE_OBJECT)
+		return pk_streq(a->text, b->text);
+	if (a->count != b->count)
+		return false;
+	for (a = a->first, b = b->first; a && b; a = a->next, b = b->next)
+		if (!pk_streq(a->key ?: "", b->key ?: "") || !pk_node_equal(a, b))
+			return false;
+	return true;
+}
+
 void pk_node_merge(struct pk_node *base, struct pk_node *over)
 {
 	struct pk_node *next = base->next;
@@ -129,6 +169,28 @@ void pk_node_write(const struct pk_node *node, struct pk_buf *out)
 	write_flat(node, "", out);
 }
 
+/* A list of plain values, with as many on a line as fit. */
+static void print_filled(const struct pk_node *list, int depth, struct pk_buf *out)
+{
+	size_t line = out->len + 1;
+
+	pk_buf_putc(out, '[');
+	pk_node_for_each(item, list) {
+		size_t start = out->len;
+
+		pk_buf_putc(out, ' ');
+		write_flat(item, " ", out);
+		if (item == list->first || out->len - line > PRINT_WIDTH) {
+			pk_buf_truncate(out, start);
+			line = start;
+			pk_buf_printf(out, "\n%*s", 2 * depth + 2, "");
+			write_flat(item, " ", out);
+		}
+		pk_buf_puts(out, item->next ? "," : "\n");
+	}
+	pk_buf_printf(out, "%*s]", 2 * depth, "");
+}
+
 /* `line` is where the current line starts in `out`. */
 static void print(const struct pk_node *node, int depth, size_t line, struct pk_buf *out)
 {
@@ -140,6 +202,10 @@ static void print(const struct pk_node *node, int depth, size_t line, struct pk_
 		return;
 
 	pk_buf_truncate(out, start);
+	if (!object && !node->first->first) {
+		print_filled(node, depth, out);
+		return;
+	}
 	pk_buf_puts(out, object ? "{\n" : "[\n");
 	pk_node_for_each(child, node) {
 		line = out->len;

@@ -65,6 +65,12 @@ void pk_node_append(struct pk_node *parent, struct pk_node *child);
 /* Appends a new empty node, which takes its parent's place in the file. */
 struct pk_node *pk_node_add(struct pk_arena *arena, struct pk_node *parent, const char *key,
 			    enum pk_node_type type);
+struct pk_node *pk_node_add_text(struct pk_arena *arena, struct pk_node *parent, const char *key,
+				 const char *text);
+/* The first item with that "id". `list` may be NULL. */
+struct pk_node *pk_node_find(const struct pk_node *list, const char *id);
+/* Whether both are written alike. NULL is as good as null. */
+bool pk_node_equal(const struct pk_node *a, const struct pk_node *b);
 /* Objects merge by key; anything else replaces what `base` held. Uses `over` up. */
 void pk_node_merge(struct pk_node *base, struct pk_node *over);
 

@@ -63,13 +63,12 @@ static struct pk_node *ensure(struct pk_arena *arena, struct pk_node *object, co
 static int add_entry(struct pk_reader *reader, struct pk_node *list, const char *text,
 		     struct pk_place place)
 {
-	struct pk_node *entry = pk_node_add(reader->arena, list, NULL, PK_NODE_STRING);
+	struct pk_node *entry = pk_node_add_text(reader->arena, list, NULL, text);
 
 	if (!entry)
 		return pk_read_no_memory(reader);
 	entry->place = place;
-	entry->text = pk_arena_strdup(reader->arena, text);
-	return entry->text ? 0 : pk_read_no_memory(reader);
+	return 0;
 }
 
 /* In the document, so that the merged text has them too. A wrong type is left to its reader. */
@@ -153,6 +152,54 @@ int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_po
 	r = r ?: pk_doc_parse(reader.arena, name, text, len, &document, error);
 	r = r ?: pk_source_flatten(&reader, document, false, &document);
 	r = r ?: finish(&reader, name, document);
+	if (!r)
+		*policy = TAKE_PTR(made);
+	return r;
+}
+
+/* A copy of `node` and of all below it, which owes nothing to the arena that it came from. */
+static struct pk_node *copy_node(struct pk_arena *arena, const struct pk_node *node,
+				 const char *file)
+{
+	struct pk_node *copy = PK_ARENA_NEW(arena, struct pk_node, 1);
+
+	if (!copy)
+		return NULL;
+	*copy = *node;
+	copy->first = copy->last = copy->next = NULL;
+	copy->count = 0;
+	copy->place.file = copy->key_place.file = file;
+	copy->text = node->text ? pk_arena_strdup(arena, node->text) : NULL;
+	copy->key = node->key ? pk_arena_strdup(arena, node->key) : NULL;
+	if (!copy->text != !node->text || !copy->key != !node->key)
+		return NULL;
+	pk_node_for_each(child, node) {
+		struct pk_node *child_copy = copy_node(arena, child, file);
+
+		if (!child_copy)
+			return NULL;
+		pk_node_append(copy, child_copy);
+	}
+	return copy;
+}
+
+int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
+			struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
+	struct pk_node *document;
+	struct pk_reader reader;
+	const char *file;
+	int r = start(&made, &reader, error);
+
+	if (r < 0)
+		return r;
+	file = pk_arena_strdup(reader.arena, node->place.file);
+	document = file ? copy_node(reader.arena, node, file) : NULL;
+	if (!document)
+		return pk_read_no_memory(&reader);
+	r = pk_source_flatten(&reader, document, true, &document);
+	r = r ?: finish(&reader, file, document);
 	if (!r)
 		*policy = TAKE_PTR(made);
 	return r;

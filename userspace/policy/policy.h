@@ -130,6 +130,9 @@ int pk_policy_load(const char *source, const struct pk_policy_options *options,
 /* Reads no file: the text may extend only a shipped policy. */
 int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_policy **policy,
 		    struct pk_error *error);
+/* For a policy that is written inside another document. */
+int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
+			struct pk_error *error);
 
 struct pk_policy *pk_policy_ref(struct pk_policy *policy);
 void pk_policy_unref(struct pk_policy *policy);
@@ -147,3 +150,7 @@ bool pk_dests_cover(const struct pk_dests *dests, const struct pk_endpoint *endp
 		    const char *name);
 bool pk_dests_cover_name(const struct pk_dests *dests, const char *name);
 bool pk_dest_has_ports(const struct pk_dest *dest);
+/* Whether `outer` covers all that `inner` does. */
+bool pk_dest_contains(const struct pk_dest *outer, const struct pk_dest *inner);
+/* Whether network.deny covers the name on every port. */
+bool pk_policy_denies_name(const struct pk_policy *policy, const char *name);

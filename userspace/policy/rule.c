@@ -82,7 +82,7 @@ static int read_count(struct pk_reader *reader, const struct pk_node *node, void
 			     &rule->count);
 }
 
-static int read_action(struct pk_reader *reader, const struct pk_node *node, void *target)
+int pk_read_action(struct pk_reader *reader, const struct pk_node *node, void *target)
 {
 	int r = pk_read_choice(reader, node, "action", pk_action_names,
 			       ARRAY_SIZE(pk_action_names));
@@ -126,7 +126,7 @@ static const struct pk_key rule_keys[] = {
 	{"count", read_count, 0},
 	{"within", pk_read_period, offsetof(struct pk_rule, within)},
 	{"spacing", pk_read_period, offsetof(struct pk_rule, spacing)},
-	{"action", read_action, offsetof(struct pk_rule, action)},
+	{"action", pk_read_action, offsetof(struct pk_rule, action)},
 	{"score", read_points, offsetof(struct pk_rule, score)},
 	{"reason", read_reason, 0},
 	{},

@@ -109,6 +109,7 @@ int pk_rules_index(struct pk_reader *reader);
 int pk_tripwires_derive(struct pk_reader *reader);
 void pk_rules_release(struct pk_rules *rules);
 
+pk_read_fn pk_read_action; /* enum pk_action */
 /* Finds the field by its name, or says why events of these kinds have none. */
 int pk_read_field(struct pk_reader *reader, const struct pk_place *place, const char *name,
 		  uint32_t kinds, const struct pk_field **field);

@@ -2,19 +2,23 @@
 
 #include "base/text.h"
 
-/* Each is rules/NAME.json. */
+/* Each is rules/NAME.json, and is proved by rules/scenarios/NAME.json. */
 #define SHIPPED(X) X(default)
 
-#define EMBED(name)                                  \
+#define EMBED(symbol, path)                          \
 	__asm__(".pushsection .rodata\n"             \
-		"pk_shipped_" #name ":\n"            \
-		".incbin \"rules/" #name ".json\"\n" \
+		".globl " #symbol "\n" #symbol ":\n" \
+		".incbin \"" path "\"\n"             \
 		".byte 0\n"                          \
-		".popsection");                      \
-	extern const char pk_shipped_##name[];
-#define ROW(name) {#name, pk_shipped_##name},
+		".popsection");
+#define EMBED_POLICY(name)                                           \
+	EMBED(pk_shipped_##name, "rules/" #name ".json")             \
+	EMBED(pk_scenarios_##name, "rules/scenarios/" #name ".json") \
+	extern const char pk_shipped_##name[], pk_scenarios_##name[];
+#define ROW(name) {#name, pk_shipped_##name, pk_scenarios_##name},
 
-SHIPPED(EMBED)
+SHIPPED(EMBED_POLICY)
+EMBED(pk_shipped_schema, "rules/schema/policy.json")
 
 const struct pk_shipped pk_shipped[] = {SHIPPED(ROW){}};
 

@@ -112,14 +112,6 @@ static const char *id_of(const struct pk_node *rule)
 	return id && id->type == PK_NODE_STRING ? id->text : NULL;
 }
 
-static struct pk_node *find_rule(const struct pk_node *rules, const char *id)
-{
-	pk_node_for_each(rule, rules)
-		if (pk_streq(id_of(rule), id))
-			return rule;
-	return NULL;
-}
-
 /* What merging by id relies on. */
 static int check_rules(struct pk_reader *reader, const struct pk_node *rules)
 {
@@ -136,7 +128,7 @@ static int check_rules(struct pk_reader *reader, const struct pk_node *rules)
 		if (!id_of(rule))
 			return pk_read_fail(reader, rule,
 					    "a rule is an object with an \"id\" in text");
-		first = find_rule(rules, id_of(rule));
+		first = pk_node_find(rules, id_of(rule));
 		if (first != rule)
 			return pk_read_fail(reader, rule,
 					    "duplicate rule \"%.80s\", first given on line %u",
@@ -191,7 +183,7 @@ static int merge_rules(struct pk_reader *reader, struct pk_node *inherited, stru
 	if (!inherited || !inherited->first || !own || own->type != PK_NODE_LIST)
 		return 0;
 	for (struct pk_node *rule = own->first; rule; rule = next) {
-		struct pk_node *same = find_rule(inherited, id_of(rule));
+		struct pk_node *same = pk_node_find(inherited, id_of(rule));
 		int r = same ? 0 : check_new_rule(reader, inherited, rule);
 
 		if (r < 0)
@@ -235,8 +227,8 @@ static int flatten(struct pk_reader *reader, struct pk_node *document, bool from
 			return no_such_policy(reader, &extends->place, extends->text);
 	}
 
-	r = shipped ? open_shipped(reader, shipped, &base)
-		    : open_beside(reader, extends, &trail, &base);
+	r = shipped || !extends ? open_shipped(reader, shipped, &base)
+				: open_beside(reader, extends, &trail, &base);
 	if (r || !base)
 		return r;
 	r = flatten(reader, base, !shipped, &trail, &base);

@@ -1,0 +1,30 @@
+/* Writes all that an engine is fed, so that the run can be judged again. Secrets are masked. */
+#pragma once
+
+#include "engine/engine.h"
+
+struct pk_recorder;
+
+/* Of the file. A recording that reaches it ends there, as one that was cut off. */
+#define PK_RECORDING_SIZE_MAX (UINT64_C(1) << 30)
+
+struct pk_recorded_run {
+	struct pk_policy *policy;
+	const char *sandbox; /* the members of a record's "sandbox", as JSON */
+	uint64_t start;	     /* monotonic */
+	uint64_t clock_offset;
+	struct pk_strings search; /* the resolver's search domains */
+};
+
+/* Writes to a duplicate of `fd`. */
+int pk_recorder_new(int fd, const struct pk_recorded_run *run, struct pk_recorder **recorder);
+/* Without pk_recorder_finish(), the recording reads as cut off. */
+void pk_recorder_free(struct pk_recorder *recorder);
+PK_DEFINE_CLEANUP(struct pk_recorder *, pk_recorder_free)
+
+/* These take NULL for a run that is not recorded. A failure is kept for pk_recorder_finish(). */
+void pk_recorder_add(struct pk_recorder *recorder, const struct pk_event *event);
+/* For a verdict given to pk_engine_impose(), which no replay could reach by itself. */
+void pk_recorder_impose(struct pk_recorder *recorder, const struct pk_verdict *verdict);
+/* `killed_for` is NULL if the run ended by itself. */
+int pk_recorder_finish(struct pk_recorder *recorder, const char *killed_for);
