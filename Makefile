@@ -7,7 +7,7 @@ CFLAGS  ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Werror
 HARDEN   := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
-PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I.
+PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I. -I$(BUILD)
 PK_LIBS  := -lbpf -lelf -lz -lcjson -levent_extra -levent_core -lm
 
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
@@ -33,12 +33,23 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(PK_FLAGS) $(WARNINGS) $(HARDEN) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-# The loader needs BTF but not DWARF.
+# The kernel fixes the parameters of hooks and callbacks. The loader needs BTF but not DWARF.
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	$(call say,BPF,$<)
 	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-unused-parameter -MMD -MP -c -o $@ $<
 	$(Q)llvm-strip -g $@
+
+# One line for each syscall of each ABI: SYSCALL(64, read, 0).
+$(BUILD)/syscall_list.h:
+	$(call say,GEN,$@)
+	@mkdir -p $(@D)
+	$(Q)for abi in 64 x32 32; do $(CC) -E -dM -include asm/unistd_$$abi.h -x c /dev/null | \
+		sed -En "s/^#define __NR_(\w+) (.* )?([0-9]+)\)?$$/SYSCALL($$abi, \1, \3)/p"; \
+	done | LC_ALL=C sort > $@
+
+$(BUILD)/userspace/base/syscalls.o $(BUILD)/sanitized/userspace/base/syscalls.o \
+$(BUILD)/lint/userspace/base/syscalls.c.tidy: $(BUILD)/syscall_list.h
 
 # The compiler's dependency files do not list what .incbin reads.
 $(BUILD)/userspace/sensor/object.o: PK_FLAGS += -Wa,-I$(BUILD)

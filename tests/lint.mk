@@ -14,7 +14,7 @@ LINT_STAMPS := $(C_FILES:%=$(LINT)/%.format) $(patsubst %,$(LINT)/%.tidy,$(filte
 
 # $(call flags_for,FILE) is how the compiler sees FILE.
 flags_for = $(if $(filter %.bpf.c bpf/%,$1),$(BPF_FLAGS),$(PK_FLAGS) -Itests/unit) \
-	$(if $(filter tests/%,$1),$(TEST_WARNINGS),$(WARNINGS))
+	$(if $(filter tests/%,$1),$(TEST_WARNINGS),$(WARNINGS)) $(if $(filter bpf/%,$1),-Wno-unused-parameter)
 
 .PHONY: format lint lint-stamps compile_commands.json $(LINT)/python-some
 

@@ -1,0 +1,285 @@
+/*
+ * Net growth on disk. Bytes written say little, since most overwrite or are soon deleted. So a
+ * ledger holds, for each file that a sandbox writes, the room that it took at first and the room
+ * that it takes now. The sandbox is charged the difference until the inode is destroyed.
+ */
+#pragma once
+
+#include "bpf/account.h"
+#include "bpf/arch.h"
+#include "bpf/inode.h"
+
+#define LEDGER_ENTRIES_PER_SANDBOX 131072
+/* A write may take this much more than its length, in block maps and rounding. */
+#define WRITE_SLACK (256 << 10)
+
+struct ledger_entry {
+	__u64 life;
+	kernel_ptr inode; /* as last seen: it may have been freed since */
+	__u64 base;
+	__u64 room;
+	__u32 slot;
+	__u16 tools;
+	__u8 inherited; /* the sandbox never opened it, so others probably write to it too */
+	__u8 swept;	/* it is in `open_files` */
+};
+
+PK_MAP(ledger, HASH, struct pk_file_id, struct ledger_entry, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+/* Files that may still change with no call that we see: by a mapping, AIO or io_uring. */
+PK_MAP(open_files, HASH, struct pk_file_id, __u8, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+static __always_inline __s64 growth(__u64 base, __u64 room)
+{
+	return room > base ? (__s64)(room - base) : 0;
+}
+
+__global int ledger_settle(struct ledger_entry *entry, __u64 room)
+{
+	struct pk_slot *slot;
+	__s64 change;
+
+	if (!entry || entry->room == room)
+		return 0;
+	change = growth(entry->base, room) -
+		 growth(entry->base, __sync_lock_test_and_set(&entry->room, room));
+	slot = slot_if_living(entry->slot, entry->life);
+	if (slot && change)
+		charge(slot, entry->tools, PK_RES_DISK, change);
+	return 0;
+}
+
+__global int room_of(kernel_ptr inode, __u64 *room)
+{
+	if (room)
+		*room = inode_room((struct inode *)inode);
+	return 0;
+}
+
+static __always_inline void ledger_sweep_later(struct pk_file_id *id, struct ledger_entry *entry)
+{
+	if (!entry->swept)
+		entry->swept = bpf_map_update_elem(&open_files, id, &entry->swept, BPF_ANY) == 0;
+}
+
+/* Measures a file again through its remembered address. Returns the inode's writers. */
+__global int ledger_refresh(struct pk_file_id *file)
+{
+	struct pk_file_id id = file ? *file : (struct pk_file_id){};
+	struct ledger_entry *entry = bpf_map_lookup_elem(&ledger, &id);
+	struct pk_file_id found;
+	struct inode *inode;
+	__u64 room = 0;
+
+	if (!entry)
+		return 0;
+	inode = (struct inode *)entry->inode;
+	identify_inode(inode, &found);
+	if (found.inode != id.inode || found.device != id.device ||
+	    found.generation != id.generation)
+		return 0;
+	room_of((kernel_ptr)inode, &room);
+	ledger_settle(entry, room);
+	return BPF_CORE_READ(inode, i_writecount.counter);
+}
+
+/* Opens the sandbox's page for a file, or takes over another sandbox's. */
+static __always_inline void ledger_claim(struct pk_slot *slot, struct pk_file_id *id, __u64 base,
+					 __u32 inherited)
+{
+	struct ledger_entry entry = {.base = base, .room = base, .inherited = (__u8)inherited};
+	struct ledger_entry *old;
+	struct pk_slot *owner;
+
+	if (slot->ledger_entries >= LEDGER_ENTRIES_PER_SANDBOX)
+		return;
+	entry.life = slot->life;
+	entry.slot = slot->index;
+	entry.tools = (__u16)tools_of(slot, current_pid());
+
+	old = bpf_map_lookup_elem(&ledger, id);
+	owner = old ? slot_if_living(old->slot, old->life) : NULL;
+	if (bpf_map_update_elem(&ledger, id, &entry, old ? BPF_ANY : BPF_NOEXIST) < 0)
+		return;
+	__sync_fetch_and_add(&slot->ledger_entries, 1);
+	if (owner)
+		__sync_fetch_and_sub(&owner->ledger_entries, 1);
+}
+
+enum touch {
+	TOUCH_OPEN,
+	TOUCH_WRITE,  /* over what was there, or to a place unknown */
+	TOUCH_APPEND, /* all of `len` is new */
+	TOUCH_OTHER,  /* `len` says nothing */
+};
+
+/* The current task has done something to a regular file that may have changed its size. */
+__global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, __u64 len)
+{
+	struct inode *inode = real_inode((struct inode *)file_inode);
+	struct ledger_entry *entry;
+	struct pk_file_id id;
+	__u64 room = 0;
+
+	if (!slot)
+		return 0;
+	identify_inode(inode, &id);
+	entry = bpf_map_lookup_elem(&ledger, &id);
+	room_of((kernel_ptr)inode, &room);
+
+	if (!entry || entry->life != slot->life) {
+		if (!is_storage(inode))
+			return 0;
+		ledger_claim(slot, &id, room - (how == TOUCH_APPEND ? min(len, room) : 0),
+			     how != TOUCH_OPEN);
+		entry = bpf_map_lookup_elem(&ledger, &id);
+	}
+	if (!entry || entry->life != slot->life) {
+		/* With no room in the ledger, what is appended counts, and for good. */
+		if (how == TOUCH_APPEND)
+			charge(slot, 0, PK_RES_DISK, (__s64)len);
+		return 0;
+	}
+	entry->inode = (kernel_ptr)inode;
+
+	if (how == TOUCH_OPEN) {
+		slot->last_opened = id;
+		entry->inherited = false;
+		ledger_sweep_later(&id, entry);
+	} else if (entry->inherited && how != TOUCH_OTHER &&
+		   room > entry->room + len + WRITE_SLACK) {
+		__u64 by_others = room - entry->room - len;
+
+		entry->base += by_others;
+		entry->room += by_others;
+	}
+	ledger_settle(entry, room);
+	return 0;
+}
+
+/* The count never goes below zero: removing what was there before earns no credit. */
+__global int count_names(struct pk_slot *slot, int change)
+{
+	if (slot && whole(slot)->used[PK_RES_FILES] + change >= 0)
+		charge(slot, tools_of(slot, current_pid()), PK_RES_FILES, change);
+	return 0;
+}
+
+__global int ledger_forget(kernel_ptr inode)
+{
+	struct ledger_entry *entry;
+	struct pk_slot *slot;
+	struct pk_file_id id;
+
+	identify_inode((struct inode *)inode, &id);
+	entry = bpf_map_lookup_elem(&ledger, &id);
+	if (!entry)
+		return 0;
+	ledger_settle(entry, 0);
+	slot = slot_if_living(entry->slot, entry->life);
+	if (bpf_map_delete_elem(&ledger, &id) < 0 || !slot)
+		return 0;
+
+	__sync_fetch_and_sub(&slot->ledger_entries, 1);
+	/* Only here does it show that a rename replaced a name. */
+	if (current_call() == PK_CALL_RENAME)
+		count_names(slot, -1);
+	return 0;
+}
+
+static __always_inline bool is_being_destroyed(struct inode *inode)
+{
+	return !inode->i_nlink && !inode->i_count.counter;
+}
+
+/* No tracepoint marks the end of an inode on every filesystem, but losing its pages does. */
+SEC("tp_btf/mm_filemap_delete_from_page_cache")
+int BPF_PROG(page_dropped, struct folio *folio)
+{
+	struct inode *inode = folio->mapping->host;
+	struct ledger_entry *entry;
+	struct pk_file_id id;
+
+	if (!in_force())
+		return 0;
+	if (is_being_destroyed(inode)) {
+		ledger_forget(address_of(inode));
+	} else if (folio->index << PAGE_SHIFT >= (__u64)inode->i_size) {
+		/* A truncation, perhaps by path, after which we get no descriptor. */
+		identify_inode(inode, &id);
+		entry = bpf_map_lookup_elem(&ledger, &id);
+		if (entry)
+			ledger_sweep_later(&id, entry);
+	}
+	return 0;
+}
+
+/* For files with no pages. Attached by name, to whichever filesystems are loaded. */
+static __always_inline int inode_evicted(struct inode *inode)
+{
+	if (in_force() && !BPF_CORE_READ(inode, i_nlink))
+		ledger_forget((kernel_ptr)inode);
+	return 0;
+}
+
+SEC("raw_tp")
+int inode_evict(struct bpf_raw_tracepoint_args *hook)
+{
+	return inode_evicted((struct inode *)hook->args[0]);
+}
+
+SEC("raw_tp")
+int xfs_inode_evict(struct bpf_raw_tracepoint_args *hook)
+{
+	if (!bpf_core_type_exists(struct xfs_inode))
+		return 0;
+	return inode_evicted(
+		(void *)(hook->args[0] + bpf_core_field_offset(struct xfs_inode, i_vnode)));
+}
+
+SEC("tp_btf/writeback_dirty_folio")
+int BPF_PROG(page_dirtied, struct folio *folio, struct address_space *mapping)
+{
+	struct pk_slot *slot;
+
+	if (!mapping || mapping->i_mmap_writable.counter <= 0 || !in_force())
+		return 0;
+	slot = current_slot();
+	if (slot && (mapping->host->i_mode & S_IFMT) == S_IFREG) {
+		disk_touch(slot, address_of(mapping->host), TOUCH_OTHER, 0);
+		check_limits(slot, current_pid());
+	}
+	return 0;
+}
+
+static long sweep_open_file(void *map, struct pk_file_id *key, __u8 *value, __u32 *mapped)
+{
+	struct pk_file_id id = *key;
+	int writers = ledger_refresh(&id);
+	struct ledger_entry *entry = bpf_map_lookup_elem(&ledger, &id);
+
+	if (entry)
+		check_limits(slot_if_living(entry->slot, entry->life), 0);
+	if (entry && writers > 0) {
+		struct inode *inode = (struct inode *)entry->inode;
+
+		/* On tmpfs not even the dirtying of a page shows. */
+		if (BPF_CORE_READ(inode, i_sb, s_magic) == TMPFS_MAGIC &&
+		    BPF_CORE_READ(inode, i_mapping, i_mmap_writable.counter) > 0)
+			*mapped = true;
+		return 0;
+	}
+	bpf_map_delete_elem(map, &id);
+	if (entry)
+		entry->swept = false;
+	return 0;
+}
+
+/* Run by userspace. Returns whether some file can grow quickly with only this to see it. */
+SEC("raw_tp")
+int ask_measure(void *call)
+{
+	__u32 mapped = false;
+
+	bpf_for_each_map_elem(&open_files, sweep_open_file, &mapped, 0);
+	return (int)mapped;
+}

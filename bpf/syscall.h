@@ -1,0 +1,157 @@
+/*
+ * The one hook on syscalls. It runs for every call of every process on the host, so it looks at
+ * the call's number before anything else. It is at the exit, where a call that seccomp refused
+ * shows too, and where the kernel's own objects can be read in place of the caller's memory.
+ */
+#pragma once
+
+#include "bpf/arch.h"
+#include "bpf/disk.h"
+#include "bpf/socket.h"
+
+/* `len` bytes went to a descriptor, or its file changed in some other way. */
+__global int after_write(struct pk_slot *slot, __u32 fd, __u32 how, __u64 len)
+{
+	struct file *file = current_file(fd);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	__u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+
+	if (type == S_IFSOCK)
+		return socket_used(slot, (kernel_ptr)file);
+	if (type != S_IFREG || !(BPF_CORE_READ(file, f_mode) & FMODE_WRITE))
+		return 0;
+	if (how == TOUCH_WRITE && BPF_CORE_READ(file, f_pos) == BPF_CORE_READ(inode, i_size))
+		how = TOUCH_APPEND;
+	return disk_touch(slot, (kernel_ptr)inode, how, len);
+}
+
+__global int after_open(struct pk_slot *slot, __u32 fd)
+{
+	struct file *file = current_file(fd);
+	__u32 mode = BPF_CORE_READ(file, f_mode);
+	struct inode *inode;
+
+	if (!slot || !(mode & (FMODE_WRITE | FMODE_CREATED)))
+		return 0;
+	inode = BPF_CORE_READ(file, f_inode);
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
+		return 0;
+	if (mode & FMODE_CREATED)
+		count_names(slot, 1);
+	/* Keeps up with a writer of many files whose writes we do not see. */
+	ledger_refresh(&slot->last_opened);
+	return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN, 0);
+}
+
+static __always_inline struct sock *socket_at(__u32 fd)
+{
+	struct file *file = current_file(fd);
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+
+	return BPF_CORE_READ(socket, sk);
+}
+
+static __always_inline void after_failure(struct pk_slot *slot, __u32 call, struct pt_regs *regs,
+					  long ret)
+{
+	struct sock *sk;
+
+	if (call == PK_CALL_FORK && ret == -EAGAIN)
+		__sync_fetch_and_add(&slot->failed_forks, 1);
+	if (call != PK_CALL_CONNECT)
+		return;
+
+	after_write(slot, (__u32)syscall_argument(regs, 0), TOUCH_OTHER, 0);
+	sk = socket_at((__u32)syscall_argument(regs, 0));
+	if (ret == -ENETUNREACH && BPF_CORE_READ(sk, sk_protocol) == IPPROTO_TCP)
+		connect_unrouted(slot, syscall_argument(regs, 1), ENETUNREACH);
+}
+
+static __always_inline void after_success(struct pk_slot *slot, __u32 call, struct pt_regs *regs,
+					  long ret)
+{
+	__u32 first = (__u32)syscall_argument(regs, 0);
+	struct sock *sk;
+
+	switch (call) {
+	case PK_CALL_WRITE:
+		after_write(slot, first, TOUCH_WRITE, (__u64)ret);
+		break;
+	case PK_CALL_COPY:
+		after_write(slot, (__u32)syscall_argument(regs, 2), TOUCH_WRITE, (__u64)ret);
+		break;
+	case PK_CALL_ALLOCATE:
+		after_write(slot, first, TOUCH_APPEND, syscall_argument(regs, 3));
+		break;
+	case PK_CALL_RESIZE:
+	case PK_CALL_CONNECT:
+	case PK_CALL_SEND:
+		after_write(slot, first, TOUCH_OTHER, 0);
+		break;
+	case PK_CALL_OPEN:
+		after_open(slot, (__u32)ret);
+		break;
+	case PK_CALL_CREATE:
+	case PK_CALL_REMOVE:
+		count_names(slot, call == PK_CALL_CREATE ? 1 : -1);
+		break;
+	case PK_CALL_SOCKET:
+		socket_made(slot, first, (__u32)syscall_argument(regs, 1));
+		break;
+	case PK_CALL_SOCKETCALL:
+		/* Its arguments were in user memory, so ask the new socket what it is. */
+		sk = socket_at((__u32)ret);
+		if (first == SYS_SOCKET)
+			socket_made(slot, BPF_CORE_READ(sk, __sk_common.skc_family), 0);
+		break;
+	case PK_CALL_BIND:
+		socket_bound(slot, syscall_argument(regs, 1));
+		break;
+	}
+}
+
+/* The signal is taken on the way out of this very call, so no further instruction runs. */
+static __always_inline void enforce_containment(const struct pk_slot *slot)
+{
+	struct pk_wire_process *process;
+	__u32 pid = current_pid();
+
+	if (!slot || !slot->contained) {
+		process = bpf_map_lookup_elem(&processes, &pid);
+		if (!process || !process->stray)
+			return;
+	}
+	bpf_send_signal(SIGKILL);
+}
+
+static __attribute__((noinline)) int handle_syscall(struct pt_regs *regs, long ret)
+{
+	struct pk_slot *slot;
+	__u32 call;
+
+	if (!in_force())
+		return 0;
+	call = call_of(regs);
+	if (call == PK_CALL_NONE && !shared.contained)
+		return 0;
+
+	slot = current_slot();
+	if (slot && !slot->contained) {
+		if (ret < 0)
+			after_failure(slot, call, regs, ret);
+		else
+			after_success(slot, call, regs, ret);
+		check_limits(slot, current_pid());
+	}
+	if (shared.contained)
+		enforce_containment(slot);
+	return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(syscall_exit, struct pt_regs *regs, long ret)
+{
+	if (!(shared.calls[regs->orig_ax % PK_SYSCALLS].any | shared.contained))
+		return 0;
+	return handle_syscall(regs, ret);
+}

@@ -1,0 +1,347 @@
+/*
+ * All that crosses between the hooks and userspace: map keys and values, and ring records.
+ * Pinned maps outlive a daemon, so any change here must raise PK_WIRE_VERSION.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/events.h"
+
+#define PK_WIRE_VERSION 1
+
+#define PK_WIRE_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type " changed")
+
+#define PK_LEVELS_MAX 8			/* different depths at which sandboxes sit */
+#define PK_SYSCALLS 1024		/* above every syscall number, x32's included */
+#define PK_PATH_MAX 1024		/* a longer path loses its head */
+#define PK_ARGV_MAX 4096		/* a longer argv loses its tail */
+#define PK_TEXT_MAX 256			/* a DNS name as text, or a cgroup's name */
+#define PK_GRANT_SETS 4			/* allowed names that can share one address */
+#define PK_COUNTED (PK_RES_INGRESS + 1) /* the resources that the hooks count */
+
+/* An address, in its IPv6 form, and a port in host order. */
+struct pk_peer {
+	__u32 addr[4];
+	__u16 port;
+	__u16 pad;
+};
+PK_WIRE_SIZE(pk_peer, 20);
+
+struct pk_resolvers {
+	__u32 count;
+	__u32 pad;
+	struct pk_peer peers[PK_RESOLVERS_MAX];
+};
+
+/* What the hook at sys_exit does after a call. */
+enum pk_call {
+	PK_CALL_NONE,
+	PK_CALL_WRITE,	    /* to the descriptor in argument 0 */
+	PK_CALL_COPY,	    /* to the descriptor in argument 2 */
+	PK_CALL_RESIZE,	    /* the file in argument 0 */
+	PK_CALL_ALLOCATE,   /* the same, by at most argument 3 */
+	PK_CALL_OPEN,	    /* returns a descriptor */
+	PK_CALL_CREATE,	    /* makes a name */
+	PK_CALL_REMOVE,	    /* removes a name */
+	PK_CALL_RENAME,	    /* may replace a name */
+	PK_CALL_FORK,	    /* makes a task */
+	PK_CALL_SOCKET,	    /* socket() */
+	PK_CALL_SOCKETCALL, /* the 32-bit multiplexer */
+	PK_CALL_BIND,	    /* bind() */
+	PK_CALL_CONNECT,    /* connect() */
+	PK_CALL_SEND,	    /* to the socket in argument 0 */
+};
+
+/* The hooks' global data. */
+struct pk_shared {
+	__u32 contained;  /* sandboxes and strays that must die at their next syscall */
+	__u32 generation; /* of the programs in force; see `settings` */
+	__u32 level_count;
+	__u32 monitor; /* the pid of picket, or 0 while it is down */
+	__u32 levels[PK_LEVELS_MAX];
+	union {
+		__u8 by_abi[2]; /* enum pk_call: for 64-bit callers, then for 32-bit ones */
+		__u16 any;
+	} calls[PK_SYSCALLS];
+
+	/* Written often, so kept away from the above. */
+	__u64 lives;	    /* the last life given out */
+	__u64 missed_notes; /* births and removals that the ring, or the slots, had no room for */
+	__u32 slots_used;   /* no slot from here up has been used */
+	__u32 polling;	    /* userspace will look soon without being woken */
+};
+
+/* Constant for one load of the programs. */
+struct pk_settings {
+	/*
+	 * A new daemon attaches its programs beside the old ones, then changes shared.generation.
+	 * So one set is in force at every instant.
+	 */
+	__u32 generation;
+	__u32 slots;
+};
+
+/* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
+struct pk_wire_tripwires {
+	__u32 by_kind[PK_EVENT_KINDS];
+	__u32 by_flags[8][16]; /* those content with this value of this nibble of the flags */
+	__u32 by_resource[8];
+	__u32 need_program; /* those that `trip_programs` must list for the program */
+	__u32 shun_program; /* and those that it must not */
+	char rules[PK_TRIPWIRES_MAX][PK_RULE_ID_MAX];
+};
+
+/* In a mask of scopes, the tools have the low bits, and this is the sandbox as a whole. */
+#define PK_SCOPE_SANDBOX (1U << PK_TOOLS_MAX)
+
+struct pk_wire_policy {
+	__u8 observe;
+	__u8 loopback; /* enum pk_loopback */
+	__u8 packet_sockets;
+	__u8 has_names;
+	__u32 binds_exec;    /* scopes with a list of programs */
+	__u32 binds_network; /* tools with a list of destinations */
+	__u32 tool_count;
+	__s64 limits[PK_TOOLS_MAX + 1][PK_COUNTED]; /* by scope */
+	struct pk_resolvers resolvers;		    /* for a sandbox with none of its own */
+	struct pk_wire_tripwires tripwires;
+};
+
+/* What a tool, or the sandbox as a whole, uses. */
+struct pk_account {
+	__u64 since; /* when its first process came */
+	__s64 used[PK_COUNTED];
+	__u32 over; /* a bit for each limit whose passing was reported */
+	__u32 pad;
+};
+PK_WIRE_SIZE(pk_account, 64);
+
+/* Why a sandbox was contained. It stays until the kill is in the journal. */
+struct pk_cause {
+	__u64 time; /* 0 if there is none */
+	__u64 life;
+	__u32 pid;
+	__u32 pad;
+	char rule[PK_RULE_ID_MAX];
+	char program[PK_PROGRAM_MAX];
+};
+
+/* Each has its own budget in the ring, so that a flood of one kind cannot hide another. */
+enum pk_lane {
+	PK_LANE_PROCESS,
+	PK_LANE_EXEC,
+	PK_LANE_NETWORK,
+	PK_LANE_DENIAL,
+	PK_LANE_OTHER,
+	PK_LANES,
+};
+
+/* Names a file for as long as it exists. */
+struct pk_file_id {
+	__u64 inode;
+	__u32 device;
+	__u32 generation;
+};
+
+/* One sandbox. Userspace maps these, so both sides use atomics where both write. */
+struct pk_slot {
+	__u64 cgroup; /* 0 if the slot is free */
+	__u64 life;   /* never used twice; a cgroup has a new one after each kill */
+	__u32 index;
+	__u32 policy;
+	__u32 contained;
+	__u32 removed; /* the cgroup is gone */
+
+	__u64 lost; /* events that were dropped, and things that no table had room for */
+	__u64 denials;
+	__u64 failed_forks;
+	__s64 peak_processes;
+	__s64 peak_tasks;
+	__s64 zombies; /* at most: those at the last census, and every exit since */
+	__u32 census_asked;
+	__u32 untracked; /* processes that the table had no room for */
+	__s32 ledger_entries;
+	__s32 grants;
+	__u64 busy_until[PK_LANES];
+	struct pk_file_id last_opened;
+	__u32 introduced; /* the life's start is in the journal; only userspace cares */
+	__u32 passed;	  /* a limit that is yet to be reported: (scope << 8 | resource) + 1 */
+
+	__u64 cpu_before; /* what the cgroup had used when this life began */
+	__u64 watch;	  /* the id of the watched directory that it is in, or 0 */
+	char name[PK_TEXT_MAX];
+	struct pk_cause cause;
+	struct pk_resolvers resolvers;
+	struct pk_account accounts[PK_TOOLS_MAX + 1]; /* by scope */
+};
+
+/* One live process, by pid. */
+struct pk_wire_process {
+	__u64 life;
+	__u64 image;
+	__u32 slot;
+	__u32 ppid;
+	__u32 uid;
+	__u32 tools;
+	__s32 threads;
+	__u32 stray; /* it left the sandbox, and counts in shared.contained */
+	char program[PK_PROGRAM_MAX];
+};
+PK_WIRE_SIZE(pk_wire_process, 104);
+
+/*
+ * The tries give only the longest match, so userspace folds the shorter ones into each value.
+ * `bits` counts from `policy` on. An exact text includes its NUL, and a prefix does not.
+ */
+struct pk_text_key {
+	__u32 bits;
+	__u16 policy;
+	char text[254]; /* a program, a path, or a DNS name backwards */
+};
+
+struct pk_program_key {
+	__u32 bits;
+	__u16 policy;
+	char text[PK_PROGRAM_MAX + 2];
+};
+
+/* No policy has this number; the programs that picket itself knows are filed under it. */
+#define PK_POLICY_BUILT_IN 0
+
+struct pk_program {
+	__u32 enters;  /* tools */
+	__u32 allowed; /* scopes */
+	__u8 multi_call;
+	__u8 interpreter;
+	__u16 pad;
+};
+
+struct pk_address_key {
+	__u32 bits;
+	__u32 policy;
+	__u32 addr[4];
+};
+
+/* An address or a name leads to a set, and a set and a port to a pk_access. */
+struct pk_port_key {
+	__u32 bits;
+	__u32 policy;
+	__u64 set;
+	__be16 port;
+	__u16 pad[3];
+};
+
+struct pk_access {
+	__u32 allowed; /* scopes */
+	__u32 flags;   /* PK_F_LISTED, PK_F_METADATA */
+};
+
+struct pk_wire_name {
+	__u64 set; /* a hash of the pattern, so that what it opened outlives a reload */
+	struct pk_access access; /* on any port */
+};
+
+/* An address that a lookup opened. */
+struct pk_grant_key {
+	__u64 life;
+	__u32 addr[4];
+};
+
+struct pk_grant {
+	__u32 slot;
+	__u32 pad;
+	__u64 sets[PK_GRANT_SETS];
+	__u64 expires[PK_GRANT_SETS];
+};
+
+struct pk_peer_key {
+	__u64 life;
+	struct pk_peer peer;
+	__u32 pad;
+};
+
+struct pk_volume {
+	__u64 egress;
+	__u64 ingress;
+};
+
+/* Records that are about picket's own books, and never reach the engine. */
+enum pk_note {
+	PK_NOTE_BORN = 64, /* a slot was given to a new cgroup */
+	PK_NOTE_REMOVED,   /* its cgroup is gone */
+	PK_NOTE_ENTERED,   /* a process came in from outside */
+	PK_NOTE_CENSUS,	   /* with its zombies, it may be past limits.tasks */
+};
+
+/* The part of a record that a hook fills in. */
+struct pk_fact {
+	__u32 kind; /* enum pk_event_kind or enum pk_note */
+	__u32 flags;
+	__u32 count;
+	__u32 pid;
+	union {
+		struct {
+			__u16 exe_len; /* both in `text`, exe first, with its NUL */
+			__u16 argv_len;
+		} exec;
+		struct {
+			__u32 status;
+		} exit;
+		struct {
+			struct pk_peer peer;
+			__u16 protocol;
+			__u16 family;
+			__u64 detail; /* FAILURE: errno. ANSWER: TTL. SOCKET: its inode. */
+		} net;
+		struct {
+			__u32 resource;
+			__u32 tools;
+			__s64 used;
+			__s64 limit;
+		} limit;
+	};
+};
+PK_WIRE_SIZE(pk_fact, 48);
+
+struct pk_wire_record {
+	struct pk_fact fact;
+	__u64 time;
+	__u64 life;
+	__u64 image;
+	__u32 slot;
+	__u32 ppid;
+	__u32 uid;
+	__u32 tools;
+	char program[PK_PROGRAM_MAX];
+};
+PK_WIRE_SIZE(pk_wire_record, 152);
+
+/* Sent only as far as `text` is used. */
+struct pk_exec_record {
+	struct pk_wire_record head;
+	char command[PK_PROGRAM_MAX];
+	char script[PK_PROGRAM_MAX];
+	char text[PK_PATH_MAX + PK_ARGV_MAX];
+};
+
+/* What userspace needs to answer a query that the gate held back. */
+struct pk_query {
+	struct pk_peer source; /* both as in the packet, so after any NAT */
+	struct pk_peer dest;
+	__be32 seq; /* TCP */
+	__be32 ack_seq;
+	__be16 id;
+	__be16 flags;
+	__be16 type;
+	__be16 class;
+	__u32 netns; /* the inode of the socket's network namespace */
+	__u32 pad;
+};
+
+/* LOOKUP and ANSWER. The name has the case it had in the query. */
+struct pk_dns_record {
+	struct pk_wire_record head;
+	struct pk_query query;
+	char name[PK_TEXT_MAX];
+};

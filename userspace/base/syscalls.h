@@ -1,0 +1,18 @@
+/* The names and numbers of the syscalls, from the headers that picket was built with. */
+#pragma once
+
+#include "base/macro.h"
+
+enum pk_abi {
+	PK_ABI_64, /* with x32, whose own numbers follow the others */
+	PK_ABI_32,
+};
+
+struct pk_syscall {
+	const char *name;
+	enum pk_abi abi;
+	uint16_t number;
+};
+
+/* Visits every number that the name has. Start with `after` NULL; NULL ends it. */
+const struct pk_syscall *pk_syscall_next(const char *name, const struct pk_syscall *after);

@@ -1,0 +1,42 @@
+#include "run/run.h"
+#include "cli/cli.h"
+
+static int run_main(const struct pk_args *args)
+{
+	struct pk_run_config config = {
+		.policy = pk_args_value(args, "policy", "default"),
+		.user = pk_args_value(args, "user", NULL),
+		.report = pk_args_value(args, "report", NULL),
+		.argv = args->operands,
+	};
+	__autofree const char **allow = pk_args_values(args, "allow", &config.allow.count);
+
+	if (!allow)
+		return pk_cli_misuse(args, "out of memory");
+	config.allow.items = allow;
+	return pk_run(&config);
+}
+
+const struct pk_command pk_command_run = {
+	.name = "run",
+	.operands = "-- CMD [ARG]...",
+	.summary = "Run one command in a fresh sandbox",
+	.details =
+		"Exits as CMD does; with 137 if picket killed it; with 125 if picket itself failed;\n"
+		"with 126 if CMD cannot be run, and with 127 if it is not found.",
+	.options =
+		(const struct pk_option[]){
+			{"policy", 0, "P",
+			 "a policy file, or a shipped policy's name (default: default)"},
+			{"allow", 0, "DEST",
+			 "also allow this name, address or CIDR, with or without :PORT"},
+			{"user", 0, "USER[:GROUP]",
+			 "run CMD as this user (default: sudo's caller, else nobody)"},
+			{"report", 0, "FILE", "write the outcome there, as JSON"},
+			{},
+		},
+	.min_operands = 1,
+	.max_operands = -1,
+	.wraps = true,
+	.main = run_main,
+};

@@ -1,0 +1,43 @@
+/*
+ * The daemon's control socket, for root alone. A connection carries one line each way: a JSON
+ * object with "command", then one with "result" or "error".
+ */
+#pragma once
+
+#include <sys/un.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+#include "base/loop.h"
+#include "journal/record.h"
+
+#define PK_CONTROL_SOCKET "control.sock"
+#define PK_CONTROL_REQUEST_MAX 16384
+
+struct pk_control;
+
+struct pk_control_handler {
+	/* Whether this process, which is root, may give commands. */
+	bool (*admits)(void *context, uint32_t pid);
+	/* Appends the result, as one JSON value. */
+	int (*answer)(void *context, const char *command, const cJSON *request,
+		      struct pk_buf *result, struct pk_error *error);
+	void *context;
+};
+
+/* Replaces any socket that an earlier daemon left. Borrows `state_dir`. */
+int pk_control_listen(struct event_base *loop, int state_dir,
+		      const struct pk_control_handler *handler, struct pk_control **control,
+		      struct pk_error *error);
+void pk_control_free(struct pk_control *control);
+
+/* Appends the line that answers a request. */
+void pk_control_answer(const struct pk_control_handler *handler, const char *request, size_t len,
+		       struct pk_buf *reply);
+
+/* Sends a command, with further members in JSON, and appends the result's text. */
+int pk_control_ask(const char *state_dir, const char *command, const char *members,
+		   struct pk_buf *result, struct pk_error *error);
+
+/* Goes by descriptor, since a socket's path may have only 107 bytes. */
+struct sockaddr_un pk_control_address(int state_dir);

@@ -1,0 +1,126 @@
+#include "daemon/daemon.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "daemon/requests.h"
+#include "journal/reader.h"
+#include "sensor/host.h"
+
+static void close_daemon(struct pk_daemon *daemon)
+{
+	pk_control_free(daemon->control);
+	for (size_t i = 0; i < ARRAY_SIZE(daemon->signals); i++)
+		event_freep(&daemon->signals[i]);
+	pk_monitor_free(daemon->monitor);
+	pk_journal_closep(&daemon->journal);
+	pk_closep(&daemon->journal_dir);
+	pk_state_dir_close(&daemon->state);
+}
+
+/* Each sandbox holds a descriptor. */
+static void raise_file_limit(void)
+{
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max = MAX(files.rlim_max, 4UL * PK_SANDBOXES_MAX);
+	if (setrlimit(RLIMIT_NOFILE, &files) == 0)
+		return;
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static void on_stop(evutil_socket_t signal __maybe_unused, short what __maybe_unused, void *loop)
+{
+	event_base_loopbreak(loop);
+}
+
+static int catch_signals(struct pk_daemon *daemon, struct pk_error *error)
+{
+	static const int stops[ARRAY_SIZE(daemon->signals)] = {SIGTERM, SIGINT};
+	struct event_base *loop = daemon->monitor->loop;
+
+	signal(SIGPIPE, SIG_IGN);
+	for (size_t i = 0; i < ARRAY_SIZE(stops); i++) {
+		daemon->signals[i] = evsignal_new(loop, stops[i], on_stop, loop);
+		if (!daemon->signals[i] || event_add(daemon->signals[i], NULL) < 0)
+			return pk_fail(error, -ENOMEM, "cannot catch signals");
+	}
+	return 0;
+}
+
+static int open_state(struct pk_daemon *daemon, struct pk_error *error)
+{
+	const struct pk_daemon_config *config = daemon->config;
+	int r = pk_state_dir_open(config->state_dir, &daemon->state, error);
+
+	if (r == 0)
+		r = pk_journal_open(daemon->state.journal.data, config->journal_size,
+				    &daemon->journal, error);
+	if (r < 0)
+		return r;
+	daemon->journal_dir = pk_reader_open_dir(config->state_dir, error);
+	return 0;
+}
+
+static int start_monitor(struct pk_daemon *daemon, struct pk_policy *policy, struct pk_error *error)
+{
+	const struct pk_daemon_config *config = daemon->config;
+	struct pk_monitor_config monitor = {
+		.sandboxes = PK_SANDBOXES_MAX,
+		.processes = config->processes,
+		.pins = daemon->state.pins.data,
+		.journal = daemon->journal,
+		.journal_dir = daemon->journal_dir,
+	};
+	int r = pk_monitor_new(&monitor, &daemon->monitor, error);
+
+	if (r == 0)
+		r = catch_signals(daemon, error);
+	if (r == 0)
+		r = pk_monitor_bind(daemon->monitor, policy, &daemon->binding, error);
+	for (size_t i = 0; r == 0 && i < config->watches.count; i++)
+		r = pk_monitor_watch(daemon->monitor, config->watches.items[i], daemon->binding,
+				     error);
+	return r < 0 ? r : pk_monitor_start(daemon->monitor, error);
+}
+
+int pk_daemon_run(const struct pk_daemon_config *config, struct pk_error *error)
+{
+	__cleanup(close_daemon) struct pk_daemon daemon = {.config = config,
+							   .state = PK_STATE_DIR_CLOSED,
+							   .journal_dir = -1,
+							   .started = pk_clock_now()};
+	struct pk_control_handler handler = {pk_requests_admit, pk_requests_answer, &daemon};
+	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
+	int r;
+
+	r = pk_policy_load(config->policy, &(struct pk_policy_options){.dir = config->policy_dir},
+			   &policy, error);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < policy->warnings.count; i++)
+		pk_log("warning: %s", policy->warnings.items[i]);
+
+	raise_file_limit();
+	r = pk_host_check(error);
+	if (r == 0)
+		r = open_state(&daemon, error);
+	if (r == 0)
+		r = start_monitor(&daemon, policy, error);
+	/* Last, so that whoever gets an answer knows that we are enforcing. */
+	if (r == 0)
+		r = pk_control_listen(daemon.monitor->loop, daemon.state.dir, &handler,
+				      &daemon.control, error);
+	if (r < 0)
+		return r;
+
+	pk_log("%s %zu sandboxes under the policy %s", policy->observe ? "observing" : "watching",
+	       daemon.monitor->sandbox_count, policy->name);
+	if (event_base_dispatch(daemon.monitor->loop) < 0)
+		return pk_fail_errno(error, -errno, "the event loop failed");
+	pk_log("stopping; the gate and the tripwires stay in force until 'picket detach'");
+	return 0;
+}

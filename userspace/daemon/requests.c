@@ -1,0 +1,88 @@
+#include "daemon/requests.h"
+
+#include <utlist.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "monitor/sample.h"
+#include "monitor/status.h"
+#include "sandbox/cgroup.h"
+#include "sandbox/proc.h"
+
+/* A peer that has exited is refused too: it may have been in a sandbox, and left its socket there.
+ */
+bool pk_requests_admit(void *context, uint32_t pid)
+{
+	struct pk_monitor *monitor = ((struct pk_daemon *)context)->monitor;
+	struct pk_sandbox *sandbox;
+	struct pk_wire_process process;
+	struct pk_proc proc;
+
+	if (pk_slots_find_process(monitor->sensor, pid, &process) == 0 &&
+	    monitor->by_slot[process.slot])
+		return false;
+	DL_FOREACH(monitor->sandboxes, sandbox)
+		if (PK_LOAD(sandbox->slot->untracked) && pk_cgroup_holds(sandbox->cgroup, pid))
+			return false;
+	return pk_proc_read(pid, &proc) == 0 && !proc.exiting;
+}
+
+static int answer_ps(struct pk_daemon *daemon, const cJSON *request __maybe_unused,
+		     struct pk_buf *result, struct pk_error *error __maybe_unused)
+{
+	struct pk_sandbox *sandbox;
+
+	pk_monitor_catch_up(daemon->monitor);
+	pk_json_array(result, NULL);
+	DL_FOREACH(daemon->monitor->sandboxes, sandbox) {
+		if (sandbox->slot->removed)
+			continue;
+		pk_sample_counters(sandbox);
+		pk_status_write(sandbox, result);
+	}
+	pk_json_array_end(result);
+	return 0;
+}
+
+static int answer_status(struct pk_daemon *daemon, const cJSON *request __maybe_unused,
+			 struct pk_buf *result, struct pk_error *error __maybe_unused)
+{
+	const struct pk_monitor *monitor = daemon->monitor;
+	struct pk_journal_stats journal;
+
+	pk_journal_stats(daemon->journal, &journal);
+	pk_json_object(result, NULL);
+	pk_json_string(result, "version", PK_VERSION);
+	pk_json_int(result, "pid", getpid());
+	pk_json_string(result, "tier", "base");
+	pk_json_uint(result, "uptime_seconds", (pk_clock_now() - daemon->started) / PK_SEC);
+	pk_json_uint(result, "sandboxes", monitor->sandbox_count);
+	pk_json_uint(result, "sandboxes_max", pk_sensor_slot_count(monitor->sensor));
+	pk_json_uint(result, "sandboxes_unwatched", monitor->unadopted);
+	pk_json_uint(result, "events", monitor->totals.events);
+	pk_json_uint(result, "lost_events", monitor->totals.lost);
+	pk_json_uint(result, "kills", monitor->totals.kills);
+	pk_json_uint(result, "journal_dropped", journal.dropped);
+	pk_json_string(result, "journal_error", journal.error ? strerror(-journal.error) : NULL);
+	pk_json_object_end(result);
+	return 0;
+}
+
+static const struct {
+	const char *command;
+	int (*answer)(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
+		      struct pk_error *error);
+} requests[] = {
+	{"ps", answer_ps},
+	{"status", answer_status},
+};
+
+int pk_requests_answer(void *context, const char *command, const cJSON *request,
+		       struct pk_buf *result, struct pk_error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+		if (pk_streq(requests[i].command, command))
+			return requests[i].answer(context, request, result, error);
+	return pk_fail(error, -EOPNOTSUPP,
+		       "the daemon, which is picket " PK_VERSION ", has no command '%s'", command);
+}

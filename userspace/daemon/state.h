@@ -1,0 +1,21 @@
+/* The directory that holds all that an instance owns. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+struct pk_state_dir {
+	int dir;
+	int lock;
+	struct pk_buf journal; /* paths */
+	struct pk_buf pins;
+};
+
+#define PK_STATE_DIR_CLOSED           \
+	{                             \
+		.dir = -1, .lock = -1 \
+	}
+
+/* Makes it if need be, checks that only root can write to it, and locks it. -EBUSY if it is. */
+int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_error *error);
+void pk_state_dir_close(struct pk_state_dir *state);

@@ -1,0 +1,131 @@
+#include "monitor/chronicle.h"
+
+#include "base/json.h"
+#include "monitor/status.h"
+
+static uint64_t wall_time(void)
+{
+	return pk_clock_read(CLOCK_REALTIME);
+}
+
+static void write_sandbox(const struct pk_sandbox *sandbox, const char *id, struct pk_buf *out)
+{
+	pk_json_object(out, "sandbox");
+	pk_status_write_identity(sandbox, id, out);
+	pk_json_object_end(out);
+}
+
+static void append(struct pk_monitor *monitor, const char *type, const struct pk_buf *members)
+{
+	if (monitor->config.journal && !members->failed)
+		pk_journal_append(monitor->config.journal, wall_time(), type, pk_buf_str(members));
+}
+
+void pk_chronicle_write(struct pk_monitor *monitor, const struct pk_sandbox *sandbox,
+			const char *type, const char *members)
+{
+	__autobuf struct pk_buf out = {};
+
+	if (sandbox)
+		write_sandbox(sandbox, sandbox->life.id, &out);
+	pk_json_raw(&out, NULL, members);
+	append(monitor, type, &out);
+}
+
+void pk_chronicle_start(const struct pk_sandbox *sandbox)
+{
+	pk_chronicle_write(sandbox->monitor, sandbox, "start",
+			   sandbox->binding->policy->observe ? "\"mode\":\"observe\""
+							     : "\"mode\":\"enforce\"");
+}
+
+void pk_chronicle_end(struct pk_sandbox *sandbox, const char *outcome)
+{
+	__autobuf struct pk_buf out = {};
+
+	if (!sandbox->monitor->config.journal)
+		return;
+	pk_json_string(&out, "outcome", outcome);
+	pk_status_write_totals(sandbox, &out);
+	pk_chronicle_write(sandbox->monitor, sandbox, "end", pk_buf_str(&out));
+}
+
+void pk_chronicle_gap(struct pk_monitor *monitor, const struct pk_sandbox *sandbox, uint64_t lost,
+		      const char *reason)
+{
+	__autobuf struct pk_buf out = {};
+
+	pk_json_string(&out, "reason", reason);
+	pk_json_uint(&out, "lost", lost);
+	pk_chronicle_write(monitor, sandbox, "gap", pk_buf_str(&out));
+}
+
+static void remember(struct pk_buf *out, const char *id, const struct pk_verdict *verdict)
+{
+	char time[PK_TIME_TEXT];
+
+	pk_buf_reset(out);
+	pk_json_object(out, NULL);
+	pk_json_string(out, "type", pk_action_names[verdict->action]);
+	pk_json_string(out, "id", id);
+	pk_json_string(out, "time", pk_clock_format(wall_time(), time));
+	pk_json_string(out, "rule", verdict->rule);
+	pk_json_string(out, "reason", verdict->reason);
+	pk_json_object_end(out);
+}
+
+void pk_chronicle_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict)
+{
+	struct pk_monitor *monitor = sandbox->monitor;
+	bool kill = verdict->action == PK_ACTION_KILL;
+	__autobuf struct pk_buf out = {};
+	char id[PK_ID_TEXT];
+
+	monitor->totals.verdicts++;
+	if (!monitor->config.journal)
+		return;
+	pk_make_id(monitor, sandbox->life.number,
+		   kill ? PK_SERIAL_OF_KILL : pk_clock_now() + monitor->totals.verdicts, id);
+	if (kill || sandbox->life.state < PK_STATE_KILLING)
+		remember(&sandbox->life.last_verdict, id, verdict);
+
+	pk_json_string(&out, "id", id);
+	write_sandbox(sandbox, sandbox->life.id, &out);
+	pk_engine_write_verdict(sandbox->life.engine, verdict, pk_clock_offset(), &out);
+	if (kill)
+		sandbox->life.kill_members = PK_TAKE(out, (struct pk_buf){});
+	else
+		append(monitor, pk_action_names[verdict->action], &out);
+}
+
+void pk_chronicle_kill(struct pk_sandbox *sandbox, bool confirmed)
+{
+	struct pk_buf *members = &sandbox->life.kill_members;
+
+	pk_json_bool(members, "confirmed", confirmed);
+	if (confirmed)
+		pk_json_uint(members, "latency_us",
+			     (pk_clock_now() - sandbox->life.offence_at) / PK_USEC);
+	append(sandbox->monitor, "kill", members);
+}
+
+void pk_chronicle_past_kill(const struct pk_sandbox *sandbox, const struct pk_cause *cause,
+			    const char *reason)
+{
+	__autobuf struct pk_buf out = {};
+	char id[PK_ID_TEXT];
+
+	pk_make_id(sandbox->monitor, cause->life, PK_SERIAL_OF_KILL, id);
+	pk_json_string(&out, "id", id);
+	pk_make_id(sandbox->monitor, cause->life, 0, id);
+	write_sandbox(sandbox, id, &out);
+	pk_json_string(&out, "rule", cause->rule);
+	pk_json_string(&out, "reason", reason);
+	pk_json_object(&out, "process");
+	pk_json_uint(&out, "pid", cause->pid);
+	pk_json_string(&out, "program", cause->program);
+	pk_json_object_end(&out);
+	pk_json_raw(&out, "evidence", "[]");
+	pk_json_bool(&out, "confirmed", true);
+	append(sandbox->monitor, "kill", &out);
+}

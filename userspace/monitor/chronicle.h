@@ -1,0 +1,23 @@
+/* What the monitor writes in the journal. With no journal, these do nothing. */
+#pragma once
+
+#include "monitor/sandbox.h"
+
+/* A life has one kill, whose id any daemon can work out. */
+#define PK_SERIAL_OF_KILL 1
+
+/* A record about a sandbox, or about none, with further members in JSON. */
+void pk_chronicle_write(struct pk_monitor *monitor, const struct pk_sandbox *sandbox,
+			const char *type, const char *members);
+
+void pk_chronicle_start(const struct pk_sandbox *sandbox);
+void pk_chronicle_end(struct pk_sandbox *sandbox, const char *outcome);
+void pk_chronicle_gap(struct pk_monitor *monitor, const struct pk_sandbox *sandbox, uint64_t lost,
+		      const char *reason);
+
+/* A kill's record is held back until pk_chronicle_kill() knows how it went. */
+void pk_chronicle_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict);
+void pk_chronicle_kill(struct pk_sandbox *sandbox, bool confirmed);
+/* For a kill that an earlier daemon finished but did not live to write. */
+void pk_chronicle_past_kill(const struct pk_sandbox *sandbox, const struct pk_cause *cause,
+			    const char *reason);

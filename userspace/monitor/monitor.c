@@ -1,0 +1,257 @@
+#include "monitor/monitor.h"
+
+#include <utlist.h>
+
+#include "base/fs.h"
+#include "base/hash.h"
+#include "monitor/chronicle.h"
+#include "monitor/members.h"
+#include "monitor/sample.h"
+#include "monitor/verdict.h"
+#include "monitor/watch.h"
+#include "sensor/tables.h"
+
+/* No more at a time, so that timers and signals get their turn however fast events come. */
+#define DRAIN_BATCH 256
+/* More than the ring holds. */
+#define DRAIN_ALL (1 << 16)
+/* While events keep coming, routine ones wait this long at most, and wake nobody. */
+#define POLL_INTERVAL (10 * PK_MSEC)
+#define MEASURE_HASTE (10 * PK_MSEC)
+#define BUSY_FOR (2 * PK_SEC)
+#define CHORE_INTERVAL PK_SEC
+#define RECLAIM_INTERVAL (60 * PK_SEC)
+
+static void on_record(void *context, const struct pk_wire_record *record, size_t size)
+{
+	struct pk_monitor *monitor = context;
+	struct pk_slot *slot = pk_sensor_slot(monitor->sensor, record->slot);
+	struct pk_sandbox *sandbox = slot ? pk_watch_claim(monitor, slot) : NULL;
+
+	if (sandbox)
+		pk_sandbox_take_record(sandbox, record, size);
+}
+
+static void on_ring(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
+{
+	struct pk_monitor *monitor = context;
+
+	pk_sensor_drain(monitor->sensor, DRAIN_BATCH);
+	if (!evtimer_pending(monitor->poll, NULL))
+		pk_loop_after(monitor->poll, POLL_INTERVAL);
+}
+
+static void on_poll(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
+{
+	struct pk_monitor *monitor = context;
+	unsigned int taken = pk_sensor_drain(monitor->sensor, DRAIN_BATCH);
+
+	/* Whatever slips in as the flag falls is found by the next tick. */
+	PK_STORE(monitor->shared->polling, taken > 0);
+	if (taken)
+		pk_loop_after(monitor->poll, taken == DRAIN_BATCH ? 0 : POLL_INTERVAL);
+}
+
+static void on_measure(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
+{
+	struct pk_monitor *monitor = context;
+
+	if (pk_slots_measure_files(monitor->sensor) && pk_clock_now() - monitor->busy_at < BUSY_FOR)
+		pk_loop_after(monitor->measure, MEASURE_HASTE);
+}
+
+static void do_chores(struct pk_monitor *monitor, uint64_t now)
+{
+	monitor->chores_due = now + CHORE_INTERVAL;
+	pk_sensor_attach_late(monitor->sensor);
+	if (monitor->unadopted && monitor->sandbox_count < pk_sensor_slot_count(monitor->sensor))
+		pk_watch_scan(monitor);
+	if (now - monitor->reclaimed_at >
+	    (monitor->reclaim_due ? RECLAIM_INTERVAL / 12 : RECLAIM_INTERVAL)) {
+		monitor->reclaim_due = false;
+		monitor->reclaimed_at = now;
+		pk_slots_reclaim(monitor->sensor);
+	}
+}
+
+static void on_tick(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
+{
+	struct pk_monitor *monitor = context;
+	uint64_t missed = PK_LOAD(monitor->shared->missed_notes);
+	bool caught_up = pk_sensor_drain(monitor->sensor, DRAIN_BATCH) < DRAIN_BATCH;
+	bool contained = PK_LOAD(monitor->shared->contained);
+	uint64_t now = pk_clock_now();
+	struct pk_sandbox *sandbox, *next;
+
+	if (!caught_up)
+		pk_loop_after(monitor->poll, 0);
+	if (PK_TAKE(monitor->missed_notes, missed) != missed)
+		pk_watch_scan(monitor);
+
+	DL_FOREACH_SAFE(monitor->sandboxes, sandbox, next) {
+		struct pk_life *life = &sandbox->life;
+		bool due = life->sample_due <= now;
+
+		/* A long round is finished by later ticks, since those it reached are no longer
+		 * due. */
+		if (due && pk_clock_now() - now < PK_TICK) {
+			if (life->engine && !life->ended)
+				pk_sample_take(sandbox);
+			else
+				life->sample_due = now + CHORE_INTERVAL;
+		}
+		/* Its removal must not overtake its last events. */
+		if ((due || contained || sandbox->cause_ticket) &&
+		    (caught_up || !sandbox->slot->removed))
+			pk_sandbox_review(sandbox);
+	}
+
+	if (now - monitor->busy_at < BUSY_FOR && !evtimer_pending(monitor->measure, NULL))
+		pk_loop_after(monitor->measure, 0);
+	if (now >= monitor->chores_due)
+		do_chores(monitor, now);
+}
+
+static int make_loop(struct pk_monitor *monitor)
+{
+	struct event_config *config = event_config_new();
+	struct event_base *loop;
+
+	if (!config)
+		return -ENOMEM;
+	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER |
+					      EVENT_BASE_FLAG_NO_CACHE_TIME |
+					      EVENT_BASE_FLAG_IGNORE_ENV);
+	monitor->loop = loop = event_base_new_with_config(config);
+	event_config_free(config);
+	if (!loop)
+		return -ENOMEM;
+
+	monitor->ring = event_new(loop, pk_sensor_ring_fd(monitor->sensor), EV_READ | EV_PERSIST,
+				  on_ring, monitor);
+	monitor->tick = event_new(loop, -1, EV_PERSIST, on_tick, monitor);
+	monitor->poll = evtimer_new(loop, on_poll, monitor);
+	monitor->measure = evtimer_new(loop, on_measure, monitor);
+	monitor->census = evtimer_new(loop, pk_census_take, monitor);
+	return monitor->ring && monitor->tick && monitor->poll && monitor->measure &&
+			       monitor->census
+		       ? 0
+		       : -ENOMEM;
+}
+
+int pk_monitor_new(const struct pk_monitor_config *config, struct pk_monitor **result,
+		   struct pk_error *error)
+{
+	__cleanup(pk_monitor_freep) struct pk_monitor *monitor = calloc(1, sizeof(*monitor));
+	struct pk_sensor_config sensor = {config->sandboxes, config->processes, config->pins,
+					  on_record, monitor};
+	char boot[64];
+	int r;
+
+	if (!monitor)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	monitor->config = *config;
+	r = pk_sensor_open(&sensor, &monitor->sensor, error);
+	if (r < 0)
+		return r;
+	monitor->shared = pk_sensor_shared(monitor->sensor);
+	monitor->by_slot = calloc(pk_sensor_slot_count(monitor->sensor), sizeof(void *));
+	if (!monitor->by_slot || make_loop(monitor) < 0)
+		return pk_fail(error, -ENOMEM, "out of memory");
+
+	pk_resolv_read_own(&monitor->resolv);
+	pk_fs_read_small(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
+	monitor->boot[0] = pk_hash_keyed(monitor->boot, boot, strlen(boot));
+	*result = TAKE_PTR(monitor);
+	return 0;
+}
+
+void pk_monitor_free(struct pk_monitor *monitor)
+{
+	struct pk_sandbox *sandbox, *next;
+
+	if (!monitor)
+		return;
+	DL_FOREACH_SAFE(monitor->sandboxes, sandbox, next)
+		pk_sandbox_free(sandbox);
+	pk_watch_free_all(monitor);
+	for (size_t i = 0; i < ARRAY_SIZE(monitor->bindings); i++)
+		pk_monitor_unbind(&monitor->bindings[i]);
+
+	event_freep(&monitor->ring);
+	event_freep(&monitor->tick);
+	event_freep(&monitor->poll);
+	event_freep(&monitor->measure);
+	event_freep(&monitor->census);
+	event_base_freep(&monitor->loop);
+	pk_sensor_close(monitor->sensor);
+	free(monitor->by_slot);
+	free(monitor);
+}
+
+int pk_monitor_bind(struct pk_monitor *monitor, struct pk_policy *policy,
+		    struct pk_binding **binding, struct pk_error *error)
+{
+	bool in_kernel[PK_POLICIES_MAX] = {[PK_POLICY_BUILT_IN] = true};
+	uint32_t number = 0;
+	int r;
+
+	pk_slots_policies_in_use(monitor->sensor, in_kernel);
+	while (number < PK_POLICIES_MAX && (in_kernel[number] || monitor->bindings[number].policy))
+		number++;
+	if (number == PK_POLICIES_MAX)
+		return pk_fail(
+			error, -ENOSPC,
+			"cannot install the policy %s: the kernel holds at most %d at a time",
+			policy->name, PK_POLICIES_MAX - 1);
+
+	r = pk_tables_install(monitor->sensor, number, policy, &monitor->resolv);
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot install the policy %s in the kernel",
+				     policy->name);
+	monitor->bindings[number] = (struct pk_binding){pk_policy_ref(policy), number};
+	*binding = &monitor->bindings[number];
+	return 0;
+}
+
+void pk_monitor_unbind(struct pk_binding *binding)
+{
+	pk_policy_unrefp(&binding->policy);
+	binding->policy = NULL;
+}
+
+void pk_monitor_catch_up(struct pk_monitor *monitor)
+{
+	pk_sensor_drain(monitor->sensor, DRAIN_ALL);
+}
+
+int pk_monitor_start(struct pk_monitor *monitor, struct pk_error *error)
+{
+	struct pk_sandbox *sandbox, *next;
+
+	if (event_add(monitor->ring, NULL) < 0 || pk_loop_after(monitor->tick, PK_TICK) < 0)
+		return pk_fail(error, -ENOMEM, "cannot start the event loop");
+
+	pk_sensor_activate(monitor->sensor);
+	monitor->missed_notes = PK_LOAD(monitor->shared->missed_notes);
+	monitor->reclaimed_at = pk_clock_now();
+	pk_watch_scan(monitor);
+	pk_watch_drop_others(monitor);
+	pk_sensor_retire_others(monitor->sensor);
+
+	if (pk_sensor_inherited(monitor->sensor))
+		pk_chronicle_gap(
+			monitor, NULL, 0,
+			"the daemon was down: the gate and the tripwires held, but scores and the rules' counts "
+			"start again from the events that the kernel could keep");
+	pk_verdict_recover(monitor);
+	pk_monitor_catch_up(monitor);
+
+	monitor->started = true;
+	DL_FOREACH_SAFE(monitor->sandboxes, sandbox, next) {
+		if (!sandbox->life.ended && !sandbox->slot->removed)
+			pk_members_adopt(sandbox);
+		pk_sandbox_review(sandbox);
+	}
+	return 0;
+}

@@ -1,0 +1,223 @@
+#include "monitor/sandbox.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <utlist.h>
+
+#include "base/hash.h"
+#include "monitor/chronicle.h"
+#include "monitor/members.h"
+#include "monitor/sample.h"
+#include "monitor/verdict.h"
+#include "response/kill.h"
+#include "response/refusal.h"
+#include "sandbox/cgroup.h"
+#include "sensor/decode.h"
+
+/* Answering costs us more than asking costs the sandbox: a thousand at once, and a second. */
+#define REFUSAL_COST PK_MSEC
+#define REFUSAL_BURST PK_SEC
+
+void pk_make_id(const struct pk_monitor *monitor, uint64_t life, uint64_t serial,
+		char id[PK_ID_TEXT])
+{
+	uint64_t words[] = {life, serial};
+
+	snprintf(id, PK_ID_TEXT, "%016" PRIx64, pk_hash_keyed(monitor->boot, words, sizeof(words)));
+}
+
+static void forget_life(struct pk_life *life)
+{
+	pk_kill_free(life->kill);
+	pk_engine_freep(&life->engine);
+	pk_buf_release(&life->kill_members);
+	pk_buf_release(&life->last_verdict);
+	free(life->resolv);
+	*life = (struct pk_life){};
+}
+
+int pk_sandbox_new(struct pk_monitor *monitor, struct pk_slot *slot, int cgroup, const char *name,
+		   const char *path, struct pk_binding *binding, struct pk_sandbox **result)
+{
+	struct pk_sandbox *sandbox = calloc(1, sizeof(*sandbox));
+
+	if (!sandbox) {
+		pk_closep(&cgroup);
+		return -ENOMEM;
+	}
+	*sandbox = (struct pk_sandbox){.monitor = monitor,
+				       .slot = slot,
+				       .binding = binding,
+				       .cgroup = cgroup,
+				       .name = strdup(name),
+				       .path = strdup(path)};
+	DL_APPEND(monitor->sandboxes, sandbox);
+	monitor->by_slot[slot->index] = sandbox;
+	monitor->sandbox_count++;
+	if (!sandbox->name || !sandbox->path) {
+		pk_sandbox_free(sandbox);
+		return -ENOMEM;
+	}
+
+	PK_STORE(slot->policy, binding->number);
+	*result = sandbox;
+	return 0;
+}
+
+void pk_sandbox_free(struct pk_sandbox *sandbox)
+{
+	struct pk_monitor *monitor = sandbox->monitor;
+
+	DL_DELETE(monitor->sandboxes, sandbox);
+	monitor->by_slot[sandbox->slot->index] = NULL;
+	monitor->sandbox_count--;
+
+	forget_life(&sandbox->life);
+	pk_closep(&sandbox->cgroup);
+	free(sandbox->identity);
+	free(sandbox->name);
+	free(sandbox->path);
+	free(sandbox);
+}
+
+void pk_sandbox_release(struct pk_sandbox *sandbox, const char *outcome)
+{
+	struct pk_sensor *sensor = sandbox->monitor->sensor;
+
+	pk_sandbox_end(sandbox, outcome);
+	if (sandbox->gated)
+		pk_sensor_ungate(sensor, sandbox->slot->cgroup);
+	pk_slots_free(sensor, sandbox->slot);
+	pk_sandbox_free(sandbox);
+}
+
+int pk_sandbox_begin(struct pk_sandbox *sandbox)
+{
+	struct pk_life *life = &sandbox->life;
+	uint64_t number = PK_LOAD(sandbox->slot->life);
+	struct pk_engine *engine;
+	uint64_t frozen = 0;
+	int r;
+
+	if (life->number == number)
+		return 0;
+	r = pk_engine_new(sandbox->binding->policy, pk_verdict_act, sandbox, &engine);
+	if (r < 0)
+		return r;
+
+	forget_life(life);
+	life->number = number;
+	life->engine = engine;
+	life->busy_at = pk_clock_now();
+	pk_make_id(sandbox->monitor, number, 0, life->id);
+
+	if (!sandbox->slot->introduced)
+		pk_chronicle_start(sandbox);
+	else if (pk_cgroup_read_key(sandbox->cgroup, "cgroup.events", "frozen", &frozen) == 0 &&
+		 frozen)
+		life->state = PK_STATE_FROZEN;
+	sandbox->slot->introduced = true;
+	return 0;
+}
+
+void pk_sandbox_end(struct pk_sandbox *sandbox, const char *outcome)
+{
+	const struct pk_observer *observer = &sandbox->monitor->config.observer;
+	struct pk_life *life = &sandbox->life;
+
+	if (!life->engine || life->ended)
+		return;
+	pk_sample_last(sandbox);
+	life->ended = true;
+	pk_chronicle_end(sandbox, outcome);
+	if (sandbox->slot->ledger_entries || sandbox->slot->grants)
+		sandbox->monitor->reclaim_due = true;
+	if (observer->on_end)
+		observer->on_end(observer->context, sandbox);
+}
+
+int pk_sandbox_set_policy(struct pk_sandbox *sandbox, struct pk_binding *binding)
+{
+	struct pk_engine *engine = sandbox->life.engine;
+	int r = engine ? pk_engine_set_policy(engine, binding->policy) : 0;
+
+	if (r < 0)
+		return r;
+	sandbox->binding = binding;
+	PK_STORE(sandbox->slot->policy, binding->number);
+	pk_members_use_resolvers(sandbox);
+	sandbox->life.sample_due = 0;
+	return 0;
+}
+
+void pk_sandbox_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
+{
+	const struct pk_observer *observer = &sandbox->monitor->config.observer;
+
+	sandbox->monitor->totals.events++;
+	pk_engine_feed(sandbox->life.engine, event);
+	if (observer->on_event)
+		observer->on_event(observer->context, sandbox, event);
+}
+
+static void take_denied_lookup(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
+			       struct pk_event *event)
+{
+	struct pk_life *life = &sandbox->life;
+	uint64_t now = pk_clock_now();
+
+	if (!(event->flags & PK_F_TOOL_SCOPE) &&
+	    pk_resolv_is_search(life->resolv ?: &sandbox->monitor->resolv, sandbox->binding->policy,
+				event->net.name)) {
+		event->flags |= PK_F_SEARCH;
+		PK_ADD(sandbox->slot->denials, -1ULL);
+	}
+	if (event->flags & PK_F_PREVENTED && life->refusals_until < now + REFUSAL_BURST) {
+		life->refusals_until = MAX(life->refusals_until, now) + REFUSAL_COST;
+		pk_refusal_send((const struct pk_dns_record *)record);
+	}
+}
+
+static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fact)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sandbox->given_sockets); i++)
+		if (fact->flags & PK_F_FOREIGN && sandbox->given_sockets[i] == fact->net.detail)
+			return true;
+	return false;
+}
+
+void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
+			    size_t size)
+{
+	struct pk_life *life = &sandbox->life;
+	struct pk_decoded decoded;
+
+	if (record->fact.kind == PK_NOTE_REMOVED) {
+		pk_sandbox_review(sandbox);
+		return;
+	}
+	/* What is left in the ring of a life that is over has nothing to say of the next. */
+	if (record->life != PK_LOAD(sandbox->slot->life) || pk_sandbox_begin(sandbox) < 0 ||
+	    life->ended)
+		return;
+	pk_sample_wake(sandbox, record->time);
+
+	if (record->fact.kind == PK_NOTE_ENTERED)
+		pk_members_entered(sandbox, record->fact.pid);
+	else if (record->fact.kind == PK_NOTE_CENSUS)
+		pk_census_ask(sandbox->monitor);
+	if (!pk_decode_record(record, size, &decoded) || was_given(sandbox, &record->fact))
+		return;
+
+	if (decoded.event.kind == PK_EVENT_LOOKUP && decoded.event.flags & PK_F_DENIED)
+		take_denied_lookup(sandbox, record, &decoded.event);
+	pk_sandbox_feed(sandbox, &decoded.event);
+}
+
+void pk_sandbox_review(struct pk_sandbox *sandbox)
+{
+	if (pk_verdict_is_pending(sandbox))
+		return;
+	if (PK_LOAD(sandbox->slot->removed))
+		pk_sandbox_release(sandbox, "exited");
+}

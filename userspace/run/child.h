@@ -1,0 +1,29 @@
+/* The command, and the signals that make picket look like it to whoever called. */
+#pragma once
+
+#include <signal.h>
+
+#include "run/user.h"
+
+enum {
+	PK_EXIT_PICKET_FAILED = 125,
+	PK_EXIT_CANNOT_RUN = 126,
+	PK_EXIT_NOT_FOUND = 127,
+	PK_EXIT_KILLED = 128 + SIGKILL,
+};
+
+/* What the caller left us, for the command to have in turn. */
+struct pk_signals {
+	sigset_t mask;
+	bool ignores_children;
+};
+
+/* Blocks every signal, and returns a signalfd for them. */
+int pk_child_take_signals(struct pk_signals *original);
+
+/* Starts the command in the cgroup, of which it is a member from birth. Returns its pid. */
+pid_t pk_child_start(int cgroup, char **argv, const struct pk_user *user,
+		     const struct pk_signals *original);
+
+/* Lets a signal have its default effect on us: returns after a stop, and not after a death. */
+void pk_child_imitate(int signal);

@@ -1,0 +1,55 @@
+#include "run/guardian.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "response/kill.h"
+#include "sandbox/cgroup.h"
+
+/* All signals are blocked already. Its own session and name keep it from sharing picket's fate. */
+static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path, int lifeline)
+{
+	char byte;
+
+	setsid();
+	prctl(PR_SET_NAME, "pk-guardian");
+	close_range(STDIN_FILENO, STDERR_FILENO, 0);
+	TEMP_FAILURE_RETRY(read(lifeline, &byte, 1));
+
+	pk_slots_contain(sandbox->monitor->sensor, sandbox->slot, NULL);
+	pk_kill_and_wait(sandbox->cgroup);
+	pk_cgroup_remove(AT_FDCWD, cgroup_path);
+	_exit(0);
+}
+
+int pk_guardian_start(struct pk_sandbox *sandbox, const char *cgroup_path,
+		      struct pk_guardian *guardian)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -errno;
+	pid = fork();
+	if (pid == 0) {
+		close(ends[1]);
+		guard(sandbox, cgroup_path, ends[0]);
+	}
+
+	pk_closep(&ends[0]);
+	if (pid < 0) {
+		pk_closep(&ends[1]);
+		return -errno;
+	}
+	*guardian = (struct pk_guardian){pid, ends[1]};
+	return 0;
+}
+
+void pk_guardian_dismiss(struct pk_guardian *guardian)
+{
+	if (!guardian->pid)
+		return;
+	pk_closep(&guardian->lifeline);
+	waitpid(PK_TAKE(guardian->pid, 0), NULL, 0);
+}

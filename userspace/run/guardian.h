@@ -1,0 +1,15 @@
+/* A process that outlives picket only to see that the sandbox does not. */
+#pragma once
+
+#include "monitor/sandbox.h"
+
+struct pk_guardian {
+	pid_t pid;
+	int lifeline; /* it acts when this closes */
+};
+
+/* It shares the hooks' descriptors, so the gate stays shut until it has done. */
+int pk_guardian_start(struct pk_sandbox *sandbox, const char *cgroup_path,
+		      struct pk_guardian *guardian);
+/* Has it clear up, and waits for that. */
+void pk_guardian_dismiss(struct pk_guardian *guardian);

@@ -1,0 +1,298 @@
+#include "run/run.h"
+
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "monitor/members.h"
+#include "monitor/status.h"
+#include "response/kill.h"
+#include "run/child.h"
+#include "run/guardian.h"
+#include "run/isolate.h"
+#include "run/output.h"
+#include "sandbox/cgroup.h"
+#include "sensor/host.h"
+
+struct run {
+	const struct pk_run_config *config;
+	struct pk_policy *policy;
+	struct pk_user user;
+	struct pk_output report;
+	uint64_t stdio_sockets[3];
+
+	struct pk_signals original;
+	int signal_fd;
+	struct event *signals;
+
+	struct pk_buf cgroup_path;
+	struct pk_monitor *monitor;
+	struct pk_sandbox *sandbox;
+	struct pk_guardian guardian;
+
+	pid_t child; /* 0 once it has been reaped */
+	int status;
+	struct pk_buf
+		messages; /* held back, since a full pipe or a stopped terminal would block us */
+};
+
+static void close_run(struct run *run)
+{
+	event_freep(&run->signals);
+	pk_guardian_dismiss(&run->guardian);
+	if (run->cgroup_path.len)
+		pk_cgroup_remove(AT_FDCWD, run->cgroup_path.data);
+	pk_monitor_free(run->monitor);
+	pk_closep(&run->signal_fd);
+	pk_output_close(&run->report);
+	pk_user_release(&run->user);
+	pk_policy_unrefp(&run->policy);
+	pk_buf_release(&run->cgroup_path);
+	pk_buf_release(&run->messages);
+}
+
+static void on_verdict(void *context, struct pk_sandbox *sandbox __maybe_unused,
+		       const struct pk_verdict *verdict)
+{
+	static const char *const done[] = {[PK_ACTION_ALERT] = "alert",
+					   [PK_ACTION_FREEZE] = "frozen",
+					   [PK_ACTION_KILL] = "killed"};
+	struct pk_buf *messages = &((struct run *)context)->messages;
+
+	if (verdict->action != PK_ACTION_KILL && messages->len > PK_REPORT_MAX)
+		return;
+	if (verdict->action == verdict->would)
+		pk_buf_printf(messages, "picket: %s: ", done[verdict->action]);
+	else
+		pk_buf_printf(messages, "picket: would %s: ", pk_action_names[verdict->would]);
+	pk_text_display(messages, verdict->rule);
+	pk_buf_puts(messages, ": ");
+	pk_text_display(messages, verdict->reason);
+	pk_buf_putc(messages, '\n');
+}
+
+static void on_end(void *context, struct pk_sandbox *sandbox __maybe_unused)
+{
+	event_base_loopbreak(((struct run *)context)->monitor->loop);
+}
+
+/* The shell must see us stop with the command. Nobody watches meanwhile, so nothing may run. */
+static void stop_alongside(struct run *run, int signal)
+{
+	if (signal == SIGSTOP && !isatty(STDIN_FILENO))
+		return;
+	pk_cgroup_freeze(run->sandbox->cgroup, true);
+	pk_child_imitate(signal);
+	pk_cgroup_freeze(run->sandbox->cgroup, run->sandbox->life.state == PK_STATE_FROZEN);
+}
+
+/* Orphans come to us too. */
+static void reap(struct run *run)
+{
+	int status;
+	pid_t pid;
+
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
+		if (pid == run->guardian.pid && !WIFSTOPPED(status))
+			run->guardian.pid = 0;
+		if (pid != run->child)
+			continue;
+		if (WIFSTOPPED(status)) {
+			stop_alongside(run, WSTOPSIG(status));
+			continue;
+		}
+		run->child = 0;
+		run->status = status;
+		event_base_loopbreak(run->monitor->loop);
+	}
+}
+
+/* The terminal, and the sandbox's own `kill 0`, reach the command as they reach us. */
+static bool has_had_it(const struct run *run, const struct signalfd_siginfo *signal)
+{
+	struct pk_wire_process sender;
+
+	/* Only a session's leader is told of a hang-up, and only we of our timers. */
+	if (signal->ssi_code == SI_KERNEL)
+		return signal->ssi_signo != SIGALRM &&
+		       (signal->ssi_signo != SIGHUP || getsid(0) != getpid());
+	return signal->ssi_pid == (uint32_t)getpid() ||
+	       pk_slots_find_process(run->monitor->sensor, signal->ssi_pid, &sender) == 0;
+}
+
+static void on_signal(evutil_socket_t fd, short what __maybe_unused, void *context)
+{
+	struct signalfd_siginfo signal;
+	struct run *run = context;
+
+	if (read(fd, &signal, sizeof(signal)) != sizeof(signal))
+		return;
+	if (signal.ssi_signo == SIGCHLD)
+		reap(run);
+	else if (run->child && !has_had_it(run, &signal))
+		kill(run->child, (int)signal.ssi_signo);
+}
+
+/* Below our own cgroup, so that whatever limits the caller still holds. */
+static int make_sandbox(struct run *run, struct pk_binding *binding, struct pk_error *error)
+{
+	__autoclose int cgroup = -1;
+	char own[PATH_MAX];
+	int r = pk_cgroup_own(own);
+
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot find our own cgroup");
+	pk_buf_printf(&run->cgroup_path, "%s/picket-run-%d", own, getpid());
+	rmdir(pk_buf_str(&run->cgroup_path));
+	cgroup = mkdir(pk_buf_str(&run->cgroup_path), 0755) < 0
+			 ? -errno
+			 : pk_cgroup_open(AT_FDCWD, run->cgroup_path.data);
+	if (cgroup < 0)
+		return pk_fail_errno(error, cgroup, "cannot make the cgroup %s",
+				     pk_buf_str(&run->cgroup_path));
+	return pk_monitor_adopt(run->monitor, cgroup, pk_text_basename(run->config->argv[0]),
+				binding, &run->sandbox, error);
+}
+
+static int start_monitor(struct run *run, struct pk_error *error)
+{
+	struct pk_monitor_config config = {
+		.sandboxes = 1,
+		.processes = PK_PROCESSES_DEFAULT / 4,
+		.observer = {.on_verdict = on_verdict, .on_end = on_end, .context = run},
+	};
+	struct pk_binding *binding;
+	int r = pk_monitor_new(&config, &run->monitor, error);
+
+	if (r == 0)
+		r = pk_monitor_bind(run->monitor, run->policy, &binding, error);
+	if (r < 0)
+		return r;
+
+	/* Until here a signal could simply end us. From here there is a cgroup to clear away. */
+	run->signal_fd = pk_child_take_signals(&run->original);
+	run->signals =
+		event_new(run->monitor->loop, run->signal_fd, EV_READ | EV_PERSIST, on_signal, run);
+	if (run->signal_fd < 0 || !run->signals || event_add(run->signals, NULL) < 0)
+		return pk_fail(error, -ENOMEM, "cannot catch signals");
+
+	r = make_sandbox(run, binding, error) ?: pk_monitor_start(run->monitor, error);
+	if (r < 0)
+		return r;
+	if (!run->sandbox->life.engine)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	memcpy(run->sandbox->given_sockets, run->stdio_sockets, sizeof(run->stdio_sockets));
+	/* The monitor has read the same resolv.conf, and before the command could touch it. */
+	run->sandbox->life.resolv_settled = true;
+	return 0;
+}
+
+static int start(struct run *run, struct pk_error *error)
+{
+	const struct pk_run_config *config = run->config;
+	int r;
+
+	pk_isolate_sockets(run->stdio_sockets);
+	r = pk_policy_load(config->policy, &(struct pk_policy_options){.allow = config->allow},
+			   &run->policy, error);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < run->policy->warnings.count; i++)
+		pk_log("warning: %s", run->policy->warnings.items[i]);
+
+	r = pk_host_check(error);
+	if (r == 0)
+		r = pk_user_find(config->user, &run->user, error);
+	if (r == 0 && config->report)
+		r = pk_output_open(config->report, &run->report, error);
+	if (r == 0)
+		r = pk_isolate_helpers(error);
+	if (r == 0)
+		r = start_monitor(run, error);
+	if (r < 0)
+		return r;
+
+	r = pk_guardian_start(run->sandbox, run->cgroup_path.data, &run->guardian);
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot fork");
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	run->child = pk_child_start(run->sandbox->cgroup, config->argv, &run->user, &run->original);
+	return run->child < 0 ? pk_fail_errno(error, run->child, "cannot start the command") : 0;
+}
+
+/* Returns whether the sandbox was killed for an offence. */
+static bool see_out(struct run *run)
+{
+	struct pk_sandbox *sandbox = run->sandbox;
+	struct pk_life *life = &sandbox->life;
+
+	while (run->child && !life->ended)
+		event_base_dispatch(run->monitor->loop);
+
+	/* What it leaves behind may offend until the moment it dies, so judge only after that. */
+	if (!life->ended && !pk_kill_and_wait(sandbox->cgroup))
+		pk_log("some of the sandbox's tasks are slow to die");
+	pk_monitor_catch_up(run->monitor);
+	while (PK_LOAD(sandbox->slot->contained) && !life->ended)
+		event_base_dispatch(run->monitor->loop);
+
+	pk_sandbox_end(sandbox, "exited");
+	pk_guardian_dismiss(&run->guardian);
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		;
+	return life->state >= PK_STATE_KILLING;
+}
+
+static int write_report(struct run *run, bool killed, int exit_code)
+{
+	__autobuf struct pk_buf text = {};
+	int r;
+
+	pk_status_write_report(run->sandbox, killed ? "killed" : "exited", exit_code, &text);
+	r = text.failed ? -ENOMEM : pk_output_replace(&run->report, text.data, text.len);
+	if (r < 0)
+		pk_log("cannot write the report to %s: %s", run->config->report, strerror(-r));
+	return r;
+}
+
+/* Sets *signal if one ended the command, and not at our hands. */
+static int run_command(const struct pk_run_config *config, int *signal)
+{
+	__cleanup(close_run) struct run run = {
+		.config = config, .report = PK_OUTPUT_CLOSED, .signal_fd = -1};
+	struct pk_error error;
+	int exit_code;
+	bool killed;
+
+	if (start(&run, &error) < 0) {
+		pk_log("%s", error.text);
+		return PK_EXIT_PICKET_FAILED;
+	}
+	killed = see_out(&run);
+	fputs(pk_buf_str(&run.messages), stderr);
+
+	if (killed)
+		exit_code = PK_EXIT_KILLED;
+	else
+		exit_code = WIFSIGNALED(run.status) ? 128 + WTERMSIG(run.status)
+						    : WEXITSTATUS(run.status);
+	if (config->report && write_report(&run, killed, exit_code) < 0)
+		return PK_EXIT_PICKET_FAILED;
+	if (!killed && WIFSIGNALED(run.status))
+		*signal = WTERMSIG(run.status);
+	return exit_code;
+}
+
+int pk_run(const struct pk_run_config *config)
+{
+	int signal = 0;
+	int exit_code = run_command(config, &signal);
+
+	/* A shell leaves a loop only if the command really died of its Ctrl-C. */
+	if (signal)
+		pk_child_imitate(signal);
+	return exit_code;
+}

@@ -1,0 +1,15 @@
+/* One command in a fresh sandbox, with the monitor embedded. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct pk_run_config {
+	const char *policy;
+	struct pk_strings allow;
+	const char *user;
+	const char *report;
+	char **argv;
+};
+
+/* Returns the exit status. If a signal ended the command, the same signal ends us. */
+int pk_run(const struct pk_run_config *config);

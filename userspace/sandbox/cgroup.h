@@ -1,0 +1,42 @@
+/* Cgroup v2, by directory descriptor: a path can come to mean another cgroup, and that cannot. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/buf.h"
+
+int pk_cgroup_mount_point(char path[PATH_MAX]);
+/* The directory of the cgroup that this process is in. */
+int pk_cgroup_own(char path[PATH_MAX]);
+
+/* Returns a descriptor. -EMEDIUMTYPE: the directory is not a v2 cgroup. */
+int pk_cgroup_open(int dir, const char *path);
+uint64_t pk_cgroup_id(int cgroup);
+/* Appends its path within the hierarchy, such as "/agents/job-7". */
+int pk_cgroup_path(int cgroup, struct pk_buf *out);
+
+/* Finds the line "KEY VALUE" in one of the cgroup's files. */
+int pk_cgroup_read_key(int cgroup, const char *file, const char *key, uint64_t *value);
+/* A cgroup that has been removed is empty. One that cannot be read is not. */
+bool pk_cgroup_is_populated(int cgroup);
+
+/* Append a uint32_t for each live process, or each thread, here and below. */
+int pk_cgroup_processes(int cgroup, struct pk_buf *pids);
+int pk_cgroup_threads(int cgroup, struct pk_buf *tids);
+
+static inline size_t pk_pids_count(const struct pk_buf *pids)
+{
+	return pids->len / sizeof(uint32_t);
+}
+
+static inline uint32_t pk_pids_at(const struct pk_buf *pids, size_t index)
+{
+	return ((const uint32_t *)pids->data)[index];
+}
+
+bool pk_cgroup_holds(int cgroup, uint32_t pid);
+
+int pk_cgroup_kill(int cgroup);
+int pk_cgroup_freeze(int cgroup, bool frozen);
+/* Removes an empty cgroup, with all those below it. */
+int pk_cgroup_remove(int dir, const char *path);

@@ -1,0 +1,38 @@
+/* What /proc says of a process. It may be gone, or another, by the time the answer is used. */
+#pragma once
+
+#include "base/buf.h"
+
+/* What follows `key` on the first line that starts with it, or NULL. */
+const char *pk_proc_field(const char *text, const char *key);
+/* The same for a key that a blank and a number follow. */
+bool pk_proc_number(const char *text, const char *key, uint64_t *value);
+
+struct pk_proc {
+	bool zombie;  /* its first thread has exited; others may run on */
+	bool exiting; /* that thread has begun to */
+	uint32_t ppid;
+	uint32_t threads; /* with that one */
+	uint64_t cpu;	  /* nanoseconds: its own, and those of the children that it has reaped */
+};
+
+int pk_proc_read(uint32_t pid, struct pk_proc *proc);
+
+static inline bool pk_proc_is_dead(const struct pk_proc *proc)
+{
+	return proc->zombie && proc->threads <= 1;
+}
+
+int pk_proc_open(uint32_t pid, const char *file, int flags);
+int pk_proc_read_small(uint32_t pid, const char *file, char *text, size_t size);
+int pk_proc_read_link(uint32_t pid, const char *file, char *text, size_t size);
+
+/*
+ * The memory that a process holds and that cannot simply be dropped: anonymous, shared and
+ * swapped. The quick way counts a page once for each process that maps it. The exact way divides
+ * it among them, and has to walk the page tables.
+ */
+uint64_t pk_proc_memory(uint32_t pid, bool exact);
+
+/* Appends a uint32_t for each zombie on the host: the pid of its parent. */
+void pk_proc_zombie_parents(struct pk_buf *pids);

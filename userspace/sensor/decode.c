@@ -1,0 +1,120 @@
+#include "sensor/decode.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+struct pk_endpoint pk_decode_peer(const struct pk_peer *peer)
+{
+	struct pk_endpoint endpoint = {.port = peer->port};
+
+	memcpy(&endpoint.addr, peer->addr, sizeof(endpoint.addr));
+	return endpoint;
+}
+
+void pk_encode_resolvers(const struct pk_endpoint *endpoints, size_t count,
+			 struct pk_resolvers *resolvers)
+{
+	for (size_t i = 0; i < count; i++) {
+		memcpy(resolvers->peers[i].addr, &endpoints[i].addr, sizeof(endpoints[i].addr));
+		resolvers->peers[i].port = endpoints[i].port;
+	}
+	__atomic_store_n(&resolvers->count, (uint32_t)count, __ATOMIC_RELEASE);
+}
+
+static const char *unless_empty(const char *text)
+{
+	return *text ? text : NULL;
+}
+
+static bool decode_exec(const struct pk_exec_record *record, size_t size,
+			struct pk_decoded *decoded)
+{
+	size_t exe_len = record->head.fact.exec.exe_len;
+	uint32_t argv_len = record->head.fact.exec.argv_len;
+	struct pk_event *event = &decoded->event;
+
+	if (!exe_len || argv_len > PK_ARGV_MAX ||
+	    size < offsetof(struct pk_exec_record, text) + exe_len + argv_len)
+		return false;
+	/* An argv that was cut ends in the middle of a word. */
+	memcpy(decoded->text, record->text + exe_len, argv_len);
+	if (argv_len && decoded->text[argv_len - 1])
+		decoded->text[argv_len++] = '\0';
+
+	event->exec.exe = record->text;
+	event->exec.command = unless_empty(record->command);
+	event->exec.script = unless_empty(record->script);
+	event->exec.argv = decoded->text;
+	event->exec.argv_len = argv_len;
+	return true;
+}
+
+static bool decode_name(const struct pk_dns_record *record, size_t size, struct pk_decoded *decoded)
+{
+	if (size < sizeof(*record))
+		return false;
+	pk_text_copy(decoded->text, PK_TEXT_MAX, record->name);
+	for (char *c = decoded->text; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	decoded->event.net.name = decoded->text;
+	return true;
+}
+
+static void decode_net(const struct pk_fact *fact, struct pk_event *event)
+{
+	event->net.dest = pk_decode_peer(&fact->net.peer);
+	event->net.protocol = (uint8_t)fact->net.protocol;
+	event->net.family = fact->net.family;
+	if (fact->kind == PK_EVENT_FAILURE)
+		event->net.error = (uint32_t)fact->net.detail;
+	if (fact->kind == PK_EVENT_ANSWER)
+		event->net.ttl = (uint32_t)fact->net.detail;
+}
+
+bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct pk_decoded *decoded)
+{
+	const struct pk_fact *fact = &record->fact;
+	struct pk_event *event = &decoded->event;
+
+	pk_text_copy(decoded->program, sizeof(decoded->program), record->program);
+	*event = (struct pk_event){
+		.kind = (enum pk_event_kind)fact->kind,
+		.flags = fact->flags,
+		.time = record->time,
+		.count = fact->count,
+		.pid = fact->pid,
+		.ppid = record->ppid,
+		.uid = record->uid,
+		.tools = record->tools,
+		.image = record->image,
+		.program = unless_empty(decoded->program),
+	};
+
+	switch (fact->kind) {
+	case PK_EVENT_FORK:
+		return true;
+	case PK_EVENT_EXEC:
+		return decode_exec((const struct pk_exec_record *)record, size, decoded);
+	case PK_EVENT_EXIT:
+		event->exit.status = fact->exit.status;
+		return true;
+	case PK_EVENT_CONNECT:
+	case PK_EVENT_FAILURE:
+	case PK_EVENT_SOCKET:
+		decode_net(fact, event);
+		return true;
+	case PK_EVENT_LOOKUP:
+	case PK_EVENT_ANSWER:
+		decode_net(fact, event);
+		return decode_name((const struct pk_dns_record *)record, size, decoded);
+	case PK_EVENT_LIMIT:
+		event->tools = fact->limit.tools;
+		event->limit.resource = (enum pk_resource)fact->limit.resource;
+		event->limit.used = (uint64_t)fact->limit.used;
+		event->limit.limit = (uint64_t)fact->limit.limit;
+		return true;
+	default:
+		return false;
+	}
+}

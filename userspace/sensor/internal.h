@@ -1,0 +1,73 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "base/buf.h"
+#include "sensor/sensor.h"
+
+/* Each map that userspace touches or sizes: its name, and its entries for `run` and a daemon. */
+#define PK_MAPS(X)                                \
+	X(slots, BY_SANDBOXES, BY_SANDBOXES)      \
+	X(cgroups, BY_SANDBOXES, BY_SANDBOXES)    \
+	X(free_slots, BY_SANDBOXES, BY_SANDBOXES) \
+	X(processes, BY_PROCESSES, BY_PROCESSES)  \
+	X(watches, 1, 256)                        \
+	X(policies, 2, PK_POLICIES_MAX)           \
+	X(ring, 1 << 21, 1 << 22)                 \
+	X(ledger, 1 << 17, 1 << 19)               \
+	X(open_files, 1 << 13, 1 << 15)           \
+	X(grants, 1 << 14, 1 << 17)               \
+	X(queries, 1 << 11, 1 << 13)              \
+	X(repeats, 1 << 10, 1 << 13)              \
+	X(volumes, 1 << 11, 1 << 14)              \
+	X(programs, 1 << 20, 1 << 20)             \
+	X(trip_programs, 1 << 20, 1 << 20)        \
+	X(addresses, 1 << 20, 1 << 20)            \
+	X(names, 1 << 20, 1 << 20)                \
+	X(ports, 1 << 22, 1 << 22)
+
+#define PK_MAP_MEMBER(name, ...) int name;
+
+struct pk_link {
+	int fd;
+	uint64_t cgroup; /* 0 for a tracepoint */
+};
+
+struct pk_sensor {
+	struct pk_sensor_config config;
+	struct bpf_object *object;
+	struct {
+		PK_MAPS(PK_MAP_MEMBER)
+	} maps; /* descriptors, which the object owns */
+
+	struct pk_shared *shared;
+	struct pk_slot *slots;
+	uint32_t slot_count;
+	uint32_t generation;
+	bool inherited;
+
+	struct ring_buffer *ring;
+	unsigned int drain_left;
+
+	struct pk_buf links;	 /* of struct pk_link: those that are not pinned */
+	uint64_t hooks_attached; /* by row of the table in hooks.c */
+	int pins;		 /* directories, or -1 */
+	int pinned_links;
+	char maps_name[32];
+	char links_name[32];
+};
+
+/* hooks.c */
+int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error);
+void pk_hooks_close(struct pk_sensor *sensor);
+
+/* calls.c */
+void pk_calls_install(struct pk_shared *shared);
+
+/* pins.c: the first goes before the load, and the second after it. */
+int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error);
+int pk_pins_keep(struct pk_sensor *sensor, struct pk_error *error);
+int pk_pins_add_link(struct pk_sensor *sensor, const char *name, int fd);
+void pk_pins_remove_link(int dir, const char *name);

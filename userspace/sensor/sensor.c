@@ -1,0 +1,232 @@
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "sensor/host.h"
+#include "sensor/internal.h"
+#include "sensor/object.h"
+
+PK_DEFINE_CLEANUP(struct pk_sensor *, pk_sensor_close)
+
+enum {
+	BY_SANDBOXES = -1,
+	BY_PROCESSES = -2
+};
+
+#define MAP_ROW(name, alone, fleet) {#name, offsetof(struct pk_sensor, maps.name), alone, fleet},
+
+static const struct map {
+	const char *name;
+	size_t member;
+	int alone;
+	int fleet;
+} maps[] = {PK_MAPS(MAP_ROW)};
+
+static uint32_t entries_for(const struct map *map, const struct pk_sensor_config *config)
+{
+	int entries = config->sandboxes > 1 ? map->fleet : map->alone;
+
+	if (entries == BY_SANDBOXES)
+		return config->sandboxes;
+	return entries == BY_PROCESSES ? config->processes : (uint32_t)entries;
+}
+
+static __printf(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format,
+				       va_list args)
+{
+	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, args);
+}
+
+static int open_object(struct pk_sensor *sensor, struct pk_error *error)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket");
+	struct pk_settings settings = {};
+	int r;
+
+	libbpf_set_print(getenv("PICKET_DEBUG") ? print_libbpf : NULL);
+	sensor->object = bpf_object__open_mem(pk_object_start,
+					      (size_t)(pk_object_end - pk_object_start), &options);
+	if (!sensor->object)
+		return pk_fail_errno(error, -errno, "cannot read the built-in hooks");
+
+	for (const struct map *map = maps; map < maps + ARRAY_SIZE(maps); map++)
+		bpf_map__set_max_entries(bpf_object__find_map_by_name(sensor->object, map->name),
+					 entries_for(map, &sensor->config));
+
+	/* Random, so that programs left by a start that died half way can never come into force. */
+	while (!sensor->generation)
+		if (getrandom(&sensor->generation, sizeof(sensor->generation), 0) < 0)
+			return pk_fail_errno(error, -errno, "cannot get random bytes");
+	r = sensor->config.pins ? pk_pins_reuse(sensor, error) : 0;
+	if (r < 0)
+		return r;
+
+	sensor->slot_count =
+		bpf_map__max_entries(bpf_object__find_map_by_name(sensor->object, "slots"));
+	settings.slots = sensor->slot_count;
+	settings.generation = sensor->generation;
+	r = bpf_map__set_initial_value(bpf_object__find_map_by_name(sensor->object, ".rodata"),
+				       &settings, sizeof(settings));
+	return r < 0 ? pk_fail_errno(error, r, "cannot configure the built-in hooks") : 0;
+}
+
+/* The verifier's log goes to a buffer of each program's own, which shows who was refused. */
+static int load_object(struct pk_sensor *sensor, struct pk_error *error)
+{
+	enum {
+		LOG_SIZE = 256,
+		PROGRAMS_MAX = 128
+	};
+	__autofree char(*logs)[LOG_SIZE] = calloc(PROGRAMS_MAX, LOG_SIZE);
+	struct bpf_program *program;
+	size_t i = 0;
+	int r;
+
+	bpf_object__for_each_program(program, sensor->object)
+		if (logs && i < PROGRAMS_MAX && !getenv("PICKET_DEBUG"))
+			bpf_program__set_log_buf(program, logs[i++], LOG_SIZE);
+
+	r = bpf_object__load(sensor->object);
+	if (r == 0)
+		return 0;
+
+	i = 0;
+	bpf_object__for_each_program(program, sensor->object)
+		if (logs && i < PROGRAMS_MAX && logs[i++][0])
+			return pk_fail(
+				error, -EOPNOTSUPP,
+				"this kernel rejects the hook %s, and there is no tier without it: "
+				"set PICKET_DEBUG=1 to see why, and report that",
+				bpf_program__name(program));
+	if (r == -EPERM)
+		return pk_fail(
+			error, r,
+			"the kernel refuses BPF programs: picket needs CAP_BPF, CAP_PERFMON, "
+			"CAP_NET_ADMIN and CAP_SYS_ADMIN on the host, and no lockdown");
+	return pk_fail_errno(error, r, "cannot load the hooks (set PICKET_DEBUG=1 to see why)");
+}
+
+static void *map_memory(int fd, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int take_record(void *context, void *data, size_t size)
+{
+	struct pk_sensor *sensor = context;
+
+	if (size >= sizeof(struct pk_wire_record))
+		sensor->config.on_record(sensor->config.context, data, size);
+	/* An error is the only way to make libbpf stop while there is more. */
+	return --sensor->drain_left ? 0 : -EAGAIN;
+}
+
+static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
+{
+	for (const struct map *map = maps; map < maps + ARRAY_SIZE(maps); map++)
+		*(int *)((char *)sensor + map->member) =
+			bpf_object__find_map_fd_by_name(sensor->object, map->name);
+
+	sensor->shared = map_memory(bpf_object__find_map_fd_by_name(sensor->object, ".bss"),
+				    sizeof(*sensor->shared));
+	sensor->slots = map_memory(sensor->maps.slots, sensor->slot_count * sizeof(*sensor->slots));
+	sensor->ring = ring_buffer__new(sensor->maps.ring, take_record, sensor, NULL);
+	if (!sensor->shared || !sensor->slots || !sensor->ring)
+		return pk_fail_errno(error, -errno, "cannot map the hooks' memory");
+	/* Counting from the clock keeps lives apart from those of maps that were here before. */
+	if (!sensor->shared->lives)
+		sensor->shared->lives = pk_clock_now();
+	return 0;
+}
+
+int pk_sensor_open(const struct pk_sensor_config *config, struct pk_sensor **result,
+		   struct pk_error *error)
+{
+	__cleanup(pk_sensor_closep) struct pk_sensor *sensor = calloc(1, sizeof(*sensor));
+	int r;
+
+	if (!sensor)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	sensor->config = *config;
+	sensor->pins = sensor->pinned_links = -1;
+
+	r = pk_host_check(error);
+	if (r == 0)
+		r = open_object(sensor, error);
+	if (r == 0)
+		r = load_object(sensor, error);
+	if (r == 0)
+		r = connect_maps(sensor, error);
+	if (r == 0 && config->pins)
+		r = pk_pins_keep(sensor, error);
+	if (r == 0)
+		r = pk_hooks_attach(sensor, error);
+	if (r < 0)
+		return r;
+
+	*result = TAKE_PTR(sensor);
+	return 0;
+}
+
+void pk_sensor_close(struct pk_sensor *sensor)
+{
+	if (!sensor)
+		return;
+	pk_hooks_close(sensor);
+	ring_buffer__free(sensor->ring);
+	if (sensor->slots)
+		munmap(sensor->slots, sensor->slot_count * sizeof(*sensor->slots));
+	if (sensor->shared) {
+		__atomic_compare_exchange_n(&sensor->shared->monitor,
+					    &(uint32_t){(uint32_t)getpid()}, 0, false,
+					    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+		munmap(sensor->shared, sizeof(*sensor->shared));
+	}
+	bpf_object__close(sensor->object);
+	pk_closep(&sensor->pinned_links);
+	pk_closep(&sensor->pins);
+	free(sensor);
+}
+
+void pk_sensor_activate(struct pk_sensor *sensor)
+{
+	pk_calls_install(sensor->shared);
+	PK_STORE(sensor->shared->polling, false);
+	PK_STORE(sensor->shared->monitor, (uint32_t)getpid());
+	PK_STORE(sensor->shared->generation, sensor->generation);
+}
+
+bool pk_sensor_inherited(const struct pk_sensor *sensor)
+{
+	return sensor->inherited;
+}
+
+int pk_sensor_ring_fd(const struct pk_sensor *sensor)
+{
+	return sensor->maps.ring;
+}
+
+unsigned int pk_sensor_drain(struct pk_sensor *sensor, unsigned int most)
+{
+	sensor->drain_left = most;
+	ring_buffer__consume(sensor->ring);
+	return most - sensor->drain_left;
+}
+
+struct pk_shared *pk_sensor_shared(const struct pk_sensor *sensor)
+{
+	return sensor->shared;
+}
+
+uint32_t pk_sensor_slot_count(const struct pk_sensor *sensor)
+{
+	return sensor->slot_count;
+}
+
+struct pk_slot *pk_sensor_slot(const struct pk_sensor *sensor, uint32_t index)
+{
+	return index < sensor->slot_count ? &sensor->slots[index] : NULL;
+}

@@ -1,0 +1,49 @@
+/* The kernel side, as the rest of picket sees it. Only this folder knows of libbpf. */
+#pragma once
+
+#include "base/error.h"
+#include "bpf/wire.h"
+
+struct pk_sensor;
+
+/* For the words of a slot that the hooks write too. */
+#define PK_LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
+#define PK_STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)
+#define PK_ADD(word, amount) __atomic_add_fetch(&(word), amount, __ATOMIC_SEQ_CST)
+
+#define PK_POLICIES_MAX 256
+
+struct pk_sensor_config {
+	uint32_t sandboxes;
+	uint32_t processes;
+	/* Where to pin, so that enforcement outlives us; NULL for it to end with us. */
+	const char *pins;
+	void (*on_record)(void *context, const struct pk_wire_record *record, size_t size);
+	void *context;
+};
+
+/* Loads and attaches the hooks, on the maps that are pinned if those fit. None acts yet. */
+int pk_sensor_open(const struct pk_sensor_config *config, struct pk_sensor **sensor,
+		   struct pk_error *error);
+void pk_sensor_close(struct pk_sensor *sensor);
+
+/* Puts these hooks in force, and in the same step silences any earlier ones on the same maps. */
+void pk_sensor_activate(struct pk_sensor *sensor);
+/* Removes all that earlier daemons left. Those on other maps have enforced until now. */
+void pk_sensor_retire_others(struct pk_sensor *sensor);
+/* Whether the maps came from an earlier daemon. */
+bool pk_sensor_inherited(const struct pk_sensor *sensor);
+
+/* The network gate covers a cgroup and all below it. A sandbox must be under exactly one. */
+int pk_sensor_gate(struct pk_sensor *sensor, int cgroup, struct pk_error *error);
+void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id);
+/* Attaches to filesystems that have been loaded since the last call. */
+void pk_sensor_attach_late(struct pk_sensor *sensor);
+
+int pk_sensor_ring_fd(const struct pk_sensor *sensor);
+/* Hands at most `most` records to on_record(), and returns how many. */
+unsigned int pk_sensor_drain(struct pk_sensor *sensor, unsigned int most);
+
+struct pk_shared *pk_sensor_shared(const struct pk_sensor *sensor);
+uint32_t pk_sensor_slot_count(const struct pk_sensor *sensor);
+struct pk_slot *pk_sensor_slot(const struct pk_sensor *sensor, uint32_t index);

@@ -1,0 +1,209 @@
+#include "sensor/slots.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "sandbox/cgroup.h"
+#include "sensor/decode.h"
+#include "sensor/internal.h"
+
+/* Runs one of the programs that are attached to nothing, and returns what it does. */
+static int ask(struct pk_sensor *sensor, const char *name, int cgroup, uint64_t second,
+	       uint64_t third)
+{
+	uint64_t args[] = {(uint64_t)cgroup, second, third};
+	LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = args, .ctx_size_in = sizeof(args));
+	struct bpf_program *program = bpf_object__find_program_by_name(sensor->object, name);
+
+	return bpf_prog_test_run_opts(bpf_program__fd(program), &call) ?: (int)call.retval;
+}
+
+int pk_slots_level(struct pk_sensor *sensor, int cgroup)
+{
+	return ask(sensor, "ask_level", cgroup, 0, 0);
+}
+
+/* Tells the hooks that sandboxes sit this far below the cgroup. */
+static int add_level(struct pk_sensor *sensor, int cgroup, uint32_t below)
+{
+	struct pk_shared *shared = sensor->shared;
+	int level = pk_slots_level(sensor, cgroup);
+
+	if (level < 0)
+		return level;
+	for (uint32_t i = 0; i < shared->level_count; i++)
+		if (shared->levels[i] == (uint32_t)level + below)
+			return 0;
+	if (shared->level_count == PK_LEVELS_MAX)
+		return -E2BIG;
+	shared->levels[shared->level_count] = (uint32_t)level + below;
+	PK_ADD(shared->level_count, 1);
+	return 0;
+}
+
+int pk_slots_watch(struct pk_sensor *sensor, int cgroup, uint32_t policy)
+{
+	uint64_t id = pk_cgroup_id(cgroup);
+
+	return add_level(sensor, cgroup, 1)
+		       ?: bpf_map_update_elem(sensor->maps.watches, &id, &policy, BPF_ANY);
+}
+
+void pk_slots_keep_watches(struct pk_sensor *sensor, const uint64_t *ids, size_t count)
+{
+	uint64_t kept = 0;
+	uint64_t id;
+
+	while (bpf_map_get_next_key(sensor->maps.watches, kept ? &kept : NULL, &id) == 0) {
+		size_t i = 0;
+
+		while (i < count && ids[i] != id)
+			i++;
+		if (i < count || bpf_map_delete_elem(sensor->maps.watches, &id) < 0)
+			kept = id;
+	}
+}
+
+void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MAX])
+{
+	uint32_t slots = MIN(PK_LOAD(sensor->shared->slots_used), sensor->slot_count);
+	uint64_t id = 0;
+	uint32_t policy;
+
+	while (bpf_map_get_next_key(sensor->maps.watches, id ? &id : NULL, &id) == 0)
+		if (bpf_map_lookup_elem(sensor->maps.watches, &id, &policy) == 0)
+			used[policy % PK_POLICIES_MAX] = true;
+	for (uint32_t i = 0; i < slots; i++)
+		used[sensor->slots[i].policy % PK_POLICIES_MAX] = true;
+}
+
+int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
+		   struct pk_slot **result)
+{
+	int index = add_level(sensor, cgroup, 0) ?: ask(sensor, "ask_adopt", cgroup, policy, watch);
+	struct pk_slot *slot = pk_sensor_slot(sensor, (uint32_t)index);
+
+	if (!slot)
+		return index;
+	if (PK_LOAD(slot->cgroup) != pk_cgroup_id(cgroup))
+		return -EEXIST;
+	*result = slot;
+	return 0;
+}
+
+/* The count rises first and falls last: if we die in between, it only costs time. */
+static void uncontain(struct pk_sensor *sensor, struct pk_slot *slot)
+{
+	if (__atomic_exchange_n(&slot->contained, false, __ATOMIC_SEQ_CST))
+		PK_ADD(sensor->shared->contained, -1U);
+}
+
+void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_cause *cause)
+{
+	PK_ADD(sensor->shared->contained, 1);
+	if (__atomic_exchange_n(&slot->contained, true, __ATOMIC_SEQ_CST))
+		PK_ADD(sensor->shared->contained, -1U);
+	else if (cause)
+		slot->cause = *cause;
+}
+
+void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot)
+{
+	uint32_t index = slot->index;
+
+	bpf_map_delete_elem(sensor->maps.cgroups, &slot->cgroup);
+	uncontain(sensor, slot);
+	*slot = (struct pk_slot){.index = index};
+	bpf_map_update_elem(sensor->maps.free_slots, NULL, &index, BPF_ANY);
+}
+
+void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot)
+{
+	memset(&slot->lost, 0,
+	       offsetof(struct pk_slot, cpu_before) - offsetof(struct pk_slot, lost));
+	memset(slot->accounts, 0, sizeof(slot->accounts));
+	PK_STORE(slot->life, PK_ADD(sensor->shared->lives, 1));
+	uncontain(sensor, slot);
+}
+
+int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire_process *process)
+{
+	return bpf_map_lookup_elem(sensor->maps.processes, &pid, process);
+}
+
+int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,
+			 struct pk_wire_process *process)
+{
+	struct pk_account *whole = pk_slot_whole(slot);
+	int r;
+
+	process->life = slot->life;
+	process->slot = slot->index;
+	r = bpf_map_update_elem(sensor->maps.processes, &pid, process, BPF_NOEXIST);
+	if (r == -EEXIST)
+		return r;
+
+	if (!whole->since)
+		whole->since = pk_clock_now();
+	if (r < 0) {
+		PK_ADD(slot->untracked, 1);
+		return r;
+	}
+	PK_ADD(whole->used[PK_RES_PROCESSES], 1);
+	PK_ADD(whole->used[PK_RES_TASKS], process->threads);
+	return 0;
+}
+
+void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid)
+{
+	struct pk_wire_process process;
+
+	if (bpf_map_lookup_and_delete_elem(sensor->maps.processes, &pid, &process) < 0 ||
+	    process.life != slot->life)
+		return;
+	PK_ADD(pk_slot_whole(slot)->used[PK_RES_PROCESSES], -1);
+	PK_ADD(pk_slot_whole(slot)->used[PK_RES_TASKS], -process.threads);
+}
+
+bool pk_slots_measure_files(struct pk_sensor *sensor)
+{
+	return ask(sensor, "ask_measure", -1, 0, 0) > 0;
+}
+
+void pk_slots_reclaim(struct pk_sensor *sensor)
+{
+	ask(sensor, "ask_reclaim", -1, 0, 0);
+}
+
+static int busiest_first(const void *a, const void *b)
+{
+	const struct pk_volume *x = &((const struct pk_traffic *)a)->bytes;
+	const struct pk_volume *y = &((const struct pk_traffic *)b)->bytes;
+
+	return (x->egress + x->ingress < y->egress + y->ingress) -
+	       (x->egress + x->ingress > y->egress + y->ingress);
+}
+
+void pk_slots_traffic(struct pk_sensor *sensor, uint64_t life, struct pk_buf *out)
+{
+	struct pk_volume volumes[512];
+	struct pk_peer_key keys[ARRAY_SIZE(volumes)];
+	uint32_t cursor = 0;
+	int r = 0;
+
+	while (r == 0) {
+		uint32_t count = ARRAY_SIZE(keys);
+
+		r = bpf_map_lookup_batch(sensor->maps.volumes, &cursor, &cursor, keys, volumes,
+					 &count, NULL);
+		for (uint32_t i = 0; (r == 0 || r == -ENOENT) && i < count; i++) {
+			struct pk_traffic traffic = {pk_decode_peer(&keys[i].peer), volumes[i]};
+
+			if (keys[i].life == life)
+				pk_buf_append(out, &traffic, sizeof(traffic));
+		}
+	}
+	if (out->len)
+		qsort(out->data, out->len / sizeof(struct pk_traffic), sizeof(struct pk_traffic),
+		      busiest_first);
+}

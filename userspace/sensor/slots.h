@@ -1,0 +1,53 @@
+/* The kernel's books on sandboxes and their processes. */
+#pragma once
+
+#include "base/addr.h"
+#include "base/buf.h"
+#include "sensor/sensor.h"
+
+/* From now on each new child of the cgroup is a sandbox under this policy. */
+int pk_slots_watch(struct pk_sensor *sensor, int cgroup, uint32_t policy);
+/* Ends every watch but those with the given ids. */
+void pk_slots_keep_watches(struct pk_sensor *sensor, const uint64_t *ids, size_t count);
+/* Sets the flag of each policy number that a watch or a sandbox has. */
+void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MAX]);
+
+/* The cgroup's true depth: 0 for the root. */
+int pk_slots_level(struct pk_sensor *sensor, int cgroup);
+
+/*
+ * Makes the cgroup a sandbox, unless it is one. -ENOSPC: no slot is free. -EEXIST: it is inside a
+ * sandbox. -E2BIG: sandboxes sit at too many different depths.
+ */
+int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
+		   struct pk_slot **slot);
+void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot);
+
+/* Does what a tripwire does. If one was first, its cause stands. */
+void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_cause *cause);
+/* Gives an empty sandbox a new life, with nothing counted. Its cause is kept. */
+void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot);
+
+int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire_process *process);
+/* Files and counts a process that is older than the watch. -EEXIST if the hooks have. */
+int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,
+			 struct pk_wire_process *process);
+void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid);
+
+/* Measures the files that are open for writing. Returns whether to do so again very soon. */
+bool pk_slots_measure_files(struct pk_sensor *sensor);
+/* Frees the entries of ended lives, and expired grants. */
+void pk_slots_reclaim(struct pk_sensor *sensor);
+
+struct pk_traffic {
+	struct pk_endpoint dest;
+	struct pk_volume bytes;
+};
+
+/* Appends a struct pk_traffic for each destination of a life, the busiest first. */
+void pk_slots_traffic(struct pk_sensor *sensor, uint64_t life, struct pk_buf *out);
+
+static inline struct pk_account *pk_slot_whole(struct pk_slot *slot)
+{
+	return &slot->accounts[PK_TOOLS_MAX];
+}

@@ -1,0 +1,253 @@
+/*
+ * The kernel's types, reduced to the fields that the hooks read. libbpf finds each field's real
+ * offset when it loads them, so order and omissions do not matter here.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+typedef struct {
+	__u32 val;
+} kuid_t;
+
+struct pt_regs {
+	unsigned long bx, cx, dx, si, di, bp, r8, r9, r10;
+	unsigned long orig_ax;
+};
+
+/* Control groups */
+
+struct kernfs_node {
+	const char *name;
+	__u64 id;
+	void *priv;
+};
+
+struct cgroup_root {
+	int hierarchy_id;
+};
+
+struct cgroup {
+	int level;
+	struct kernfs_node *kn;
+	struct cgroup_root *root;
+	struct cgroup *ancestors[];
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+/* Files */
+
+struct super_block {
+	__u32 s_dev;
+	unsigned char s_blocksize_bits;
+	unsigned long s_flags;
+	unsigned long s_magic;
+};
+
+struct address_space {
+	struct inode *host;
+	atomic_t i_mmap_writable;
+	unsigned long nrpages;
+};
+
+struct inode {
+	unsigned short i_mode;
+	struct super_block *i_sb;
+	struct address_space *i_mapping;
+	unsigned long i_ino;
+	unsigned int i_nlink;
+	long long i_size;
+	__u64 i_blocks;
+	atomic_t i_count;
+	atomic_t i_writecount;
+	__u32 i_generation;
+	void *i_private;
+};
+
+struct ext4_inode_info {
+	struct inode vfs_inode;
+	unsigned int i_reserved_data_blocks;
+};
+
+struct xfs_inode {
+	__u64 i_delayed_blks;
+	__u64 i_nblocks;
+	__u16 i_diflags;
+	struct inode i_vnode;
+};
+
+struct btrfs_inode {
+	__u64 new_delalloc_bytes;
+	struct inode vfs_inode;
+};
+
+struct folio {
+	struct address_space *mapping;
+	unsigned long index;
+};
+
+struct qstr {
+	__u32 len;
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+	struct inode *d_inode;
+};
+
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+
+struct file {
+	unsigned int f_mode;
+	struct inode *f_inode;
+	struct path f_path;
+	long long f_pos;
+	void *private_data;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct fs_struct {
+	struct path root;
+};
+
+/* Sockets */
+
+struct ns_common {
+	unsigned int inum;
+};
+
+struct net {
+	struct ns_common ns;
+};
+
+typedef struct {
+	struct net *net;
+} possible_net_t;
+
+struct sock_common {
+	unsigned short skc_family;
+	possible_net_t skc_net;
+};
+
+struct sock_cgroup_data {
+	struct cgroup *cgroup;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+	__u16 sk_protocol;
+	int sk_err;
+	struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct socket {
+	struct sock *sk;
+};
+
+/* Tasks */
+
+struct thread_info {
+	__u32 status;
+};
+
+struct mm_struct {
+	unsigned long arg_start, arg_end;
+	struct file *exe_file;
+};
+
+struct signal_struct {
+	atomic_t live;
+};
+
+struct cred {
+	kuid_t uid;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int flags;
+	int pid;
+	int tgid;
+	int exit_code;
+	struct task_struct *real_parent;
+	const struct cred *cred;
+	struct mm_struct *mm;
+	struct fs_struct *fs;
+	struct files_struct *files;
+	struct signal_struct *signal;
+	struct css_set *cgroups;
+};
+
+struct linux_binprm {
+	struct file *file;
+	const char *filename;
+	const char *interp;
+};
+
+#pragma clang attribute pop
+
+/* Constants that BTF does not carry, and that the UAPI headers lack or cannot give a BPF build. */
+
+#define PAGE_SHIFT 12
+#define PAGE_SIZE (1 << PAGE_SHIFT)
+
+#define PF_KTHREAD 0x00200000
+#define TS_COMPAT 0x0002
+#define X32_SYSCALL_BIT 0x40000000
+
+#define FMODE_WRITE 0x2
+#define FMODE_CREATED 0x100000
+#define SB_KERNMOUNT (1 << 22)
+#define XFS_DIFLAG_PREALLOC 0x2
+
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define S_IFREG 0100000
+
+#define SIGKILL 9
+
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define AF_PACKET 17
+#define AF_VSOCK 40
+#define AF_XDP 44
+#define SOCK_STREAM 1
+#define SOCK_DGRAM 2
+#define SOCK_RAW 3
+#define SOCK_PACKET 10
+#define SOCK_TYPE_MASK 0xf
+#define SYS_SOCKET 1
+#define LOOPBACK_IFINDEX 1
