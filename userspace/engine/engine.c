@@ -249,6 +249,7 @@ static void take_sample(struct pk_engine *engine, struct pk_view *view)
 		struct pk_view derived = *view;
 
 		derived.event = &passed[i];
+		pk_engine_offer(engine, &derived);
 		judge(engine, &derived);
 	}
 }
@@ -263,6 +264,7 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 		return;
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
+	pk_engine_offer(engine, &view);
 	if (event->flags & pk_kinds[event->kind].ignored)
 		return;
 

@@ -6,6 +6,7 @@
 #include "engine/meter.h"
 #include "engine/names.h"
 #include "engine/report.h"
+#include "engine/stream.h"
 #include "engine/window.h"
 
 /* The alerts that one rule has given in its current minute. */
@@ -53,6 +54,7 @@ struct pk_engine {
 	struct pk_names names;
 	struct pk_meter meter;
 	struct pk_report report;
+	struct pk_stream stream;
 	/* Apart, so that a flood of what only counts does not hide how the score rose. */
 	struct pk_evidence counted;
 	struct pk_evidence fired;

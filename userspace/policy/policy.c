@@ -33,6 +33,7 @@ static const struct pk_key sections[] = {
 	{"tools", pk_read_tools, 0},
 	{"score", pk_read_score, 0},
 	{"rules", pk_read_rules, 0},
+	{"stream", pk_read_stream, offsetof(struct pk_policy, stream)},
 	{},
 };
 

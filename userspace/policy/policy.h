@@ -79,6 +79,16 @@ struct pk_tripwire {
 struct pk_node;
 struct pk_rules;
 
+/* Which events reach the journal besides verdicts. A zeroed one chooses none. */
+struct pk_stream_policy {
+	struct pk_rule *selectors; /* only `kinds` and `where` are set */
+	size_t count;
+	uint32_t kinds;
+	uint64_t rate; /* a second */
+	uint64_t burst;
+	uint64_t sample_interval;
+};
+
 struct pk_policy {
 	const char *name; /* a shipped name, or the file's without ".json" */
 	bool observe;
@@ -103,6 +113,8 @@ struct pk_policy {
 	/* In the order in which the engine would choose among them. Also set in observe mode. */
 	struct pk_tripwire tripwires[PK_TRIPWIRES_MAX];
 	size_t tripwire_count;
+
+	struct pk_stream_policy stream;
 
 	/* A bit for each kind of event that some rule is on. */
 	uint32_t kinds;
@@ -137,6 +149,9 @@ int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
 struct pk_policy *pk_policy_ref(struct pk_policy *policy);
 void pk_policy_unref(struct pk_policy *policy);
 PK_DEFINE_CLEANUP(struct pk_policy *, pk_policy_unref)
+
+/* Each id that a verdict of this policy may carry, by index; NULL past the last. */
+const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index);
 
 /* Whether the entry covers a name, whatever the port. */
 bool pk_dest_covers_name(const struct pk_dest *dest, const char *name);

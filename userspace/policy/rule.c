@@ -29,7 +29,7 @@ static int read_kind(struct pk_reader *reader, const struct pk_node *node, void 
 	return 0;
 }
 
-static int read_on(struct pk_reader *reader, const struct pk_node *node, void *target)
+int pk_read_kinds(struct pk_reader *reader, const struct pk_node *node, void *target)
 {
 	uint32_t *kinds;
 	size_t count;
@@ -119,7 +119,7 @@ static const struct pk_key rule_keys[] = {
 	{"id", read_id, offsetof(struct pk_rule, id)},
 	{"description", pk_read_note, 0},
 	{"enabled", pk_read_bool, offsetof(struct pk_rule, enabled)},
-	{"on", read_on, offsetof(struct pk_rule, kinds)},
+	{"on", pk_read_kinds, offsetof(struct pk_rule, kinds)},
 	{"where", read_where, 0},
 	{"by", read_by, 0},
 	{"distinct", read_distinct, 0},
@@ -212,4 +212,11 @@ int pk_rules_new(struct pk_reader *reader)
 	*rules = (struct pk_rules){.score = {PK_FOREVER, PK_UNLIMITED, PK_UNLIMITED, PK_UNLIMITED}};
 	reader->policy->rules = rules;
 	return 0;
+}
+
+const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index)
+{
+	if (index < policy->rules->count)
+		return policy->rules->items[index].id;
+	return index == policy->rules->count ? PK_SCORE_RULE : NULL;
 }

@@ -1,0 +1,94 @@
+#include "engine/stream.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "engine/describe.h"
+#include "engine/state.h"
+
+#define REPORT_INTERVAL (10 * PK_SEC)
+
+void pk_engine_stream_to(struct pk_engine *engine, pk_stream_fn *emit)
+{
+	engine->stream.emit = emit;
+}
+
+void pk_engine_flush_stream(struct pk_engine *engine)
+{
+	struct pk_stream *stream = &engine->stream;
+	__autobuf struct pk_buf members = {};
+
+	if (!stream->dropped)
+		return;
+	pk_json_string(&members, "reason",
+		       "events past the stream's budget were judged but not kept");
+	pk_json_uint(&members, "lost", stream->dropped);
+	pk_json_bool(&members, "over_budget", true);
+	if (members.failed)
+		return;
+	stream->dropped = 0;
+	stream->emit(engine->context, engine->now, "gap", members.data);
+}
+
+static bool is_chosen(const struct pk_stream_policy *policy, struct pk_view *view)
+{
+	for (size_t i = 0; i < policy->count; i++)
+		if (policy->selectors[i].kinds & PK_KIND(view->event->kind) &&
+		    pk_test_matches(&policy->selectors[i].where, view))
+			return true;
+	return false;
+}
+
+/* The sandbox and each tool have their own turn. Samples jitter, so one may come a little early. */
+static bool is_due(struct pk_engine *engine, const struct pk_event *sample)
+{
+	uint64_t interval = engine->policy->stream.sample_interval;
+	int turn = MIN(__builtin_ffs((int)sample->tools), PK_TOOLS_MAX);
+	uint64_t *next = &engine->stream.next_sample[turn];
+
+	if (engine->now < *next)
+		return false;
+	*next = engine->now + interval - interval / 16;
+	return true;
+}
+
+static bool pay(struct pk_stream *stream, const struct pk_stream_policy *policy, uint64_t now)
+{
+	uint64_t price = PK_SEC / policy->rate;
+	uint64_t until = MAX(stream->paid_until, now) + price;
+
+	if (until - now > price * policy->burst)
+		return false;
+	stream->paid_until = until;
+	return true;
+}
+
+static bool emit(struct pk_engine *engine, struct pk_view *view)
+{
+	__autobuf struct pk_buf members = {};
+	__autobuf struct pk_buf summary = {};
+
+	pk_describe("{summary}", view, view->event->count, &summary);
+	pk_json_string(&members, "summary", pk_buf_str(&summary));
+	pk_engine_write_event(engine, view->event, &members);
+	if (!members.failed)
+		engine->stream.emit(engine->context, view->event->time, "event", members.data);
+	return !members.failed;
+}
+
+void pk_engine_offer(struct pk_engine *engine, struct pk_view *view)
+{
+	const struct pk_stream_policy *policy = &engine->policy->stream;
+	struct pk_stream *stream = &engine->stream;
+	const struct pk_event *event = view->event;
+
+	if (stream->dropped && engine->now >= stream->report_due)
+		pk_engine_flush_stream(engine);
+	if (!(policy->kinds & PK_KIND(event->kind)) || !stream->emit || !is_chosen(policy, view))
+		return;
+	if (event->kind == PK_EVENT_SAMPLE && !is_due(engine, event))
+		return;
+	if (pay(stream, policy, engine->now) && emit(engine, view))
+		return;
+	if (!stream->dropped++)
+		stream->report_due = engine->now + REPORT_INTERVAL;
+}
