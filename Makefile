@@ -8,7 +8,7 @@ CFLAGS  ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Werror
 HARDEN   := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
 PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I. -I$(BUILD)
-PK_LIBS  := -lbpf -lelf -lz -lcjson -levent_extra -levent_core -lm
+PK_LIBS  := -lbpf -lelf -lz -lcjson -lncursesw -ltinfo -levent_extra -levent_core -lm
 
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)

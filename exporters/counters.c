@@ -45,7 +45,9 @@ void pk_counters_count(struct pk_counters *counters, const struct pk_record *rec
 	const cJSON *json = record->json;
 
 	counters->records[record->type]++;
-	if (record->type == PK_RECORD_GAP)
+	if (record->type == PK_RECORD_GAP && cJSON_IsTrue(pk_get(json, "over_budget")))
+		counters->over_budget += pk_get_count(json, "lost");
+	else if (record->type == PK_RECORD_GAP)
 		counters->lost += pk_get_count(json, "lost");
 	if (pk_record_is_verdict(record))
 		pk_counters_rule(counters, pk_get_text(json, "rule"))->verdicts[record->type]++;
@@ -87,6 +89,7 @@ int pk_counters_save(const struct pk_counters *counters, int dir)
 	pk_json_string(&out, "since", pk_clock_format(counters->since, time));
 	write_counts(&out, "records", counters->records, ARRAY_SIZE(counters->records));
 	pk_json_uint(&out, "lost", counters->lost);
+	pk_json_uint(&out, "over_budget", counters->over_budget);
 	pk_json_uint(&out, "unconfirmed", counters->unconfirmed);
 	write_counts(&out, "latency", counters->latency.buckets,
 		     ARRAY_SIZE(counters->latency.buckets));
@@ -126,6 +129,7 @@ int pk_counters_load(struct pk_counters *counters, int dir)
 	pk_time_parse(pk_get_text(json, "since"), &counters->since);
 	read_counts(pk_get(json, "records"), counters->records, ARRAY_SIZE(counters->records));
 	counters->lost = pk_get_count(json, "lost");
+	counters->over_budget = pk_get_count(json, "over_budget");
 	counters->unconfirmed = pk_get_count(json, "unconfirmed");
 	read_counts(pk_get(json, "latency"), counters->latency.buckets,
 		    ARRAY_SIZE(counters->latency.buckets));

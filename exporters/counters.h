@@ -22,6 +22,7 @@ struct pk_counters {
 	uint64_t since; /* when counting began */
 	uint64_t records[PK_RECORD_OTHER + 1];
 	uint64_t lost;
+	uint64_t over_budget;
 	uint64_t unconfirmed;
 	struct pk_histogram latency;
 

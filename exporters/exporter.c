@@ -4,14 +4,14 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
 #include "base/fs.h"
+#include "base/loop.h"
 #include "exporters/account.h"
 #include "exporters/courier.h"
 #include "exporters/otlp.h"
 #include "exporters/prometheus.h"
 
-#define FOLLOW_INTERVAL_US 500000
+#define FOLLOW_INTERVAL (500 * PK_MSEC)
 #define LAST_ROUND (2 * PK_SEC)
 
 struct exporter {
@@ -41,14 +41,11 @@ static void exporter_free(struct exporter *exporter)
 	for (size_t i = 0; i < exporter->pusher_count; i++)
 		pk_otlp_release(&exporter->pushers[i].otlp);
 	for (size_t i = 0; i < ARRAY_SIZE(exporter->endings); i++)
-		if (exporter->endings[i])
-			event_free(exporter->endings[i]);
-	if (exporter->follower)
-		event_free(exporter->follower);
+		event_freep(&exporter->endings[i]);
+	event_freep(&exporter->follower);
 	if (exporter->server)
 		evhttp_free(exporter->server);
-	if (exporter->loop)
-		event_base_free(exporter->loop);
+	event_base_freep(&exporter->loop);
 	pk_metrics_free(exporter->metrics);
 	pk_closep(&exporter->journal);
 	pk_closep(&exporter->cursors);
@@ -139,15 +136,13 @@ static void on_ending(evutil_socket_t fd __maybe_unused, short what __maybe_unus
 static void on_follow(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
 {
 	struct exporter *exporter = context;
-	struct timeval delay = {.tv_usec = FOLLOW_INTERVAL_US};
+	bool more = exporter->metrics && pk_metrics_follow(exporter->metrics);
 	struct stat status;
 
 	/* The daemon has made a new directory, which only a new exporter can open. */
 	if (fstat(exporter->journal, &status) == 0 && !status.st_nlink)
 		event_base_loopbreak(exporter->loop);
-	if (exporter->metrics && pk_metrics_follow(exporter->metrics))
-		delay.tv_usec = 0;
-	event_add(exporter->follower, &delay);
+	pk_loop_after(exporter->follower, more ? 0 : FOLLOW_INTERVAL);
 }
 
 static int make_loop(struct exporter *exporter, int feed, bool once)
@@ -168,7 +163,7 @@ static int make_loop(struct exporter *exporter, int feed, bool once)
 			return -ENOMEM;
 
 	exporter->follower = evtimer_new(loop, on_follow, exporter);
-	if (!exporter->follower || event_add(exporter->follower, &(struct timeval){}) < 0)
+	if (!exporter->follower || pk_loop_after(exporter->follower, 0) < 0)
 		return -ENOMEM;
 	if (exporter->listener < 0)
 		return 0;

@@ -32,14 +32,11 @@ static void by_type(struct pk_snapshot *snapshot, const struct pk_family *family
 			    snapshot->counters.records[type]);
 }
 
-static void unconfirmed(struct pk_snapshot *snapshot, const struct pk_family *family)
+/* The counter that lies `index` bytes into struct pk_counters. */
+static void counted(struct pk_snapshot *snapshot, const struct pk_family *family)
 {
-	add_counted(snapshot, family, NULL, snapshot->counters.unconfirmed);
-}
-
-static void lost(struct pk_snapshot *snapshot, const struct pk_family *family)
-{
-	add_counted(snapshot, family, NULL, snapshot->counters.lost);
+	add_counted(snapshot, family, NULL,
+		    *(uint64_t *)((char *)&snapshot->counters + family->index));
 }
 
 static void latency(struct pk_snapshot *snapshot, const struct pk_family *family)
@@ -151,6 +148,8 @@ static void by_sink(struct pk_snapshot *snapshot, const struct pk_family *family
 /* clang-format off */
 #define RULE(name, help, type) {"picket_" name, PK_COUNTER, help, {"rule"}, by_rule, .index = type}
 #define WHOLE(name, type, help, ...) {"picket_" name, type, help, .collect = __VA_ARGS__}
+#define COUNTED(name, help, member) \
+	WHOLE(name, PK_COUNTER, help, counted, .index = offsetof(struct pk_counters, member))
 #define SANDBOX(name, type, help, path) \
 	{"picket_sandbox_" name, type, help, {"sandbox", "id", "policy"}, by_sandbox, .field = path}
 #define SINK(name, type, help, figure) \
@@ -160,9 +159,10 @@ const struct pk_family pk_families[] = {
 	RULE("kills_total", "Sandboxes killed.", PK_RECORD_KILL),
 	RULE("freezes_total", "Sandboxes frozen.", PK_RECORD_FREEZE),
 	RULE("alerts_total", "Alerts raised.", PK_RECORD_ALERT),
-	WHOLE("kills_unconfirmed_total", PK_COUNTER, "Kills that some process outlasted.", unconfirmed),
+	COUNTED("kills_unconfirmed_total", "Kills that some process outlasted.", unconfirmed),
 	WHOLE("kill_latency_seconds", PK_HISTOGRAM, "From an offence to an empty sandbox.", latency),
-	WHOLE("lost_events_total", PK_COUNTER, "Events and records that gaps report as lost.", lost),
+	COUNTED("over_budget_events_total", "Events left out of the stream.", over_budget),
+	COUNTED("lost_events_total", "Events and records that gaps report as lost.", lost),
 	{"picket_records_total", PK_COUNTER, "Records in the journal.", {"type"}, .collect = by_type},
 	{"picket_build_info", PK_GAUGE, "The version.", {"version"}, .collect = version},
 
@@ -170,8 +170,10 @@ const struct pk_family pk_families[] = {
 	{"picket_tier", PK_GAUGE, "The tier in force.", {"tier"}, of_daemon, .field = "status.tier"},
 	WHOLE("denials_total", PK_COUNTER, "Attempts denied.", of_daemon, .field = "status.denials"),
 	WHOLE("journal_backlog_records", PK_GAUGE, "Records that wait to be written.", of_daemon,
-	      .field = "journal_backlog"),
+	      .field = "status.journal_backlog"),
 	WHOLE("sandboxes", PK_GAUGE, "Sandboxes being watched.", sandboxes),
+	WHOLE("sandboxes_unwatched", PK_GAUGE, "Sandboxes past the most that a daemon takes.",
+	      of_daemon, .field = "status.sandboxes_unwatched"),
 	WHOLE("sandboxes_unlisted", PK_GAUGE, "Sandboxes that have no series.", sandboxes, .index = 1),
 
 	SANDBOX("score", PK_GAUGE, "The score, as it has decayed.", "score"),

@@ -1,10 +1,10 @@
 #include "cli/cli.h"
 
 /* In the order of `picket --help`. Each is defined in the file of its name. */
-#define COMMANDS(X)                                                                        \
-	X(run)                                                                             \
-	X(daemon) X(ps) X(events) X(check) X(test) X(replay) X(learn) X(explain) X(export) \
-		X(detach)
+#define COMMANDS(X) \
+	X(run)      \
+	X(daemon)   \
+	X(ps) X(top) X(events) X(check) X(test) X(replay) X(learn) X(explain) X(export) X(detach)
 
 #define DECLARE(name) extern const struct pk_command pk_command_##name;
 #define LIST(name) &pk_command_##name,

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 #include "base/units.h"
-#include "cli/cli.h"
+#include "cli/sinks.h"
+#include "exporters/exporter.h"
 
 #define PID_MAX_LIMIT (1 << 22)
 
@@ -15,6 +16,7 @@ static int daemon_main(const struct pk_args *args)
 	__autofree const char **watches = pk_args_values(args, "watch", &config.watches.count);
 	const char *size = pk_args_value(args, "journal-size", NULL);
 	const char *count = pk_args_value(args, "max-processes", NULL);
+	__cleanup(cJSON_Deletep) cJSON *export = NULL;
 	uint64_t processes = PK_PROCESSES_DEFAULT;
 	struct pk_error error;
 
@@ -27,6 +29,11 @@ static int daemon_main(const struct pk_args *args)
 	if (count && (pk_units_parse_count(count, PID_MAX_LIMIT, &processes) < 0 || !processes))
 		return pk_cli_misuse(args, "--max-processes takes a number from 1 to %d, not '%s'",
 				     PID_MAX_LIMIT, count);
+	if (pk_cli_export_settings(args, &export, &error) < 0)
+		return pk_cli_misuse(args, "%s", error.text);
+	if (export && pk_exporter_check(export, &error) < 0)
+		return pk_cli_failed(&error);
+	config.export = export;
 	config.watches.items = watches;
 	config.processes = (uint32_t)processes;
 
@@ -51,6 +58,7 @@ const struct pk_command pk_command_daemon = {
 			 "the most that the journal may take (default: 256MiB)"},
 			{"max-processes", 0, "N",
 			 "the size of the kernel's table of processes (default: 262144)"},
+			PK_OPTIONS_EXPORT,
 			{},
 		},
 	.main = daemon_main,

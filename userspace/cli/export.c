@@ -1,8 +1,21 @@
+#include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
+#include "base/fs.h"
 #include "cli/sinks.h"
 #include "exporters/exporter.h"
 #include "exporters/feed.h"
+
+/* The daemon's claims on memory and on the CPU are inherited, and are not for the exporter. */
+static void step_down(void)
+{
+	pk_fs_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "0");
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){});
+	if (getpriority(PRIO_PROCESS, 0) < 0)
+		setpriority(PRIO_PROCESS, 0, 0);
+	close(PK_SETTINGS_FD);
+}
 
 static int export_main(const struct pk_args *args)
 {
@@ -21,6 +34,8 @@ static int export_main(const struct pk_args *args)
 		return pk_cli_misuse(args, "give a sink, such as --webhook URL, or --metrics");
 	options.settings = settings;
 
+	if (options.feed >= 0)
+		step_down();
 	prctl(PR_SET_NAME, "picket-export");
 	return pk_exporter_run(&options, &error) < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
 }

@@ -12,8 +12,10 @@ static void close_daemon(struct pk_daemon *daemon)
 	pk_control_free(daemon->control);
 	for (size_t i = 0; i < ARRAY_SIZE(daemon->signals); i++)
 		event_freep(&daemon->signals[i]);
+	pk_export_leave_loop(daemon->export);
 	pk_monitor_free(daemon->monitor);
 	pk_journal_closep(&daemon->journal);
+	pk_export_stop(daemon->export);
 	pk_closep(&daemon->journal_dir);
 	pk_state_dir_close(&daemon->state);
 }
@@ -110,6 +112,9 @@ int pk_daemon_run(const struct pk_daemon_config *config, struct pk_error *error)
 		r = open_state(&daemon, error);
 	if (r == 0)
 		r = start_monitor(&daemon, policy, error);
+	if (r == 0 && config->export)
+		r = pk_export_start(daemon.monitor->loop, config->state_dir, config->export,
+				    pk_requests_feed, &daemon, &daemon.export, error);
 	/* Last, so that whoever gets an answer knows that we are enforcing. */
 	if (r == 0)
 		r = pk_control_listen(daemon.monitor->loop, daemon.state.dir, &handler,

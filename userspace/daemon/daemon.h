@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/control.h"
+#include "daemon/export.h"
 #include "daemon/state.h"
 #include "monitor/monitor.h"
 
@@ -12,6 +13,7 @@ struct pk_daemon_config {
 	struct pk_strings watches;
 	uint64_t journal_size;
 	uint32_t processes;
+	const cJSON *export; /* as exporters/settings.h has it, or NULL */
 };
 
 struct pk_daemon {
@@ -22,6 +24,7 @@ struct pk_daemon {
 	struct pk_monitor *monitor;
 	struct pk_binding *binding; /* of the watched directories */
 	struct pk_control *control;
+	struct pk_export *export;
 	struct event *signals[2];
 	uint64_t started;
 };

@@ -62,10 +62,34 @@ static int answer_status(struct pk_daemon *daemon, const cJSON *request __maybe_
 	pk_json_uint(result, "events", monitor->totals.events);
 	pk_json_uint(result, "lost_events", monitor->totals.lost);
 	pk_json_uint(result, "kills", monitor->totals.kills);
+	pk_json_uint(result, "denials", monitor->totals.denials);
+	pk_json_uint(result, "journal_backlog", journal.appended - journal.settled);
 	pk_json_uint(result, "journal_dropped", journal.dropped);
 	pk_json_string(result, "journal_error", journal.error ? strerror(-journal.error) : NULL);
 	pk_json_object_end(result);
 	return 0;
+}
+
+void pk_requests_feed(void *context, struct pk_buf *out)
+{
+	struct pk_daemon *daemon = context;
+	__autobuf struct pk_buf part = {};
+
+	answer_ps(daemon, NULL, &part, NULL);
+	pk_json_raw(out, "sandboxes", pk_buf_str(&part));
+	pk_buf_truncate(&part, 0);
+	answer_status(daemon, NULL, &part, NULL);
+	pk_json_raw(out, "status", pk_buf_str(&part));
+	out->failed |= part.failed;
+
+	pk_json_array(out, "rules");
+	for (size_t i = 0; i < ARRAY_SIZE(daemon->monitor->bindings); i++) {
+		const struct pk_policy *policy = daemon->monitor->bindings[i].policy;
+
+		for (size_t j = 0; policy && pk_policy_rule_id(policy, j); j++)
+			pk_json_string(out, NULL, pk_policy_rule_id(policy, j));
+	}
+	pk_json_array_end(out);
 }
 
 static const struct {

@@ -6,3 +6,5 @@
 bool pk_requests_admit(void *context, uint32_t pid);
 int pk_requests_answer(void *context, const char *command, const cJSON *request,
 		       struct pk_buf *result, struct pk_error *error);
+/* The exporter's answer. */
+void pk_requests_feed(void *context, struct pk_buf *out);

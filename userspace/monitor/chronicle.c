@@ -60,6 +60,18 @@ void pk_chronicle_gap(struct pk_monitor *monitor, const struct pk_sandbox *sandb
 	pk_chronicle_write(monitor, sandbox, "gap", pk_buf_str(&out));
 }
 
+void pk_chronicle_stream(void *context, uint64_t time, const char *type, const char *members)
+{
+	const struct pk_sandbox *sandbox = context;
+	__autobuf struct pk_buf out = {};
+
+	write_sandbox(sandbox, sandbox->life.id, &out);
+	pk_json_raw(&out, NULL, members);
+	if (!out.failed)
+		pk_journal_append(sandbox->monitor->config.journal, time + pk_clock_offset(), type,
+				  out.data);
+}
+
 static void remember(struct pk_buf *out, const char *id, const struct pk_verdict *verdict)
 {
 	char time[PK_TIME_TEXT];

@@ -21,3 +21,6 @@ void pk_chronicle_kill(struct pk_sandbox *sandbox, bool confirmed);
 /* For a kill that an earlier daemon finished but did not live to write. */
 void pk_chronicle_past_kill(const struct pk_sandbox *sandbox, const struct pk_cause *cause,
 			    const char *reason);
+
+/* A pk_stream_fn, whose context is the sandbox. */
+void pk_chronicle_stream(void *context, uint64_t time, const char *type, const char *members);

@@ -77,6 +77,7 @@ struct pk_monitor {
 	struct {
 		uint64_t events;
 		uint64_t lost;
+		uint64_t denials;
 		uint64_t kills;
 		uint64_t verdicts;
 	} totals;

@@ -110,6 +110,7 @@ void pk_sample_counters(struct pk_sandbox *sandbox)
 	struct pk_life *life = &sandbox->life;
 	struct pk_usage *usage = &life->usage;
 	struct pk_slot *slot = sandbox->slot;
+	uint64_t denials;
 
 	if (life->ended)
 		return;
@@ -119,7 +120,9 @@ void pk_sample_counters(struct pk_sandbox *sandbox)
 	usage->of[PK_RES_TASKS] += life->zombies;
 	usage->of[PK_RES_FAILED_FORKS] = PK_LOAD(slot->failed_forks);
 
-	life->denials = PK_LOAD(slot->denials);
+	denials = MAX(PK_LOAD(slot->denials), life->denials);
+	sandbox->monitor->totals.denials += denials - life->denials;
+	life->denials = denials;
 	life->peak_processes = MAX(MAX(life->peak_processes, usage->of[PK_RES_PROCESSES]),
 				   (uint64_t)slot->peak_processes);
 	life->peak_tasks =

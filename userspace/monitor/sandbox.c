@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "base/hash.h"
+#include "engine/stream.h"
 #include "monitor/chronicle.h"
 #include "monitor/members.h"
 #include "monitor/sample.h"
@@ -105,6 +106,9 @@ int pk_sandbox_begin(struct pk_sandbox *sandbox)
 	if (r < 0)
 		return r;
 
+	if (sandbox->monitor->config.journal)
+		pk_engine_stream_to(engine, pk_chronicle_stream);
+
 	forget_life(life);
 	life->number = number;
 	life->engine = engine;
@@ -129,6 +133,7 @@ void pk_sandbox_end(struct pk_sandbox *sandbox, const char *outcome)
 		return;
 	pk_sample_last(sandbox);
 	life->ended = true;
+	pk_engine_flush_stream(life->engine);
 	pk_chronicle_end(sandbox, outcome);
 	if (sandbox->slot->ledger_entries || sandbox->slot->grants)
 		sandbox->monitor->reclaim_due = true;

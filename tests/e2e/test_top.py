@@ -1,0 +1,102 @@
+"""`picket top`, in a terminal of 80 by 24."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from lab.isolation import BIN
+from lab.waiting import wait_until
+from support import LINGER, assert_inert, assert_one_sentence, burst, limits
+
+SCORED = {"id": "snooping", "on": "exec", "where": {"program": "id"}, "score": 40}
+POLICY = limits(processes=4) | {"rules": [SCORED], "score": {"half_life": None}}
+COLOUR = re.compile(r"\x1b\[(\d+;)*3[0-8]\b")
+
+
+class Top:
+    def __init__(self, lab, daemon, *env):
+        self.lab = lab
+        self.socket = lab.dir / lab.unique("tmux")
+        argv = ["env", *env, "picket", "top", "--interval=100ms", f"--state-dir={daemon.state_dir}"]
+        script = f"{shlex.join(argv)}; echo status $?; sleep {LINGER}"
+        self.tmux("new-session", "-d", "-x", 80, "-y", 24, script)
+
+    def tmux(self, *argv):
+        return self.lab.execute("tmux", "-f", "/dev/null", "-S", self.socket, *argv).succeed().out
+
+    def screen(self, *flags):
+        return self.tmux("capture-pane", "-p", *flags)
+
+    def shows(self, pattern, *keys):
+        if keys:
+            self.tmux("send-keys", *keys)
+        try:
+            return wait_until(lambda: re.search(pattern, self.screen(), re.M), pattern).string
+        except AssertionError as error:
+            raise AssertionError(self.screen()) from error
+
+
+@pytest.fixture
+def daemon(lab):
+    daemon = lab.daemon(POLICY)
+    sandboxes = [daemon.sandbox(name) for name in ("alpha", "beta", "gamma")]
+    for sandbox in sandboxes:
+        sandbox.start("sleep", 4 * LINGER)
+    sandboxes[1].run("id")
+    return daemon
+
+
+def test_it_sorts_filters_opens_and_quits(lab, daemon):
+    top = Top(lab, daemon)
+    top.shows(r"^beta +running +40 .* 25% procs +score\nalpha .*\ngamma ")
+    top.shows(r"by name\n.*\nalpha .*\nbeta .*\ngamma ", "Left", "Left")
+    top.shows(r"^gamma .*\nbeta .*\nalpha ", "r")
+    top.shows(r"1 with BE\n.*\nbeta .*\n\n", "/", "BE", "Enter")
+    top.shows(r"^processes +1 +\[#{6}\.{18}\] +25% of 4$(.|\n)* alert +score: ", "Enter")
+    top.shows(r"^SANDBOX", "Escape")
+    top.shows(r"^status 0", "q")
+
+
+def test_a_kill_stays_in_view_and_a_long_list_scrolls(lab, daemon):
+    for i in range(40):
+        daemon.sandbox(f"job-{i}")
+    top = Top(lab, daemon)
+    offender = daemon.sandbox("offender")
+    offender.run(*burst(lab.tcp()))
+    offender.cgroup.destroy()
+    assert "job-39" not in top.shows(r" kill +offender +denied-connection-burst")
+    top.shows(r"^job-39 ", "End")
+
+
+def test_it_outlasts_a_restart_of_the_daemon(lab, daemon):
+    top = Top(lab, daemon)
+    top.shows("3 sandboxes")
+    daemon.stop()
+    top.shows("no daemon is running")
+    daemon.start()
+    top.shows("3 sandboxes")
+
+
+def test_it_honours_no_color(lab, daemon):
+    for env, coloured in (([], True), (["NO_COLOR=1"], False)):
+        top = Top(lab, daemon, *env)
+        top.shows("^LATEST")
+        assert bool(COLOUR.search(top.screen("-e"))) == coloured
+
+
+@pytest.mark.parametrize("locale", ["C.UTF-8", "C"])
+def test_a_hostile_name_is_inert_and_keeps_to_its_column(lab, daemon, locale):
+    sandbox = daemon.sandbox("\x1b]2;owned\x07\udcff<b>\u202e" + "漢" * 40)
+    program = lab.work / "\x1b[2J\n\udcff"
+    shutil.copy(BIN / "dial", program)
+    sandbox.run(program, *burst(lab.tcp())[1:])
+
+    top = Top(lab, daemon, f"LC_ALL={locale}")
+    assert_inert(top.shows(r"^\\x1b\]2;owne\S*~ killed (.|\n)* kill ", "/", "owned", "Enter"))
+    assert_inert(top.shows(r"^RECORDS", "Enter"))
+    assert "owned" not in top.tmux("display-message", "-p", "#{pane_title}")
+
+
+def test_it_needs_a_terminal(daemon):
+    assert_one_sentence(daemon.command("top"), 1, "terminal", "picket ps")
