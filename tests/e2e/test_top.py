@@ -11,7 +11,7 @@ from support import LINGER, assert_inert, assert_one_sentence, burst, limits
 
 SCORED = {"id": "snooping", "on": "exec", "where": {"program": "id"}, "score": 40}
 POLICY = limits(processes=4) | {"rules": [SCORED], "score": {"half_life": None}}
-COLOUR = re.compile(r"\x1b\[(\d+;)*3[0-8]\b")
+COLOUR = re.compile(r"\x1b\[(\d+;)*3[0-8][;m]")
 
 
 class Top:
