@@ -40,6 +40,7 @@ struct masker {
 		LOGIN
 	} next;
 	bool p_is_password;
+	bool script; /* the argument at hand follows -c */
 };
 
 static bool listed(const char *const *words, size_t count, const char *text, size_t len,
@@ -180,7 +181,7 @@ static void mask_argument(struct masker *m, const char *argument)
 			else if (!pk_text_after(text, "--"))
 				text = hide_value(m, text, stops);
 		} else if (len) {
-			text = take_word(m, text, len, text == argument);
+			text = take_word(m, text, len, text == argument && !m->script);
 		} else {
 			text = copy(m, text, 1);
 		}
@@ -195,7 +196,10 @@ void pk_mask_argv(const char *argv, size_t len, struct pk_buf *out)
 	pk_buf_append(&terminated, argv, len);
 	out->failed |= terminated.failed;
 	for (size_t at = 0; at < terminated.len; at += strlen(terminated.data + at) + 1) {
-		mask_argument(&masker, terminated.data + at);
+		const char *argument = terminated.data + at;
+
+		mask_argument(&masker, argument);
+		masker.script = *argument == '-' && strlen(argument) <= 4 && strchr(argument, 'c');
 		pk_buf_putc(out, '\0');
 	}
 }

@@ -122,17 +122,15 @@ static struct pk_survey_address *find_address(const struct pk_survey *survey,
 static void take_answer(struct pk_survey *survey, const struct pk_event *answer)
 {
 	struct pk_survey_address *address = find_address(survey, &answer->net.dest.addr);
-	const struct pk_word *name;
+	const struct pk_word *name = NULL;
 
 	if (pk_dests_cover(&survey->policy->network.metadata, &answer->net.dest, NULL)) {
 		refuse(survey, answer, "{name}, which leads to a cloud metadata address");
 		return;
 	}
-	if (!is_plain_name(answer->net.name) ||
-	    pk_policy_denies_name(survey->policy, answer->net.name))
-		return;
-	name = pk_survey_note(survey, &survey->answered, answer->net.name, 0);
-	if (name && !address && HASH_COUNT(survey->addresses) < ADDRESSES_MAX) {
+	if (is_plain_name(answer->net.name) && !pk_policy_denies_name(survey->policy, answer->net.name))
+		name = pk_survey_note(survey, &survey->answered, answer->net.name, 0);
+	if (!address && HASH_COUNT(survey->addresses) < ADDRESSES_MAX) {
 		address = calloc(1, sizeof(*address));
 		if (!address)
 			return;
@@ -179,6 +177,8 @@ static void take_connect(struct pk_survey *survey, const struct pk_event *connec
 		       "{protocol} to {dest}, as allowing it would open every port");
 	else if (!address)
 		note_dest(survey, connect, NULL);
+	else if (!address->count)
+		refuse(survey, connect, "{dest}, whose name was left out");
 	else
 		for (size_t i = 0; i < address->count; i++)
 			note_dest(survey, connect, address->names[i]->text);

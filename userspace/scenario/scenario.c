@@ -4,10 +4,8 @@
 #include "engine/engine.h"
 #include "policy/rules.h"
 #include "policy/shipped.h"
-#include "record/gate.h"
-#include "scenario/step.h"
+#include "scenario/stage.h"
 
-#define EVENTS_MAX 1000000
 #define VERDICTS_SHOWN 12
 
 /* By the rule's text, so that a rule which is inherited unchanged needs no second proof. */
@@ -131,44 +129,25 @@ static void on_verdict(void *context, const struct pk_verdict *verdict)
 			   !pk_glob_matches(expected->reason ?: "*", verdict->reason);
 }
 
+static void feed(void *engine, const struct pk_event *event)
+{
+	pk_engine_feed(engine, event);
+}
+
 static int play(struct pk_policy *policy, const struct pk_node *events, struct trial *trial,
 		struct pk_error *error)
 {
-	__cleanup(pk_gate_release) struct pk_gate gate = {.policy = policy, .recorded = policy};
 	__cleanup(pk_engine_freep) struct pk_engine *engine = NULL;
-	__autofree struct pk_cast *cast = calloc(1, sizeof(*cast));
-	uint64_t played = 0;
-	uint64_t now = 0;
+	__cleanup(pk_stage_freep) struct pk_stage *stage = pk_stage_new(policy);
+	int r = 0;
 
-	if (!cast || pk_engine_new(policy, on_verdict, trial, &engine) < 0)
+	if (!stage || pk_engine_new(policy, on_verdict, trial, &engine) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	pk_node_for_each(node, events) {
-		struct pk_step step = {.repeat = 1};
-
-		for (uint64_t n = 1; n <= step.repeat; n++) {
-			__autoarena struct pk_arena arena = {};
-			struct pk_reader reader = {&arena, error, policy};
-			uint32_t stated;
-			int r = pk_step_read(&reader, node, n, cast, &step);
-
-			if (r < 0)
-				return r;
-			if (++played > EVENTS_MAX)
-				return pk_read_fail(&reader, node,
-						    "a scenario may have at most %d events",
-						    EVENTS_MAX);
-			now += n == 1 ? step.after : step.every;
-			step.event.time = now;
-			stated = step.event.flags & step.stated;
-			if (!pk_gate_judge(&gate, &step.event))
-				continue;
-			step.event.flags = (step.event.flags & ~step.stated) | stated;
-			pk_engine_feed(engine, &step.event);
-		}
-	}
+	pk_node_for_each(node, events)
+		r = r ?: pk_stage_play(stage, node, feed, engine, error);
 	/* A rule that only scores gives no verdict, so the engine is asked. */
 	trial->rule_fired = trial->rule && pk_engine_has_fired(engine, trial->rule);
-	return 0;
+	return r;
 }
 
 /* A name or a file stands for a policy that extends it and changes nothing. */

@@ -1,0 +1,95 @@
+#include "engine/rig.h"
+
+#include "policy/lint.h"
+#include "policy/shipped.h"
+#include "policy/suffix.h"
+
+#define RULE(on, members) "'rules':[{'id':'r','action':'alert','on':'" on "'," members "}]"
+#define ALLOW(list) "'network':{'allow':[" list "]}"
+
+/* Each has its one warning, or none. */
+static const char *const cases[][2] = {
+	{ALLOW("'*.com'"), "2:21: '*.com' allows a whole public suffix"},
+	{ALLOW("'*.co.uk:443'"), "a whole public suffix"},
+	{ALLOW("'*.github.io'"), "anyone can host"},
+	{ALLOW("'*.amazonaws.com'"), "anyone can host"},
+	{ALLOW("'*'"), "every name"},
+	{ALLOW("'*.example.com','*.me.github.io','github.io','*.internal','example.com'"), NULL},
+	{ALLOW("'*.a.example','*.b.a.example:443'"), "is shadowed by '*.a.example'"},
+	{ALLOW("'10.1.0.0/16:80','10.0.0.0/8'"), "2:21: '10.1.0.0/16:80' is shadowed"},
+	{ALLOW("'a.example','A.example.'"), "'A.example.' is shadowed"},
+	{ALLOW("'10.1.0.0/16','10.0.0.0/8:80'"), NULL},
+	{ALLOW("'169.254.169.254:80'"), "stays denied"},
+	{"'network':{'allow':'a.example:443','deny':'*.example'}", "in network.deny"},
+	{"'tools':{'t':{'entry':'x','network':['a.example']}}", "is not in network.allow"},
+	{ALLOW("'*.a.example:443'") ",'tools':{'t':{'entry':'x','network':['b.a.example']}}", NULL},
+	{"'exec':{'allow':['x']},'tools':{'t':{'entry':'x','exec':['y']}}", "is not in exec.allow"},
+	{"'limits':{'cpu':'1m'},'rules':[{'id':'cpu-limit','enabled':false}]", "no rule acts"},
+	{RULE("exec", "'where':{'program':[]}"), "can never fire: it matches against an empty list"},
+	{RULE("exec", "'where':{'program':'/bin/ls'}"), "a path is matched by"},
+	{RULE("exec", "'where':{'uid':{'min':5,'below':5}}"), "leave no value"},
+	{RULE("exec", "'where':{'memfd':true,'not':{'memfd':true}}"), "both true and false"},
+	{RULE("exec", "'where':{'any':[{'memfd':true},{'memfd':false}]}"), NULL},
+	{RULE("exec", "'where':{'tool':'t'}"), "no such tool"},
+	{RULE("exec", "'where':{'tool':{'not':'t'}}"), NULL},
+	{RULE("exec", "'where':{'exec_scope':true}"), "no event has"},
+	{RULE("limit", "'where':{'resource':'cpu'}"), "no limit is set"},
+	{RULE("exec", "'count':11,'within':'10s','spacing':'1s'"), "does not fit"},
+	{RULE("exec", "'count':10,'within':'10s','spacing':'1s'"), NULL},
+	{RULE("exec", "'count':2,'by':'exe','distinct':'exe'"), "groups by"},
+	{"'extends':null,'rules':[{'id':'r','on':'exec','score':1}]", "sets no threshold"},
+};
+
+static void each_doubt_gets_one_warning(void **state __maybe_unused)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		__policy struct pk_policy *policy = make_policy(cases[i][0]);
+
+		assert_int_equal(pk_policy_lint(policy), 0);
+		if (policy->warnings.count != !!cases[i][1])
+			fail_msg("%zu warnings for %s", policy->warnings.count, cases[i][0]);
+		if (cases[i][1])
+			assert_has(policy->warnings.items[0], cases[i][1]);
+	}
+}
+
+static void shipped_policies_get_none(void **state __maybe_unused)
+{
+	for (const struct pk_shipped *shipped = pk_shipped; shipped->name; shipped++) {
+		__policy struct pk_policy *policy = NULL;
+		struct pk_error error;
+
+		assert_int_equal(pk_policy_load(shipped->name, NULL, &policy, &error), 0);
+		assert_int_equal(pk_policy_lint(policy), 0);
+		assert_int_equal(policy->warnings.count, 0);
+	}
+}
+
+static void what_the_base_tier_only_sees_is_said(void **state __maybe_unused)
+{
+	__policy struct pk_policy *policy = make_policy("'exec':{'allow':['sh']}");
+
+	assert_int_equal(pk_policy_list_unprevented(policy), 0);
+	assert_int_equal(policy->warnings.count, 1);
+	assert_has(policy->warnings.items[0], "only sees a forbidden exec");
+}
+
+static void without_the_list_top_level_domains_are_still_known(void **state __maybe_unused)
+{
+	assert_int_equal(pk_suffix_classify("", "org"), PK_SUFFIX_PUBLIC);
+	assert_int_equal(pk_suffix_classify("", "example.org"), PK_SUFFIX_NONE);
+	assert_int_equal(pk_suffix_classify("\n*.ck\n", "co.ck"), PK_SUFFIX_PUBLIC);
+	assert_int_equal(pk_suffix_classify("\n// see www.a.org\n", "a.org"), PK_SUFFIX_NONE);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_doubt_gets_one_warning),
+		cmocka_unit_test(shipped_policies_get_none),
+		cmocka_unit_test(what_the_base_tier_only_sees_is_said),
+		cmocka_unit_test(without_the_list_top_level_domains_are_still_known),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
