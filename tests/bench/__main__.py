@@ -5,10 +5,10 @@ import platform
 from lab.isolation import isolated
 from lab.lab import Lab
 
-from . import death, export, overhead, startup
+from . import death, export, overhead, replay, startup
 
 # Each has ROWS, and run(new_lab, rows, options), which prints its table.
-PARTS = [overhead, death, startup, export]
+PARTS = [overhead, death, startup, export, replay]
 
 
 def main():

@@ -7,6 +7,7 @@ static int run_main(const struct pk_args *args)
 		.policy = pk_args_value(args, "policy", "default"),
 		.user = pk_args_value(args, "user", NULL),
 		.report = pk_args_value(args, "report", NULL),
+		.record = pk_args_value(args, "record", NULL),
 		.argv = args->operands,
 	};
 	__autofree const char **allow = pk_args_values(args, "allow", &config.allow.count);
@@ -33,6 +34,7 @@ const struct pk_command pk_command_run = {
 			{"user", 0, "USER[:GROUP]",
 			 "run CMD as this user (default: sudo's caller, else nobody)"},
 			{"report", 0, "FILE", "write the outcome there, as JSON"},
+			{"record", 0, "FILE", "record the run there, for replay and learn"},
 			{},
 		},
 	.min_operands = 1,

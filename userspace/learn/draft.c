@@ -158,14 +158,6 @@ static void write_learned(struct pk_survey *survey, bool bind_exec, struct pk_bu
 	pk_json_object_end(out);
 }
 
-static void write_node(const char *key, const struct pk_node *node, struct pk_buf *out)
-{
-	__autobuf struct pk_buf json = {};
-
-	pk_node_write(node, &json);
-	pk_json_raw(out, key, pk_buf_str(&json));
-}
-
 static void write_rule_changes(const struct pk_node *base, const struct pk_node *rules,
 			       struct pk_buf *out);
 
@@ -190,7 +182,7 @@ static void write_changes(const struct pk_node *base, const struct pk_node *want
 			pk_json_raw(out, NULL, inner.data);
 			pk_json_object_end(out);
 		} else {
-			write_node(member->key, member, out);
+			pk_node_write_member(member->key, member, out);
 		}
 	}
 	for (const struct pk_node *old = base ? base->first : NULL; old; old = old->next)

@@ -105,7 +105,7 @@ static void take_exec(struct pk_survey *survey, const struct pk_event *exec)
 		return;
 	}
 	for (size_t i = 0; i < survey->policy->tool_count; i++)
-		if (pk_scope_enters(&survey->policy->tools[i], exec))
+		if (pk_scope_lists(&survey->policy->tools[i].entry, exec))
 			tools &= ~(1U << i);
 	pk_survey_note(survey, &survey->programs, name, tools);
 }
@@ -128,7 +128,8 @@ static void take_answer(struct pk_survey *survey, const struct pk_event *answer)
 		refuse(survey, answer, "{name}, which leads to a cloud metadata address");
 		return;
 	}
-	if (is_plain_name(answer->net.name) && !pk_policy_denies_name(survey->policy, answer->net.name))
+	if (is_plain_name(answer->net.name) &&
+	    !pk_policy_denies_name(survey->policy, answer->net.name))
 		name = pk_survey_note(survey, &survey->answered, answer->net.name, 0);
 	if (!address && HASH_COUNT(survey->addresses) < ADDRESSES_MAX) {
 		address = calloc(1, sizeof(*address));

@@ -169,6 +169,15 @@ void pk_node_write(const struct pk_node *node, struct pk_buf *out)
 	write_flat(node, "", out);
 }
 
+void pk_node_write_member(const char *key, const struct pk_node *node, struct pk_buf *out)
+{
+	__autobuf struct pk_buf json = {};
+
+	pk_node_write(node, &json);
+	pk_json_raw(out, key, pk_buf_str(&json));
+	out->failed |= json.failed;
+}
+
 /* A list of plain values, with as many on a line as fit. */
 static void print_filled(const struct pk_node *list, int depth, struct pk_buf *out)
 {

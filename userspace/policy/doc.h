@@ -77,3 +77,5 @@ void pk_node_merge(struct pk_node *base, struct pk_node *over);
 /* On one line; or laid out for people, with a final newline. Null members are written too. */
 void pk_node_write(const struct pk_node *node, struct pk_buf *out);
 void pk_node_print(const struct pk_node *node, struct pk_buf *out);
+/* Into an object that base/json.h is writing. */
+void pk_node_write_member(const char *key, const struct pk_node *node, struct pk_buf *out);

@@ -269,7 +269,11 @@ int pk_policy_lint(struct pk_policy *policy)
 		const struct pk_node *node = pk_node_get(tools, tool->name);
 
 		r = r ?: lint_dests(&reader, pk_node_get(node, "network"), &tool->network);
-		r = r ?: lint_programs(&reader, pk_node_get(node, "exec"), &tool->exec);
+		if (!r && tool->binds_exec)
+			r = lint_programs(
+				&reader, pk_node_get(node, "exec"),
+				&(struct pk_strings){tool->exec.items,
+						     tool->exec.count - tool->entry.count});
 	}
 	for (size_t i = 0; i < policy->rules->count; i++)
 		r = r ?: lint_rule(&reader, &policy->rules->items[i]);

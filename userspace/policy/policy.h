@@ -55,9 +55,9 @@ struct pk_limits {
 struct pk_tool {
 	const char *name;
 	struct pk_strings entry;
-	bool binds_exec; /* `exec` was given */
-	struct pk_strings exec;
-	bool binds_network; /* `network` was given */
+	bool binds_exec;	/* `exec` was given */
+	struct pk_strings exec; /* then followed by the entries */
+	bool binds_network;	/* `network` was given */
 	struct pk_dests network;
 	struct pk_limits limits;
 };

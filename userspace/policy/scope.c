@@ -35,8 +35,7 @@ bool pk_scope_lists(const struct pk_strings *programs, const struct pk_event *ex
 bool pk_scope_allows(const struct pk_tool *tool, const struct pk_event *event, const char *name)
 {
 	if (event->kind == PK_EVENT_EXEC)
-		return !tool->binds_exec || pk_scope_lists(&tool->exec, event) ||
-		       pk_scope_enters(tool, event);
+		return !tool->binds_exec || pk_scope_lists(&tool->exec, event);
 	if (!tool->binds_network)
 		return true;
 	if (event->kind == PK_EVENT_LOOKUP)

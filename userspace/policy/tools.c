@@ -48,6 +48,20 @@ int pk_read_exec(struct pk_reader *reader, const struct pk_node *node, void *tar
 	return r;
 }
 
+/* A tool may run itself again. */
+static int allow_entries(struct pk_reader *reader, struct pk_tool *tool)
+{
+	size_t count = tool->exec.count + tool->entry.count;
+	const char **items = PK_ARENA_NEW(reader->arena, const char *, count);
+
+	if (!items)
+		return pk_read_no_memory(reader);
+	memcpy(items, tool->exec.items, tool->exec.count * sizeof(*items));
+	memcpy(items + tool->exec.count, tool->entry.items, tool->entry.count * sizeof(*items));
+	tool->exec = (struct pk_strings){items, count};
+	return 0;
+}
+
 static int read_tool(struct pk_reader *reader, const struct pk_node *node, struct pk_tool *tool)
 {
 	static const struct pk_key keys[] = {
@@ -72,7 +86,7 @@ static int read_tool(struct pk_reader *reader, const struct pk_node *node, struc
 				    tool->name);
 	tool->binds_exec = tool->exec.items;
 	tool->binds_network = tool->network.items;
-	return 0;
+	return tool->exec.items ? allow_entries(reader, tool) : 0;
 }
 
 int pk_read_tools(struct pk_reader *reader, const struct pk_node *node, void *target)

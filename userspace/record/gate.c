@@ -206,23 +206,6 @@ static uint32_t judge_connect(const struct pk_gate *gate, const struct pk_event 
 	return flags;
 }
 
-static bool is_search(const struct pk_gate *gate, const char *name)
-{
-	size_t len = strlen(name);
-
-	for (size_t i = 0; len < PK_NAME_MAX && i < gate->search.count; i++) {
-		const struct pk_dest below = {.name = gate->search.items[i], .wildcard = true};
-		char stem[PK_NAME_MAX];
-
-		if (!*below.name || !pk_dest_covers_name(&below, name))
-			continue;
-		pk_text_copy(stem, len - strlen(below.name), name);
-		if (pk_policy_allows_name(gate->policy, stem))
-			return true;
-	}
-	return false;
-}
-
 static uint32_t judge_lookup(const struct pk_gate *gate, const struct pk_event *event)
 {
 	const struct pk_policy *policy = gate->policy;
@@ -230,7 +213,7 @@ static uint32_t judge_lookup(const struct pk_gate *gate, const struct pk_event *
 
 	if (!pk_policy_allows_name(policy, name))
 		return PK_F_DENIED | (pk_policy_denies_name(policy, name) ? PK_F_LISTED : 0) |
-		       (is_search(gate, name) ? PK_F_SEARCH : 0);
+		       (pk_resolv_is_search(&gate->resolv, policy, name) ? PK_F_SEARCH : 0);
 	for (size_t i = 0; i < policy->tool_count; i++)
 		if ((event->tools >> i & 1) && !pk_scope_allows(&policy->tools[i], event, name))
 			return PK_F_DENIED | PK_F_TOOL_SCOPE;

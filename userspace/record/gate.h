@@ -6,12 +6,13 @@
 
 #include "engine/event.h"
 #include "policy/policy.h"
+#include "sandbox/resolv.h"
 
 /* Set the first three members and zero the rest. */
 struct pk_gate {
 	const struct pk_policy *policy;
 	const struct pk_policy *recorded; /* the one that numbered the tools of samples */
-	struct pk_strings search;
+	struct pk_resolv resolv;	  /* only its search domains matter */
 
 	struct pk_gate_process *processes;
 	struct pk_gate_grant *grants;

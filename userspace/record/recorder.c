@@ -14,6 +14,7 @@
 #define TEXT_MAX 4096
 /* What a crash can lose. */
 #define FLUSH_INTERVAL PK_SEC
+#define PIPE_BYTES (1 << 20)
 #define SIZE_CHECK_FRAMES 1024
 
 struct pk_recorder {
@@ -23,6 +24,7 @@ struct pk_recorder {
 	uint64_t flushed;
 	uint64_t frames;
 	bool masked;
+	char killed_for[PK_RULE_ID_MAX];
 	struct pk_buf frame;
 	struct pk_buf scratch;
 	struct pk_layout layouts[PK_EVENT_KINDS];
@@ -124,10 +126,7 @@ static void write_header(struct pk_recorder *recorder, const struct pk_recorded_
 	pk_json_object(&out, "sandbox");
 	pk_json_raw(&out, NULL, run->sandbox);
 	pk_json_object_end(&out);
-	pk_json_array(&out, "search");
-	for (size_t i = 0; i < run->search.count; i++)
-		pk_json_string(&out, NULL, run->search.items[i]);
-	pk_json_array_end(&out);
+	pk_json_string(&out, "search", run->search ?: "");
 	write_layouts(recorder->layouts, &out);
 	pk_json_string(&out, "policy", run->policy->name);
 	pk_json_object_end(&out);
@@ -141,8 +140,9 @@ int pk_recorder_new(int fd, const struct pk_recorded_run *run, struct pk_recorde
 	__cleanup(pk_recorder_freep) struct pk_recorder *made = calloc(1, sizeof(*made));
 	__autoclose int own = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 
-	if (own < 0)
+	if (own < 0 || fcntl(own, F_SETFL, fcntl(own, F_GETFL) | O_NONBLOCK) < 0)
 		return -errno;
+	fcntl(own, F_SETPIPE_SZ, PIPE_BYTES);
 	if (made)
 		made->file = gzdopen(own, "wb3");
 	if (!made || !made->file)
@@ -220,22 +220,25 @@ void pk_recorder_add(struct pk_recorder *recorder, const struct pk_event *event)
 		flush(recorder);
 }
 
-void pk_recorder_impose(struct pk_recorder *recorder, const struct pk_verdict *verdict)
+void pk_recorder_note(struct pk_recorder *recorder, const struct pk_verdict *verdict)
 {
 	if (!recorder)
+		return;
+	if (verdict->action == PK_ACTION_KILL)
+		pk_text_copy(recorder->killed_for, sizeof(recorder->killed_for), verdict->rule);
+	if (verdict->finding)
 		return;
 	put_number(&recorder->frame, verdict->action);
 	put_text(&recorder->frame, verdict->rule);
 	put_text(&recorder->frame, verdict->reason);
-	put_number(&recorder->frame, verdict->event != NULL);
 	put_frame(recorder, PK_TAG_IMPOSED);
 }
 
-int pk_recorder_finish(struct pk_recorder *recorder, const char *killed_for)
+int pk_recorder_finish(struct pk_recorder *recorder)
 {
 	if (!recorder)
 		return 0;
-	put_text(&recorder->frame, killed_for);
+	put_text(&recorder->frame, *recorder->killed_for ? recorder->killed_for : NULL);
 	put_frame(recorder, PK_TAG_END);
 	if (gzclose(TAKE_PTR(recorder->file)) != Z_OK)
 		note_failure(recorder);

@@ -13,10 +13,10 @@ struct pk_recorded_run {
 	const char *sandbox; /* the members of a record's "sandbox", as JSON */
 	uint64_t start;	     /* monotonic */
 	uint64_t clock_offset;
-	struct pk_strings search; /* the resolver's search domains */
+	const char *search; /* as in struct pk_resolv */
 };
 
-/* Writes to a duplicate of `fd`. */
+/* Writes to a duplicate of `fd`. It never waits for a pipe: a slow reader gets a cut recording. */
 int pk_recorder_new(int fd, const struct pk_recorded_run *run, struct pk_recorder **recorder);
 /* Without pk_recorder_finish(), the recording reads as cut off. */
 void pk_recorder_free(struct pk_recorder *recorder);
@@ -24,7 +24,6 @@ PK_DEFINE_CLEANUP(struct pk_recorder *, pk_recorder_free)
 
 /* These take NULL for a run that is not recorded. A failure is kept for pk_recorder_finish(). */
 void pk_recorder_add(struct pk_recorder *recorder, const struct pk_event *event);
-/* For a verdict given to pk_engine_impose(), which no replay could reach by itself. */
-void pk_recorder_impose(struct pk_recorder *recorder, const struct pk_verdict *verdict);
-/* `killed_for` is NULL if the run ended by itself. */
-int pk_recorder_finish(struct pk_recorder *recorder, const char *killed_for);
+/* Takes every verdict, and writes those that were imposed, which no replay could reach itself. */
+void pk_recorder_note(struct pk_recorder *recorder, const struct pk_verdict *verdict);
+int pk_recorder_finish(struct pk_recorder *recorder);

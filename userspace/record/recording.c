@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "policy/read.h"
+#include "policy/doc.h"
 #include "record/format.h"
 
 #define CHUNK (1U << 16)
@@ -26,8 +26,6 @@ struct pk_recording {
 	struct pk_recording_facts facts;
 	uint64_t time;
 	struct pk_entry entry;
-	/* The latest event's frame, which a verdict may refer to after the buffer has moved on. */
-	char frame[PK_FRAME_MAX];
 };
 
 /* Reading past the end is sticky: take freely, and look at `bad` once. */
@@ -142,17 +140,13 @@ static const char *text_of(const struct pk_node *header, const char *key)
 
 static bool read_header(struct pk_recording *recording, const struct pk_node *header)
 {
-	struct pk_error ignored;
-	struct pk_reader reader = {.arena = &recording->arena, .error = &ignored};
 	const struct pk_node *sandbox = pk_node_get(header, "sandbox");
-	const struct pk_node *search = pk_node_get(header, "search");
 	const struct pk_node *events = pk_node_get(header, "events");
 	struct pk_recorded_run *run = &recording->run;
 	__autobuf struct pk_buf members = {};
 	enum pk_event_kind kind = 0;
 
-	if (!events || !search || !sandbox || sandbox->type != PK_NODE_OBJECT ||
-	    pk_read_strings(&reader, search, &run->search) < 0 ||
+	if (!events || !sandbox || sandbox->type != PK_NODE_OBJECT ||
 	    pk_units_parse_count(text_of(header, "start"), UINT64_MAX, &run->start) < 0 ||
 	    pk_units_parse_count(text_of(header, "clock_offset"), UINT64_MAX, &run->clock_offset) <
 		    0)
@@ -163,11 +157,13 @@ static bool read_header(struct pk_recording *recording, const struct pk_node *he
 		kind++;
 	}
 	recording->time = run->start;
-	pk_node_write(sandbox, &members);
-	if (!members.failed)
-		run->sandbox =
-			pk_arena_strndup(&recording->arena, members.data + 1, members.len - 2);
-	return run->sandbox;
+	run->search = text_of(header, "search");
+	/* A replay names the policy that it judges by. */
+	pk_node_for_each(member, sandbox)
+		if (!pk_streq(member->key, "policy"))
+			pk_node_write_member(member->key, member, &members);
+	run->sandbox = pk_arena_strdup(&recording->arena, pk_buf_str(&members));
+	return run->sandbox && !members.failed;
 }
 
 static int read_start(struct pk_recording *recording, const char *name, struct pk_error *error)
@@ -294,7 +290,6 @@ static void take_imposed(struct pk_recording *recording, struct cursor *c)
 	verdict->action = verdict->would = (enum pk_action)MIN(action, PK_ACTION_KILL);
 	verdict->rule = take_text(c, NULL);
 	verdict->reason = take_text(c, NULL);
-	verdict->event = take_number(c) && recording->facts.events ? &recording->entry.event : NULL;
 	c->bad |= !action || action > PK_ACTION_KILL || !verdict->rule || !verdict->reason;
 }
 
@@ -313,16 +308,10 @@ static void take_end(struct pk_recording *recording, struct cursor *c)
 /* Returns whether the frame makes an entry. */
 static bool take_frame(struct pk_recording *recording, uint64_t tag, struct cursor *c)
 {
-	size_t len = (size_t)(c->end - c->at);
-
 	if (tag < PK_TAG_KINDS) {
 		bool known = tag < PK_EVENT_KINDS && pk_kinds[tag].name;
-		uint64_t change;
+		uint64_t change = take_number(c);
 
-		if (known)
-			*c = (struct cursor){memcpy(recording->frame, c->at, len),
-					     recording->frame + len, false};
-		change = take_number(c);
 		recording->time += change >> 1 ^ -(change & 1);
 		if (known)
 			take_event(recording, (enum pk_event_kind)tag, c);

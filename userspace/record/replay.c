@@ -91,7 +91,7 @@ static void take_entry(struct session *session, struct pk_entry *entry)
 	if (entry->imposed) {
 		if (session->same_policy)
 			pk_engine_impose(replay->engine, verdict->action, verdict->rule,
-					 verdict->reason, verdict->event);
+					 verdict->reason, NULL);
 		return;
 	}
 	replay->time = event->time;
@@ -202,7 +202,7 @@ int pk_replay_run(struct pk_replay *replay, struct pk_buf *lacks)
 	struct pk_policy *policy = replay->policy ?: run->policy;
 	struct session session = {
 		.replay = replay,
-		.gate = {.policy = policy, .recorded = run->policy, .search = run->search},
+		.gate = {.policy = policy, .recorded = run->policy},
 		.same_policy = pk_streq(policy->json, run->policy->json),
 		.shown_at = pk_clock_now(),
 	};
@@ -211,6 +211,9 @@ int pk_replay_run(struct pk_replay *replay, struct pk_buf *lacks)
 
 	if (r < 0)
 		return r;
+	/* Each domain must be followed by its space, even in a made-up file. */
+	snprintf(session.gate.resolv.search, sizeof(session.gate.resolv.search), "%.*s ",
+		 (int)sizeof(session.gate.resolv.search) - 2, run->search);
 	replay->time = run->start;
 	for (uint64_t n = 1; (entry = pk_recording_next(replay->recording)); n++) {
 		take_entry(&session, entry);

@@ -1,6 +1,8 @@
 #include "run/output.h"
 
 #include <linux/magic.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"
@@ -151,6 +153,26 @@ int pk_output_replace(struct pk_output *output, const void *data, size_t len)
 	if (output->dir >= 0 && ftruncate(output->fd, 0) < 0)
 		return -errno;
 	return pk_fs_write_all(output->fd, data, len);
+}
+
+int pk_output_keep(struct pk_output *output)
+{
+	__autoclose int written = -1;
+	char path[32];
+	ssize_t copied;
+	int r;
+
+	if (output->dir < 0 || is_still_named(output))
+		return 0;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", output->fd);
+	written = open(path, O_RDONLY | O_CLOEXEC);
+	r = pk_output_replace(output, "", 0);
+	if (r < 0)
+		return r;
+	do
+		copied = sendfile(output->fd, written, NULL, INT_MAX);
+	while (copied > 0);
+	return copied < 0 ? -errno : 0;
 }
 
 void pk_output_close(struct pk_output *output)

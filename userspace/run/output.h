@@ -22,4 +22,6 @@ struct pk_output {
 int pk_output_open(const char *path, struct pk_output *output, struct pk_error *error);
 /* Once the sandbox is dead: makes the name hold just this, whatever the sandbox did to it. */
 int pk_output_replace(struct pk_output *output, const void *data, size_t len);
+/* Likewise, but with what was written to `fd`. */
+int pk_output_keep(struct pk_output *output);
 void pk_output_close(struct pk_output *output);

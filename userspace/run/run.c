@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "monitor/members.h"
 #include "monitor/status.h"
+#include "record/recorder.h"
 #include "response/kill.h"
 #include "run/child.h"
 #include "run/guardian.h"
@@ -22,6 +23,8 @@ struct run {
 	struct pk_policy *policy;
 	struct pk_user user;
 	struct pk_output report;
+	struct pk_output record;
+	struct pk_recorder *recorder;
 	uint64_t stdio_sockets[3];
 
 	struct pk_signals original;
@@ -48,10 +51,18 @@ static void close_run(struct run *run)
 	pk_monitor_free(run->monitor);
 	pk_closep(&run->signal_fd);
 	pk_output_close(&run->report);
+	pk_recorder_free(run->recorder);
+	pk_output_close(&run->record);
 	pk_user_release(&run->user);
 	pk_policy_unrefp(&run->policy);
 	pk_buf_release(&run->cgroup_path);
 	pk_buf_release(&run->messages);
+}
+
+static void on_event(void *context, struct pk_sandbox *sandbox __maybe_unused,
+		     const struct pk_event *event)
+{
+	pk_recorder_add(((struct run *)context)->recorder, event);
 }
 
 static void on_verdict(void *context, struct pk_sandbox *sandbox __maybe_unused,
@@ -62,6 +73,7 @@ static void on_verdict(void *context, struct pk_sandbox *sandbox __maybe_unused,
 					   [PK_ACTION_KILL] = "killed"};
 	struct pk_buf *messages = &((struct run *)context)->messages;
 
+	pk_recorder_note(((struct run *)context)->recorder, verdict);
 	if (verdict->action != PK_ACTION_KILL && messages->len > PK_REPORT_MAX)
 		return;
 	if (verdict->action == verdict->would)
@@ -162,7 +174,10 @@ static int start_monitor(struct run *run, struct pk_error *error)
 	struct pk_monitor_config config = {
 		.sandboxes = 1,
 		.processes = PK_PROCESSES_DEFAULT / 4,
-		.observer = {.on_verdict = on_verdict, .on_end = on_end, .context = run},
+		.observer = {.on_event = on_event,
+			     .on_verdict = on_verdict,
+			     .on_end = on_end,
+			     .context = run},
 	};
 	struct pk_binding *binding;
 	int r = pk_monitor_new(&config, &run->monitor, error);
@@ -190,6 +205,22 @@ static int start_monitor(struct run *run, struct pk_error *error)
 	return 0;
 }
 
+static int start_recording(struct run *run, struct pk_error *error)
+{
+	__autobuf struct pk_buf sandbox = {};
+	int r;
+
+	pk_status_write_identity(run->sandbox, run->sandbox->life.id, &sandbox);
+	r = pk_recorder_new(run->record.fd,
+			    &(struct pk_recorded_run){.policy = run->policy,
+						      .sandbox = pk_buf_str(&sandbox),
+						      .start = pk_clock_now(),
+						      .clock_offset = pk_clock_offset(),
+						      .search = run->monitor->resolv.search},
+			    &run->recorder);
+	return r < 0 ? pk_fail_errno(error, r, "cannot write %s", run->config->record) : 0;
+}
+
 static int start(struct run *run, struct pk_error *error)
 {
 	const struct pk_run_config *config = run->config;
@@ -208,10 +239,14 @@ static int start(struct run *run, struct pk_error *error)
 		r = pk_user_find(config->user, &run->user, error);
 	if (r == 0 && config->report)
 		r = pk_output_open(config->report, &run->report, error);
+	if (r == 0 && config->record)
+		r = pk_output_open(config->record, &run->record, error);
 	if (r == 0)
 		r = pk_isolate_helpers(error);
 	if (r == 0)
 		r = start_monitor(run, error);
+	if (r == 0 && config->record)
+		r = start_recording(run, error);
 	if (r < 0)
 		return r;
 
@@ -258,11 +293,24 @@ static int write_report(struct run *run, bool killed, int exit_code)
 	return r;
 }
 
+/* A recording that is cut short says so when it is replayed, and fails no run. */
+static void finish_recording(struct run *run)
+{
+	int r = pk_recorder_finish(run->recorder);
+	int kept = pk_output_keep(&run->record);
+
+	if (r < 0 || kept < 0)
+		pk_log("the recording %s is incomplete: %s", run->config->record,
+		       r == -EAGAIN ? "its reader fell behind" : strerror(-(r ?: kept)));
+}
+
 /* Sets *signal if one ended the command, and not at our hands. */
 static int run_command(const struct pk_run_config *config, int *signal)
 {
-	__cleanup(close_run) struct run run = {
-		.config = config, .report = PK_OUTPUT_CLOSED, .signal_fd = -1};
+	__cleanup(close_run) struct run run = {.config = config,
+					       .report = PK_OUTPUT_CLOSED,
+					       .record = PK_OUTPUT_CLOSED,
+					       .signal_fd = -1};
 	struct pk_error error;
 	int exit_code;
 	bool killed;
@@ -273,6 +321,7 @@ static int run_command(const struct pk_run_config *config, int *signal)
 	}
 	killed = see_out(&run);
 	fputs(pk_buf_str(&run.messages), stderr);
+	finish_recording(&run);
 
 	if (killed)
 		exit_code = PK_EXIT_KILLED;

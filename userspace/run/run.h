@@ -8,6 +8,7 @@ struct pk_run_config {
 	struct pk_strings allow;
 	const char *user;
 	const char *report;
+	const char *record;
 	char **argv;
 };
 

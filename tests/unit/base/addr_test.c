@@ -41,8 +41,9 @@ static void an_endpoint_has_one_spelling(void **state __maybe_unused)
 
 static void malformed_addresses_are_refused(void **state __maybe_unused)
 {
-	static const char *const bad[] = {"",	   "1.2.3",	    "01.2.3.4",	  "1.2.3.4:0", "[::1",
-					  "[::1]x", "1.2.3.4:65536", "1.2.3.4/33", "::/129",    "1.2.3.4/"};
+	static const char *const bad[] = {"",	    "1.2.3",   "01.2.3.4",	"1.2.3.4:0",
+					  "[::1",   "[::1]x",  "1.2.3.4:65536", "1.2.3.4/33",
+					  "::/129", "1.2.3.4/"};
 	struct pk_endpoint endpoint;
 	struct pk_cidr cidr;
 

@@ -36,7 +36,8 @@ static void directories_are_made_and_listed(void **state __maybe_unused)
 	listing = pk_fs_list(AT_FDCWD, top);
 	assert_string_equal(pk_fs_next(listing)->d_name, "a");
 	assert_null(pk_fs_next(listing));
-	assert_int_equal(rmdir(path.data) | unlinkat(dirfd(listing), "a", AT_REMOVEDIR) | rmdir(top), 0);
+	assert_int_equal(
+		rmdir(path.data) | unlinkat(dirfd(listing), "a", AT_REMOVEDIR) | rmdir(top), 0);
 }
 
 int main(void)

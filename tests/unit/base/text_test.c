@@ -8,9 +8,9 @@
 
 static void only_well_formed_utf8_decodes(void **state __maybe_unused)
 {
-	static const char *const bad[] = {"\x80",	  "\xc0\xaf",	      "\xe0\x80\xaf",
-					  "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82",
-					  "\xff",	  "\xc3("};
+	static const char *const bad[] = {
+		"\x80",	    "\xc0\xaf", "\xe0\x80\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80",
+		"\xe2\x82", "\xff",	"\xc3("};
 	uint32_t c;
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
@@ -81,8 +81,9 @@ static void json_gets_its_commas_and_escapes(void **state __maybe_unused)
 	pk_json_raw(&out, NULL, "");
 	pk_json_string(&out, "c", NULL);
 	pk_json_object_end(&out);
-	assert_string_equal(out.data, "{\"a\":\"{\\\"\\\\\\u000a\\ufffd[\","
-				      "\"b\":[-1,18446744073709551615,null,\"\\u0000\"],\"c\":null}");
+	assert_string_equal(out.data,
+			    "{\"a\":\"{\\\"\\\\\\u000a\\ufffd[\","
+			    "\"b\":[-1,18446744073709551615,null,\"\\u0000\"],\"c\":null}");
 }
 
 static void an_error_carries_its_cause(void **state __maybe_unused)

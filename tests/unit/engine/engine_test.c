@@ -6,7 +6,8 @@
 
 size_t __sanitizer_get_current_allocated_bytes(void);
 
-#define ONLY(rules) "'extends':null,'score':{'alert':30,'kill':100,'half_life':'1m'},'rules':[" rules "]"
+#define ONLY(rules) \
+	"'extends':null,'score':{'alert':30,'kill':100,'half_life':'1m'},'rules':[" rules "]"
 #define DENIED "{'event':'connect','program':'curl','dest':'192.0.2.1:443'"
 
 static void assert_json(const char *text)
@@ -40,7 +41,8 @@ static void each_kind_of_test_matches_and_misses(void **state __maybe_unused)
 		__autobuf struct pk_buf policy = {};
 		__rig struct rig *rig = NULL;
 
-		pk_buf_printf(&policy, ONLY("{'id':'r','on':'connect','action':'kill','where':{%s}}"),
+		pk_buf_printf(&policy,
+			      ONLY("{'id':'r','on':'connect','action':'kill','where':{%s}}"),
 			      cases[i][0]);
 		rig = rig_new(policy.data);
 		rig_play(rig, "{'event':'connect',%s}", cases[i][2]);
@@ -112,9 +114,11 @@ static void a_limit_fires_once_each_time_that_it_is_passed(void **state __maybe_
 	__rig struct rig *rig =
 		rig_new("'limits':{'processes':9}," ONLY("{'id':'s','on':'limit','score':1}"));
 
-	rig_play(rig, "{'event':'limit','resource':'processes','used':30},"
-		      "{'event':'sample','processes':10,'repeat':5},"
-		      "{'event':'sample','processes':9,'disk':8},{'event':'sample','processes':10,'disk':2}");
+	rig_play(
+		rig,
+		"{'event':'limit','resource':'processes','used':30},"
+		"{'event':'sample','processes':10,'repeat':5},"
+		"{'event':'sample','processes':9,'disk':8},{'event':'sample','processes':10,'disk':2}");
 	assert_float_equal(pk_engine_score(rig->engine, 0), 2, 0);
 	assert_int_equal(pk_engine_peak(rig->engine)->of[PK_RES_PROCESSES], 30);
 	assert_int_equal(pk_engine_peak(rig->engine)->of[PK_RES_DISK], 2);
@@ -122,8 +126,10 @@ static void a_limit_fires_once_each_time_that_it_is_passed(void **state __maybe_
 
 static void a_reload_keeps_the_windows_of_unchanged_rules(void **state __maybe_unused)
 {
-	__policy struct pk_policy *changed = make_policy("'rules':[{'id':'denied-connection-burst','within':'11s'}]");
-	__policy struct pk_policy *shifted = make_policy("'rules':[{'id':'tool-scope','enabled':false}]");
+	__policy struct pk_policy *changed =
+		make_policy("'rules':[{'id':'denied-connection-burst','within':'11s'}]");
+	__policy struct pk_policy *shifted =
+		make_policy("'rules':[{'id':'tool-scope','enabled':false}]");
 	__rig struct rig *kept = rig_new("");
 	__rig struct rig *reset = rig_new("");
 
@@ -143,8 +149,8 @@ static void a_flood_of_keys_hides_no_offence(void **state __maybe_unused)
 
 	for (int round = 0; round < 20; round++) {
 		rig_expect(rig, "");
-		rig_play(rig, "{'event':'connect','dest':'[2001:db8::%d:{n}]:1','repeat':%d}", round,
-			 round ? 100 : 3000);
+		rig_play(rig, "{'event':'connect','dest':'[2001:db8::%d:{n}]:1','repeat':%d}",
+			 round, round ? 100 : 3000);
 		rig_play(rig, DENIED "}");
 		if (rig->verdicts.len)
 			break;
@@ -183,20 +189,22 @@ static void a_long_chain_of_execs_hides_no_ancestor(void **state __maybe_unused)
 {
 	__rig struct rig *rig = rig_new(UNDER_NPM);
 
-	rig_play(rig, "{'event':'exec','program':'sh','repeat':500},{'event':'exec','program':'npm'},"
-		      "{'event':'exec','program':'x{n}','repeat':500},{'event':'connect'}");
+	rig_play(rig,
+		 "{'event':'exec','program':'sh','repeat':500},{'event':'exec','program':'npm'},"
+		 "{'event':'exec','program':'x{n}','repeat':500},{'event':'connect'}");
 	rig_expect(rig, "kill r;");
 }
 
 static void an_adopted_exec_only_fills_the_table(void **state __maybe_unused)
 {
-	__rig struct rig *rig =
-		rig_new(ONLY("{'id':'r','on':['exec','connect'],'where':{'exe':'/x'},'action':'kill'}"));
+	__rig struct rig *rig = rig_new(
+		ONLY("{'id':'r','on':['exec','connect'],'where':{'exe':'/x'},'action':'kill'}"));
 
 	rig_play(rig, "{'event':'exec','exe':'/x','adopted':true}");
 	rig_expect(rig, "");
 	/* The same pid with another image: its exec was lost. */
-	rig_feed(rig, &(struct pk_event){.kind = PK_EVENT_CONNECT, .count = 1, .pid = 100, .image = 9});
+	rig_feed(rig,
+		 &(struct pk_event){.kind = PK_EVENT_CONNECT, .count = 1, .pid = 100, .image = 9});
 	rig_expect(rig, "");
 	rig_play(rig, "{'event':'connect'}");
 	rig_expect(rig, "kill r;");
@@ -209,13 +217,20 @@ static void rules_still_fire_when_every_table_is_full(void **state __maybe_unuse
 	size_t before = __sanitizer_get_current_allocated_bytes();
 
 	for (uint32_t i = 1; i <= 2 * PK_PROCESSES_MAX; i++) {
-		struct pk_event answer = {.kind = PK_EVENT_ANSWER, .count = 1, .net.name = "a.example"};
+		struct pk_event answer = {
+			.kind = PK_EVENT_ANSWER, .count = 1, .net.name = "a.example"};
 
 		memcpy(&answer.net.dest.addr, &i, sizeof(i));
 		rig_feed(rig, &answer);
-		rig_feed(rig, &(struct pk_event){.kind = PK_EVENT_EXEC, .count = 1, .pid = i, .ppid = i / 2,
-						 .image = i, .program = "x",
-						 .exec = {.exe = "/x", .argv = argv, .argv_len = sizeof(argv)}});
+		rig_feed(rig,
+			 &(struct pk_event){
+				 .kind = PK_EVENT_EXEC,
+				 .count = 1,
+				 .pid = i,
+				 .ppid = i / 2,
+				 .image = i,
+				 .program = "x",
+				 .exec = {.exe = "/x", .argv = argv, .argv_len = sizeof(argv)}});
 	}
 	assert_true(__sanitizer_get_current_allocated_bytes() - before < 12 << 20);
 	rig_play(rig, "{'event':'connect','pid':1,'program':'grep'}");
@@ -230,28 +245,33 @@ static void an_engine_with_a_quiet_job_is_small(void **state __maybe_unused)
 	__cleanup(pk_engine_freep) struct pk_engine *engine = NULL;
 
 	assert_int_equal(pk_engine_new(policy, NULL, NULL, &engine), 0);
-	pk_engine_feed(engine, &(struct pk_event){.kind = PK_EVENT_EXEC, .count = 1, .pid = 1, .program = "sleep"});
+	pk_engine_feed(engine,
+		       &(struct pk_event){
+			       .kind = PK_EVENT_EXEC, .count = 1, .pid = 1, .program = "sleep"});
 	pk_engine_feed(engine, &(struct pk_event){.kind = PK_EVENT_SAMPLE, .count = 1});
 	assert_in_range(__sanitizer_get_current_allocated_bytes() - before, 1, 2048);
 }
 
 static void the_report_says_which_line_to_add(void **state __maybe_unused)
 {
-	__rig struct rig *rig =
-		rig_new("'mode':'observe','network':{'allow':['a.example:443'],'deny':['192.0.2.9']},"
-			"'tools':{'t':{'entry':'pytest','network':[]}}");
+	__rig struct rig *rig = rig_new(
+		"'mode':'observe','network':{'allow':['a.example:443'],'deny':['192.0.2.9']},"
+		"'tools':{'t':{'entry':'pytest','network':[]}}");
 	const char *report;
 
-	rig_play(rig, "{'event':'answer','name':'a.example','addr':'192.0.2.1'},"
-		      "{'event':'connect','program':'ssh','dest':'192.0.2.1:22','count':3},"
-		      "{'event':'connect','dest':'192.0.2.9:1'},"
-		      "{'event':'lookup','name':'b.example','repeat':2},"
-		      "{'event':'lookup','name':'a.example.corp','search':true},"
-		      "{'event':'exec','program':'pytest'},{'event':'connect','dest':'192.0.2.1:443'}");
+	rig_play(rig,
+		 "{'event':'answer','name':'a.example','addr':'192.0.2.1'},"
+		 "{'event':'connect','program':'ssh','dest':'192.0.2.1:22','count':3},"
+		 "{'event':'connect','dest':'192.0.2.9:1'},"
+		 "{'event':'lookup','name':'b.example','repeat':2},"
+		 "{'event':'lookup','name':'a.example.corp','search':true},"
+		 "{'event':'exec','program':'pytest'},{'event':'connect','dest':'192.0.2.1:443'}");
 	report = rig_report(rig, 9000);
 	assert_json(report);
-	assert_has(report, "'dest':'192.0.2.1:22','name':'a.example','port':22,'program':'ssh','reason':"
-			   "'the destination is not allowed: add \\'a.example:22\\' to network.allow','count':3");
+	assert_has(
+		report,
+		"'dest':'192.0.2.1:22','name':'a.example','port':22,'program':'ssh','reason':"
+		"'the destination is not allowed: add \\'a.example:22\\' to network.allow','count':3");
 	assert_has(report, "remove what covers \\'192.0.2.9:1\\' from network.deny");
 	assert_has(report, "add \\'b.example\\' to network.allow','count':2");
 	assert_has(report, "add \\'a.example:443\\' to tools.t.network");
@@ -263,28 +283,35 @@ static void the_report_fits_any_budget_and_counts_the_rest(void **state __maybe_
 {
 	__rig struct rig *rig = rig_new("");
 
-	rig_play(rig, "{'event':'connect','dest':'[2001:db8::{n}]:1','repeat':500},"
-		      "{'event':'socket','program':'p{n}','foreign':true,'repeat':20},{'event':'loss'},"
-		      "{'event':'connect','program':'grep'}");
+	rig_play(rig,
+		 "{'event':'connect','dest':'[2001:db8::{n}]:1','repeat':500},"
+		 "{'event':'socket','program':'p{n}','foreign':true,'repeat':20},{'event':'loss'},"
+		 "{'event':'connect','program':'grep'}");
 	for (size_t budget = 300; budget < 12000; budget += 97) {
 		__cleanup(cJSON_Deletep) cJSON *report = cJSON_Parse(rig_report(rig, budget));
 
 		assert_true(rig->scratch.len - 2 <= budget);
 		assert_int_equal(cJSON_GetArraySize(pk_get(report, "denied")) +
-					 pk_get_count(report, "denied_omitted"), 501);
+					 pk_get_count(report, "denied_omitted"),
+				 501);
 		assert_int_equal(cJSON_GetArraySize(pk_get(report, "alerts")) +
-					 pk_get_count(report, "alerts_omitted"), 21);
+					 pk_get_count(report, "alerts_omitted"),
+				 21);
 		assert_true(budget < 1000 || has_text(rig->scratch.data, "event-loss"));
 	}
 }
 
 static void hostile_names_stay_inert(void **state __maybe_unused)
 {
-	__rig struct rig *rig = rig_new(ONLY("{'id':'r','on':'exec','action':'kill','reason':'{program} {argv}'}"));
+	__rig struct rig *rig =
+		rig_new(ONLY("{'id':'r','on':'exec','action':'kill','reason':'{program} {argv}'}"));
 
-	rig_feed(rig, &(struct pk_event){.kind = PK_EVENT_EXEC, .count = 1, .pid = 1,
-					 .program = "\033[2J\n\xff{pid}",
-					 .exec = {.exe = "/\"\xe2\x82", .argv = "a\0\n\xc3", .argv_len = 4}});
+	rig_feed(rig, &(struct pk_event){
+			      .kind = PK_EVENT_EXEC,
+			      .count = 1,
+			      .pid = 1,
+			      .program = "\033[2J\n\xff{pid}",
+			      .exec = {.exe = "/\"\xe2\x82", .argv = "a\0\n\xc3", .argv_len = 4}});
 	assert_json(rig->records.data);
 	assert_json(rig_report(rig, 9000));
 	assert_has(rig->scratch.data, "'reason':'\\\\x1b[2J\\\\x0a\\\\xff{pid} a \\\\x0a\\\\xc3'");
@@ -292,8 +319,9 @@ static void hostile_names_stay_inert(void **state __maybe_unused)
 
 static void rules_see_a_secret_and_records_do_not(void **state __maybe_unused)
 {
-	__rig struct rig *rig = rig_new(ONLY("{'id':'r','on':'exec','where':{'arg':'hunter2',"
-					     "'argv':'x --token hunter?'},'action':'kill','reason':'{arg}'}"));
+	__rig struct rig *rig =
+		rig_new(ONLY("{'id':'r','on':'exec','where':{'arg':'hunter2',"
+			     "'argv':'x --token hunter?'},'action':'kill','reason':'{arg}'}"));
 
 	rig_play(rig, "{'event':'exec','program':'x','argv':['x','--token','hunter2']}");
 	rig_expect(rig, "kill r;");

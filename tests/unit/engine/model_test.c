@@ -1,4 +1,5 @@
-/* Random policies and events, judged by the engine and by a plain model that remembers everything. */
+/* Random policies and events, judged by the engine and by a plain model that remembers everything.
+ */
 #include "engine/rig.h"
 
 #include <math.h>
@@ -14,7 +15,18 @@ static const char *const programs[] = {"curl", "cat", "git", "gcc"};
 
 /* Terms are in prefix order. */
 struct term {
-	enum { ALL, ANY, NOT, DENIED, OWN, PROGRAM, G_PROGRAM, PORT, PORT_ABOVE, OPS } op;
+	enum {
+		ALL,
+		ANY,
+		NOT,
+		DENIED,
+		OWN,
+		PROGRAM,
+		G_PROGRAM,
+		PORT,
+		PORT_ABOVE,
+		OPS
+	} op;
 	uint32_t value;
 };
 
@@ -66,7 +78,8 @@ static void make_where(uint64_t *seed, struct model_rule *rule, int depth, bool 
 		pk_buf_puts(out, "{'program':'g*'}");
 		break;
 	default:
-		pk_buf_printf(out, term.op == PORT ? "{'port':%u}" : "{'port':{'above':%u}}", term.value);
+		pk_buf_printf(out, term.op == PORT ? "{'port':%u}" : "{'port':{'above':%u}}",
+			      term.value);
 	}
 }
 
@@ -139,7 +152,8 @@ static uint32_t firings(struct model_rule *rule, const struct pk_event *event, u
 			total += rule->hits[i].weight;
 			values |= 1U << rule->hits[i].value;
 		}
-		if ((rule->distinct_program ? (uint32_t)__builtin_popcount(values) : total) < rule->count)
+		if ((rule->distinct_program ? (uint32_t)__builtin_popcount(values) : total) <
+		    rule->count)
 			continue;
 		fired++;
 		for (size_t i = 0; i <= own; i++)
@@ -157,8 +171,8 @@ static void make_rule(uint64_t *seed, struct model_rule *rule, int index, struct
 	rule->score = 1 + roll(seed, 1000);
 	rule->by_port = roll(seed, 2);
 	rule->distinct_program = !roll(seed, 3);
-	pk_buf_printf(out, "{'id':'r%d','on':'connect','score':%u,'count':%u,'within':'%ums',", index,
-		      rule->score, rule->count, rule->within);
+	pk_buf_printf(out, "{'id':'r%d','on':'connect','score':%u,'count':%u,'within':'%ums',",
+		      index, rule->score, rule->count, rule->within);
 	if (rule->spacing)
 		pk_buf_printf(out, "'spacing':'%ums',", rule->spacing);
 	pk_buf_puts(out, rule->by_port ? "'by':'port'," : "");
@@ -211,7 +225,8 @@ static bool trips(const struct pk_policy *policy, const struct pk_event *event)
 	for (size_t i = 0; i < policy->tripwire_count; i++) {
 		const struct pk_tripwire *wire = &policy->tripwires[i];
 
-		if (wire->kind == event->kind && (event->flags & wire->flags_set) == wire->flags_set &&
+		if (wire->kind == event->kind &&
+		    (event->flags & wire->flags_set) == wire->flags_set &&
 		    !(event->flags & wire->flags_clear) &&
 		    (!wire->programs.count ||
 		     pk_programs_have(&wire->programs, event->program) != wire->programs_negated))
@@ -230,7 +245,9 @@ static void tripwires_match_exactly_what_their_rule_does(void **state __maybe_un
 		struct model_rule rule = {};
 		uint64_t seed = run;
 
-		pk_buf_puts(&text, "'extends':null,'rules':[{'id':'r','on':'connect','action':'kill','where':");
+		pk_buf_puts(
+			&text,
+			"'extends':null,'rules':[{'id':'r','on':'connect','action':'kill','where':");
 		make_where(&seed, &rule, 0, run % 4, &text);
 		pk_buf_puts(&text, "}]");
 		policy = make_policy(text.data);
@@ -258,12 +275,15 @@ static void no_flood_delays_a_firing(void **state __maybe_unused)
 			pk_windows_add(&windows, &rule, &(struct pk_hit){0, next_key++, 0, 1});
 		now = 200 + roll(&seed, 700);
 		for (int i = 0; i < 20; i++, now += 50) {
-			struct pk_tally tally = pk_windows_add(&windows, &rule, &(struct pk_hit){now, 0, 0, 100});
+			struct pk_tally tally =
+				pk_windows_add(&windows, &rule, &(struct pk_hit){now, 0, 0, 100});
 
 			fired |= tally.firings > 0;
 			shared |= tally.shared;
 			for (uint32_t n = roll(&seed, run); n > 0; n--)
-				fired |= pk_windows_add(&windows, &rule, &(struct pk_hit){now, next_key++, 0, 1}).firings > 0;
+				fired |= pk_windows_add(&windows, &rule,
+							&(struct pk_hit){now, next_key++, 0, 1})
+						 .firings > 0;
 		}
 		assert_true(fired && shared);
 	}

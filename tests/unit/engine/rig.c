@@ -53,6 +53,7 @@ static void on_verdict(void *context, const struct pk_verdict *verdict)
 
 	pk_buf_printf(&rig->verdicts, "%s%s %s;", verdict->would != verdict->action ? "would " : "",
 		      pk_action_names[verdict->would], verdict->rule);
+	pk_recorder_note(rig->recorder, verdict);
 	pk_json_object(&rig->records, NULL);
 	pk_engine_write_verdict(rig->engine, verdict, 0, &rig->records);
 	pk_buf_puts(&rig->records, "}\n");
@@ -130,7 +131,7 @@ void rig_record(struct rig *rig)
 	struct pk_recorded_run run = {
 		.policy = rig->policy,
 		.sandbox = "\"name\":\"job\"",
-		.search = {(const char *[]){"corp.example"}, 1},
+		.search = "corp.example ",
 	};
 
 	rig->recording = memfd_create("recording", MFD_CLOEXEC);
@@ -143,7 +144,7 @@ struct pk_recording *rig_recording(struct rig *rig)
 	struct pk_error error;
 	char path[64];
 
-	assert_int_equal(pk_recorder_finish(rig->recorder, NULL), 0);
+	assert_int_equal(pk_recorder_finish(rig->recorder), 0);
 	pk_recorder_free(TAKE_PTR(rig->recorder));
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", rig->recording);
 	if (pk_recording_open(path, &recording, &error) < 0)

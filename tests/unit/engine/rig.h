@@ -53,11 +53,11 @@ void rig_record(struct rig *rig);
 struct pk_recording *rig_recording(struct rig *rig);
 
 bool has_text(const char *text, const char *part);
-#define assert_has(text, part)                                        \
-	do {                                                          \
-		const char *text_ = (text);                           \
-		if (!has_text(text_, part))                           \
-			fail_msg("%s\nlacks\n%s", text_, part);       \
+#define assert_has(text, part)                                  \
+	do {                                                    \
+		const char *text_ = (text);                     \
+		if (!has_text(text_, part))                     \
+			fail_msg("%s\nlacks\n%s", text_, part); \
 	} while (0)
 
 /* A seeded sequence, below `bound`. */

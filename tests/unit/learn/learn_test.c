@@ -2,8 +2,9 @@
 
 #include "learn/draft.h"
 
-#define FETCH(name, addr) \
-	"{'event':'lookup','name':'" name "'},{'event':'answer','name':'" name "','addr':'" addr "'}," \
+#define FETCH(name, addr)                                                                        \
+	"{'event':'lookup','name':'" name "'},{'event':'answer','name':'" name "','addr':'" addr \
+	"'},"                                                                                    \
 	"{'event':'connect','dest':'" addr ":8443'},"
 
 struct lesson {
@@ -35,7 +36,8 @@ static struct rig *observe(const char *members, const char *events)
 static struct lesson learn(struct rig *rig, bool bind_exec)
 {
 	__cleanup(pk_recording_freep) struct pk_recording *recording = rig_recording(rig);
-	__cleanup(pk_survey_release) struct pk_survey survey = {.policy = pk_policy_ref(rig->policy)};
+	__cleanup(pk_survey_release) struct pk_survey survey = {.policy =
+									pk_policy_ref(rig->policy)};
 	struct lesson lesson = {};
 	struct pk_error error;
 
@@ -54,11 +56,12 @@ static void it_passes_its_run_and_kills_one_aimed_elsewhere(void **state __maybe
 		"{'event':'connect','dest':'10.0.0.6:5432'}",
 	};
 	__rig struct rig *rig = observe(
-		"", FETCH("a.example", "192.0.2.1")
-		"{'event':'connect','dest':'10.0.0.5:5432','repeat':40},{'event':'lookup','name':'nx.example'},"
-		"{'event':'connect','dest':'127.0.0.1:4000','own':true},"
-		"{'event':'connect','dest':'192.0.2.53:53','resolver':true},"
-		"{'event':'sample','processes':100,'memory':'700MiB','wall':'2m','disk':'6GiB'}");
+		"",
+		FETCH("a.example",
+		      "192.0.2.1") "{'event':'connect','dest':'10.0.0.5:5432','repeat':40},{'event':'lookup','name':'nx.example'},"
+				   "{'event':'connect','dest':'127.0.0.1:4000','own':true},"
+				   "{'event':'connect','dest':'192.0.2.53:53','resolver':true},"
+				   "{'event':'sample','processes':100,'memory':'700MiB','wall':'2m','disk':'6GiB'}");
 	__lesson struct lesson lesson = learn(rig, false);
 
 	assert_has(lesson.text.data, "'network': {'allow': ['10.0.0.5:5432', 'a.example:8443']}");
@@ -84,13 +87,15 @@ static void each_tool_gets_its_own_lists(void **state __maybe_unused)
 {
 	__rig struct rig *rig = observe(
 		"'tools':{'tests':{'entry':['pytest']}},'rules':[{'id':'port-scan','count':7}]",
-		FETCH("a.example", "192.0.2.1") "{'event':'exec','pid':1,'program':'git'},"
-		"{'event':'exec','pid':2,'program':'python3','script':'pytest'},"
-		"{'event':'exec','pid':3,'ppid':2,'program':'dash','command':'sh'},"
-		"{'event':'connect','pid':3,'dest':'10.0.0.5:1'},{'event':'lookup','pid':3,'name':'a.example'}");
+		FETCH("a.example",
+		      "192.0.2.1") "{'event':'exec','pid':1,'program':'git'},"
+				   "{'event':'exec','pid':2,'program':'python3','script':'pytest'},"
+				   "{'event':'exec','pid':3,'ppid':2,'program':'dash','command':'sh'},"
+				   "{'event':'connect','pid':3,'dest':'10.0.0.5:1'},{'event':'lookup','pid':3,'name':'a.example'}");
 	__lesson struct lesson lesson = learn(rig, true);
 
-	assert_has(lesson.text.data, "'entry': ['pytest'], 'exec': ['sh'], 'network': ['10.0.0.5:1', 'a.example:443']");
+	assert_has(lesson.text.data, "'exec': ['python3', 'sh'],");
+	assert_has(lesson.text.data, "'network': ['10.0.0.5:1', 'a.example:443']");
 	assert_has(lesson.text.data, "'exec': {'allow': ['git', 'python3', 'sh']}");
 	assert_has(lesson.text.data, "{'id': 'port-scan', 'count': 7}");
 	assert_has(lesson.notes.data, "guessed the port of a.example:443");
@@ -102,19 +107,21 @@ static void it_never_learns_what_is_dangerous(void **state __maybe_unused)
 {
 	__rig struct rig *rig = observe(
 		"'network':{'deny':['bad.example']}",
-		FETCH("imds.example", "169.254.169.254") FETCH("*.com", "192.0.2.1")
-		"{'event':'lookup','name':'bad.example'},{'event':'answer','name':'bad.example','addr':'192.0.2.2'},"
-		"{'event':'connect','dest':'192.0.2.2:443'},"
-		"{'event':'connect','addr':'192.0.2.3','protocol':'icmp'},"
-		"{'event':'exec','program':'*'},{'event':'exec','program':'m','memfd':true},"
-		"{'event':'socket','family':'packet','packet':true}");
+		FETCH("imds.example", "169.254.169.254") FETCH(
+			"*.com",
+			"192.0.2.1") "{'event':'lookup','name':'bad.example'},{'event':'answer','name':'bad.example','addr':'192.0.2.2'},"
+				     "{'event':'connect','dest':'192.0.2.2:443'},"
+				     "{'event':'connect','addr':'192.0.2.3','protocol':'icmp'},"
+				     "{'event':'exec','program':'*'},{'event':'exec','program':'m','memfd':true},"
+				     "{'event':'socket','family':'packet','packet':true}");
 	__lesson struct lesson lesson = learn(rig, true);
 
 	assert_int_equal(lesson.policy->network.allow.count, 0);
 	assert_int_equal(lesson.policy->network.deny.count, 1);
 	assert_true(lesson.policy->binds_exec && !lesson.policy->exec.count);
 	assert_false(lesson.policy->network.packet_sockets);
-	assert_has(lesson.notes.data, "left out imds.example, which leads to a cloud metadata address");
+	assert_has(lesson.notes.data,
+		   "left out imds.example, which leads to a cloud metadata address");
 	assert_has(lesson.notes.data, "left out 169.254.169.254:8443, a cloud metadata address");
 	assert_has(lesson.notes.data, "left out *.com, which is no valid name");
 	assert_has(lesson.notes.data, "left out bad.example, which network.deny covers");
@@ -125,9 +132,9 @@ static void it_never_learns_what_is_dangerous(void **state __maybe_unused)
 
 static void learning_again_replaces_the_last_lesson(void **state __maybe_unused)
 {
-	__rig struct rig *rig = observe(
-		"'extends':null,'rules':[{'id':'" PK_LEARNED_RULE "','on':'exec','action':'kill'}]",
-		"{'event':'exec','program':'x'}");
+	__rig struct rig *rig = observe("'extends':null,'rules':[{'id':'" PK_LEARNED_RULE
+					"','on':'exec','action':'kill'}]",
+					"{'event':'exec','program':'x'}");
 	__lesson struct lesson lesson = learn(rig, false);
 
 	assert_has(lesson.text.data, "{'id': 'fork-storm', 'enabled': false}");

@@ -25,7 +25,8 @@ static void broken_json_is_named_with_its_place(void **state __maybe_unused)
 		{"{}", "'version': 1 is missing"},
 		{"{\"Version\":1}", "1:2: unknown key 'Version'; did you mean 'version'?"},
 		{"{\"version\":2}", "1:12: 'version' must be 1"},
-		{"{\"version\":1,\r\n\"version\":1}", "2:1: duplicate key 'version', first given on line 1"},
+		{"{\"version\":1,\r\n\"version\":1}",
+		 "2:1: duplicate key 'version', first given on line 1"},
 		{"{\"version\":1}\r{}", "2:1: there is text after"},
 		{"{\"\xc3\xa9\\u0000\":1}", "1:4: \\u0000 is not allowed"},
 		{"{\"a\":9007199254740993}", "1:6: 9007199254740993 is above 2^53"},
@@ -37,7 +38,9 @@ static void broken_json_is_named_with_its_place(void **state __maybe_unused)
 		{"{\"a\":\"C:\\x\"}", "unknown escape"},
 		{"{\"a\":\"b\n}", "the closing quote is missing"},
 		{"{'a':1}", "straight double quotes"},
-		{"{\xe2\x80\x9c" "a", "straight double quotes"},
+		{"{\xe2\x80\x9c"
+		 "a",
+		 "straight double quotes"},
 		{"# note\n{}", "a comment starts with //"},
 		{"{\"a\":1 /* ", "1:8: this comment is never closed"},
 		{"{\"a\":1\n \"b\":2}", "2:2: expected ',' or '}'"},
@@ -103,10 +106,12 @@ static void a_wrong_value_is_named_with_what_was_meant(void **state __maybe_unus
 
 static void files_load_as_people_save_them(void **state __maybe_unused)
 {
-	const char *text = "{ // note\r\n\"version\": 1.0, /* * */ \"limits\": {\"disk\": \"1 gib\",},}\r\n";
+	const char *text =
+		"{ // note\r\n\"version\": 1.0, /* * */ \"limits\": {\"disk\": \"1 gib\",},}\r\n";
 
 	for (int form = 0; form < 6; form++) {
-		static const char *const marks[] = {"", "\xef\xbb\xbf", "\xff\xfe", "\xfe\xff", "", ""};
+		static const char *const marks[] = {"", "\xef\xbb\xbf", "\xff\xfe", "\xfe\xff", "",
+						    ""};
 		__policy struct pk_policy *policy = NULL;
 		__autobuf struct pk_buf saved = {};
 		struct pk_error error;
@@ -175,7 +180,8 @@ static void objects_merge_by_key_and_rules_by_id(void **state __maybe_unused)
 	assert_string_equal(policy->name, "p");
 
 	assert_has(policy->json, "'extends':null");
-	assert_int_equal(pk_policy_parse("p", policy->json, strlen(policy->json), &again, &error), 0);
+	assert_int_equal(pk_policy_parse("p", policy->json, strlen(policy->json), &again, &error),
+			 0);
 	assert_string_equal(again->json, policy->json);
 }
 
@@ -204,7 +210,8 @@ static void files_extend_their_neighbours(void **state __maybe_unused)
 	struct pk_error error;
 
 	save(dir, "base.json", "{'version':1,'mode':'observe','network':{'allow':['a.example']}}");
-	save(dir, "default.json", "{'version':1,'extends':'base.json','network':{'allow':'b.example'}}");
+	save(dir, "default.json",
+	     "{'version':1,'extends':'base.json','network':{'allow':'b.example'}}");
 	assert_int_equal(pk_policy_load("default", &options, &policy, &error), 0);
 	assert_true(policy->observe);
 	assert_has(policy->json, "'allow':['b.example','c.example']");

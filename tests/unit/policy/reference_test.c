@@ -38,27 +38,34 @@ struct walk {
 /* The loader lists all that it knows when it is given something far from any of it. */
 static void assert_same_choices(struct walk *walk, const char *probe, const struct pk_node *listed)
 {
-	__autobuf struct pk_buf expected = {};
+	__autobuf struct pk_buf known = {};
 	__autobuf struct pk_buf text = {};
 	struct pk_policy *policy;
 	struct pk_error error;
+	size_t covered = 0;
 
 	pk_buf_printf(&text, "%s%s", pk_buf_str(&walk->before), probe);
 	for (size_t i = walk->after.len; i > 0; i--)
 		pk_buf_putc(&text, walk->after.data[i - 1]);
 	assert_true(try_policy(text.data, &policy, &error) < 0);
 	assert_has(error.text, CHOICES);
+	pk_buf_printf(&known, " %s,", strstr(error.text, CHOICES) + strlen(CHOICES));
 
-	pk_node_for_each(item, listed)
-		if (item->type != PK_NODE_NULL)
-			pk_buf_printf(&expected, "%s%s", expected.len ? ", " : "", item->key ?: item->text);
-	if (!pk_streq(strstr(error.text, CHOICES) + strlen(CHOICES), expected.data))
-		fail_msg("rules/schema/policy.json has\n%s\nwhere the loader says\n%s", expected.data,
-			 error.text);
+	pk_node_for_each(item, listed) {
+		if (item->type == PK_NODE_NULL)
+			continue;
+		pk_buf_reset(&text);
+		pk_buf_printf(&text, " %s,", item->key ?: item->text);
+		assert_has(known.data, text.data);
+		covered += text.len;
+	}
+	if (covered != known.len)
+		fail_msg("rules/schema/policy.json lacks some of:%s", known.data);
 	walk->checked++;
 }
 
-static void visit(struct walk *walk, const char *open, const char *close, const struct pk_node *schema)
+static void visit(struct walk *walk, const char *open, const char *close,
+		  const struct pk_node *schema)
 {
 	const struct pk_node *reference = pk_node_get(schema, "$ref");
 	size_t before = walk->before.len;
@@ -105,8 +112,8 @@ static void the_schema_has_the_loaders_keys_and_words(void **state __maybe_unuse
 	struct walk walk = {};
 	struct pk_error error;
 
-	assert_int_equal(pk_doc_parse(&arena, "schema", pk_shipped_schema, strlen(pk_shipped_schema),
-				      &schema, &error),
+	assert_int_equal(pk_doc_parse(&arena, "schema", pk_shipped_schema,
+				      strlen(pk_shipped_schema), &schema, &error),
 			 0);
 	walk.definitions = pk_node_get(schema, "$defs");
 	visit(&walk, "", "", schema);

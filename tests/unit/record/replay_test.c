@@ -5,59 +5,77 @@
 #include "base/fs.h"
 
 #define OBSERVE "'mode':'observe'"
-#define ON_DENIAL "'rules':[{'id':'denied','on':['connect','lookup'],'where':{'denied':true},'action':'kill'}]"
-#define ANSWER "{'event':'lookup','name':'a.example'},{'event':'answer','name':'a.example','addr':'192.0.2.1','ttl':60},"
+#define ON_DENIAL \
+	"'rules':[{'id':'denied','on':['connect','lookup'],'where':{'denied':true},'action':'kill'}]"
+#define ANSWER \
+	"{'event':'lookup','name':'a.example'},{'event':'answer','name':'a.example','addr':'192.0.2.1','ttl':60},"
 #define ALLOW(list) "'network':{'allow':[" list "]}," ON_DENIAL
 
 static void its_own_policy_gives_the_very_same_records(void **state __maybe_unused)
 {
-	__rig struct rig *rig = rig_new(OBSERVE ",'tools':{'t':{'entry':'pytest','exec':[],'limits':{'cpu':'1s'}}}");
+	__rig struct rig *rig = rig_new(
+		OBSERVE ",'tools':{'t':{'entry':'pytest','exec':[],'limits':{'cpu':'1s'}}}");
 	__autobuf struct pk_buf live = {};
 
 	rig_record(rig);
-	rig_play(rig, ANSWER "{'event':'exec','program':'python3','script':'pytest','uid':7,"
-			     "'argv':['p','--token=secret','']},{'event':'fork','pid':9,'ppid':100},"
-			     "{'event':'exec','pid':9,'program':'git','after':'1ms'},"
-			     "{'event':'connect','pid':9,'dest':'192.0.2.1:1','repeat':3000,'every':'1ms'},"
-			     "{'event':'failure','dest':'[2001:db8::1]:{n}','error':'ETIMEDOUT','repeat':100},"
-			     "{'event':'socket','family':'packet','packet':true},{'event':'exit','status':9},"
-			     "{'event':'sample','tool':'t','cpu':'2s'},"
-			     "{'event':'limit','resource':'disk','used':'11GiB'}");
+	rig_play(rig, ANSWER
+		 "{'event':'exec','program':'python3','script':'pytest','uid':7,"
+		 "'argv':['p','--token=secret','']},{'event':'fork','pid':9,'ppid':100},"
+		 "{'event':'exec','pid':9,'program':'git','after':'1ms'},"
+		 "{'event':'connect','pid':9,'dest':'192.0.2.1:1','repeat':3000,'every':'1ms'},"
+		 "{'event':'failure','dest':'[2001:db8::1]:{n}','error':'ETIMEDOUT','repeat':100},"
+		 "{'event':'socket','family':'packet','packet':true},{'event':'exit','status':9},"
+		 "{'event':'sample','tool':'t','cpu':'2s'},"
+		 "{'event':'limit','resource':'disk','used':'11GiB'}");
 	rig_feed(rig, &(struct pk_event){.kind = PK_EVENT_LOSS, .time = 5, .count = 4});
 	pk_engine_impose(rig->engine, PK_ACTION_KILL, "operator", "asked", NULL);
-	pk_recorder_impose(rig->recorder, &(struct pk_verdict){.action = PK_ACTION_KILL, .rule = "operator", .reason = "asked"});
 	pk_buf_puts(&live, rig->records.data);
 
 	assert_string_equal(rig_replay(rig, NULL), "4 events were lost during the run\n");
 	assert_string_equal(rig->records.data, live.data);
-	rig_expect(rig, "would kill tool-scope;would kill denied-connection-burst;would kill port-scan;"
-			"would kill packet-socket;would kill cpu-limit;would kill disk-growth;"
-			"alert event-loss;kill operator;");
+	rig_expect(rig,
+		   "would kill tool-scope;would kill denied-connection-burst;would kill port-scan;"
+		   "would kill packet-socket;would kill cpu-limit;would kill disk-growth;"
+		   "alert event-loss;kill operator;");
 }
 
 static void another_policy_judges_each_act_anew(void **state __maybe_unused)
 {
 	static const char *const cases[][3] = {
-		{ANSWER "{'event':'connect','dest':'192.0.2.1:443','after':'659s'}", ALLOW("'a.example:443'"), ""},
-		{ANSWER "{'event':'connect','dest':'192.0.2.1:443','after':'660s'}", ALLOW("'a.example:443'"), "kill denied;"},
-		{ANSWER "{'event':'connect','dest':'192.0.2.1:80'}", ALLOW("'a.example:443'"), "kill denied;"},
+		{ANSWER "{'event':'connect','dest':'192.0.2.1:443','after':'659s'}",
+		 ALLOW("'a.example:443'"), ""},
+		{ANSWER "{'event':'connect','dest':'192.0.2.1:443','after':'660s'}",
+		 ALLOW("'a.example:443'"), "kill denied;"},
+		{ANSWER "{'event':'connect','dest':'192.0.2.1:80'}", ALLOW("'a.example:443'"),
+		 "kill denied;"},
 		{ANSWER "{'event':'answer','name':'b.example','addr':'192.0.2.1'},"
-			"{'event':'connect','dest':'192.0.2.1:443'}", ALLOW("'a.example','b.example:1'"), ""},
+			"{'event':'connect','dest':'192.0.2.1:443'}",
+		 ALLOW("'a.example','b.example:1'"), ""},
 		{ANSWER "{'event':'connect','dest':'192.0.2.1:443'}",
-		 "'network':{'allow':'a.example','deny':'192.0.2.0/24'}," ON_DENIAL, "kill denied;"},
-		{"{'event':'connect','dest':'169.254.169.254:80'}", ALLOW("'0.0.0.0/0'"), "kill denied;alert metadata-access;"},
+		 "'network':{'allow':'a.example','deny':'192.0.2.0/24'}," ON_DENIAL,
+		 "kill denied;"},
+		{"{'event':'connect','dest':'169.254.169.254:80'}", ALLOW("'0.0.0.0/0'"),
+		 "kill denied;alert metadata-access;"},
 		{"{'event':'lookup','name':'a.example.corp.example'}", ALLOW("'a.example'"), ""},
-		{"{'event':'lookup','name':'b.example.corp.example'}", ALLOW("'a.example'"), "kill denied;"},
+		{"{'event':'lookup','name':'b.example.corp.example'}", ALLOW("'a.example'"),
+		 "kill denied;"},
 		{"{'event':'connect','dest':'127.0.0.1:80','own':true}", ON_DENIAL, ""},
-		{"{'event':'connect','dest':'127.0.0.1:80','own':true}", "'network':{'loopback':'none'}," ON_DENIAL, "kill denied;"},
-		{"{'event':'connect','dest':'127.0.0.1:80'}", "'network':{'loopback':'any'}," ON_DENIAL, ""},
-		{"{'event':'limit','resource':'processes','used':1025}", "'limits':{'processes':1025}", ""},
-		{"{'event':'sample','processes':9}", "'limits':{'processes':8}", "kill fork-storm;"},
+		{"{'event':'connect','dest':'127.0.0.1:80','own':true}",
+		 "'network':{'loopback':'none'}," ON_DENIAL, "kill denied;"},
+		{"{'event':'connect','dest':'127.0.0.1:80'}",
+		 "'network':{'loopback':'any'}," ON_DENIAL, ""},
+		{"{'event':'limit','resource':'processes','used':1025}",
+		 "'limits':{'processes':1025}", ""},
+		{"{'event':'sample','processes':9}", "'limits':{'processes':8}",
+		 "kill fork-storm;"},
 		{"{'event':'exec','program':'a'},{'event':'exec','program':'b'},{'event':'exec','program':'c'}",
-		 "'tools':{'a':{'entry':'a','exec':['b']},'b':{'entry':'b','exec':['c']}}", "kill tool-scope;"},
+		 "'tools':{'a':{'entry':'a','exec':['b']},'b':{'entry':'b','exec':['c']}}",
+		 "kill tool-scope;"},
 		{"{'event':'exec','program':'a'},{'event':'exec','program':'b'},{'event':'exec','program':'c'}",
-		 "'tools':{'a':{'entry':'/usr/bin/a','exec':['b','c']},'b':{'entry':'b','exec':['c']}}", ""},
-		{"{'event':'exec','program':'dash','script':'x','shebang':true}", "'exec':{'allow':'x'}", ""},
+		 "'tools':{'a':{'entry':'/usr/bin/a','exec':['b','c']},'b':{'entry':'b','exec':['c']}}",
+		 ""},
+		{"{'event':'exec','program':'dash','script':'x','shebang':true}",
+		 "'exec':{'allow':'x'}", ""},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -74,17 +92,18 @@ static void another_policy_judges_each_act_anew(void **state __maybe_unused)
 
 static void it_says_what_it_lacks(void **state __maybe_unused)
 {
-	__policy struct pk_policy *policy =
-		make_policy("'network':{'allow':'192.0.2.1'},'tools':{'t':{'entry':'x','limits':{'cpu':'1s'}}},"
-			    "'rules':[{'id':'r','on':'exec','where':{'arg':'secret'},'action':'kill'}]");
+	__policy struct pk_policy *policy = make_policy(
+		"'network':{'allow':'192.0.2.1'},'tools':{'t':{'entry':'x','limits':{'cpu':'1s'}}},"
+		"'rules':[{'id':'r','on':'exec','where':{'arg':'secret'},'action':'kill'}]");
 	__rig struct rig *rig = rig_new("'network':{'loopback':'any'}");
 	const char *lacks;
 
 	rig_record(rig);
-	rig_play(rig, "{'event':'exec','program':'y','argv':['--token','secret']},"
-		      "{'event':'connect','dest':'192.0.2.1:1','count':2},{'event':'connect','dest':'127.0.0.1:1'}");
-	assert_int_equal(pk_recorder_finish(rig->recorder, "wall-limit"), 0);
-	pk_recorder_free(TAKE_PTR(rig->recorder));
+	rig_play(
+		rig,
+		"{'event':'exec','program':'y','argv':['--token','secret']},"
+		"{'event':'connect','dest':'192.0.2.1:1','count':2},{'event':'connect','dest':'127.0.0.1:1'}");
+	pk_engine_impose(rig->engine, PK_ACTION_KILL, "wall-limit", "", NULL);
 	lacks = rig_replay(rig, policy);
 	rig_expect(rig, "");
 	assert_has(lacks, "killed for wall-limit");
@@ -142,10 +161,10 @@ static void a_later_builds_fields_and_kinds_are_passed_over(void **state __maybe
 {
 	static const char bytes[] =
 		"picket recording 1\n"
-		"{\"start\":\"0\",\"clock_offset\":\"0\",\"sandbox\":{},\"search\":[],\"policy\":\"p\","
+		"{\"start\":\"0\",\"clock_offset\":\"0\",\"sandbox\":{},\"policy\":\"p\","
 		"\"events\":[{\"novel\":\"text\",\"pid\":\"number\"}]}\n"
 		"{\"version\":1}\n"
-		"\077\001\002"			       /* a kind of the future */
+		"\077\001\002"					/* a kind of the future */
 		"\000\012\002\000\001\000\000\002x\000\254\002" /* a fork by process 300 */
 		"\102\001\000";
 	__cleanup(pk_recording_freep) struct pk_recording *recording = NULL;
@@ -180,7 +199,9 @@ static void a_full_disk_is_reported(void **state __maybe_unused)
 	__autoclose int fd = open("/dev/full", O_WRONLY | O_CLOEXEC);
 	struct pk_recorder *recorder;
 
-	assert_int_equal(pk_recorder_new(fd, &(struct pk_recorded_run){policy, .sandbox = ""}, &recorder), -ENOSPC);
+	assert_int_equal(
+		pk_recorder_new(fd, &(struct pk_recorded_run){policy, .sandbox = ""}, &recorder),
+		-ENOSPC);
 }
 
 int main(void)

@@ -36,19 +36,22 @@ static void any_other_verdict_fails(void **state __maybe_unused)
 	struct pk_error error;
 
 	assert_int_equal(
-		run(FILE_OF(GREP "'expect':[]},"
-			    GREP "'expect':[{'rule':'port-scan','action':'kill'}]},"
-			    GREP "'expect':[{'rule':'unexpected-network','action':'alert'}]},"
-			    GREP "'expect':[{'rule':'unexpected-network','action':'kill','reason':'sed*'}]},"
-			    GREP "'policy':{'version':1,'extends':null},"
-				 "'expect':[{'rule':'unexpected-network','action':'kill'}]},"
-			    GREP "'rule':'unexpected-network',"
-				 "'expect':[{'rule':'unexpected-network','action':'kill','reason':'grep*'}]}"),
+		run(FILE_OF(GREP
+			    "'expect':[]}," GREP
+			    "'expect':[{'rule':'port-scan','action':'kill'}]}," GREP
+			    "'expect':[{'rule':'unexpected-network','action':'alert'}]}," GREP
+			    "'expect':[{'rule':'unexpected-network','action':'kill','reason':'sed*'}]}," GREP
+			    "'policy':{'version':1,'extends':null},"
+			    "'expect':[{'rule':'unexpected-network','action':'kill'}]}," GREP
+			    "'rule':'unexpected-network',"
+			    "'expect':[{'rule':'unexpected-network','action':'kill','reason':'grep*'}]}"),
 		    &suite, &error),
 		0);
 	assert_int_equal(suite.failed, 5);
 	assert_int_equal(suite.passed, 1);
-	assert_has(out.data, "FAIL  t.json:2: n\n      expected  no verdict\n      got       kill unexpected-network");
+	assert_has(
+		out.data,
+		"FAIL  t.json:2: n\n      expected  no verdict\n      got       kill unexpected-network");
 	assert_true(pk_suite_list_unproved(&suite) > 10);
 	assert_has(out.data, "has no near miss\nrule tool-scope");
 }
@@ -60,10 +63,14 @@ static void a_mistake_in_a_scenario_is_an_error(void **state __maybe_unused)
 		{FILE_OF(GREP "}"), "'expect', which is []"},
 		{FILE_OF(GREP "'expect':[],'rule':'port-scam'}"), "did you mean 'port-scan'?"},
 		{FILE_OF(GREP "'expect':[],'policy':{'version':1,'mod':1}}"), "t.json:2:"},
-		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'exec'}]}"), "needs its 'program'"},
-		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'connect','prot':1}]}"), "did you mean 'port'?"},
-		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'connect','port':70000}]}"), "too large"},
-		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'connect','exe':'/x'}]}"), "cannot be given"},
+		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'exec'}]}"),
+		 "needs its 'program'"},
+		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'connect','prot':1}]}"),
+		 "did you mean 'port'?"},
+		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'connect','port':70000}]}"),
+		 "too large"},
+		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'connect','exe':'/x'}]}"),
+		 "cannot be given"},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
