@@ -7,9 +7,8 @@ from lab.lab import Lab
 
 POLICY = {"limits": {"processes": 100, "disk": "100MiB"}}
 MAKEFILE = """\
-CFLAGS = -O2 -D_GNU_SOURCE -I.
-libbase.a: $(patsubst %.c,%.o,$(wildcard base/*.c))
-\tar rcs $@ $^
+CFLAGS = -O2 -D_GNU_SOURCE
+all: $(patsubst %.c,%.o,$(wildcard src/*.c))
 """
 
 
@@ -31,8 +30,8 @@ def offend(daemon, name, script, rule, **options):
 
 def honest_build(lab, daemon):
     """An honest build: make -j8"""
-    sources = shutil.copytree(CHECKOUT / "userspace/base", lab.work / "base")
-    sources.chmod(0o777)
+    sources = shutil.copytree(CHECKOUT / "tests/workloads", lab.work / "src")
+    lab.execute("chmod", "-R", "a+rwX", sources).succeed()
     (lab.work / "Makefile").write_text(MAKEFILE)
     start = time.monotonic()
     daemon.sandbox("build").run("make", "-j8").succeed()

@@ -20,5 +20,5 @@ def lab(subtree):
         yield lab
         # pytest shows this only for a test that failed.
         for process in lab.processes[:50]:
-            if process.err:
+            if process.err and "ps" not in process.args:
                 print(f"{process.args[3:6]} said: {process.err[-2000:]!a}")

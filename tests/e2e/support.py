@@ -71,4 +71,4 @@ def shell(script):
 
 
 def denied_names(run):
-    return {item["name"] for item in run.report["denied"] if "name" in item}
+    return {item["name"] for item in run.report["denied"] if item["name"]}

@@ -102,8 +102,8 @@ def test_three_denials_survive_and_explain_themselves(lab):
     listener = lab.tcp()
     run = lab.run("dial", "tcp", *listener.endpoint, 3).assert_survived()
     [denied] = run.report["denied"]
-    assert denied.pop("reason")
-    assert denied == {"dest": "127.0.0.9", "port": listener.port, "program": "dial", "count": 3}
+    assert (denied["dest"], denied["port"]) == (listener.dest, listener.port)
+    assert (denied["program"], denied["count"]) == ("dial", 3) and denied["reason"]
     assert listener.count == 0
 
 

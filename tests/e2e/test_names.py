@@ -8,6 +8,7 @@ from support import LINGER, allow, denied_names, python, shell
 
 from lab import dns
 from lab.dns import RESOLVER
+from lab.waiting import PATIENCE
 
 GOOD = "--address=/good.test/192.0.2.10"
 EVIL = "--address=/evil.test/xgood.test/192.0.2.66"
@@ -303,7 +304,8 @@ def test_many_denied_lookups_in_one_moment_survive(lab):
 
 def test_a_loop_that_keeps_hammering_a_denied_name_dies(lab):
     server = lab.dnsmasq(EVIL)
-    run = lab.run(*shell("for i in $(seq 250); do reach 443 mirror.evil.test; sleep 0.2; done"))
+    loop = "for i in $(seq 250); do reach 443 mirror.evil.test; sleep 0.2; done"
+    run = lab.start_run(*shell(loop)).finish(PATIENCE * 3)
     run.assert_killed("denied-lookup-burst")
     assert "mirror.evil.test" in run.report["reason"] and server.heard() == set()
 

@@ -45,7 +45,7 @@ def test_the_report_gives_bytes_for_the_sandbox_and_each_destination(lab):
 
     by_port = {item["port"]: item for item in report["destinations"]}
     assert by_port[named.port] == {
-        "dest": named.host,
+        "dest": named.dest,
         "port": named.port,
         "name": "a.good.test",
         "egress_bytes": about(3),
@@ -61,7 +61,7 @@ def test_the_end_record_gives_the_destinations(lab):
     job.run(*upload(*sink.endpoint, 2)).succeed()
     job.cgroup.destroy()
     [item] = daemon.wait_for("end", "job")["destinations"]
-    assert (item["dest"], item["port"], item["egress_bytes"]) == (*sink.endpoint, about(2))
+    assert (item["dest"], item["port"], item["egress_bytes"]) == (sink.dest, sink.port, about(2))
 
 
 def test_egress_has_a_limit(lab):

@@ -24,7 +24,7 @@ NETWORK = ["link set lo up", "address add 192.0.2.1/24 dev lo"] + [
 ]
 ETC = {
     "resolv.conf": "nameserver 192.0.2.53\n",
-    "hosts": "127.0.0.1 localhost\n::1 localhost\n",
+    "hosts": f"127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {os.uname().nodename}\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 }
 

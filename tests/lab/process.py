@@ -68,7 +68,7 @@ class Process(subprocess.Popen):
     def alive(self):
         return self.poll() is None
 
-    def finish(self, patience=PATIENCE * 3):
+    def finish(self, patience=PATIENCE):
         self.wait(patience)
         return self
 
