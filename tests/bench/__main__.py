@@ -15,8 +15,8 @@ def main():
     names = [row for part in PARTS for row in part.ROWS]
     parser = argparse.ArgumentParser(prog="bench")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {' '.join(names)}")
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--milliseconds", type=int, default=100, help="for each measurement")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--milliseconds", type=int, default=50, help="for each measurement")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(names):
         parser.error(f"no row {unknown.pop()}: choose from {' '.join(names)}")

@@ -112,7 +112,7 @@ static _Noreturn void serve(struct endpoint at)
 	for (;;) {
 		int fd;
 
-		alarm(LIFETIME * 10);
+		alarm(LIFETIME);
 		fd = must(accept(server, NULL, NULL));
 		while (read(fd, buffer, MIB) > 0)
 			;

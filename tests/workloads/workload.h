@@ -23,7 +23,7 @@
 #define UNSUPPORTED 77
 
 /* No workload lives longer, whatever becomes of the test. A child must set its own alarm. */
-#define LIFETIME 240
+#define LIFETIME 600
 
 static inline long checked(long result, const char *call)
 {
