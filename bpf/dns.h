@@ -88,12 +88,12 @@ static __always_inline void dns_work_put(struct dns_work *work)
 	__sync_lock_test_and_set(&work->busy, false);
 }
 
-/* Loads 1 to DNS_MESSAGE_MAX bytes. Linux 6.1 cannot tell from a test that a size is not 0. */
-static __always_inline long load_bytes(struct __sk_buff *skb, __u32 offset, void *to, __u64 size)
+/* `most` is a power of two. Linux 6.1 cannot tell from a test that a size is not 0. */
+static __always_inline long load_bytes(struct __sk_buff *skb, __u32 offset, void *to, __u64 size, __u32 most)
 {
 	if (!size)
 		return -EINVAL;
-	return bpf_skb_load_bytes(skb, offset, to, (__u32)WITHIN(size - 1, DNS_MESSAGE_MAX) + 1);
+	return bpf_skb_load_bytes(skb, offset, to, (__u32)WITHIN(size - 1, most) + 1);
 }
 
 static __always_inline void dns_load(struct __sk_buff *skb, struct dns_work *work, __u32 offset,
@@ -103,7 +103,7 @@ static __always_inline void dns_load(struct __sk_buff *skb, struct dns_work *wor
 
 	work->cut = len > DNS_MESSAGE_MAX;
 	work->message.len = (__u32)size;
-	if (load_bytes(skb, offset, work->message.bytes, size) < 0)
+	if (load_bytes(skb, offset, work->message.bytes, size, DNS_MESSAGE_MAX) < 0)
 		work->message.len = 0;
 }
 

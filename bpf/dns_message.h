@@ -16,6 +16,7 @@
 #define DNS_TYPE_A 1
 #define DNS_TYPE_CNAME 5
 #define DNS_TYPE_AAAA 28
+#define DNS_TYPE_OPT 41
 #define DNS_CLASS_IN 1
 
 #define FNV_BASIS 0xcbf29ce484222325ULL
@@ -146,12 +147,20 @@ __global int dns_read_question(struct dns_message *message)
 	return message->name.cursor == end && message->cursor <= message->len;
 }
 
-/* Whether this is a question and nothing more, but for EDNS. */
+/* Whether this is a question and nothing more, but for EDNS's one record, which the root owns. */
 static __always_inline bool dns_is_query(struct dns_message *message)
 {
-	return dns_read_question(message) && message->len <= DNS_QUERY_MAX &&
-	       !(dns_u16(message, 2) & DNS_FLAG_REPLY) && !dns_u32(message, 6) &&
-	       dns_u16(message, 10) <= 1;
+	__u32 end;
+
+	if (!dns_read_question(message) || message->len > DNS_QUERY_MAX ||
+	    dns_u16(message, 2) & DNS_FLAG_REPLY || dns_u32(message, 6))
+		return false;
+	end = message->cursor;
+	if (!dns_u16(message, 10))
+		return end == message->len;
+	return dns_u16(message, 10) == 1 && !dns_u8(message, end) &&
+	       dns_u16(message, end + 1) == DNS_TYPE_OPT &&
+	       end + 11 + dns_u16(message, end + 9) == message->len;
 }
 
 /* Reads the record at the cursor, and moves past it. */

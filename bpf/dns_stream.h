@@ -4,7 +4,9 @@
 #include "bpf/dns.h"
 
 #define DNS_PIECES_MAX 256 /* lengths and messages in one segment */
+#define DNS_CHUNK 1024
 
+/* A socket's storage cannot be allocated if it passes 8 KiB. */
 struct dns_stream {
 	__u32 out_next; /* the sequence number up to which all has been judged */
 	__u32 out_len;	/* a length that has gone without its message, or 0 */
@@ -12,7 +14,7 @@ struct dns_stream {
 	__u32 in_have; /* bytes of the current message, with its length */
 	__u32 in_len;
 	__u32 started;
-	__u8 in[2 * DNS_MESSAGE_MAX]; /* the second half only reassures the verifier */
+	__u8 in[DNS_MESSAGE_MAX + DNS_CHUNK]; /* the last chunk only reassures the verifier */
 };
 
 PK_MAP(dns_streams, SK_STORAGE, int, struct dns_stream, 0, BPF_F_NO_PREALLOC);
@@ -85,10 +87,10 @@ static long in_step(__u32 i, struct segment *segment)
 		bpf_skb_load_bytes(segment->skb, offset, &byte, 1);
 		stream->in_len = (stream->in_have ? stream->in_len << 8 : 0) | byte;
 	} else {
-		take = min(left, stream->in_len - have);
+		take = min(min(left, DNS_CHUNK), stream->in_len - have);
 		if (have < DNS_MESSAGE_MAX)
 			load_bytes(segment->skb, offset, &stream->in[WITHIN(have, DNS_MESSAGE_MAX)],
-				   min(take, DNS_MESSAGE_MAX));
+				   take, DNS_CHUNK);
 	}
 	stream->in_next += take;
 	stream->in_have += take;

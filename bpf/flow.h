@@ -35,10 +35,13 @@ struct repeat {
 
 PK_MAP(repeats, LRU_HASH, struct pk_peer_key, struct repeat, SIZED_AT_LOAD, 0);
 
+/* Denials go one by one up to a thousand at once, and a thousand a second. */
+#define DENIAL_COST (SECOND / 1000)
+#define DENIAL_BURST SECOND
 #define REPEAT_BATCH_MIN 4
 #define REPEAT_BATCH_MAX 4096
 
-/* Past the budget, denials of one destination go in batches that double. Returns the batch or 0. */
+/* Past that rate, denials of one destination go in batches that double. Returns the batch or 0. */
 __global int fold_denial(struct pk_slot *slot, struct pk_peer *peer)
 {
 	struct repeat first = {.held = 1, .batch = REPEAT_BATCH_MIN};
@@ -48,8 +51,10 @@ __global int fold_denial(struct pk_slot *slot, struct pk_peer *peer)
 	if (!slot || !peer)
 		return 1;
 	first.last = bpf_ktime_get_ns();
-	if (!over_budget(slot, PK_LANE_DENIAL, first.last))
+	if (slot->denials_until <= first.last + DENIAL_BURST) {
+		slot->denials_until = max(slot->denials_until, first.last) + DENIAL_COST;
 		return 1;
+	}
 	key.life = slot->life;
 	key.peer = *peer;
 	repeat = bpf_map_lookup_elem(&repeats, &key);

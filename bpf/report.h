@@ -1,6 +1,7 @@
 /*
- * The way to userspace. While the ring is nearly empty, everything goes. As it fills, only what is
- * within a sandbox's budget does, and the last eighth is kept for what must never be lost.
+ * The way to userspace. Everything may enter the first quarter of the ring. Beyond that each
+ * sandbox has a small share of what is waiting, so that one cannot blind us to another, and the
+ * last eighth is kept for what must never be lost.
  */
 #pragma once
 
@@ -11,9 +12,7 @@ struct {
 	__uint(max_entries, PAGE_SIZE);
 } ring SEC(".maps");
 
-/* The budget of each lane: 500 kB a second, and half a second's worth at once. */
-#define BUDGET_NS_PER_BYTE 2000
-#define BUDGET_BURST (SECOND / 2)
+#define LANE_SHARE (32 << 10)
 
 #define PK_F_URGENT (PK_F_DENIED | PK_F_TOOL_SCOPE | PK_F_EXEC_SCOPE)
 
@@ -34,34 +33,36 @@ static __always_inline __u32 lane_of(const struct pk_fact *fact)
 	return fact->flags & PK_F_DENIED ? PK_LANE_DENIAL : PK_LANE_NETWORK;
 }
 
-static __always_inline bool over_budget(struct pk_slot *slot, __u32 lane, __u64 now)
+/* A share is renewed when userspace has read as far as the point where it began. */
+static __always_inline bool take_share(struct pk_share *share, __u64 size)
 {
-	return slot->busy_until[AT_MOST(lane, PK_LANES - 1)] > now + BUDGET_BURST;
+	if (bpf_ringbuf_query(&ring, BPF_RB_CONS_POS) > share->began) {
+		share->began = bpf_ringbuf_query(&ring, BPF_RB_PROD_POS);
+		share->used = 0;
+	}
+	if (share->used > LANE_SHARE)
+		return false;
+	share->used += size;
+	return true;
 }
 
 /* Decides whether `size` bytes about this fact may enter the ring. */
 __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 {
-	__u64 now, lane, eighths;
+	__u64 lane, waiting, eighth;
 
 	if (!slot || !fact)
 		return REFUSED;
-	if (fact->kind == PK_EVENT_LIMIT ||
-	    (fact->kind >= PK_NOTE_BORN && fact->kind != PK_NOTE_ENTERED))
+	if (fact->kind == PK_EVENT_LIMIT || (fact->kind >= PK_NOTE_BORN && fact->kind != PK_NOTE_ENTERED))
 		return URGENT;
 
-	now = bpf_ktime_get_ns();
 	lane = AT_MOST(lane_of(fact), PK_LANES - 1);
-	eighths = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 8 /
-		  bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE);
-	if (slot->busy_until[lane] <= now + BUDGET_BURST && eighths < 7) {
-		slot->busy_until[lane] =
-			max(slot->busy_until[lane], now) + size * BUDGET_NS_PER_BYTE;
-		return lane >= PK_LANE_DENIAL || fact->flags & PK_F_URGENT || eighths ? URGENT
-										      : ROUTINE;
-	}
-	if (eighths < 2)
-		return eighths ? URGENT : ROUTINE;
+	waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+	eighth = bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) / 8;
+	if (waiting < eighth)
+		return lane >= PK_LANE_DENIAL || fact->flags & PK_F_URGENT ? URGENT : ROUTINE;
+	if (waiting < 2 * eighth || (waiting < 7 * eighth && take_share(&slot->shares[lane], size)))
+		return URGENT;
 
 	count_loss(slot);
 	return REFUSED;

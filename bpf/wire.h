@@ -127,7 +127,7 @@ struct pk_cause {
 	char program[PK_PROGRAM_MAX];
 };
 
-/* Each has its own budget in the ring, so that a flood of one kind cannot hide another. */
+/* Each has its own share of the ring, so that a flood of one kind cannot hide another. */
 enum pk_lane {
 	PK_LANE_PROCESS,
 	PK_LANE_EXEC,
@@ -135,6 +135,11 @@ enum pk_lane {
 	PK_LANE_DENIAL,
 	PK_LANE_OTHER,
 	PK_LANES,
+};
+
+struct pk_share {
+	__u64 began; /* a position in the ring */
+	__u64 used;
 };
 
 /* Names a file for as long as it exists. */
@@ -163,7 +168,8 @@ struct pk_slot {
 	__u32 untracked; /* processes that the table had no room for */
 	__s32 ledger_entries;
 	__s32 grants;
-	__u64 busy_until[PK_LANES];
+	__u64 denials_until; /* how far into the future its denials have run, at the steady rate */
+	struct pk_share shares[PK_LANES];
 	struct pk_file_id last_opened;
 	__u32 introduced; /* the life's start is in the journal; only userspace cares */
 	__u32 passed;	  /* a limit that is yet to be reported: (scope << 8 | resource) + 1 */

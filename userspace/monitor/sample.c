@@ -179,8 +179,8 @@ static uint64_t record_losses(struct pk_sandbox *sandbox)
 	pk_chronicle_gap(
 		sandbox->monitor, sandbox, lost,
 		sandbox->slot->untracked
-			? "the table of processes is full, or the sandbox's events outran its budget"
-			: "the sandbox's events outran its budget");
+			? "the table of processes is full, or the sandbox's events overran its share of the ring"
+			: "the sandbox's events overran its share of the ring");
 	return lost;
 }
 

@@ -1,7 +1,9 @@
 #include "sensor/host.h"
 
 #include <limits.h>
+#include <linux/capability.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/fs.h"
@@ -26,6 +28,15 @@ static int check_release(struct pk_error *error)
 		       host.release, FLOOR_MAJOR, FLOOR_MINOR);
 }
 
+static bool has_capabilities(void)
+{
+	const uint32_t needed = CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_NET_ADMIN);
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	return syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective & needed) == needed;
+}
+
 int pk_host_check(struct pk_error *error)
 {
 	char mount[PATH_MAX];
@@ -35,6 +46,9 @@ int pk_host_check(struct pk_error *error)
 	if (geteuid() != 0)
 		return pk_fail(error, -EPERM,
 			       "watching a sandbox needs root: run picket with sudo");
+	if (!has_capabilities())
+		return pk_fail(error, -EPERM,
+			       "picket is root but lacks CAP_SYS_ADMIN or CAP_NET_ADMIN: run it on the host with root's capabilities");
 	r = check_release(error);
 	if (r < 0)
 		return r;
