@@ -165,26 +165,3 @@ int gate_setsockopt(struct bpf_sockopt *call)
 		call->optlen = -1;
 	return PERMIT;
 }
-
-SEC("tp_btf/inet_sock_set_state")
-int BPF_PROG(socket_state, struct sock *sk, int from, int to)
-{
-	struct pk_fact fact = {.kind = PK_EVENT_FAILURE, .count = 1};
-	struct flow *flow;
-
-	/* With no error, the program gave up by itself, or there was no route. */
-	if (from != BPF_TCP_SYN_SENT || to != BPF_TCP_CLOSE || !sk->sk_err || !in_force())
-		return 0;
-	flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
-	if (!flow)
-		return 0;
-
-	fact.flags = (flow->marks & FLOW_OWN ? PK_F_OWN : 0) |
-		     (peer_is_loopback(&flow->dest) ? PK_F_LOOPBACK : 0);
-	fact.pid = flow->pid;
-	fact.net.peer = flow->dest;
-	fact.net.protocol = IPPROTO_TCP;
-	fact.net.detail = (__u64)sk->sk_err;
-	report(slot_of_cgroup(sk->sk_cgrp_data.cgroup), &fact);
-	return 0;
-}

@@ -60,6 +60,8 @@ struct pk_shared {
 	__u32 level_count;
 	__u32 monitor; /* the pid of picket, or 0 while it is down */
 	__u32 levels[PK_LEVELS_MAX];
+	__u32 proxy_netns; /* picket's network namespace, once a proxy reports to it; else 0 */
+	__u32 pad;
 	union {
 		__u8 by_abi[2]; /* enum pk_call: for 64-bit callers, then for 32-bit ones */
 		__u16 any;
@@ -265,6 +267,13 @@ struct pk_peer_key {
 	__u64 life;
 	struct pk_peer peer;
 	__u32 pad;
+};
+
+/* Who opened the connection that comes from an address and port. */
+struct pk_origin {
+	__u64 life;
+	__u32 slot;
+	__u32 pid;
 };
 
 struct pk_volume {

@@ -12,7 +12,7 @@ PYTEST = $(PYTHON) -m pytest $(if $(T),$(T:%=tests/e2e/test_%.py),tests/e2e) \
 JOBS    ?= $(if $(T)$(K),0,4)
 KERNELS ?= 6.1 6.12
 
-.PHONY: bench demo test test-e2e test-guest workloads
+.PHONY: bench demo test test-crashes test-e2e test-guest workloads
 
 test: ## Run the unit tests, then the end-to-end tests on this kernel (needs root)
 	+$(call prepare,build unit workloads e2e,all workloads unit-runs)
@@ -27,6 +27,10 @@ test-guest: ## Run them in QEMU on Debian's kernels (KERNELS=6.1, T=FILE, K=WORD
 	$(Q)status=0; for kernel in $(KERNELS); do \
 		tests/guest/run -k $$kernel -t 7200 $(PYTEST) || status=1; \
 	done; exit $$status
+
+test-crashes: ## SIGKILL the daemon 100 times under load (needs root)
+	+$(call prepare,build workloads e2e,all workloads)
+	$(Q)PICKET_CRASHES=100 $(PYTHON) -m pytest -s tests/e2e/test_takeover.py -k random_moments
 
 demo: ## Show an honest build survive and four offenders die (needs root)
 	+$(call prepare,build workloads demo,all workloads)

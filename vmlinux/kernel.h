@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <linux/in6.h>
 #include <linux/types.h>
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -157,6 +158,9 @@ typedef struct {
 } possible_net_t;
 
 struct sock_common {
+	__be32 skc_rcv_saddr;
+	__u16 skc_num;
+	struct in6_addr skc_v6_rcv_saddr;
 	unsigned short skc_family;
 	possible_net_t skc_net;
 };

@@ -1,10 +1,23 @@
 #include "cli/cli.h"
 
 /* In the order of `picket --help`. Each is defined in the file of its name. */
+/* clang-format off */
 #define COMMANDS(X) \
-	X(run)      \
-	X(daemon)   \
-	X(ps) X(top) X(events) X(check) X(test) X(replay) X(learn) X(explain) X(export) X(detach)
+	X(run) \
+	X(daemon) \
+	X(ps) \
+	X(top) \
+	X(events) \
+	X(check) \
+	X(test) \
+	X(replay) \
+	X(learn) \
+	X(explain) \
+	X(export) \
+	X(detach) \
+	X(refused) \
+	X(doctor)
+/* clang-format on */
 
 #define DECLARE(name) extern const struct pk_command pk_command_##name;
 #define LIST(name) &pk_command_##name,

@@ -1,8 +1,8 @@
 #include "daemon/daemon.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 
+#include "daemon/harden.h"
 #include "daemon/requests.h"
 #include "journal/reader.h"
 #include "sensor/host.h"
@@ -18,20 +18,6 @@ static void close_daemon(struct pk_daemon *daemon)
 	pk_export_stop(daemon->export);
 	pk_closep(&daemon->journal_dir);
 	pk_state_dir_close(&daemon->state);
-}
-
-/* Each sandbox holds a descriptor. */
-static void raise_file_limit(void)
-{
-	struct rlimit files;
-
-	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max = MAX(files.rlim_max, 4UL * PK_SANDBOXES_MAX);
-	if (setrlimit(RLIMIT_NOFILE, &files) == 0)
-		return;
-	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
 }
 
 static void on_stop(evutil_socket_t signal __maybe_unused, short what __maybe_unused, void *loop)
@@ -97,6 +83,7 @@ int pk_daemon_run(const struct pk_daemon_config *config, struct pk_error *error)
 							   .started = pk_clock_now()};
 	struct pk_control_handler handler = {pk_requests_admit, pk_requests_answer, &daemon};
 	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
+	struct pk_hardening hardening;
 	int r;
 
 	r = pk_policy_load(config->policy, &(struct pk_policy_options){.dir = config->policy_dir},
@@ -106,10 +93,11 @@ int pk_daemon_run(const struct pk_daemon_config *config, struct pk_error *error)
 	for (size_t i = 0; i < policy->warnings.count; i++)
 		pk_log("warning: %s", policy->warnings.items[i]);
 
-	raise_file_limit();
 	r = pk_host_check(error);
-	if (r == 0)
-		r = open_state(&daemon, error);
+	if (r < 0)
+		return r;
+	pk_harden_daemon(&hardening);
+	r = open_state(&daemon, error);
 	if (r == 0)
 		r = start_monitor(&daemon, policy, error);
 	if (r == 0 && config->export)
@@ -122,6 +110,7 @@ int pk_daemon_run(const struct pk_daemon_config *config, struct pk_error *error)
 	if (r < 0)
 		return r;
 
+	pk_harden_go_live(&hardening);
 	pk_log("%s %zu sandboxes under the policy %s", policy->observe ? "observing" : "watching",
 	       daemon.monitor->sandbox_count, policy->name);
 	if (event_base_dispatch(daemon.monitor->loop) < 0)

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "daemon/proxy.h"
 #include "monitor/sample.h"
 #include "monitor/status.h"
 #include "sandbox/cgroup.h"
@@ -99,6 +100,8 @@ static const struct {
 } requests[] = {
 	{"ps", answer_ps},
 	{"status", answer_status},
+	{"proxy", pk_proxy_expect},
+	{"refused", pk_proxy_refused},
 };
 
 int pk_requests_answer(void *context, const char *command, const cJSON *request,

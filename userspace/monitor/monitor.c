@@ -9,6 +9,7 @@
 #include "monitor/sample.h"
 #include "monitor/verdict.h"
 #include "monitor/watch.h"
+#include "sensor/prove.h"
 #include "sensor/tables.h"
 
 /* No more at a time, so that timers and signals get their turn however fast events come. */
@@ -152,6 +153,8 @@ int pk_monitor_new(const struct pk_monitor_config *config, struct pk_monitor **r
 		return pk_fail(error, -ENOMEM, "out of memory");
 	monitor->config = *config;
 	r = pk_sensor_open(&sensor, &monitor->sensor, error);
+	if (r == 0)
+		r = pk_prove_or_fail(monitor->sensor, config->sandboxes > 1, error);
 	if (r < 0)
 		return r;
 	monitor->shared = pk_sensor_shared(monitor->sensor);

@@ -7,7 +7,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "monitor/members.h"
+#include "daemon/harden.h"
 #include "monitor/status.h"
 #include "record/recorder.h"
 #include "response/kill.h"
@@ -255,7 +255,11 @@ static int start(struct run *run, struct pk_error *error)
 		return pk_fail_errno(error, r, "cannot fork");
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	run->child = pk_child_start(run->sandbox->cgroup, config->argv, &run->user, &run->original);
-	return run->child < 0 ? pk_fail_errno(error, run->child, "cannot start the command") : 0;
+	if (run->child < 0)
+		return pk_fail_errno(error, run->child, "cannot start the command");
+	/* Only now, so that the command has the caller's. */
+	pk_harden_priority();
+	return 0;
 }
 
 /* Returns whether the sandbox was killed for an offence. */

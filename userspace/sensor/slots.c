@@ -1,6 +1,7 @@
 #include "sensor/slots.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "sandbox/cgroup.h"
@@ -173,6 +174,23 @@ bool pk_slots_measure_files(struct pk_sensor *sensor)
 void pk_slots_reclaim(struct pk_sensor *sensor)
 {
 	ask(sensor, "ask_reclaim", -1, 0, 0);
+}
+
+void pk_slots_track_origins(struct pk_sensor *sensor)
+{
+	struct stat info;
+
+	if (stat("/proc/self/ns/net", &info) == 0)
+		PK_STORE(sensor->shared->proxy_netns, (uint32_t)info.st_ino);
+}
+
+int pk_slots_find_origin(struct pk_sensor *sensor, const struct pk_endpoint *source,
+			 struct pk_origin *origin)
+{
+	struct pk_peer key = {.port = source->port};
+
+	memcpy(key.addr, &source->addr, sizeof(key.addr));
+	return bpf_map_lookup_elem(sensor->maps.origins, &key, origin);
 }
 
 static int busiest_first(const void *a, const void *b)

@@ -39,6 +39,11 @@ bool pk_slots_measure_files(struct pk_sensor *sensor);
 /* Frees the entries of ended lives, and expired grants. */
 void pk_slots_reclaim(struct pk_sensor *sensor);
 
+/* From now on the hooks remember who opens each connection, for the second to tell. */
+void pk_slots_track_origins(struct pk_sensor *sensor);
+int pk_slots_find_origin(struct pk_sensor *sensor, const struct pk_endpoint *source,
+			 struct pk_origin *origin);
+
 struct pk_traffic {
 	struct pk_endpoint dest;
 	struct pk_volume bytes;

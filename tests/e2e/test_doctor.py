@@ -1,0 +1,47 @@
+"""`picket doctor`, and the proof of each hook that comes before any enforcement."""
+
+import json
+
+import pytest
+
+from lab.process import NOBODY
+from support import assert_one_sentence
+
+
+def muting(hook):
+    return {"LD_PRELOAD": "/run/lab/bin/mute_hook.so", "MUTE_HOOK": hook}
+
+
+def examine(lab, **options):
+    process = lab.execute("picket", "doctor", "--json", **options)
+    return process.returncode, {row["check"]: row for row in json.loads(process.out)}
+
+
+@pytest.mark.smoke
+def test_doctor_fires_the_hooks_and_names_the_tier(lab):
+    status, checks = examine(lab)
+    assert status == 0, checks
+    for name in "kernel", "btf", "cgroups", "tier":
+        assert checks[name]["result"] == "ok"
+    for hook in "task_fork", "task_exec", "task_move", "syscall_exit", "gate_egress":
+        assert checks[f"hook {hook}"]["detail"] == "fired"
+    assert [path for path in lab.cgroup.path.rglob("picket-probe-*")] == []
+
+
+def test_doctor_gives_the_remedy_without_root(lab):
+    status, checks = examine(lab, uid=NOBODY)
+    assert status == 1 and "sudo" in checks["privilege"]["detail"]
+    assert checks["kernel"]["result"] == "ok" and checks["tier"]["result"] == "fail"
+
+
+@pytest.mark.parametrize("hook", ["task_exec", "syscall_exit", "cgroup_mkdir"])
+def test_a_hook_that_attaches_but_never_runs_is_named_and_nothing_starts(lab, hook):
+    status, checks = examine(lab, env=muting(hook))
+    assert status == 1
+    assert [name for name, row in checks.items() if row["result"] == "fail"] == [
+        f"hook {hook}",
+        "tier",
+    ]
+
+    assert_one_sentence(lab.start_run("touch", "ran", env=muting(hook)), 125, hook)
+    assert not (lab.work / "ran").exists()

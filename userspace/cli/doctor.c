@@ -1,0 +1,139 @@
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+
+#include "base/fs.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "sandbox/cgroup.h"
+#include "sensor/host.h"
+#include "sensor/prove.h"
+
+enum grade {
+	GRADE_OK,
+	GRADE_NOTE,
+	GRADE_FAIL
+};
+
+struct chart {
+	bool json;
+	bool failed;
+	struct pk_buf text;
+};
+
+static __printf(4, 5) void note(struct chart *chart, enum grade grade, const char *name,
+				const char *format, ...)
+{
+	static const char *const grades[] = {"ok", "note", "fail"};
+	char detail[1200];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(detail, sizeof(detail), format, args);
+	va_end(args);
+	chart->failed |= grade == GRADE_FAIL;
+
+	if (chart->json) {
+		pk_json_object(&chart->text, NULL);
+		pk_json_string(&chart->text, "check", name);
+		pk_json_string(&chart->text, "result", grades[grade]);
+		pk_json_string(&chart->text, "detail", detail);
+		pk_json_object_end(&chart->text);
+		return;
+	}
+	pk_buf_printf(&chart->text, "%-5s %-24s ", grades[grade], name);
+	pk_text_display(&chart->text, detail);
+	pk_buf_putc(&chart->text, '\n');
+}
+
+static void examine_host(struct chart *chart)
+{
+	char path[PATH_MAX], controllers[256];
+	__autoclose int root = -1;
+	struct pk_error finding;
+
+	for (const struct pk_requirement *need = pk_requirements; need->name; need++)
+		note(chart, need->check(&finding) < 0 ? GRADE_FAIL : GRADE_OK, need->name, "%s",
+		     finding.text);
+	if (pk_cgroup_mount_point(path) < 0)
+		return;
+
+	root = pk_cgroup_open(AT_FDCWD, path);
+	pk_fs_read_small(root, "cgroup.controllers", controllers, sizeof(controllers));
+	if (strstr(controllers, "memory"))
+		note(chart, GRADE_OK, "memory",
+		     "from the controller, for cgroups that have it enabled");
+	else
+		note(chart, GRADE_NOTE, "memory",
+		     "cgroup v2 has no memory controller, so memory is summed over processes: "
+		     "boot with systemd.unified_cgroup_hierarchy=1 for exact figures");
+	if (prctl(PR_CAPBSET_READ, CAP_SYS_RESOURCE, 0, 0, 0) > 0)
+		note(chart, GRADE_OK, "oom", "the daemon can exempt itself from the OOM killer");
+	else
+		note(chart, GRADE_NOTE, "oom",
+		     "the OOM killer may choose the daemon: give it CAP_SYS_RESOURCE");
+}
+
+static void examine_hook(struct chart *chart, const struct pk_proof *proof)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "hook %s", proof->hook);
+	if (proof->result == PK_PROOF_FIRED)
+		note(chart, GRADE_OK, name, "fired");
+	else if (proof->result == PK_PROOF_SILENT)
+		note(chart, GRADE_FAIL, name,
+		     "attached, but did not run for %s: boot another kernel, and report this one",
+		     proof->cause);
+	else
+		note(chart, GRADE_NOTE, name,
+		     "not tested: it takes %s, which could not be had here",
+		     proof->cause ?: "an act");
+}
+
+/* The hooks are never put in force, so nothing is watched, and a running daemon is not disturbed.
+ */
+static void examine_hooks(struct chart *chart)
+{
+	struct pk_sensor_config config = {.sandboxes = 1, .processes = 1};
+	__autobuf struct pk_buf proofs = {};
+	struct pk_sensor *sensor;
+	struct pk_error error;
+
+	if (pk_sensor_open(&config, &sensor, &error) < 0) {
+		note(chart, GRADE_FAIL, "hooks", "%s", error.text);
+		return;
+	}
+	if (pk_prove(sensor, true, &proofs) < 0)
+		note(chart, GRADE_FAIL, "hooks", "out of memory");
+	for (size_t at = 0; at < proofs.len; at += sizeof(struct pk_proof))
+		examine_hook(chart, (const struct pk_proof *)(proofs.data + at));
+	if (!chart->failed)
+		note(chart, GRADE_OK, "tier", "base");
+	pk_sensor_close(sensor);
+}
+
+static int doctor_main(const struct pk_args *args)
+{
+	struct chart chart = {.json = pk_args_has(args, "json")};
+
+	examine_host(&chart);
+	if (!chart.failed)
+		examine_hooks(&chart);
+	if (chart.failed)
+		note(&chart, GRADE_FAIL, "tier", "none: picket cannot enforce here");
+
+	printf(chart.json ? "[%s]\n" : "%s", pk_buf_str(&chart.text));
+	pk_buf_release(&chart.text);
+	return chart.failed ? PK_EXIT_FAILED : PK_EXIT_OK;
+}
+
+const struct pk_command pk_command_doctor = {
+	.name = "doctor",
+	.summary = "Say what this host can do, and the remedy for each lack",
+	.details =
+		"It loads the hooks and proves each by firing it. Exits 1 if picket cannot enforce here.",
+	.options = (const struct pk_option[]){{"json", 0, NULL, "print one JSON array"}, {}},
+	.main = doctor_main,
+};

@@ -1,0 +1,120 @@
+#include "daemon/harden.h"
+
+#include <linux/capability.h>
+#include <linux/sched.h>
+#include <linux/sched/types.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "monitor/monitor.h"
+
+static const int kept_capabilities[] = {
+	CAP_BPF,	  /* the maps and the hooks */
+	CAP_PERFMON,	  /* hooks on tracepoints */
+	CAP_NET_ADMIN,	  /* hooks on cgroups */
+	CAP_SYS_ADMIN,	  /* the bpffs, and entering a sandbox's network namespace */
+	CAP_NET_RAW,	  /* the answer to a denied lookup */
+	CAP_SYS_PTRACE,	  /* other users' files in /proc */
+	CAP_DAC_OVERRIDE, /* cgroups that are delegated to a user */
+	CAP_KILL,	  /* the exporter, and a task that left its sandbox */
+	CAP_CHOWN,	  /* these four set up the exporter's user */
+	CAP_FOWNER,	  CAP_SETUID, CAP_SETGID,
+};
+
+/*
+ * Not a real-time class: sandboxes can make us busy, and we would then starve the kernel's own
+ * threads. From Linux 6.12 a short slice also lets us preempt whatever is running.
+ */
+int pk_harden_priority(void)
+{
+	struct sched_attr attributes = {
+		.size = sizeof(attributes),
+		.sched_policy = SCHED_NORMAL,
+		.sched_flags = SCHED_FLAG_RESET_ON_FORK,
+		.sched_nice = PRIO_MIN,
+		.sched_runtime = 500 * PK_USEC,
+	};
+
+	return syscall(SYS_sched_setattr, 0, &attributes, 0) < 0 ? -errno : 0;
+}
+
+static int drop_capabilities(void)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	uint64_t kept = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kept_capabilities); i++)
+		kept |= UINT64_C(1) << kept_capabilities[i];
+	/* Or root would have them all again after an exec. */
+	for (unsigned long capability = 0; capability < 64; capability++)
+		if (!(kept >> capability & 1))
+			prctl(PR_CAPBSET_DROP, capability, 0, 0, 0);
+
+	if (syscall(SYS_capget, &header, sets) < 0)
+		return -errno;
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
+		sets[i].effective = sets[i].permitted &= (uint32_t)(kept >> 32 * i);
+		sets[i].inheritable = 0;
+	}
+	return syscall(SYS_capset, &header, sets) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0
+		       ? -errno
+		       : 0;
+}
+
+/* Each sandbox holds a descriptor. */
+static void raise_file_limit(void)
+{
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max = MAX(files.rlim_max, 4UL * PK_SANDBOXES_MAX);
+	if (setrlimit(RLIMIT_NOFILE, &files) == 0)
+		return;
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+}
+
+/* A message is better lost than waited for. Opening a pipe again leaves its other writers as they
+ * were. */
+static void never_block_on_stderr(void)
+{
+	__autoclose int own = -1;
+	struct stat info;
+
+	if (fstat(STDERR_FILENO, &info) < 0 || S_ISREG(info.st_mode))
+		return;
+	own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (own >= 0)
+		dup2(own, STDERR_FILENO);
+	else
+		fcntl(STDERR_FILENO, F_SETFL, O_NONBLOCK);
+}
+
+void pk_harden_daemon(struct pk_hardening *result)
+{
+	raise_file_limit();
+	result->oom = pk_fs_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
+	result->priority = pk_harden_priority();
+	result->capabilities = drop_capabilities();
+}
+
+static void tell_of(int r, const char *consequence)
+{
+	if (r < 0)
+		pk_log("warning: %s: %s", consequence, strerror(-r));
+}
+
+void pk_harden_go_live(const struct pk_hardening *result)
+{
+	never_block_on_stderr();
+	tell_of(result->oom, "without CAP_SYS_RESOURCE the OOM killer may choose the daemon");
+	tell_of(result->priority, "without CAP_SYS_NICE busy sandboxes may delay the daemon");
+	tell_of(result->capabilities, "cannot drop capabilities");
+}

@@ -1,0 +1,18 @@
+/* Keeps the daemon going while its sandboxes take all they can, with no more power than it needs.
+ */
+#pragma once
+
+/* How each step went: 0, or a negative errno. */
+struct pk_hardening {
+	int oom;
+	int priority;
+	int capabilities;
+};
+
+/* Call before any thread starts: capabilities belong to each thread. */
+void pk_harden_daemon(struct pk_hardening *result);
+/* Call once the start can no longer fail. Tells of what was refused; stderr never blocks again. */
+void pk_harden_go_live(const struct pk_hardening *result);
+
+/* For a process that watches: it runs soon after it wakes, on however busy a host. */
+int pk_harden_priority(void);

@@ -1,0 +1,131 @@
+#include "sensor/stimuli.h"
+
+#include <linux/magic.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+
+#include "base/fs.h"
+
+#define DISCARD_PORT 9
+
+/* Makes sure that nothing which the probe sends can reach anyone. */
+static bool enter_empty_network(void)
+{
+	struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+	__autoclose int fd = unshare(CLONE_NEWNET) == 0 ? socket(AF_INET, SOCK_DGRAM, 0) : -1;
+
+	return fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &loopback) == 0;
+}
+
+static bool talk_to_self(const void *address, socklen_t size)
+{
+	int family = ((const struct sockaddr *)address)->sa_family;
+	__autoclose int stream = socket(family, SOCK_STREAM, 0);
+	__autoclose int datagram = socket(family, SOCK_DGRAM, 0);
+	const struct timeval patience = {.tv_sec = 5};
+	char byte = 0;
+
+	return connect(stream, address, size) < 0 && errno == ECONNREFUSED &&
+	       setsockopt(datagram, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
+	       bind(datagram, address, size) == 0 &&
+	       sendto(datagram, &byte, 1, 0, address, size) == 1 &&
+	       recv(datagram, &byte, 1, 0) == 1;
+}
+
+static bool talk_v4(int cgroup __maybe_unused)
+{
+	struct sockaddr_in self = {AF_INET, htons(DISCARD_PORT), {htonl(INADDR_LOOPBACK)}, {}};
+
+	return enter_empty_network() && talk_to_self(&self, sizeof(self));
+}
+
+static bool talk_v6(int cgroup __maybe_unused)
+{
+	struct sockaddr_in6 self = {AF_INET6, htons(DISCARD_PORT), 0, IN6ADDR_LOOPBACK_INIT, 0};
+
+	return enter_empty_network() && talk_to_self(&self, sizeof(self));
+}
+
+static bool make_cgroup(int cgroup)
+{
+	return mkdirat(cgroup, "child", 0700) == 0 && unlinkat(cgroup, "child", AT_REMOVEDIR) == 0;
+}
+
+static bool move_task(int cgroup)
+{
+	__autoclose int child =
+		mkdirat(cgroup, "moved", 0700) == 0 ? openat(cgroup, "moved", O_PATH) : -1;
+
+	return pk_fs_write_text(child, "cgroup.procs", "0") == 0;
+}
+
+static bool drop_page(int cgroup __maybe_unused)
+{
+	__autoclose int fd = memfd_create("picket-probe", 0);
+
+	return write(fd, "", 1) == 1 && ftruncate(fd, 0) == 0;
+}
+
+/* The file never has a name, and its inode goes as it is closed. */
+static bool write_file_on(unsigned long magic)
+{
+	static const char *const directories[] = {"/var/tmp", "/var/lib", "/tmp", "."};
+
+	for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
+		__autoclose int fd = -1;
+		struct statfs fs;
+
+		if (statfs(directories[i], &fs) < 0 || (unsigned long)fs.f_type != magic)
+			continue;
+		fd = open(directories[i], O_TMPFILE | O_WRONLY, 0600);
+		if (write(fd, "", 1) == 1)
+			return true;
+	}
+	return false;
+}
+
+static bool write_ext4_file(int cgroup __maybe_unused)
+{
+	return write_file_on(EXT4_SUPER_MAGIC);
+}
+
+static bool write_xfs_file(int cgroup __maybe_unused)
+{
+	return write_file_on(XFS_SUPER_MAGIC);
+}
+
+static bool exec_self(int cgroup __maybe_unused)
+{
+	char *const argv[] = {"picket", "--version", NULL};
+	int status;
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		close(STDOUT_FILENO);
+		execve("/proc/self/exe", argv, argv + 2);
+		_exit(EXIT_FAILURE);
+	}
+	return waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+const struct pk_stimulus pk_stimuli[] = {
+	{"a process", NULL, false, {"task_fork", "task_exit", "syscall_exit"}},
+	{"an exec", exec_self, false, {"task_exec"}},
+	{"a new cgroup", make_cgroup, false, {"cgroup_mkdir", "cgroup_rmdir"}},
+	{"a freed page", drop_page, false, {"page_dropped"}},
+	{"IPv4 traffic",
+	 talk_v4,
+	 false,
+	 {"gate_connect4", "gate_sendmsg4", "gate_setsockopt", "gate_egress", "gate_ingress",
+	  "socket_state"}},
+	{"IPv6 traffic", talk_v6, false, {"gate_connect6", "gate_sendmsg6"}},
+	{"a file on ext4", write_ext4_file, true, {"page_dirtied", "inode_evict"}},
+	{"a file on XFS", write_xfs_file, true, {"xfs_inode_evict"}},
+	{"a move between cgroups", move_task, true, {"task_move"}},
+	{},
+};
