@@ -228,7 +228,7 @@ def test_the_oom_killer_passes_the_daemon_by(lab):
 
 def test_a_limit_is_enforced_while_sandboxes_use_every_core(lab):
     daemon = lab.daemon(limits(memory="50MiB"))
-    spin = f"for i in $(seq {4 * os.cpu_count()}); do hog cpu {LINGER} & done; echo up; wait"
+    spin = f"for i in $(seq {4 * os.cpu_count()}); do hog cpu {LINGER * 1000} & done; echo up; wait"
     busy = daemon.sandbox("busy").start(*shell(spin)).wait_for_output("up")
     hog = daemon.sandbox("hog")
     hog.start("hog", "memory", 60, LINGER)
