@@ -7,6 +7,7 @@ FUZZ_ALL   := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_RUNS  := $(addprefix fuzz-,$(or $(T),$(FUZZ_ALL)))
 FUZZ_SECONDS ?= 600
 
+FUZZ_SEEDS_journal := tests/fuzz/journal
 FUZZ_SEEDS_policy := rules
 
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o, \

@@ -59,10 +59,18 @@ def test_it_tells_the_whole_story(journal):
     assert "Limit        score 100, half_life 1 min\n" in text
     assert "To allow it  raise score.kill\n" in text
     assert "  1 agent\n    30 sh -c 'a b'\n      40 curl -s  <- did it\n      31 make -s\n" in text
-    assert "-3 s  process 31 ran make -s\n" in text
+    assert "-3.000 s  process 31 ran make -s\n" in text
     assert "curl tried mount  [escape-syscall +40, score 79]\n" in text
     assert text.count("+40 escape-syscall") == 3
     assert "innocent" not in text
+
+
+def test_children_that_are_alike_are_folded(journal):
+    for pid in range(50, 60):
+        journal.add("event", event="exec", process=process("sleep", pid))
+    journal.add("event", event="exec", process=process("date", 70, 55))
+    text = journal.run("explain", tell(journal)["id"]).succeed().out
+    assert "      50 sleep -s  (and 8 like it)\n      55 sleep -s\n        70 date -s\n" in text
 
 
 def test_a_name_stands_for_the_latest_kill(journal):

@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import shutil
 import signal
+import socket
 from pathlib import Path
 
 import pytest
 from lab.collector import HANG, Answer, Collector, free_port, get, scrape
+from lab.isolation import BIN
 from lab.waiting import wait_until
 from support import LINGER, assert_inert, assert_one_sentence, burst, limits
 
@@ -169,3 +172,28 @@ def test_a_real_kill_is_explained_and_its_remedy_works(lab):
     dest = re.search(r'To allow it +add "(.*)" to network.allow', text)[1]
     allowed = lab.daemon({"network": {"allow": [dest]}}).sandbox()
     assert allowed.run("dial", "tcp", *listener.endpoint, 20).lines == ["ok"] * 20
+
+
+def test_a_hostile_program_is_inert_in_every_sink_and_in_the_page(lab):
+    hooks = {name: lab.own(Collector()).start() for name in ("webhook", "slack", "otlp")}
+    flags = [word for name, hook in hooks.items() for word in (f"--{name}", hook.url)]
+    syslog = lab.own(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    syslog.bind(str(lab.work / "log"))
+    syslog.settimeout(LINGER)
+    (lab.work / "log").chmod(0o666)
+    flags += ["--sink-option=protocol=http/json", "--stdout", "--syslog", f"unix://{lab.work}/log"]
+    daemon = lab.daemon(flags=[*flags, "--sink-option=types=kill"])
+    program = shutil.copy(BIN / "dial", lab.work / "<b>MARK\x1b[2J\n\udcff")
+    daemon.sandbox().run(program, *burst(lab.tcp())[1:])
+
+    def received(hook):
+        return wait_until(lambda: [r.body for r in hook.requests if b"MARK" in r.body], "it")[0]
+
+    sent = {name: received(hook).decode() for name, hook in hooks.items()}
+    sent["syslog"] = syslog.recv(65536).decode()
+    sent["stdout"] = daemon.process.wait_for_output("MARK").lines[1]
+    for text in sent.values():
+        assert "MARK" in text and text.isprintable(), ascii(text)
+    page = daemon.command("explain", "job", "--html").succeed().out
+    assert_inert(page)
+    assert "&#60;b&#62;MARK" in page and "<b>" not in page + sent["slack"]

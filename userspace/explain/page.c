@@ -1,9 +1,6 @@
 /* One page with no script and nothing to fetch. Every text from the journal is escaped. */
-#include <inttypes.h>
-
 #include "base/text.h"
 #include "explain/plot.h"
-#include "journal/phrase.h"
 
 static const char head[] =
 	"<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"
@@ -84,12 +81,10 @@ static void write_tree(const struct pk_story *story, struct pk_buf *out)
 	for (size_t i = 0; i < story->branch_count; i++) {
 		const struct pk_branch *branch = &story->tree[i];
 
-		pk_buf_printf(out, "<li%s style='margin-left:%zuch'><span>%s%" PRIu64 "</span>",
-			      branch->offender ? " class=grave" : "", 2 * branch->depth,
-			      branch->depth ? "&#x2514; " : "",
-			      pk_get_count(branch->process, "pid"));
-		pk_phrase_command(&text, branch->process);
-		element(out, " ", &text, "\n");
+		pk_buf_printf(out, "<li%s style='margin-left:%zuch'>",
+			      branch->offender ? " class=grave" : "", 2 * branch->depth);
+		pk_story_branch(branch, &text);
+		element(out, branch->depth ? "<span>&#x2514;</span> " : "", &text, "\n");
 	}
 	pk_buf_puts(out, "</ul>\n");
 }
@@ -101,7 +96,7 @@ static void write_steps(const struct pk_story *story, struct pk_buf *out)
 	pk_buf_puts(out, "<h2>What led there</h2>\n<table class=steps>\n");
 	for (struct pk_passage passage = {}; pk_story_next(story, &passage);) {
 		if (passage.skipped)
-			pk_buf_printf(out, "<tr><th><td>(%zu events left out)\n", passage.skipped);
+			pk_buf_printf(out, "<tr><th><td>(%zu more)\n", passage.skipped);
 		pk_story_offset(story, passage.first->time, &text);
 		element(out, "<tr><th>", &text, "");
 		pk_story_passage(&passage, &text);
@@ -115,12 +110,12 @@ void pk_story_write_page(const struct pk_story *story, struct pk_buf *out)
 {
 	pk_buf_puts(out, head);
 	write_summary(story, out);
+	write_tree(story, out);
 	pk_buf_puts(out, "<h2>Timeline</h2>\n");
 	pk_plot_timeline(story, out);
 	pk_buf_puts(out, "<div class=plots>\n");
 	pk_plot_series(story, out);
 	pk_buf_puts(out, "</div>\n");
-	write_tree(story, out);
 	write_steps(story, out);
 	pk_buf_puts(out, "<footer>Times count from the verdict. Written by picket " PK_VERSION
 			 ".</footer>\n</html>\n");

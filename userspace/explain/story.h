@@ -5,7 +5,7 @@
 #include "journal/record.h"
 
 /* Of a longer story, a list shows the start and this many of the last steps. */
-#define PK_STEPS_SHOWN 60
+#define PK_STEPS_SHOWN 24
 
 /* Something that happened: a record, or an item of the verdict's evidence. */
 struct pk_step {
@@ -18,6 +18,7 @@ struct pk_branch {
 	const cJSON *process;
 	size_t depth;
 	bool offender;
+	size_t twins; /* siblings that ran the same command, and are not listed */
 };
 
 struct pk_story {
@@ -48,6 +49,7 @@ int pk_story_grow_tree(struct pk_story *story);
 
 /* These append one line that is inert in a terminal, or nothing if there is nothing to say. */
 void pk_story_headline(const struct pk_story *story, struct pk_buf *out);
+void pk_story_branch(const struct pk_branch *branch, struct pk_buf *out);
 void pk_story_offset(const struct pk_story *story, uint64_t time, struct pk_buf *out);
 
 struct pk_fact {

@@ -25,10 +25,9 @@ static void write_tree(const struct pk_story *story, struct pk_buf *out)
 	for (size_t i = 0; i < story->branch_count; i++) {
 		const struct pk_branch *branch = &story->tree[i];
 
-		pk_buf_printf(out, "  %*s%" PRIu64 " ", (int)branch->depth * 2, "",
-			      pk_get_count(branch->process, "pid"));
-		pk_phrase_command(out, branch->process);
-		pk_buf_puts(out, branch->offender ? "  <- did it\n" : "\n");
+		pk_buf_printf(out, "  %*s", (int)branch->depth * 2, "");
+		pk_story_branch(branch, out);
+		pk_buf_putc(out, '\n');
 	}
 }
 
@@ -39,7 +38,7 @@ static void write_steps(const struct pk_story *story, struct pk_buf *out)
 		__autobuf struct pk_buf offset = {};
 
 		if (passage.skipped)
-			pk_buf_printf(out, "  %10s  (%zu events left out)\n", "", passage.skipped);
+			pk_buf_printf(out, "  %10s  (%zu more)\n", "", passage.skipped);
 		pk_story_offset(story, passage.first->time, &offset);
 		pk_buf_printf(out, "  %10s  ", pk_buf_str(&offset));
 		pk_story_passage(&passage, out);
@@ -119,6 +118,7 @@ void pk_story_write_json(const struct pk_story *story, struct pk_buf *out)
 
 		pk_json_object(out, NULL);
 		pk_json_uint(out, "depth", branch->depth);
+		pk_json_uint(out, "twins", branch->twins);
 		pk_json_bool(out, "offender", branch->offender);
 		cJSON_ArrayForEach(member, branch->process)
 			if (member->string && !pk_streq(member->string, "ancestors"))

@@ -23,6 +23,16 @@ void pk_story_headline(const struct pk_story *story, struct pk_buf *out)
 	pk_text_display(out, pk_get_text(story->verdict, "rule"));
 }
 
+void pk_story_branch(const struct pk_branch *branch, struct pk_buf *out)
+{
+	pk_buf_printf(out, "%" PRIu64 " ", pk_get_count(branch->process, "pid"));
+	pk_phrase_command(out, branch->process);
+	if (branch->twins)
+		pk_buf_printf(out, "  (and %zu like it)", branch->twins);
+	if (branch->offender)
+		pk_buf_puts(out, "  <- did it");
+}
+
 void pk_story_offset(const struct pk_story *story, uint64_t time, struct pk_buf *out)
 {
 	uint64_t distance = MAX(time, story->time) - MIN(time, story->time);
@@ -30,6 +40,9 @@ void pk_story_offset(const struct pk_story *story, uint64_t time, struct pk_buf 
 
 	if (distance < PK_USEC)
 		pk_buf_putc(out, '0');
+	else if (distance >= PK_MSEC && distance < 100 * PK_SEC)
+		pk_buf_printf(out, "%c%.3f s", time < story->time ? '-' : '+',
+			      (double)distance / PK_SEC);
 	else
 		pk_buf_printf(out, "%c%s", time < story->time ? '-' : '+',
 			      pk_units_duration(distance, text));

@@ -44,7 +44,8 @@ static void add(struct pk_tail *tail, const struct pk_record *record)
 static bool is_wanted(const struct pk_tail *tail, const struct pk_record *record)
 {
 	if (tail->needle.len)
-		return pk_streq(pk_get_text(record->json, "sandbox.id"), tail->needle.data);
+		return pk_streq(pk_get_text(record->json, "sandbox.id"), tail->needle.data) &&
+		       !pk_streq(pk_get_text(record->json, "event"), "sample");
 	return !record->synthetic && pk_record_severity(record) > PK_SEVERITY_INFO;
 }
 

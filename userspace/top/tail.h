@@ -16,7 +16,8 @@ struct pk_tail {
 	size_t added;
 };
 
-/* Keeps every record of one sandbox; or if that is NULL, the warnings and worse of all. */
+/* Keeps one sandbox's records, but for samples; or if that is NULL, the warnings and worse of all.
+ */
 void pk_tail_open(struct pk_tail *tail, int journal, const char *sandbox_id);
 void pk_tail_follow(struct pk_tail *tail);
 /* The newest is at 0. NULL past the oldest. */
