@@ -20,7 +20,8 @@ fuzz: ## Run each fuzzer for ten minutes (T=NAME for some, FUZZ_SECONDS=N)
 
 $(FUZZ_RUNS): fuzz-%: $(FUZZ)/bin/%
 	@mkdir -p $(FUZZ)/corpus/$*
-	@$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=16384 -artifact_prefix=$(FUZZ)/$*- \
+	@$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=16384 -len_control=0 \
+		-artifact_prefix=$(FUZZ)/$*- \
 		$(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) $(FUZZ)/corpus/$* $(FUZZ_SEEDS_$*) \
 		>$(FUZZ)/$*.log 2>&1 || { tail -n 60 $(FUZZ)/$*.log; echo "FAILED: $<"; exit 1; }
 	@printf '  PASS  %s (%s)\n' $* "$$(tail -n 1 $(FUZZ)/$*.log)"

@@ -7,10 +7,12 @@
 #include "base/text.h"
 #include "learn/draft.h"
 
-#define OWN "{\"version\":1,\"mode\":\"observe\",\"tools\":{\"t\":{\"entry\":\"a*\"}}}"
-#define OTHER                                                                                  \
-	"{\"version\":1,\"mode\":\"observe\",\"network\":{\"allow\":[\"*.a\",\"::/1:1-99\"]}," \
-	"\"tools\":{\"u\":{\"entry\":\"b*\",\"exec\":[],\"network\":[]}},\"rules\":[{\"id\":"  \
+#define OWN \
+	"{\"version\":1,\"extends\":null,\"limits\":{\"tasks\":9},\"tools\":{\"t\":{\"entry\":" \
+	"\"a*\"}},\"rules\":[{\"id\":\"r\",\"on\":[\"limit\",\"connect\"],\"action\":\"freeze\"}]}"
+#define OTHER                                                                                    \
+	"{\"version\":1,\"mode\":\"observe\",\"network\":{\"allow\":[\"*.a\",\"[::/1]:1-99\"]}," \
+	"\"tools\":{\"u\":{\"entry\":\"b*\",\"exec\":[],\"network\":[]}},\"rules\":[{\"id\":"    \
 	"\"r\",\"on\":\"exec\",\"where\":{\"arg\":\"*\"},\"score\":9,\"reason\":\"{argv}\"}]}"
 
 static struct pk_policy *own;
@@ -72,21 +74,18 @@ static void learn(struct pk_recording *recording)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	__cleanup(pk_recording_freep) struct pk_recording *recording = NULL;
+	struct pk_replay replay = {.on_verdict = on_verdict};
+	__autobuf struct pk_buf lacks = {};
+
 	if (!own)
 		set_up();
-	for (int pass = 0; pass < 3; pass++) {
-		__cleanup(pk_recording_freep) struct pk_recording *recording =
-			open_input(data, size);
-		struct pk_replay replay = {recording, pass ? other : NULL,
-					   .on_verdict = on_verdict};
-		__autobuf struct pk_buf lacks = {};
-
-		if (!recording)
-			break;
-		if (pass < 2)
-			pk_replay_run(&replay, &lacks);
-		else
-			learn(recording);
-	}
+	replay.recording = recording = open_input(data, size);
+	replay.policy = size % 2 ? other : NULL;
+	/* Learning loads every shipped policy, which is slow. */
+	if (recording && size % 16 == 0)
+		learn(recording);
+	else if (recording)
+		pk_replay_run(&replay, &lacks);
 	return 0;
 }

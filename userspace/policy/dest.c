@@ -155,8 +155,12 @@ bool pk_dest_covers(const struct pk_dest *dest, const struct pk_endpoint *endpoi
 {
 	if (endpoint->port < dest->first_port || endpoint->port > dest->last_port)
 		return false;
-	return dest->name ? pk_dest_covers_name(dest, name)
-			  : pk_cidr_contains(&dest->cidr, &endpoint->addr);
+	if (dest->name)
+		return pk_dest_covers_name(dest, name);
+	/* Most entries are one address, and every connection meets all the metadata ones. */
+	if (dest->cidr.bits == 128)
+		return memcmp(&dest->cidr.addr, &endpoint->addr, sizeof(endpoint->addr)) == 0;
+	return pk_cidr_contains(&dest->cidr, &endpoint->addr);
 }
 
 bool pk_dests_cover(const struct pk_dests *dests, const struct pk_endpoint *endpoint,
