@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "learn/draft.h"
 
-#define OWN \
+#define OWN                                                                                     \
 	"{\"version\":1,\"extends\":null,\"limits\":{\"tasks\":9},\"tools\":{\"t\":{\"entry\":" \
 	"\"a*\"}},\"rules\":[{\"id\":\"r\",\"on\":[\"limit\",\"connect\"],\"action\":\"freeze\"}]}"
 #define OTHER                                                                                    \

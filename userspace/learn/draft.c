@@ -283,15 +283,15 @@ int pk_draft_write(struct pk_survey *survey, bool bind_exec, struct pk_buf *out,
 	__autoarena struct pk_arena arena = {};
 	__autobuf struct pk_buf changes = {};
 	__autobuf struct pk_buf text = {};
-	struct pk_node *document;
-	struct pk_node *learned;
+	struct pk_node *document = NULL;
+	struct pk_node *learned = NULL;
 	int r;
 
 	write_learned(survey, bind_exec, &text, notes);
 	list_refused(survey, notes);
 	r = pk_doc_parse(&arena, "learned", pk_buf_str(&text), text.len, &learned, error);
 	r = r ?: pk_doc_parse(&arena, "learned", json, strlen(json), &document, error);
-	if (r < 0)
+	if (r)
 		return r;
 	merge_learned(document, learned);
 

@@ -7,7 +7,7 @@ struct pk_shipped {
 	const char *scenarios;
 };
 
-/* Ends with a zeroed row. */
+/* Starts with "default", and ends with a zeroed row. */
 extern const struct pk_shipped pk_shipped[];
 
 extern const char pk_shipped_schema[];

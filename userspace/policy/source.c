@@ -205,7 +205,7 @@ static int flatten(struct pk_reader *reader, struct pk_node *document, bool from
 {
 	struct trail trail = {from, document->place.file, from ? from->depth + 1 : 0};
 	struct pk_node *extends = pk_node_get(document, "extends");
-	const struct pk_shipped *shipped = pk_shipped_find("default");
+	const struct pk_shipped *shipped = &pk_shipped[0];
 	struct pk_node *base = NULL;
 	int r = check_document(reader, document);
 
@@ -227,8 +227,8 @@ static int flatten(struct pk_reader *reader, struct pk_node *document, bool from
 			return no_such_policy(reader, &extends->place, extends->text);
 	}
 
-	r = shipped || !extends ? open_shipped(reader, shipped, &base)
-				: open_beside(reader, extends, &trail, &base);
+	r = shipped ? open_shipped(reader, shipped, &base)
+		    : open_beside(reader, extends, &trail, &base);
 	if (r || !base)
 		return r;
 	r = flatten(reader, base, !shipped, &trail, &base);

@@ -62,7 +62,7 @@ static int read_tool(struct pk_reader *reader, const struct pk_node *node, struc
 static int read_argv(struct pk_reader *reader, const struct pk_node *node, struct pk_event *event)
 {
 	__autobuf struct pk_buf argv = {};
-	struct pk_strings args;
+	struct pk_strings args = {};
 	int r = pk_read_expect(reader, node, PK_NODE_LIST);
 
 	r = r ?: pk_read_strings(reader, node, &args);
