@@ -116,7 +116,7 @@ def test_a_client_that_caches_past_the_ttl_has_some_grace(lab, site):
     )
 
 
-@pytest.mark.parametrize("client", [pytest.param("reach", marks=pytest.mark.smoke), "reach-musl"])
+@pytest.mark.parametrize("client", ["reach", "reach-musl"])
 def test_200_of_200_first_connections_succeed(lab, site, client):
     names = {f"n{i}.good.test": f"192.0.2.{54 + i}" for i in range(200)}
     lab.dnsmasq(*(f"--host-record={name},{host}" for name, host in names.items()))
@@ -185,14 +185,27 @@ def test_a_denied_lookup_gets_nxdomain_over_udp_and_a_reset_over_tcp(lab, host):
     assert server.heard() == set()
 
 
-def test_a_tcp_query_is_judged_whole_however_it_is_cut(lab):
+GOOD_QUERY, EVIL_QUERY = (dns.framed(dns.query(name)) for name in ("a.good.test", "a.evil.test"))
+CUTS = {
+    "after-the-length": lambda query: [query[:2], query[2:]],
+    "in-the-name": lambda query: [query[:18], query[18:]],
+    "behind-another": lambda query: [GOOD_QUERY + query],
+    "after-another": lambda query: [GOOD_QUERY, query],
+}
+
+
+def over_tcp(pieces):
+    return f"exchange tcp {RESOLVER} 53 {' '.join(piece.hex() for piece in pieces)}"
+
+
+@pytest.mark.parametrize("cut", CUTS)
+def test_a_tcp_query_is_judged_whole_however_it_is_cut(lab, cut):
     server = lab.dnsmasq(GOOD, EVIL)
-    good, evil = (dns.framed(dns.query(name)) for name in ("a.good.test", "secret.evil.test"))
-    streams = [[good[:2], good[2:]], [evil[:2], evil[2:]], [evil[:18], evil[18:]], [good + evil]]
-    script = "".join(f"exchange tcp {RESOLVER} 53 {' '.join(p.hex() for p in s)};" for s in streams)
+    honest = over_tcp(CUTS["after-the-length"](GOOD_QUERY))
+    script = f"{honest}; {over_tcp(CUTS[cut](EVIL_QUERY))}"
     run = lab.run(*shell(script), policy=allow("*.good.test")).assert_survived()
     assert run.lines[0].endswith(bytes([192, 0, 2, 10]).hex())
-    assert server.heard() == {"a.good.test"}
+    assert server.heard() == {"a.good.test"}, run
 
 
 def test_a_denied_name_wins_over_a_wildcard(lab, site):

@@ -37,12 +37,14 @@ def test_rate_is_no_storm(lab):
 
 
 @pytest.mark.parametrize("way", ["threads", "zombies"])
-def test_threads_and_zombies_count_only_as_tasks(lab, way):
-    usage = (
-        lab.run("spawn", way, 300, policy=limits(processes=10)).assert_survived().report["usage"]
-    )
-    assert usage["processes"] <= 2 and usage["tasks"] == 301
+def test_threads_and_zombies_are_tasks_but_no_processes(lab, way):
+    run = lab.run("spawn", way, 300, policy=limits(processes=10)).assert_survived()
+    assert run.report["usage"]["processes"] <= 2
+    assert run.report["usage"]["tasks"] == 301
 
+
+@pytest.mark.parametrize("way", ["threads", "zombies"])
+def test_threads_and_zombies_are_stopped_near_the_limit_on_tasks(lab, way):
     run = lab.run("spawn", way, 1000, LINGER, policy=limits(tasks=100)).assert_killed("fork-storm")
     assert 100 <= run.out.count(".") + 1 <= 120
 
