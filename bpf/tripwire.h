@@ -56,7 +56,7 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 	named = found ? *found : 0;
 	tripped &= ~(wires->need_program & ~named);
 	tripped &= ~(wires->shun_program & (key.text[0] ? named : ~0U));
-	if (!tripped || !contain(slot))
+	if (!tripped || bpf_ktime_get_ns() < shared.no_kills_until || !contain(slot))
 		return false;
 
 	bpf_probe_read_kernel(slot->cause.rule, PK_RULE_ID_MAX,

@@ -68,10 +68,11 @@ struct pk_shared {
 	} calls[PK_SYSCALLS];
 
 	/* Written often, so kept away from the above. */
-	__u64 lives;	    /* the last life given out */
-	__u64 missed_notes; /* births and removals that the ring, or the slots, had no room for */
-	__u32 slots_used;   /* no slot from here up has been used */
-	__u32 polling;	    /* userspace will look soon without being woken */
+	__u64 lives;	      /* the last life given out */
+	__u64 missed_notes;   /* births and removals that the ring, or the slots, had no room for */
+	__u64 no_kills_until; /* the cap on kills: until then, tripwires only report */
+	__u32 slots_used;     /* no slot from here up has been used */
+	__u32 polling;	      /* userspace will look soon without being woken */
 };
 
 /* Constant for one load of the programs. */

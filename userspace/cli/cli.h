@@ -25,6 +25,9 @@ struct pk_option {
 		"state-dir", 0, "DIR", "the instance's directory (default: " PK_STATE_DIR ")" \
 	}
 
+#define PK_HELP_NAME \
+	"NAME is a sandbox's name, id or cgroup, a container's id, or [NAMESPACE/]POD/CONTAINER."
+
 struct pk_args;
 
 struct pk_command {

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 
-/* In the order of `picket --help`. Each is defined in the file of its name. */
+/* In the order of `picket --help`. Most are defined in the file of their name. */
 /* clang-format off */
 #define COMMANDS(X) \
 	X(run) \
@@ -14,6 +14,11 @@
 	X(learn) \
 	X(explain) \
 	X(export) \
+	X(report) \
+	X(kill) \
+	X(freeze) \
+	X(thaw) \
+	X(reload) \
 	X(detach) \
 	X(refused) \
 	X(doctor)

@@ -1,43 +1,96 @@
 #include "daemon/daemon.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/sinks.h"
 #include "exporters/exporter.h"
 
-#define PID_MAX_LIMIT (1 << 22)
+/* What read_config() returns for a fault of the command line, and not of a file. */
+#define MISUSE (-EDOM)
+
+static int read_count(const struct pk_args *args, const char *flag, uint64_t most, uint64_t *count,
+		      struct pk_error *error)
+{
+	const char *text = pk_args_value(args, flag, NULL);
+
+	if (text && (pk_units_parse_count(text, most, count) < 0 || !*count))
+		return pk_fail(error, MISUSE, "--%s takes a number from 1 to %llu, not '%s'", flag,
+			       (unsigned long long)most, text);
+	return 0;
+}
+
+static int read_watches(const struct pk_args *args, struct pk_daemon_config *config,
+			struct pk_error *error)
+{
+	struct pk_strings given = {
+		PK_ARENA_NEW(&config->arena, const char *, args->given_count + 1), 0};
+
+	if (!given.items)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	for (size_t i = 0; i < args->given_count; i++)
+		if (pk_streq(args->given[i].option->name, "watch"))
+			given.items[given.count++] = args->given[i].value;
+	if (given.count)
+		config->watches = given;
+	if (!config->watches.count && !config->containers.enabled)
+		return pk_fail(error, MISUSE,
+			       "there is nothing to watch: give --watch DIR or --containers");
+	return 0;
+}
+
+static int read_flags(const struct pk_args *args, struct pk_daemon_config *config,
+		      struct pk_error *error)
+{
+	const char *size = pk_args_value(args, "journal-size", NULL);
+
+	config->state_dir = pk_args_value(args, "state-dir", config->state_dir);
+	config->pin_dir = pk_args_value(args, "pin-dir", config->pin_dir);
+	config->policy = pk_args_value(args, "policy", config->policy);
+	config->policy_dir = pk_args_value(args, "policy-dir", config->policy_dir);
+	config->containers.enabled |= pk_args_has(args, "containers");
+	config->standby = pk_args_has(args, "standby");
+
+	if (size && (pk_units_parse_size(size, &config->journal_size) < 0 ||
+		     config->journal_size < PK_JOURNAL_SIZE_MIN))
+		return pk_fail(error, MISUSE,
+			       "--journal-size takes a size of at least 64KiB, not '%s'", size);
+	if (pk_cli_export_settings(args, &config->export, error) < 0 ||
+	    read_count(args, "max-processes", PK_PID_MAX_LIMIT, &config->processes, error) < 0 ||
+	    read_count(args, "max-kills-per-minute", PK_CAP_MAX, &config->kills_per_minute, error) <
+		    0)
+		return MISUSE;
+	return read_watches(args, config, error);
+}
+
+static int read_config(const void *args, struct pk_daemon_config *config, struct pk_error *error)
+{
+	const char *file = pk_args_value(args, "config", NULL);
+	int r;
+
+	*config = (struct pk_daemon_config){.state_dir = PK_STATE_DIR,
+					    .policy = "default",
+					    .journal_size = PK_JOURNAL_SIZE_DEFAULT,
+					    .processes = PK_PROCESSES_DEFAULT};
+	pk_container_settings_init(&config->containers);
+	r = file ? pk_config_load(file, config, error) : 0;
+	if (r == 0)
+		r = read_flags(args, config, error);
+	return r == 0 && config->export ? pk_exporter_check(config->export, error) : r;
+}
 
 static int daemon_main(const struct pk_args *args)
 {
-	struct pk_daemon_config config = {
-		.state_dir = pk_args_value(args, "state-dir", PK_STATE_DIR),
-		.policy = pk_args_value(args, "policy", "default"),
-		.policy_dir = pk_args_value(args, "policy-dir", NULL),
-		.journal_size = PK_JOURNAL_SIZE_DEFAULT,
-	};
-	__autofree const char **watches = pk_args_values(args, "watch", &config.watches.count);
-	const char *size = pk_args_value(args, "journal-size", NULL);
-	const char *count = pk_args_value(args, "max-processes", NULL);
-	__cleanup(cJSON_Deletep) cJSON *export = NULL;
-	uint64_t processes = PK_PROCESSES_DEFAULT;
+	__cleanup(pk_policy_set_release) struct pk_policy_set policies = {};
+	__cleanup(pk_config_release) struct pk_daemon_config config = {};
 	struct pk_error error;
+	int r = read_config(args, &config, &error);
 
-	if (!config.watches.count)
-		return pk_cli_misuse(args, "there is nothing to watch: give --watch DIR");
-	if (size && (pk_units_parse_size(size, &config.journal_size) < 0 ||
-		     config.journal_size < PK_JOURNAL_SIZE_MIN))
-		return pk_cli_misuse(
-			args, "--journal-size takes a size of at least 64KiB, not '%s'", size);
-	if (count && (pk_units_parse_count(count, PID_MAX_LIMIT, &processes) < 0 || !processes))
-		return pk_cli_misuse(args, "--max-processes takes a number from 1 to %d, not '%s'",
-				     PID_MAX_LIMIT, count);
-	if (pk_cli_export_settings(args, &export, &error) < 0)
+	if (r == MISUSE)
 		return pk_cli_misuse(args, "%s", error.text);
-	if (export && pk_exporter_check(export, &error) < 0)
-		return pk_cli_failed(&error);
-	config.export = export;
-	config.watches.items = watches;
-	config.processes = (uint32_t)processes;
-
-	return pk_daemon_run(&config, &error) < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
+	if (r == 0 && pk_args_has(args, "check"))
+		r = pk_policy_set_load(&config, &policies, &error);
+	else if (r == 0)
+		r = pk_daemon_run(&config, &(struct pk_config_source){read_config, args}, &error);
+	return r < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
 }
 
 const struct pk_command pk_command_daemon = {
@@ -48,12 +101,17 @@ const struct pk_command pk_command_daemon = {
 		"force until another daemon takes over, or until 'picket detach'.",
 	.options =
 		(const struct pk_option[]){
+			{"config", 0, "FILE", "settings in JSON, which flags override"},
+			{"check", 0, NULL, "only check the config and its policies"},
 			{"watch", 0, "DIR",
 			 "each child cgroup of DIR, present or future, is a sandbox"},
 			{"policy", 0, "P", "their policy: a file, or a name (default: default)"},
 			{"policy-dir", 0, "DIR",
 			 "where a policy's name is looked for first, as NAME.json"},
 			PK_OPTION_STATE_DIR,
+			{"pin-dir", 0, "DIR", "pin the programs in this directory of a bpffs"},
+			{"max-kills-per-minute", 0, "N",
+			 "past this many, freeze offenders instead"},
 			{"journal-size", 0, "SIZE",
 			 "the most that the journal may take (default: 256MiB)"},
 			{"max-processes", 0, "N",

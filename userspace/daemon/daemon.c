@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "daemon/harden.h"
+#include "daemon/reload.h"
 #include "daemon/requests.h"
 #include "journal/reader.h"
 #include "sensor/host.h"
@@ -14,25 +15,32 @@ static void close_daemon(struct pk_daemon *daemon)
 		event_freep(&daemon->signals[i]);
 	pk_export_leave_loop(daemon->export);
 	pk_monitor_free(daemon->monitor);
+	pk_policy_set_release(&daemon->policies);
 	pk_journal_closep(&daemon->journal);
 	pk_export_stop(daemon->export);
 	pk_closep(&daemon->journal_dir);
 	pk_state_dir_close(&daemon->state);
 }
 
-static void on_stop(evutil_socket_t signal __maybe_unused, short what __maybe_unused, void *loop)
+static void on_signal(evutil_socket_t signal, short what __maybe_unused, void *context)
 {
-	event_base_loopbreak(loop);
+	struct pk_daemon *daemon = context;
+	struct pk_error logged;
+
+	if (signal == SIGHUP)
+		pk_reload(daemon, &logged);
+	else
+		event_base_loopbreak(daemon->monitor->loop);
 }
 
 static int catch_signals(struct pk_daemon *daemon, struct pk_error *error)
 {
-	static const int stops[ARRAY_SIZE(daemon->signals)] = {SIGTERM, SIGINT};
+	static const int caught[ARRAY_SIZE(daemon->signals)] = {SIGTERM, SIGINT, SIGHUP};
 	struct event_base *loop = daemon->monitor->loop;
 
 	signal(SIGPIPE, SIG_IGN);
-	for (size_t i = 0; i < ARRAY_SIZE(stops); i++) {
-		daemon->signals[i] = evsignal_new(loop, stops[i], on_stop, loop);
+	for (size_t i = 0; i < ARRAY_SIZE(caught); i++) {
+		daemon->signals[i] = evsignal_new(loop, caught[i], on_signal, daemon);
 		if (!daemon->signals[i] || event_add(daemon->signals[i], NULL) < 0)
 			return pk_fail(error, -ENOMEM, "cannot catch signals");
 	}
@@ -45,6 +53,8 @@ static int open_state(struct pk_daemon *daemon, struct pk_error *error)
 	int r = pk_state_dir_open(config->state_dir, &daemon->state, error);
 
 	if (r == 0)
+		r = pk_state_dir_place_pins(&daemon->state, config->pin_dir, error);
+	if (r == 0)
 		r = pk_journal_open(daemon->state.journal.data, config->journal_size,
 				    &daemon->journal, error);
 	if (r < 0)
@@ -53,12 +63,12 @@ static int open_state(struct pk_daemon *daemon, struct pk_error *error)
 	return 0;
 }
 
-static int start_monitor(struct pk_daemon *daemon, struct pk_policy *policy, struct pk_error *error)
+static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 {
 	const struct pk_daemon_config *config = daemon->config;
 	struct pk_monitor_config monitor = {
 		.sandboxes = PK_SANDBOXES_MAX,
-		.processes = config->processes,
+		.processes = (uint32_t)config->processes,
 		.pins = daemon->state.pins.data,
 		.journal = daemon->journal,
 		.journal_dir = daemon->journal_dir,
@@ -68,38 +78,37 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_policy *policy, str
 	if (r == 0)
 		r = catch_signals(daemon, error);
 	if (r == 0)
-		r = pk_monitor_bind(daemon->monitor, policy, &daemon->binding, error);
+		r = pk_policy_set_bind(&daemon->policies, daemon->monitor, error);
+	if (r == 0)
+		pk_cap_set(daemon->monitor, (uint32_t)config->kills_per_minute);
 	for (size_t i = 0; r == 0 && i < config->watches.count; i++)
-		r = pk_monitor_watch(daemon->monitor, config->watches.items[i], daemon->binding,
-				     error);
+		r = pk_monitor_watch(daemon->monitor, config->watches.items[i],
+				     daemon->policies.bindings[0], error);
 	return r < 0 ? r : pk_monitor_start(daemon->monitor, error);
 }
 
-int pk_daemon_run(const struct pk_daemon_config *config, struct pk_error *error)
+int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source *source,
+		  struct pk_error *error)
 {
 	__cleanup(close_daemon) struct pk_daemon daemon = {.config = config,
+							   .source = source,
 							   .state = PK_STATE_DIR_CLOSED,
 							   .journal_dir = -1,
 							   .started = pk_clock_now()};
 	struct pk_control_handler handler = {pk_requests_admit, pk_requests_answer, &daemon};
-	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
 	struct pk_hardening hardening;
-	int r;
+	const struct pk_policy *policy;
+	int r = pk_policy_set_load(config, &daemon.policies, error);
 
-	r = pk_policy_load(config->policy, &(struct pk_policy_options){.dir = config->policy_dir},
-			   &policy, error);
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < policy->warnings.count; i++)
-		pk_log("warning: %s", policy->warnings.items[i]);
-
 	r = pk_host_check(error);
 	if (r < 0)
 		return r;
 	pk_harden_daemon(&hardening);
 	r = open_state(&daemon, error);
 	if (r == 0)
-		r = start_monitor(&daemon, policy, error);
+		r = start_monitor(&daemon, error);
 	if (r == 0 && config->export)
 		r = pk_export_start(daemon.monitor->loop, config->state_dir, config->export,
 				    pk_requests_feed, &daemon, &daemon.export, error);
@@ -111,6 +120,7 @@ int pk_daemon_run(const struct pk_daemon_config *config, struct pk_error *error)
 		return r;
 
 	pk_harden_go_live(&hardening);
+	policy = daemon.policies.policies[0];
 	pk_log("%s %zu sandboxes under the policy %s", policy->observe ? "observing" : "watching",
 	       daemon.monitor->sandbox_count, policy->name);
 	if (event_base_dispatch(daemon.monitor->loop) < 0)

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "daemon/orders.h"
 #include "daemon/proxy.h"
 #include "monitor/sample.h"
 #include "monitor/status.h"
@@ -102,6 +103,12 @@ static const struct {
 	{"status", answer_status},
 	{"proxy", pk_proxy_expect},
 	{"refused", pk_proxy_refused},
+	/* An operator's. */
+	{"kill", pk_order_kill},
+	{"freeze", pk_order_freeze},
+	{"thaw", pk_order_thaw},
+	{"reload", pk_order_reload},
+	{"report", pk_order_report},
 };
 
 int pk_requests_answer(void *context, const char *command, const cJSON *request,

@@ -1,8 +1,11 @@
 #include "daemon/state.h"
 
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 
 #include "base/fs.h"
+#include "base/text.h"
 
 /* A daemon that was killed a moment ago may not have let go yet. */
 static int take_lock(int fd)
@@ -45,6 +48,39 @@ int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_er
 	return state->journal.failed || state->pins.failed
 		       ? pk_fail(error, -ENOMEM, "out of memory")
 		       : 0;
+}
+
+static int make_pin_dir(const char *path, struct pk_error *error)
+{
+	bool made = mkdir(path, 0700) == 0;
+	int r = made || errno == EEXIST ? 0 : -errno;
+	struct statfs fs;
+
+	if (*path == '/' && statfs(path, &fs) == 0 && fs.f_type == BPF_FS_MAGIC)
+		return 0;
+	if (made)
+		rmdir(path);
+	return pk_fail_errno(
+		error, r ?: -EMEDIUMTYPE,
+		"cannot pin in %s, which must be an absolute path within a mounted bpffs", path);
+}
+
+int pk_state_dir_place_pins(struct pk_state_dir *state, const char *pin_dir, struct pk_error *error)
+{
+	char linked[PATH_MAX] = "";
+	bool is_link = readlinkat(state->dir, "pins", linked, sizeof(linked) - 1) > 0;
+	int r = pin_dir || is_link ? make_pin_dir(pin_dir ?: linked, error) : 0;
+
+	if (r < 0 || !pin_dir || pk_streq(linked, pin_dir))
+		return r;
+	/* Pins that were left behind would go on enforcing, with nobody to take them over. */
+	if (is_link ? rmdir(linked) == 0 || errno == ENOENT : true)
+		unlinkat(state->dir, "pins", is_link ? 0 : AT_REMOVEDIR);
+	if (symlinkat(pin_dir, state->dir, "pins") < 0)
+		return pk_fail_errno(error, -errno,
+				     "cannot move %s to %s ('picket detach' removes the old pins)",
+				     state->pins.data, pin_dir);
+	return 0;
 }
 
 void pk_state_dir_close(struct pk_state_dir *state)

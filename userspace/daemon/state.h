@@ -18,4 +18,10 @@ struct pk_state_dir {
 
 /* Makes it if need be, checks that only root can write to it, and locks it. -EBUSY if it is. */
 int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_error *error);
+/*
+ * Makes `pins` a link to this directory of a bpffs, which outlives our mount namespace. With NULL,
+ * an earlier link stays. Either way the directory is made, as a reboot takes it away.
+ */
+int pk_state_dir_place_pins(struct pk_state_dir *state, const char *pin_dir,
+			    struct pk_error *error);
 void pk_state_dir_close(struct pk_state_dir *state);

@@ -45,6 +45,9 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event);
 void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const char *rule,
 		      const char *reason, const struct pk_event *event);
 
+/* While this is set, a rule that would kill freezes instead. */
+void pk_engine_spare(struct pk_engine *engine, bool sparing);
+
 double pk_engine_score(const struct pk_engine *engine, uint64_t now);
 
 /* Whether the rule has ever fired, even if only to score. */

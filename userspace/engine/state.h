@@ -43,6 +43,7 @@ struct pk_engine {
 	uint64_t now; /* the latest time of any event */
 	uint64_t order;
 	bool killed;
+	bool sparing; /* freezes where it would kill */
 
 	double score;
 	uint64_t scored_at;

@@ -122,6 +122,8 @@ void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct 
 		.finding = finding,
 	};
 
+	if (verdict.action == PK_ACTION_KILL && engine->sparing)
+		verdict.action = PK_ACTION_FREEZE;
 	if (verdict.action != PK_ACTION_ALERT && engine->killed)
 		return;
 	if (verdict.action == PK_ACTION_FREEZE && !admits_freeze(damper, engine->now))
@@ -134,8 +136,15 @@ void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct 
 	}
 	finding->held = PK_TAKE(damper->held, 0);
 	describe_finding(engine, view, finding, &reason);
+	if (verdict.action == PK_ACTION_FREEZE && verdict.would == PK_ACTION_KILL)
+		pk_buf_puts(&reason, "; frozen and not killed, as the cap on kills was reached");
 	verdict.reason = pk_buf_str(&reason);
 	give(engine, &verdict);
+}
+
+void pk_engine_spare(struct pk_engine *engine, bool sparing)
+{
+	engine->sparing = sparing;
 }
 
 void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const char *rule,

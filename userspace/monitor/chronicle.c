@@ -45,8 +45,9 @@ void pk_chronicle_end(struct pk_sandbox *sandbox, const char *outcome)
 
 	if (!sandbox->monitor->config.journal)
 		return;
-	pk_json_string(&out, "outcome", outcome);
-	pk_status_write_totals(sandbox, &out);
+	pk_status_write_outcome(sandbox, outcome,
+				sandbox->life.state >= PK_STATE_KILLING ? PK_STATUS_KILLED : -1,
+				&out);
 	pk_chronicle_write(sandbox->monitor, sandbox, "end", pk_buf_str(&out));
 }
 

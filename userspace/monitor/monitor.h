@@ -7,6 +7,7 @@
 #include "base/loop.h"
 #include "engine/engine.h"
 #include "journal/journal.h"
+#include "monitor/cap.h"
 #include "sandbox/resolv.h"
 #include "sensor/slots.h"
 
@@ -54,6 +55,7 @@ struct pk_monitor {
 	struct pk_resolv resolv; /* the host's */
 	uint64_t boot[2];	 /* makes ids differ from one boot to the next */
 	bool started;
+	struct pk_cap cap;
 
 	struct pk_binding bindings[PK_POLICIES_MAX];
 	struct pk_watch *watches;

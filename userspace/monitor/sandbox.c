@@ -160,6 +160,9 @@ void pk_sandbox_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
 	const struct pk_observer *observer = &sandbox->monitor->config.observer;
 
 	sandbox->monitor->totals.events++;
+	/* What a tripwire has contained is dying already. */
+	pk_engine_spare(sandbox->life.engine,
+			pk_cap_is_reached(sandbox->monitor) && !PK_LOAD(sandbox->slot->contained));
 	pk_engine_feed(sandbox->life.engine, event);
 	if (observer->on_event)
 		observer->on_event(observer->context, sandbox, event);

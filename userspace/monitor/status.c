@@ -44,7 +44,7 @@ static void write_destinations(const struct pk_sandbox *sandbox, struct pk_buf *
 		pk_json_uint(out, "destinations_omitted", count - i);
 }
 
-void pk_status_write_totals(const struct pk_sandbox *sandbox, struct pk_buf *out)
+static void write_totals(const struct pk_sandbox *sandbox, struct pk_buf *out)
 {
 	struct pk_usage usage = sandbox->life.usage;
 
@@ -108,25 +108,31 @@ void pk_status_write(const struct pk_sandbox *sandbox, struct pk_buf *out)
 	pk_json_object_end(out);
 }
 
-void pk_status_write_report(const struct pk_sandbox *sandbox, const char *outcome, int exit_code,
-			    struct pk_buf *out)
+void pk_status_write_outcome(const struct pk_sandbox *sandbox, const char *outcome, int exit_code,
+			     struct pk_buf *out)
 {
 	__autobuf struct pk_buf totals = {};
 	size_t start = out->len;
 
-	pk_status_write_totals(sandbox, &totals);
+	write_totals(sandbox, &totals);
 	pk_json_uint(&totals, "lost_events", sandbox->life.lost);
 
-	pk_json_object(out, NULL);
 	pk_json_string(out, "outcome", outcome);
 	if (exit_code < 0)
 		pk_json_raw(out, "exit_code", "null");
 	else
 		pk_json_int(out, "exit_code", exit_code);
 	pk_engine_write_report(sandbox->life.engine,
-			       PK_REPORT_MAX - (out->len - start) - totals.len - sizeof(",,}\n"),
+			       PK_REPORT_MAX - (out->len - start) - totals.len - sizeof("{,,}\n"),
 			       out);
 	pk_json_raw(out, NULL, pk_buf_str(&totals));
+}
+
+void pk_status_write_report(const struct pk_sandbox *sandbox, const char *outcome, int exit_code,
+			    struct pk_buf *out)
+{
+	pk_json_object(out, NULL);
+	pk_status_write_outcome(sandbox, outcome, exit_code, out);
 	pk_json_object_end(out);
 	pk_buf_putc(out, '\n');
 }

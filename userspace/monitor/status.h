@@ -4,11 +4,13 @@
 #include "monitor/sandbox.h"
 
 #define PK_REPORT_MAX 10000
+#define PK_STATUS_KILLED 137
 
 /* These two append members to an open object. */
 void pk_status_write_identity(const struct pk_sandbox *sandbox, const char *id, struct pk_buf *out);
-/* usage, with its peaks, and destinations. */
-void pk_status_write_totals(const struct pk_sandbox *sandbox, struct pk_buf *out);
+/* Those of the report, from `outcome` on. */
+void pk_status_write_outcome(const struct pk_sandbox *sandbox, const char *outcome, int exit_code,
+			     struct pk_buf *out);
 
 /* One row of `picket ps --json`. */
 void pk_status_write(const struct pk_sandbox *sandbox, struct pk_buf *out);

@@ -66,6 +66,9 @@ static void start_kill(struct pk_sandbox *sandbox, const struct pk_verdict *verd
 	life->state = PK_STATE_KILLING;
 	life->offence_at = cause.time;
 	monitor->totals.kills++;
+	/* An operator's verdict has no event. */
+	if (event)
+		pk_cap_count_kill(monitor);
 	/* If this fails, the next review tries again. */
 	pk_kill_start(monitor->loop, sandbox->cgroup, on_killed, sandbox, &life->kill);
 }

@@ -136,6 +136,7 @@ struct pk_policy_options {
 	struct pk_strings allow; /* added to network.allow */
 };
 
+bool pk_policy_names_a_file(const char *source);
 /* `source` is a file or a name. `options` may be NULL. The error gives file, line and cause. */
 int pk_policy_load(const char *source, const struct pk_policy_options *options,
 		   struct pk_policy **policy, struct pk_error *error);

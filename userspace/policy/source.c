@@ -16,7 +16,7 @@ struct trail {
 	unsigned int depth;
 };
 
-static bool looks_like_file(const char *source)
+bool pk_policy_names_a_file(const char *source)
 {
 	const char *dot = strrchr(source, '.');
 
@@ -52,7 +52,7 @@ int pk_source_open(struct pk_reader *reader, const char *source, const char *dir
 	const struct pk_shipped *shipped = pk_shipped_find(source);
 	__autobuf struct pk_buf path = {};
 
-	if (looks_like_file(source))
+	if (pk_policy_names_a_file(source))
 		return pk_doc_load(reader->arena, source, document, reader->error);
 	if (dir) {
 		pk_buf_printf(&path, "%s/%s.json", dir, source);
@@ -87,7 +87,7 @@ static int open_beside(struct pk_reader *reader, const struct pk_node *extends,
 		       const struct trail *trail, struct pk_node **document)
 {
 	size_t dir_len = (size_t)(pk_text_basename(trail->file) - trail->file);
-	bool named = !looks_like_file(extends->text);
+	bool named = !pk_policy_names_a_file(extends->text);
 	__autobuf struct pk_buf path = {};
 
 	pk_buf_append(&path, trail->file, *extends->text == '/' ? 0 : dir_len);

@@ -166,6 +166,20 @@ void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uin
 	PK_ADD(pk_slot_whole(slot)->used[PK_RES_TASKS], -process.threads);
 }
 
+void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,
+			     const uint32_t bits[PK_TOOLS_MAX])
+{
+	struct pk_wire_process process;
+	uint32_t tools;
+
+	if (pk_slots_find_process(sensor, pid, &process) < 0 || !process.tools)
+		return;
+	tools = PK_TAKE(process.tools, 0);
+	for (size_t i = 0; i < PK_TOOLS_MAX; i++)
+		process.tools |= tools >> i & 1 ? bits[i] : 0;
+	bpf_map_update_elem(sensor->maps.processes, &pid, &process, BPF_EXIST);
+}
+
 bool pk_slots_measure_files(struct pk_sensor *sensor)
 {
 	return ask(sensor, "ask_measure", -1, 0, 0) > 0;

@@ -33,6 +33,9 @@ int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire
 int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,
 			 struct pk_wire_process *process);
 void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid);
+/* Puts `bits[i]` in the place of each tool i. The process must be standing still. */
+void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,
+			     const uint32_t bits[PK_TOOLS_MAX]);
 
 /* Measures the files that are open for writing. Returns whether to do so again very soon. */
 bool pk_slots_measure_files(struct pk_sensor *sensor);

@@ -1,0 +1,74 @@
+#include "container/settings.h"
+
+#include "base/clock.h"
+
+static int read_selector(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	static const struct pk_key keys[] = {
+		{"image", pk_read_strings, offsetof(struct pk_selector, image)},
+		{"name", pk_read_strings, offsetof(struct pk_selector, name)},
+		{"namespace", pk_read_strings, offsetof(struct pk_selector, namespace)},
+		{"policy", pk_read_string, offsetof(struct pk_selector, policy)},
+		{},
+	};
+	struct pk_selector *selector = target;
+	int r = pk_read_object(reader, node, keys, selector);
+
+	if (r == 0 && !selector->image.count && !selector->name.count && !selector->namespace.count)
+		return pk_read_fail(reader, node,
+				    "a selector needs an image, a name or a namespace; "
+				    "\"name\": \"*\" takes every container");
+	return r;
+}
+
+static int read_selectors(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_selectors *list = target;
+
+	return pk_read_list(reader, node, read_selector, sizeof(*list->items), &list->items,
+			    &list->count);
+}
+
+void pk_container_settings_init(struct pk_container_settings *settings)
+{
+	static const char *const runtimes[] = {
+		"{/usr/local,/usr,}/{sbin,bin}/{runc,crun,runsc,youki}",
+		"/usr/{lib/cri-o-runc/sbin,libexec/crio,libexec/podman}/{runc,crun}",
+		"/var/lib/{rancher/*/data/*,k0s}/bin/runc",
+		"/snap/{docker,microk8s}/current/bin/runc",
+		"/{opt,home/kubernetes}/bin/runc",
+	};
+
+	*settings = (struct pk_container_settings){
+		.runtimes = {(const char **)runtimes, ARRAY_SIZE(runtimes)},
+		.start_timeout = 30 * PK_SEC,
+		.json = "true",
+	};
+}
+
+int pk_container_settings_read(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+#define AT(member) offsetof(struct pk_container_settings, member)
+	static const struct pk_key keys[] = {
+		{"select", read_selectors, AT(select)},
+		{"labels", pk_read_strings, AT(labels)},
+		{"runtimes", pk_read_strings, AT(runtimes)},
+		{"cgroup", pk_read_string, AT(cgroup)},
+		{"start_timeout", pk_read_period, AT(start_timeout)},
+		{},
+	};
+	struct pk_container_settings *settings = target;
+	__autobuf struct pk_buf json = {};
+
+	if (node->type == PK_NODE_BOOL)
+		return pk_read_bool(reader, node, &settings->enabled);
+	if (node->type != PK_NODE_OBJECT)
+		return pk_read_mismatch(reader, node, "true, false or an object");
+
+	pk_node_write(node, &json);
+	settings->enabled = true;
+	settings->json = pk_arena_strdup(reader->arena, pk_buf_str(&json));
+	if (json.failed || !settings->json)
+		return pk_read_no_memory(reader);
+	return pk_read_object(reader, node, keys, settings);
+}
