@@ -158,10 +158,7 @@ static void write_learned(struct pk_survey *survey, bool bind_exec, struct pk_bu
 	pk_json_object_end(out);
 }
 
-static void write_rule_changes(const struct pk_node *base, const struct pk_node *rules,
-			       struct pk_buf *out);
-
-/* The members that turn the object `base`, which may be NULL, into `wanted`. */
+/* The members that turn the object `base`, which may be NULL, into `wanted`; but for the rules. */
 static void write_changes(const struct pk_node *base, const struct pk_node *wanted, bool top,
 			  struct pk_buf *out)
 {
@@ -172,9 +169,9 @@ static void write_changes(const struct pk_node *base, const struct pk_node *want
 		if (pk_node_equal(old, member) ||
 		    (top && !old && member->type == PK_NODE_OBJECT && !member->count))
 			continue;
-		if (top && pk_streq(member->key, "rules")) {
-			write_rule_changes(old, member, out);
-		} else if (old && old->type == PK_NODE_OBJECT && member->type == PK_NODE_OBJECT) {
+		if (top && pk_streq(member->key, "rules"))
+			continue;
+		if (old && old->type == PK_NODE_OBJECT && member->type == PK_NODE_OBJECT) {
 			write_changes(old, member, false, &inner);
 			if (!inner.len)
 				continue;
@@ -234,6 +231,8 @@ static int write_shortest(const struct pk_node *wanted, struct pk_buf *shortest,
 		if (!base->observe)
 			pk_json_string(&json, "mode", "enforce");
 		write_changes(base->document, wanted, true, &json);
+		write_rule_changes(pk_node_get(base->document, "rules"),
+				   pk_node_get(wanted, "rules"), &json);
 		pk_json_object_end(&json);
 		if (!shortest->len || json.len < shortest->len)
 			json = PK_TAKE(*shortest, json);

@@ -203,7 +203,8 @@ static void on_event(struct pk_replay *replay, const struct pk_event *event)
 		survey->processes -= survey->processes > 0;
 		break;
 	case PK_EVENT_EXEC:
-		take_exec(survey, event);
+		if (!(event->flags & PK_F_ADOPTED))
+			take_exec(survey, event);
 		break;
 	case PK_EVENT_CONNECT:
 		take_connect(survey, event);

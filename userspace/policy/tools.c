@@ -14,6 +14,8 @@ static int read_program(struct pk_reader *reader, const struct pk_node *node, vo
 	star = strchr(node->text, '*');
 	if (!*node->text || (star && star[1]) || strchr(node->text, '?'))
 		return pk_read_mismatch(reader, node, "a program, with at most a final \"*\"");
+	if (*node->text == ' ' || node->text[strlen(node->text) - 1] == ' ')
+		return pk_read_mismatch(reader, node, "a program with no space around it");
 	if (*node->text != '/' && strchr(node->text, '/'))
 		return pk_read_mismatch(reader, node, "a program's name or its absolute path");
 	if (*node->text != '/' && strlen(node->text) >= PK_PROGRAM_MAX)

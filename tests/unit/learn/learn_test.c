@@ -88,7 +88,8 @@ static void each_tool_gets_its_own_lists(void **state __maybe_unused)
 	__rig struct rig *rig = observe(
 		"'tools':{'tests':{'entry':['pytest']}},'rules':[{'id':'port-scan','count':7}]",
 		FETCH("a.example",
-		      "192.0.2.1") "{'event':'exec','pid':1,'program':'git'},"
+		      "192.0.2.1") "{'event':'exec','pid':9,'program':'found','adopted':true},"
+				   "{'event':'exec','pid':1,'program':'git'},"
 				   "{'event':'exec','pid':2,'program':'python3','script':'pytest'},"
 				   "{'event':'exec','pid':3,'ppid':2,'program':'dash','command':'sh'},"
 				   "{'event':'connect','pid':3,'dest':'10.0.0.5:1'},{'event':'lookup','pid':3,'name':'a.example'}");

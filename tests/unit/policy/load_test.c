@@ -77,6 +77,7 @@ static void a_wrong_value_is_named_with_what_was_meant(void **state __maybe_unus
 		{"'tools':{'t':{}}", "needs an 'entry'"},
 		{"'tools':{'a b':{'entry':'x'}}", "no valid name"},
 		{"'exec':{'allow':['py*3']}", "at most a final"},
+		{"'exec':{'allow':['make ']}", "no space around it"},
 		{"'exec':{'allow':['./run']}", "absolute path"},
 		{"'rules':[{'id':'fork-strom','enabled':false}]", "did you mean 'fork-storm'?"},
 		{"'rules':[{'id':'fork-storm'},{'id':'fork-storm'}]", "duplicate rule"},
