@@ -80,6 +80,7 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 	wildcard = resolve_wildcard(peer);
 	if (!same_peer(&flow->dest, peer) || flow->pid != current_pid())
 		__sync_fetch_and_and(&flow->marks, ~(__u32)FLOW_REPORTED);
+	flow->life = slot->life;
 	flow->dest = *peer;
 	flow->pid = current_pid();
 	flow->tools = tools_of(slot, flow->pid);

@@ -62,7 +62,7 @@ static long out_step(__u32 i, struct segment *segment)
 	dns_load(segment->skb, segment->work, offset, left < stream->out_len ? 0 : stream->out_len);
 	if (dns_query(segment->slot, segment->work, segment->packet, &segment->flow->dest) !=
 	    PASS) {
-		segment->flow->marks |= FLOW_REPORTED;
+		segment->flow->marks |= FLOW_REFUSED;
 		return 1;
 	}
 	stream->out_next += stream->out_len;
@@ -108,9 +108,8 @@ static long in_step(__u32 i, struct segment *segment)
 
 static __always_inline struct dns_stream *stream_of(struct __sk_buff *skb, __u64 flags)
 {
-	struct bpf_sock *sk = skb->sk;
+	struct bpf_sock *sk = full_socket(skb);
 
-	sk = sk ? bpf_sk_fullsock(sk) : NULL;
 	return sk ? bpf_sk_storage_get(&dns_streams, sk, NULL, flags) : NULL;
 }
 
@@ -151,9 +150,6 @@ __global int dns_segment_out(struct __sk_buff *skb, struct pk_slot *slot, struct
 	}
 	if (!payload_len(skb, packet))
 		return PASS;
-	/* TCP tries a refused segment again and again, and one report is enough. */
-	if (flow->marks & FLOW_REPORTED)
-		return DROP;
 	return take_segment(&segment, &stream->out_next, out_step);
 }
 

@@ -15,9 +15,11 @@ enum flow_mark {
 	FLOW_OWN = 1 << 3,	/* both ends are inside */
 	FLOW_SERVER = 1 << 4,	/* the other end opened it */
 	FLOW_REPORTED = 1 << 5, /* userspace knows that `pid` uses it for `dest` */
+	FLOW_REFUSED = 1 << 6,	/* a stream with bytes that must never go: TCP would try for ever */
 };
 
 struct flow {
+	__u64 life; /* in which it connected, or 0 */
 	__u32 marks;
 	__u32 pid;
 	__u32 tools;

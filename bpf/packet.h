@@ -91,6 +91,13 @@ __global int parse_packet(struct __sk_buff *skb, struct packet *packet)
 	return 0;
 }
 
+static __always_inline struct bpf_sock *full_socket(struct __sk_buff *skb)
+{
+	struct bpf_sock *sk = skb->sk;
+
+	return sk ? bpf_sk_fullsock(sk) : NULL;
+}
+
 static __always_inline __u32 payload_len(const struct __sk_buff *skb, const struct packet *packet)
 {
 	return skb->len > packet->payload ? skb->len - packet->payload : 0;

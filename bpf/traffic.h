@@ -89,12 +89,10 @@ __global int vet_stream(struct __sk_buff *skb, struct pk_slot *slot, struct pack
 	}
 
 	flags = (__u32)judge_packet(skb, slot, packet, flow->tools);
-	if (flags & PK_F_DENIED && flow->marks & FLOW_REPORTED)
-		return false;
 	if (flags & PK_F_DENIED || !flow->marks) {
 		flow->dest = packet->dest;
 		if (!attempt(slot, &flow->dest, flags, IPPROTO_TCP, flow->pid)) {
-			flow->marks = FLOW_TAINTED | FLOW_REPORTED;
+			flow->marks = FLOW_REFUSED;
 			return false;
 		}
 	}
@@ -124,7 +122,7 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 {
 	struct pk_wire_policy *policy = policy_of(slot);
 
-	if (!policy)
+	if (!policy || flow->marks & FLOW_REFUSED)
 		return DROP;
 	if (!flow->marks || flow->marks & FLOW_TAINTED || (flow->marks == FLOW_OWN && packet->syn))
 		if (!vet_stream(skb, slot, packet, flow))
@@ -211,13 +209,6 @@ __global int other_out(struct __sk_buff *skb, struct pk_slot *slot, struct packe
 	return PASS;
 }
 
-static __always_inline struct bpf_sock *full_socket(struct __sk_buff *skb)
-{
-	struct bpf_sock *sk = skb->sk;
-
-	return sk ? bpf_sk_fullsock(sk) : NULL;
-}
-
 static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *slot)
 {
 	struct bpf_sock *sk = full_socket(skb);
@@ -229,7 +220,8 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	if (skb->ifindex == LOOPBACK_IFINDEX)
 		skb->priority = PRIORITY_FROM_SANDBOX;
 	flow = bpf_sk_storage_get(&flows, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
-	if (!flow)
+	/* What a killed life left queued does not go out in the next. */
+	if (!flow || (flow->life && flow->life != slot->life))
 		return DROP;
 
 	if (sk->type == SOCK_DGRAM && !packet.rerouted)
@@ -245,14 +237,25 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	return stream_out(skb, slot, &packet, flow);
 }
 
+/* A closed socket can outlive its sandbox. */
+static __always_inline bool was_refused(struct __sk_buff *skb)
+{
+	struct bpf_sock *sk = full_socket(skb);
+	struct flow *flow = sk ? bpf_sk_storage_get(&flows, sk, NULL, 0) : NULL;
+
+	return flow && flow->marks & FLOW_REFUSED;
+}
+
 SEC("cgroup_skb/egress")
 int gate_egress(struct __sk_buff *skb)
 {
 	struct pk_slot *slot = slot_at((__u32)find_packet(skb));
 	int verdict;
 
-	if (!slot || !in_force())
+	if (!in_force())
 		return PASS;
+	if (!slot)
+		return was_refused(skb) ? DROP : PASS;
 	verdict = judge_egress(skb, slot);
 	check_limits(slot, 0);
 	return slot->contained ? DROP : (int)WITHIN((__u32)verdict, 4);

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 
 import pytest
 from support import LINGER, allow, denied_names, python, shell
@@ -328,3 +329,20 @@ def test_a_loop_that_keeps_hammering_a_denied_name_dies(lab):
 )
 def test_a_wildcard_under_which_anyone_can_host_gets_a_warning(lab, entry, warns):
     assert (entry in lab.run("true", policy=allow(entry)).assert_survived().err) == warns
+
+
+@pytest.mark.parametrize("monitor", ["run", "daemon"])
+def test_a_query_held_back_in_a_closed_socket_never_leaves_after_the_end(lab, monitor):
+    listener = lab.tcp(RESOLVER, 53)
+    half = dns.framed(dns.query("secret.evil.test"))[:18]
+    send = python(f"import socket; socket.create_connection(({RESOLVER!r}, 53)).send({half!r})")
+    if monitor == "run":
+        lab.run(*send).assert_survived()
+    else:
+        daemon = lab.daemon()
+        job = daemon.sandbox()
+        job.run(*send).succeed()
+        job.cgroup.destroy()
+        daemon.wait_for("end")
+    time.sleep(2)  # TCP tries again after 0.2, 0.6 and 1.4 s
+    assert (listener.count, listener.bytes) == (1, 0)

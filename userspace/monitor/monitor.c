@@ -64,7 +64,7 @@ static void on_measure(evutil_socket_t fd __maybe_unused, short what __maybe_unu
 static void do_chores(struct pk_monitor *monitor, uint64_t now)
 {
 	monitor->chores_due = now + CHORE_INTERVAL;
-	pk_sensor_attach_late(monitor->sensor);
+	pk_sensor_tend(monitor->sensor);
 	if (monitor->unadopted && monitor->sandbox_count < pk_sensor_slot_count(monitor->sensor))
 		pk_watch_scan(monitor);
 	if (now - monitor->reclaimed_at >

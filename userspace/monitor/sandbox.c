@@ -87,7 +87,7 @@ void pk_sandbox_release(struct pk_sandbox *sandbox, const char *outcome)
 
 	pk_sandbox_end(sandbox, outcome);
 	if (sandbox->gated)
-		pk_sensor_ungate(sensor, sandbox->slot->cgroup);
+		pk_sensor_ungate(sensor, sandbox->slot->cgroup, sandbox->slot->removed);
 	pk_slots_free(sensor, sandbox->slot);
 	pk_sandbox_free(sandbox);
 }

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/fs.h"
 #include "response/kill.h"
 #include "sandbox/cgroup.h"
 
@@ -15,9 +16,9 @@ static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path,
 	setsid();
 	prctl(PR_SET_NAME, "pk-guardian");
 	close_range(STDIN_FILENO, STDERR_FILENO, 0);
-	TEMP_FAILURE_RETRY(read(lifeline, &byte, 1));
-
-	pk_slots_contain(sandbox->monitor->sensor, sandbox->slot, NULL);
+	/* After an orderly end, what closed sockets still hold may go where the policy allows. */
+	if (TEMP_FAILURE_RETRY(read(lifeline, &byte, 1)) != 1)
+		pk_slots_contain(sandbox->monitor->sensor, sandbox->slot, NULL);
 	pk_kill_and_wait(sandbox->cgroup);
 	pk_cgroup_remove(AT_FDCWD, cgroup_path);
 	_exit(0);
@@ -50,6 +51,7 @@ void pk_guardian_dismiss(struct pk_guardian *guardian)
 {
 	if (!guardian->pid)
 		return;
+	pk_fs_write_all(guardian->lifeline, "", 1);
 	pk_closep(&guardian->lifeline);
 	waitpid(PK_TAKE(guardian->pid, 0), NULL, 0);
 }

@@ -8,7 +8,7 @@ struct pk_guardian {
 	int lifeline; /* it acts when this closes */
 };
 
-/* It shares the hooks' descriptors, so the gate stays shut until it has done. */
+/* It shares the hooks' descriptors, so they stay in force until it has done. */
 int pk_guardian_start(struct pk_sandbox *sandbox, const char *cgroup_path,
 		      struct pk_guardian *guardian);
 /* Has it clear up, and waits for that. */

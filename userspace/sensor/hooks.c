@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "sandbox/cgroup.h"
 #include "sensor/internal.h"
 
@@ -41,11 +42,44 @@ static const struct hook {
 _Static_assert(ARRAY_SIZE(hooks) <= 64, "hooks_attached is too narrow");
 
 #define LINK_NAME_MAX 64
+#define LINGERING_MAX 4096
 
 static const char *link_name(const struct hook *hook, uint64_t cgroup, char name[LINK_NAME_MAX])
 {
 	snprintf(name, LINK_NAME_MAX, "%s-%" PRIu64, hook->tracepoint ?: hook->program, cgroup);
 	return name;
+}
+
+static int hold(struct pk_buf *fds, int fd)
+{
+	pk_buf_append(fds, &fd, sizeof(fd));
+	if (!fds->failed)
+		return 0;
+	close(fd);
+	return -ENOMEM;
+}
+
+/* The kernel cuts a cgroup's links once the cgroup and all its sockets are gone. */
+static bool is_cut(int link)
+{
+	struct bpf_link_info info = {};
+	uint32_t size = sizeof(info);
+
+	return bpf_obj_get_info_by_fd(link, &info, &size) < 0 || !info.cgroup.cgroup_id;
+}
+
+static void let_go(struct pk_buf *fds, bool all)
+{
+	int *links = (int *)fds->data;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < fds->len / sizeof(*links); i++) {
+		if (all || is_cut(links[i]))
+			close(links[i]);
+		else
+			links[kept++] = links[i];
+	}
+	pk_buf_truncate(fds, kept * sizeof(*links));
 }
 
 /* `cgroup` and `id` matter only to the gate. */
@@ -56,6 +90,12 @@ static int attach(struct pk_sensor *sensor, const struct hook *hook, int cgroup,
 	char name[LINK_NAME_MAX];
 	__autoclose int fd = -1;
 
+	/* With no link, the gate belongs to the cgroup, and lasts as long as its last socket does.
+	 */
+	if (hook->place == GATE && sensor->pinned_links < 0)
+		return bpf_prog_attach(bpf_program__fd(program), cgroup,
+				       bpf_program__expected_attach_type(program),
+				       BPF_F_ALLOW_MULTI);
 	if (hook->place == GATE)
 		fd = bpf_link_create(bpf_program__fd(program), cgroup,
 				     bpf_program__expected_attach_type(program), NULL);
@@ -66,15 +106,12 @@ static int attach(struct pk_sensor *sensor, const struct hook *hook, int cgroup,
 	if (sensor->pinned_links >= 0)
 		return pk_pins_add_link(sensor, link_name(hook, id, name), fd);
 
-	pk_buf_append(&sensor->links, &(struct pk_link){fd, id}, sizeof(struct pk_link));
-	if (sensor->links.failed)
-		return -ENOMEM;
-	TAKE_FD(fd);
-	return 0;
+	return hold(&sensor->links, TAKE_FD(fd));
 }
 
-void pk_sensor_attach_late(struct pk_sensor *sensor)
+void pk_sensor_tend(struct pk_sensor *sensor)
 {
+	let_go(&sensor->lingering, false);
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
 		if (hooks[i].place == FILESYSTEM && !(sensor->hooks_attached >> i & 1) &&
 		    attach(sensor, &hooks[i], -1, 0) == 0)
@@ -95,7 +132,7 @@ static int attach_all(struct pk_sensor *sensor, enum place place, int cgroup, ui
 
 int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error)
 {
-	pk_sensor_attach_late(sensor);
+	pk_sensor_tend(sensor);
 	return attach_all(sensor, TRACEPOINT, -1, 0, error);
 }
 
@@ -105,36 +142,38 @@ int pk_sensor_gate(struct pk_sensor *sensor, int cgroup, struct pk_error *error)
 	int r = attach_all(sensor, GATE, cgroup, id, error);
 
 	if (r < 0)
-		pk_sensor_ungate(sensor, id);
+		pk_sensor_ungate(sensor, id, false);
 	return r;
 }
 
-static void close_links(struct pk_sensor *sensor, bool all, uint64_t cgroup)
-{
-	struct pk_link *links = (struct pk_link *)sensor->links.data;
-	size_t kept = 0;
-
-	for (size_t i = 0; i < sensor->links.len / sizeof(*links); i++) {
-		if (all || links[i].cgroup == cgroup)
-			close(links[i].fd);
-		else
-			links[kept++] = links[i];
-	}
-	pk_buf_truncate(&sensor->links, kept * sizeof(*links));
-}
-
-void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id)
+void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id, bool removed)
 {
 	char name[LINK_NAME_MAX];
 
-	close_links(sensor, false, cgroup_id);
-	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++)
-		if (hook->place == GATE && sensor->pinned_links >= 0)
-			pk_pins_remove_link(sensor->pinned_links, link_name(hook, cgroup_id, name));
+	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++) {
+		int link;
+
+		if (hook->place != GATE || sensor->pinned_links < 0)
+			continue;
+		link = pk_pins_take_link(sensor->pinned_links, link_name(hook, cgroup_id, name));
+		if (link < 0)
+			continue;
+		/* Closed sockets go on sending what they hold, some of which may have been refused.
+		 */
+		if (removed && pk_streq(hook->program, "gate_egress") &&
+		    sensor->lingering.len < LINGERING_MAX * sizeof(link)) {
+			hold(&sensor->lingering, link);
+		} else {
+			bpf_link_detach(link);
+			close(link);
+		}
+	}
 }
 
 void pk_hooks_close(struct pk_sensor *sensor)
 {
-	close_links(sensor, true, 0);
+	let_go(&sensor->links, true);
+	let_go(&sensor->lingering, true);
 	pk_buf_release(&sensor->links);
+	pk_buf_release(&sensor->lingering);
 }

@@ -31,11 +31,6 @@
 
 #define PK_MAP_MEMBER(name, ...) int name;
 
-struct pk_link {
-	int fd;
-	uint64_t cgroup; /* 0 for a tracepoint */
-};
-
 struct pk_sensor {
 	struct pk_sensor_config config;
 	struct bpf_object *object;
@@ -52,7 +47,8 @@ struct pk_sensor {
 	struct ring_buffer *ring;
 	unsigned int drain_left;
 
-	struct pk_buf links;	 /* of struct pk_link: those that are not pinned */
+	struct pk_buf links;	 /* descriptors of those that are not pinned */
+	struct pk_buf lingering; /* and of those on cgroups that have been removed */
 	uint64_t hooks_attached; /* by row of the table in hooks.c */
 	int pins;		 /* directories, or -1 */
 	int pinned_links;
@@ -71,4 +67,5 @@ void pk_calls_install(struct pk_shared *shared);
 int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error);
 int pk_pins_keep(struct pk_sensor *sensor, struct pk_error *error);
 int pk_pins_add_link(struct pk_sensor *sensor, const char *name, int fd);
-void pk_pins_remove_link(int dir, const char *name);
+/* Unpins it, and returns a descriptor for it. */
+int pk_pins_take_link(int dir, const char *name);

@@ -57,15 +57,13 @@ static bool is_bpffs(const char *path)
 	return statfs(path, &fs) == 0 && fs.f_type == BPF_FS_MAGIC;
 }
 
-void pk_pins_remove_link(int dir, const char *name)
+int pk_pins_take_link(int dir, const char *name)
 {
 	char path[PIN_PATH_MAX];
-	__autoclose int fd = bpf_obj_get(pin_path(dir, name, path));
+	int fd = bpf_obj_get(pin_path(dir, name, path));
 
-	/* Unpinning alone takes effect some time later. Only a cgroup's link can be cut at once. */
-	if (fd >= 0)
-		bpf_link_detach(fd);
 	unlinkat(dir, name, 0);
+	return fd;
 }
 
 static int remove_directory(int pins, const char *name)
@@ -73,8 +71,13 @@ static int remove_directory(int pins, const char *name)
 	__cleanup(closedirp) DIR *listing = pk_fs_list(pins, name);
 	struct dirent *entry;
 
-	while (listing && (entry = pk_fs_next(listing)))
-		pk_pins_remove_link(dirfd(listing), entry->d_name);
+	while (listing && (entry = pk_fs_next(listing))) {
+		__autoclose int fd = pk_pins_take_link(dirfd(listing), entry->d_name);
+
+		/* Unpinning takes effect some time later. Only a cgroup's link can be cut at once.
+		 */
+		bpf_link_detach(fd);
+	}
 	return unlinkat(pins, name, AT_REMOVEDIR) < 0 ? -errno : 0;
 }
 

@@ -64,7 +64,7 @@ static uint64_t provoke(struct pk_sensor *sensor, bool thorough)
 	cgroup = pk_cgroup_open(AT_FDCWD, pk_buf_str(&path));
 	if (cgroup >= 0 && pk_sensor_gate(sensor, cgroup, &error) == 0) {
 		happened = run_probe(cgroup, thorough);
-		pk_sensor_ungate(sensor, pk_cgroup_id(cgroup));
+		pk_sensor_ungate(sensor, pk_cgroup_id(cgroup), false);
 	}
 	pk_cgroup_remove(AT_FDCWD, pk_buf_str(&path));
 	return happened;

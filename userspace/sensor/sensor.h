@@ -36,9 +36,10 @@ bool pk_sensor_inherited(const struct pk_sensor *sensor);
 
 /* The network gate covers a cgroup and all below it. A sandbox must be under exactly one. */
 int pk_sensor_gate(struct pk_sensor *sensor, int cgroup, struct pk_error *error);
-void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id);
-/* Attaches to filesystems that have been loaded since the last call. */
-void pk_sensor_attach_late(struct pk_sensor *sensor);
+/* Without pins this does nothing: the gate goes with its cgroup. */
+void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id, bool removed);
+/* Call now and then: attaches to filesystems loaded since, and closes links that are done with. */
+void pk_sensor_tend(struct pk_sensor *sensor);
 
 int pk_sensor_ring_fd(const struct pk_sensor *sensor);
 /* Hands at most `most` records to on_record(), and returns how many. */
