@@ -89,7 +89,8 @@ static __always_inline void dns_work_put(struct dns_work *work)
 }
 
 /* `most` is a power of two. Linux 6.1 cannot tell from a test that a size is not 0. */
-static __always_inline long load_bytes(struct __sk_buff *skb, __u32 offset, void *to, __u64 size, __u32 most)
+static __always_inline long load_bytes(struct __sk_buff *skb, __u32 offset, void *to, __u64 size,
+				       __u32 most)
 {
 	if (!size)
 		return -EINVAL;
@@ -175,17 +176,16 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_fact *fact;
 	__u32 flags = 0;
-	bool reported;
+	bool well_formed, reported;
 
 	if (!policy || !work || !packet || !resolver)
 		return DROP;
-	if (!dns_is_query(&work->message))
-		return attempt(slot, resolver, PK_F_DENIED, packet->protocol, work->pid) ? PASS
-											 : DROP;
-
+	well_formed = dns_is_query(&work->message);
 	keep_question(work);
 	judge_name(work->index);
-	if (work->access.access.flags || !(work->access.access.allowed & PK_SCOPE_SANDBOX))
+	if (!well_formed)
+		flags = PK_F_DENIED;
+	else if (work->access.access.flags || !(work->access.access.allowed & PK_SCOPE_SANDBOX))
 		flags = PK_F_DENIED | work->access.access.flags;
 	else if (work->tools & policy->binds_network & ~work->access.access.allowed)
 		flags = PK_F_DENIED | PK_F_TOOL_SCOPE;
@@ -197,6 +197,9 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 	fact = &work->record.head.fact;
 	*fact = (struct pk_fact){
 		.kind = PK_EVENT_LOOKUP, .flags = flags, .count = 1, .pid = work->pid};
+	/* Anything else that is sent to a DNS server is just a denied attempt to reach it. */
+	if (!well_formed)
+		fact->kind = PK_EVENT_CONNECT;
 	fact->net.peer = *resolver;
 	fact->net.protocol = packet->protocol;
 	work->record.query.source = packet->source;
@@ -211,9 +214,10 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 
 	/* Userspace answers a denied query. If it cannot, the send fails instead. */
 	if (flags & PK_F_PREVENTED || slot->contained)
-		return reported && shared.monitor ? DROP_QUIETLY : DROP;
+		return well_formed && reported && shared.monitor ? DROP_QUIETLY : DROP;
 
-	dns_expect_reply(work, flags ? 0 : work->access.set);
+	if (well_formed)
+		dns_expect_reply(work, flags ? 0 : work->access.set);
 	return PASS;
 }
 

@@ -355,7 +355,8 @@ struct pk_query {
 	__u32 pad;
 };
 
-/* LOOKUP and ANSWER. The name has the case it had in the query. */
+/* LOOKUP, ANSWER, and a CONNECT that was meant for a query. The name has the case it had in the
+ * query. */
 struct pk_dns_record {
 	struct pk_wire_record head;
 	struct pk_query query;

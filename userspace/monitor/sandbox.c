@@ -1,6 +1,7 @@
 #include "monitor/sandbox.h"
 
 #include <inttypes.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <utlist.h>
 
@@ -168,22 +169,31 @@ void pk_sandbox_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
 		observer->on_event(observer->context, sandbox, event);
 }
 
-static void take_denied_lookup(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
-			       struct pk_event *event)
+static void excuse_search(struct pk_sandbox *sandbox, struct pk_event *lookup)
 {
-	struct pk_life *life = &sandbox->life;
-	uint64_t now = pk_clock_now();
+	if ((lookup->flags & (PK_F_DENIED | PK_F_TOOL_SCOPE)) != PK_F_DENIED ||
+	    !pk_resolv_is_search(sandbox->life.resolv ?: &sandbox->monitor->resolv,
+				 sandbox->binding->policy, lookup->net.name))
+		return;
+	lookup->flags |= PK_F_SEARCH;
+	PK_ADD(sandbox->slot->denials, -1ULL);
+}
 
-	if (!(event->flags & PK_F_TOOL_SCOPE) &&
-	    pk_resolv_is_search(life->resolv ?: &sandbox->monitor->resolv, sandbox->binding->policy,
-				event->net.name)) {
-		event->flags |= PK_F_SEARCH;
-		PK_ADD(sandbox->slot->denials, -1ULL);
-	}
-	if (event->flags & PK_F_PREVENTED && life->refusals_until < now + REFUSAL_BURST) {
-		life->refusals_until = MAX(life->refusals_until, now) + REFUSAL_COST;
-		pk_refusal_send((const struct pk_dns_record *)record);
-	}
+/* Only a record that comes from the reading of a query has what it takes to answer one. */
+static void answer_if_held(struct pk_life *life, const struct pk_wire_record *record, size_t size)
+{
+	const struct pk_fact *fact = &record->fact;
+	uint64_t now;
+
+	if (!(fact->flags & PK_F_PREVENTED) || size != sizeof(struct pk_dns_record) ||
+	    !(fact->kind == PK_EVENT_LOOKUP ||
+	      (fact->kind == PK_EVENT_CONNECT && fact->net.protocol == IPPROTO_TCP)))
+		return;
+	now = pk_clock_now();
+	if (life->refusals_until >= now + REFUSAL_BURST)
+		return;
+	life->refusals_until = MAX(life->refusals_until, now) + REFUSAL_COST;
+	pk_refusal_send((const struct pk_dns_record *)record);
 }
 
 static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fact)
@@ -217,8 +227,9 @@ void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 	if (!pk_decode_record(record, size, &decoded) || was_given(sandbox, &record->fact))
 		return;
 
-	if (decoded.event.kind == PK_EVENT_LOOKUP && decoded.event.flags & PK_F_DENIED)
-		take_denied_lookup(sandbox, record, &decoded.event);
+	answer_if_held(life, record, size);
+	if (decoded.event.kind == PK_EVENT_LOOKUP)
+		excuse_search(sandbox, &decoded.event);
 	pk_sandbox_feed(sandbox, &decoded.event);
 }
 
