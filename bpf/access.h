@@ -139,7 +139,7 @@ __global int judge_peer(struct pk_slot *slot, struct pk_peer *peer, __u32 tools)
 /* Whether the verdict now turns on who is listening. */
 static __always_inline bool may_be_own(const struct pk_wire_policy *policy, __u32 flags)
 {
-	return policy->loopback == PK_LOOPBACK_OWN &&
+	return policy->loopback != PK_LOOPBACK_NONE &&
 	       (flags & (PK_F_LOOPBACK | PK_F_DENIED | PK_F_LISTED | PK_F_METADATA)) ==
 		       (PK_F_LOOPBACK | PK_F_DENIED);
 }

@@ -22,6 +22,7 @@ struct argv_scan {
 	__u32 zero;
 	__u32 operand; /* 0 if there is none */
 	__u32 pad;
+	struct pk_options options;
 	char text[PK_ARGV_MAX];
 };
 
@@ -29,6 +30,7 @@ static long argv_step(__u32 i, struct argv_scan **context)
 {
 	struct argv_scan *scan = *context;
 	char c = scan->text[WITHIN(i, PK_ARGV_MAX)];
+	__u64 letter;
 
 	switch (scan->state) {
 	case ARGV_ZERO:
@@ -38,11 +40,12 @@ static long argv_step(__u32 i, struct argv_scan **context)
 		scan->state = c ? ARGV_ZERO : ARGV_BETWEEN;
 		return 0;
 	case ARGV_OPTION:
-		if (c == 'c') /* the program is on the command line */
+		letter = c >= 'A' && c <= 'z' ? 1ULL << (c - 'A') : 0;
+		if (letter & scan->options.inlined)
 			return 1;
-		if (c == 'm')
+		if (letter & scan->options.module)
 			scan->state = ARGV_BEFORE_MODULE;
-		else if (c == 'W' || c == 'X')
+		else if (letter & scan->options.valued)
 			scan->state = ARGV_BEFORE_VALUE;
 		else if (c == '-')
 			scan->state = ARGV_REST_OF_WORD;

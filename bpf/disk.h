@@ -9,43 +9,51 @@
 #include "bpf/arch.h"
 #include "bpf/inode.h"
 
-#define LEDGER_ENTRIES_PER_SANDBOX 131072
-/* A write may take this much more than its length, in block maps and rounding. */
-#define WRITE_SLACK (256 << 10)
-
 struct ledger_entry {
 	__u64 life;
 	kernel_ptr inode; /* as last seen: it may have been freed since */
 	__u64 base;
-	__u64 room;
+	__u64 charged;
+	__u64 written_before; /* the slot's `written` when the entry was made */
 	__u32 slot;
 	__u16 tools;
-	__u8 inherited; /* the sandbox never opened it, so others probably write to it too */
-	__u8 swept;	/* it is in `open_files` */
+	__u8 shared : 1;    /* inherited, or only appended to: others may well write to it too */
+	__u8 in_memory : 1; /* on tmpfs, where an inode is freed only when it is deleted */
+	__u8 swept;	    /* it is in `open_files` */
 };
 
 PK_MAP(ledger, HASH, struct pk_file_id, struct ledger_entry, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 /* Files that may still change with no call that we see: by a mapping, AIO or io_uring. */
 PK_MAP(open_files, HASH, struct pk_file_id, __u8, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
-static __always_inline __s64 growth(__u64 base, __u64 room)
-{
-	return room > base ? (__s64)(room - base) : 0;
-}
-
 __global int ledger_settle(struct ledger_entry *entry, __u64 room)
 {
-	struct pk_slot *slot;
-	__s64 change;
+	struct pk_slot *slot = entry ? slot_if_living(entry->slot, entry->life) : NULL;
+	__u64 growth;
 
-	if (!entry || entry->room == room)
+	if (!slot)
 		return 0;
-	change = growth(entry->base, room) -
-		 growth(entry->base, __sync_lock_test_and_set(&entry->room, room));
-	slot = slot_if_living(entry->slot, entry->life);
-	if (slot && change)
-		charge(slot, entry->tools, PK_RES_DISK, change);
+	growth = room > entry->base ? room - entry->base : 0;
+	/* Of a shared log, a sandbox cannot have added more than all that it has written. */
+	if (entry->shared && !slot->asynchronous)
+		growth = min(growth, slot->written - entry->written_before);
+	if (growth != entry->charged)
+		charge(slot, entry->tools, PK_RES_DISK,
+		       (__s64)(growth - __sync_lock_test_and_set(&entry->charged, growth)));
 	return 0;
+}
+
+/* Returns the sandbox that had the file, if this call was the one to remove it. */
+static __always_inline struct pk_slot *ledger_drop(struct pk_file_id *id,
+						   struct ledger_entry *entry)
+{
+	struct pk_slot *slot = slot_if_living(entry->slot, entry->life);
+
+	ledger_settle(entry, 0);
+	if (bpf_map_delete_elem(&ledger, id) < 0 || !slot)
+		return NULL;
+	__sync_fetch_and_sub(&slot->ledger_entries, 1);
+	return slot;
 }
 
 __global int room_of(kernel_ptr inode, __u64 *room)
@@ -69,32 +77,43 @@ __global int ledger_refresh(struct pk_file_id *file)
 	struct pk_file_id found;
 	struct inode *inode;
 	__u64 room = 0;
+	bool gone;
 
 	if (!entry)
 		return 0;
 	inode = (struct inode *)entry->inode;
 	identify_inode(inode, &found);
-	if (found.inode != id.inode || found.device != id.device ||
-	    found.generation != id.generation)
+	gone = found.inode != id.inode || found.device != id.device ||
+	       found.generation != id.generation ||
+	       !(BPF_CORE_READ(inode, i_nlink) | (__u32)BPF_CORE_READ(inode, i_count.counter));
+	if (gone) {
+		/* No hook marks the end of a tmpfs file that has no pages. */
+		if (entry->in_memory)
+			ledger_drop(&id, entry);
 		return 0;
+	}
+	if (is_mapped_for_writing(inode))
+		entry->shared = false;
 	room_of((kernel_ptr)inode, &room);
 	ledger_settle(entry, room);
 	return BPF_CORE_READ(inode, i_writecount.counter);
 }
 
 /* Opens the sandbox's page for a file, or takes over another sandbox's. */
-static __always_inline void ledger_claim(struct pk_slot *slot, struct pk_file_id *id, __u64 base,
-					 __u32 inherited)
+static __always_inline void ledger_claim(struct pk_slot *slot, struct pk_file_id *id,
+					 struct inode *inode, __u64 base, __u64 len)
 {
-	struct ledger_entry entry = {.base = base, .room = base, .inherited = (__u8)inherited};
+	struct ledger_entry entry = {.base = base, .shared = true};
 	struct ledger_entry *old;
 	struct pk_slot *owner;
 
-	if (slot->ledger_entries >= LEDGER_ENTRIES_PER_SANDBOX)
+	if (slot->ledger_entries >= PK_LEDGER_SHARE)
 		return;
 	entry.life = slot->life;
 	entry.slot = slot->index;
 	entry.tools = (__u16)tools_of(slot, current_pid());
+	entry.in_memory = is_in_memory(inode);
+	entry.written_before = slot->written - min(slot->written, len ? len + PAGE_SIZE : 0);
 
 	old = bpf_map_lookup_elem(&ledger, id);
 	owner = old ? slot_if_living(old->slot, old->life) : NULL;
@@ -107,9 +126,11 @@ static __always_inline void ledger_claim(struct pk_slot *slot, struct pk_file_id
 
 enum touch {
 	TOUCH_OPEN,
-	TOUCH_WRITE,  /* over what was there, or to a place unknown */
-	TOUCH_APPEND, /* all of `len` is new */
-	TOUCH_OTHER,  /* `len` says nothing */
+	TOUCH_OPEN_LOG, /* only to append */
+	TOUCH_WRITE,	/* over what was there, or to a place unknown */
+	TOUCH_APPEND,	/* all of `len` is new */
+	TOUCH_MAPPED,
+	TOUCH_OTHER,
 };
 
 /* The current task has done something to a regular file that may have changed its size. */
@@ -129,34 +150,27 @@ __global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, 
 	if (!entry || entry->life != slot->life) {
 		if (!is_storage(inode))
 			return 0;
-		ledger_claim(slot, &id, room - (how == TOUCH_APPEND ? min(len, room) : 0),
-			     how != TOUCH_OPEN);
+		ledger_claim(slot, &id, inode, room - (how == TOUCH_APPEND ? min(len, room) : 0),
+			     len);
 		entry = bpf_map_lookup_elem(&ledger, &id);
 	}
 	if (!entry || entry->life != slot->life) {
-		/* With no room in the ledger, what is appended counts, and for good. */
-		if (how == TOUCH_APPEND)
-			charge(slot, 0, PK_RES_DISK, (__s64)len);
+		/* With no room in the ledger, all that is written counts, and for good. */
+		charge(slot, 0, PK_RES_DISK, (__s64)len);
 		return 0;
 	}
+
 	entry->inode = (kernel_ptr)inode;
-
-	if (how == TOUCH_OPEN) {
+	if (how == TOUCH_OPEN || how == TOUCH_MAPPED)
+		entry->shared = false;
+	if (how == TOUCH_OPEN || how == TOUCH_OPEN_LOG)
 		slot->last_opened = id;
-		entry->inherited = false;
-		ledger_sweep_later(&id, entry);
-	} else if (entry->inherited && how != TOUCH_OTHER &&
-		   room > entry->room + len + WRITE_SLACK) {
-		__u64 by_others = room - entry->room - len;
-
-		entry->base += by_others;
-		entry->room += by_others;
-	}
+	ledger_sweep_later(&id, entry);
 	ledger_settle(entry, room);
 	return 0;
 }
 
-/* The count never goes below zero: removing what was there before earns no credit. */
+/* Names made less names removed, and never below zero. */
 __global int count_names(struct pk_slot *slot, int change)
 {
 	if (slot && whole(slot)->used[PK_RES_FILES] + change >= 0)
@@ -172,16 +186,9 @@ __global int ledger_forget(kernel_ptr inode)
 
 	identify_inode((struct inode *)inode, &id);
 	entry = bpf_map_lookup_elem(&ledger, &id);
-	if (!entry)
-		return 0;
-	ledger_settle(entry, 0);
-	slot = slot_if_living(entry->slot, entry->life);
-	if (bpf_map_delete_elem(&ledger, &id) < 0 || !slot)
-		return 0;
-
-	__sync_fetch_and_sub(&slot->ledger_entries, 1);
+	slot = entry ? ledger_drop(&id, entry) : NULL;
 	/* Only here does it show that a rename replaced a name. */
-	if (current_call() == PK_CALL_RENAME)
+	if (slot && current_call() == PK_CALL_RENAME)
 		count_names(slot, -1);
 	return 0;
 }
@@ -245,7 +252,7 @@ int BPF_PROG(page_dirtied, struct folio *folio, struct address_space *mapping)
 		return 0;
 	slot = current_slot();
 	if (slot && (mapping->host->i_mode & S_IFMT) == S_IFREG) {
-		disk_touch(slot, address_of(mapping->host), TOUCH_OTHER, 0);
+		disk_touch(slot, address_of(mapping->host), TOUCH_MAPPED, PAGE_SIZE);
 		check_limits(slot, current_pid());
 	}
 	return 0;
@@ -260,11 +267,8 @@ static long sweep_open_file(void *map, struct pk_file_id *key, __u8 *value, __u3
 	if (entry)
 		check_limits(slot_if_living(entry->slot, entry->life), 0);
 	if (entry && writers > 0) {
-		struct inode *inode = (struct inode *)entry->inode;
-
 		/* On tmpfs not even the dirtying of a page shows. */
-		if (BPF_CORE_READ(inode, i_sb, s_magic) == TMPFS_MAGIC &&
-		    BPF_CORE_READ(inode, i_mapping, i_mmap_writable.counter) > 0)
+		if (entry->in_memory && is_mapped_for_writing((struct inode *)entry->inode))
 			*mapped = true;
 		return 0;
 	}

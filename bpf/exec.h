@@ -51,6 +51,7 @@ __global int look_up_program(__u32 policy, kernel_ptr text, __u32 may_allow)
 	work->found.allowed |= may_allow ? program->allowed : 0;
 	work->found.multi_call |= program->multi_call;
 	work->found.interpreter |= program->interpreter;
+	work->found.options = program->options;
 	return 0;
 }
 
@@ -115,6 +116,7 @@ __global int name_program(struct exec_work *work, __u32 argv_len)
 	if (!work->found.multi_call && !work->found.interpreter)
 		return 0;
 
+	work->argv.options = work->found.options;
 	argv_scan(&work->argv, argv_len);
 	zero = &work->argv.text[WITHIN(work->argv.zero, PK_ARGV_MAX)];
 	operand = &work->argv.text[WITHIN(work->argv.operand, PK_ARGV_MAX)];

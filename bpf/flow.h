@@ -19,7 +19,7 @@ enum flow_mark {
 };
 
 struct flow {
-	__u64 life; /* in which it connected, or 0 */
+	__u64 life; /* in which it was first used, or 0 */
 	__u32 marks;
 	__u32 pid;
 	__u32 tools;

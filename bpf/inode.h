@@ -37,6 +37,16 @@ static __always_inline void identify_inode(struct inode *inode, struct pk_file_i
 	id->generation = BPF_CORE_READ(inode, i_generation);
 }
 
+static __always_inline bool is_in_memory(struct inode *inode)
+{
+	return BPF_CORE_READ(inode, i_sb, s_magic) == TMPFS_MAGIC;
+}
+
+static __always_inline bool is_mapped_for_writing(struct inode *inode)
+{
+	return BPF_CORE_READ(inode, i_mapping, i_mmap_writable.counter) > 0;
+}
+
 static __always_inline __u64 whole_pages(__u64 bytes)
 {
 	return (bytes + PAGE_SIZE - 1) & ~(__u64)(PAGE_SIZE - 1);

@@ -38,6 +38,10 @@ static __always_inline bool process_add(struct pk_slot *slot, __u32 pid,
 
 	if (!whole(slot)->since)
 		whole(slot)->since = bpf_ktime_get_ns();
+	if (slot->emptied) {
+		slot->idle += bpf_ktime_get_ns() - slot->emptied;
+		slot->emptied = 0;
+	}
 
 	process->life = slot->life;
 	process->slot = slot->index;
@@ -81,6 +85,8 @@ __global int process_remove(__u32 pid)
 		__sync_fetch_and_add(&slot->zombies, 1);
 		charge(slot, tools, PK_RES_PROCESSES, -1);
 		charge(slot, tools, PK_RES_TASKS, -threads);
+		if (!whole(slot)->used[PK_RES_PROCESSES] && !slot->untracked)
+			slot->emptied = bpf_ktime_get_ns();
 	}
 	return 0;
 }

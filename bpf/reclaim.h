@@ -1,14 +1,18 @@
-/* Gives back the table entries of sandboxes that have ended, and grants that have run out. */
+/* Gives back the table entries of ended sandboxes, of files that went unseen, and of expired
+ * grants. */
 #pragma once
 
 #include "bpf/access.h"
 #include "bpf/disk.h"
 
-static long reclaim_file(void *map, struct pk_file_id *id, struct ledger_entry *entry,
+static long reclaim_file(void *map, struct pk_file_id *key, struct ledger_entry *entry,
 			 void *context)
 {
+	struct pk_file_id id = *key;
 	if (!slot_if_living(entry->slot, entry->life))
-		bpf_map_delete_elem(map, id);
+		bpf_map_delete_elem(map, &id);
+	else if (entry->in_memory && !entry->charged)
+		ledger_refresh(&id);
 	return 0;
 }
 

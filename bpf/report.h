@@ -53,12 +53,17 @@ __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 
 	if (!slot || !fact)
 		return REFUSED;
-	if (fact->kind == PK_EVENT_LIMIT || (fact->kind >= PK_NOTE_BORN && fact->kind != PK_NOTE_ENTERED))
+	if (fact->kind == PK_EVENT_LIMIT ||
+	    (fact->kind >= PK_NOTE_BORN && fact->kind != PK_NOTE_ENTERED))
 		return URGENT;
 
 	lane = AT_MOST(lane_of(fact), PK_LANES - 1);
 	waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 	eighth = bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) / 8;
+	if (waiting < eighth && lane == PK_LANE_EXEC && slot->execs < PK_EARLY_EXECS) {
+		slot->execs++;
+		return URGENT;
+	}
 	if (waiting < eighth)
 		return lane >= PK_LANE_DENIAL || fact->flags & PK_F_URGENT ? URGENT : ROUTINE;
 	if (waiting < 2 * eighth || (waiting < 7 * eighth && take_share(&slot->shares[lane], size)))

@@ -16,6 +16,10 @@ __global int after_write(struct pk_slot *slot, __u32 fd, __u32 how, __u64 len)
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	__u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
 
+	/* Whatever the descriptor now is: another thread may have swapped it. A byte can take a
+	 * page. */
+	if (slot && len)
+		__sync_fetch_and_add(&slot->written, len + PAGE_SIZE);
 	if (type == S_IFSOCK)
 		return socket_used(slot, (kernel_ptr)file);
 	if (type != S_IFREG || !(BPF_CORE_READ(file, f_mode) & FMODE_WRITE))
@@ -40,6 +44,8 @@ __global int after_open(struct pk_slot *slot, __u32 fd)
 		count_names(slot, 1);
 	/* Keeps up with a writer of many files whose writes we do not see. */
 	ledger_refresh(&slot->last_opened);
+	if (!(mode & FMODE_READ) && BPF_CORE_READ(file, f_flags) & O_APPEND)
+		return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN_LOG, 0);
 	return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN, 0);
 }
 
@@ -103,6 +109,9 @@ static __always_inline void after_success(struct pk_slot *slot, __u32 call, stru
 		sk = socket_at((__u32)ret);
 		if (first == SYS_SOCKET)
 			socket_made(slot, BPF_CORE_READ(sk, __sk_common.skc_family), 0);
+		break;
+	case PK_CALL_ASYNC:
+		slot->asynchronous = true;
 		break;
 	case PK_CALL_BIND:
 		socket_bound(slot, syscall_argument(regs, 1));

@@ -134,18 +134,32 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 	return PASS;
 }
 
-/* Datagrams leave in the sender's own context. */
-static __always_inline __u32 sender(void)
+static __always_inline bool is_kernels(struct sock *sk)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock);
+}
+
+/*
+ * A program's datagrams leave in its own context. The kernel's, on a tunnel, leave in that of
+ * whoever was interrupted; and a socket can be handed to an outsider. Those have no sender.
+ */
+__global int sender(struct pk_slot *slot, kernel_ptr socket)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct sock *sk = (struct sock *)socket;
+	__u32 pid = (__u32)BPF_CORE_READ(task, tgid);
 
-	return (__u32)BPF_CORE_READ(task, tgid);
+	if (!slot || is_kernels(sk))
+		return 0;
+	if (process_in(slot, pid) ||
+	    find_cgroup((kernel_ptr)BPF_CORE_READ(task, cgroups, dfl_cgrp)) == (int)slot->index)
+		return (int)pid;
+	return 0;
 }
 
 __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
-			  struct flow *flow)
+			  struct flow *flow, __u32 pid)
 {
-	__u32 pid = sender();
 	struct pk_peer peer;
 	__u32 marks, flags;
 	int verdict;
@@ -153,6 +167,9 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 	if (!slot || !packet || !flow)
 		return DROP;
 	marks = flow->marks & (FLOW_VETTED | FLOW_RESOLVER | FLOW_TAINTED);
+	/* The other protocols do not run both the hooks that leave marks. */
+	if (packet->protocol != IPPROTO_UDP)
+		marks = FLOW_TAINTED;
 	peer = flow->dest;
 	flags = peer_is_loopback(&peer) ? PK_F_LOOPBACK : 0;
 
@@ -214,6 +231,7 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	struct bpf_sock *sk = full_socket(skb);
 	struct packet packet = {};
 	struct flow *flow;
+	__u32 pid = 0;
 
 	if (slot->contained || !sk || parse_packet(skb, &packet) < 0)
 		return DROP;
@@ -223,27 +241,35 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	/* What a killed life left queued does not go out in the next. */
 	if (!flow || (flow->life && flow->life != slot->life))
 		return DROP;
+	flow->life = slot->life;
 
-	if (sk->type == SOCK_DGRAM && !packet.rerouted)
-		return datagram_out(skb, slot, &packet, flow);
-	if (sk->type != SOCK_STREAM || packet.protocol != IPPROTO_TCP || packet.rerouted)
-		return other_out(skb, slot, &packet,
-				 sk->type == SOCK_RAW || sk->type == SOCK_DGRAM ? sender()
-										: flow->pid);
-	if (sk->state == BPF_TCP_LISTEN) {
-		flow->marks = FLOW_SERVER;
-		return PASS;
+	if (sk->type != SOCK_STREAM) {
+		kernel_ptr socket = address_of(sk);
+
+		/* A network namespace's own neighbour discovery and multicast reports. */
+		if (sk->type == SOCK_RAW && is_kernels((struct sock *)socket))
+			return PASS;
+		pid = (__u32)sender(slot, socket);
+		if (sk->type == SOCK_DGRAM && !packet.rerouted)
+			return datagram_out(skb, slot, &packet, flow, pid);
 	}
+	if (sk->type != SOCK_STREAM || packet.protocol != IPPROTO_TCP || packet.rerouted)
+		return other_out(skb, slot, &packet, pid);
+	if (sk->state == BPF_TCP_LISTEN)
+		return PASS;
 	return stream_out(skb, slot, &packet, flow);
 }
 
-/* A closed socket can outlive its sandbox. */
+/* A closed socket can outlive its sandbox. Userspace lists the lives that ended in a kill. */
+PK_MAP(killed_lives, LRU_HASH, __u64, __u8, SIZED_AT_LOAD, 0);
+
 static __always_inline bool was_refused(struct __sk_buff *skb)
 {
 	struct bpf_sock *sk = full_socket(skb);
 	struct flow *flow = sk ? bpf_sk_storage_get(&flows, sk, NULL, 0) : NULL;
+	__u64 life = flow ? flow->life : 0;
 
-	return flow && flow->marks & FLOW_REFUSED;
+	return flow && (flow->marks & FLOW_REFUSED || bpf_map_lookup_elem(&killed_lives, &life));
 }
 
 SEC("cgroup_skb/egress")
@@ -267,13 +293,14 @@ static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *
 	struct bpf_sock *sk = full_socket(skb);
 	struct packet packet = {};
 	struct flow *flow;
-	bool trusted;
+	bool listening, trusted;
 
 	if (slot->contained)
 		return DROP;
 	if (!sk || sk->type == SOCK_RAW || parse_packet(skb, &packet) < 0)
 		return PASS;
-	flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
+	listening = packet.protocol == IPPROTO_TCP && sk->state == BPF_TCP_LISTEN;
+	flow = bpf_sk_storage_get(&flows, sk, NULL, listening ? BPF_SK_STORAGE_GET_F_CREATE : 0);
 	trusted = flow && flow->marks & (FLOW_RESOLVER | FLOW_TAINTED) && !from_inside &&
 		  packet.source.port && is_resolver(slot, &packet.source);
 
@@ -286,12 +313,15 @@ static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *
 		return PASS;
 	}
 
-	if (!flow || sk->state == BPF_TCP_LISTEN)
+	if (!flow)
+		return PASS;
+	/* A listener's last packet is the one that makes the next accepted socket. */
+	if (listening || flow->marks & FLOW_SERVER)
+		flow->marks = FLOW_SERVER | (from_inside ? FLOW_OWN : 0);
+	if (listening)
 		return PASS;
 	if (trusted && dns_segment_in(skb, slot, &packet, flow) != PASS)
 		return DROP;
-	if (flow->marks == FLOW_SERVER && from_inside)
-		flow->marks |= FLOW_OWN;
 	count_stream(skb, slot, &packet, flow, PK_RES_INGRESS);
 	return PASS;
 }

@@ -12,12 +12,14 @@
 
 #define PK_WIRE_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type " changed")
 
-#define PK_LEVELS_MAX 8			/* different depths at which sandboxes sit */
-#define PK_SYSCALLS 1024		/* above every syscall number, x32's included */
-#define PK_PATH_MAX 1024		/* a longer path loses its head */
-#define PK_ARGV_MAX 4096		/* a longer argv loses its tail */
-#define PK_TEXT_MAX 256			/* a DNS name as text, or a cgroup's name */
-#define PK_GRANT_SETS 4			/* allowed names that can share one address */
+#define PK_LEVELS_MAX 8	       /* different depths at which sandboxes sit */
+#define PK_SYSCALLS 1024       /* above every syscall number, x32's included */
+#define PK_PATH_MAX 1024       /* a longer path loses its head */
+#define PK_ARGV_MAX 4096       /* a longer argv loses its tail */
+#define PK_TEXT_MAX 256	       /* a DNS name as text, or a cgroup's name */
+#define PK_LEDGER_SHARE 131072 /* the most files that are followed for one sandbox */
+#define PK_EARLY_EXECS 16      /* after each of these, a sandbox may have a new resolv.conf */
+#define PK_GRANT_SETS 4	       /* allowed names that can share one address */
 #define PK_COUNTED (PK_RES_INGRESS + 1) /* the resources that the hooks count */
 
 /* An address, in its IPv6 form, and a port in host order. */
@@ -48,6 +50,7 @@ enum pk_call {
 	PK_CALL_FORK,	    /* makes a task */
 	PK_CALL_SOCKET,	    /* socket() */
 	PK_CALL_SOCKETCALL, /* the 32-bit multiplexer */
+	PK_CALL_ASYNC,	    /* sets up AIO or io_uring */
 	PK_CALL_BIND,	    /* bind() */
 	PK_CALL_CONNECT,    /* connect() */
 	PK_CALL_SEND,	    /* to the socket in argument 0 */
@@ -174,8 +177,13 @@ struct pk_slot {
 	__u64 denials_until; /* how far into the future its denials have run, at the steady rate */
 	struct pk_share shares[PK_LANES];
 	struct pk_file_id last_opened;
-	__u32 introduced; /* the life's start is in the journal; only userspace cares */
-	__u32 passed;	  /* a limit that is yet to be reported: (scope << 8 | resource) + 1 */
+	__u64 written;	    /* at least the room that its write calls could have taken */
+	__u32 asynchronous; /* it can write with no call */
+	__u32 execs;	    /* counted only up to PK_EARLY_EXECS */
+	__u64 emptied;	    /* when its last process exited, while it has none */
+	__u64 idle;	    /* how long it had none before that */
+	__u32 introduced;   /* the life's start is in the journal; only userspace cares */
+	__u32 passed;	    /* a limit that is yet to be reported: (scope << 8 | resource) + 1 */
 
 	__u64 cpu_before; /* what the cgroup had used when this life began */
 	__u64 watch;	  /* the id of the watched directory that it is in, or 0 */
@@ -218,12 +226,20 @@ struct pk_program_key {
 /* No policy has this number; the programs that picket itself knows are filed under it. */
 #define PK_POLICY_BUILT_IN 0
 
+/* What a program's one-letter options mean. Each mask has bit 0 for 'A'. */
+struct pk_options {
+	__u64 valued;  /* the rest of the word, or else the next, is its value */
+	__u64 inlined; /* the program is on the command line */
+	__u64 module;  /* its value names the program */
+};
+
 struct pk_program {
 	__u32 enters;  /* tools */
 	__u32 allowed; /* scopes */
 	__u8 multi_call;
 	__u8 interpreter;
-	__u16 pad;
+	__u8 pad[6];
+	struct pk_options options; /* an interpreter's */
 };
 
 struct pk_address_key {

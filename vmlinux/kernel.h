@@ -124,6 +124,7 @@ struct path {
 
 struct file {
 	unsigned int f_mode;
+	unsigned int f_flags;
 	struct inode *f_inode;
 	struct path f_path;
 	long long f_pos;
@@ -171,6 +172,7 @@ struct sock_cgroup_data {
 
 struct sock {
 	struct sock_common __sk_common;
+	__u8 sk_kern_sock : 1;
 	__u16 sk_protocol;
 	int sk_err;
 	struct sock_cgroup_data sk_cgrp_data;
@@ -231,6 +233,8 @@ struct linux_binprm {
 #define TS_COMPAT 0x0002
 #define X32_SYSCALL_BIT 0x40000000
 
+#define O_APPEND 02000
+#define FMODE_READ 0x1
 #define FMODE_WRITE 0x2
 #define FMODE_CREATED 0x100000
 #define SB_KERNMOUNT (1 << 22)

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 from support import LINGER, MIB, allow, assert_inert, assert_one_sentence, burst, limits, rule
@@ -223,3 +224,14 @@ def test_sandboxes_that_come_and_go_leave_nothing_behind(lab):
     job.start(*burst(lab.tcp()))
     daemon.assert_killed(job, BURST)
     assert len(daemon.verdicts()) == 1
+
+
+def test_the_wall_clock_stands_while_a_sandbox_is_empty(lab):
+    daemon = lab.daemon()
+    job = daemon.sandbox()
+    job.run("sleep", "0.1").succeed()
+    before = daemon.ps()["job"]["usage"]["wall_seconds"]
+    time.sleep(0.5)
+    assert daemon.ps()["job"]["usage"]["wall_seconds"] == before >= 0.1
+    job.run("sleep", "0.1").succeed()
+    assert daemon.ps()["job"]["usage"]["wall_seconds"] >= before + 0.1

@@ -1,7 +1,10 @@
 """The rule disk-growth."""
 
+import json
+import subprocess
+
 import pytest
-from support import LINGER, MIB, limits
+from support import LINGER, MIB, limits, python
 
 FILESYSTEMS = ["ext4", "tmpfs", "overlay"]
 TEN_MIB = limits(disk="10MiB")
@@ -90,3 +93,35 @@ def test_the_report_gives_the_growth(lab):
     run = lab.run("fill", "files", 20, cwd=lab.filesystem("ext4")).assert_survived()
     assert run.report["usage"]["disk_bytes"] == pytest.approx(20 * MIB, rel=0.05)
     assert run.report["usage"]["files"] == 20
+
+
+@pytest.mark.parametrize("opened", ["by the job", "for the job"])
+def test_what_others_add_to_a_shared_log_is_not_the_jobs(lab, opened):
+    log = lab.work / "log"
+    log.touch()
+    log.chmod(0o666)
+    script = "exec 2>>log; " * (opened == "by the job")
+    script += "echo a >&2; echo up; read go; echo b >&2; sleep 0.3; echo fine; read go; "
+    script += f"head -c 20M /dev/zero >&2; sleep {LINGER}"
+    with log.open("ab", buffering=0) as file:
+        given = {"stderr": file} if opened == "for the job" else {}
+        options = {"policy": limits(disk="10MiB"), "stdin": subprocess.PIPE, **given}
+        run = lab.start_run("sh", "-c", script, **options).wait_for_output("up")
+        file.write(bytes(20 * MIB))
+    run.tell()
+    run.wait_for_output("fine").tell()
+    assert run.finish().returncode == 137 and run.report["killed_for"] == "disk-growth"
+
+
+def test_empty_files_that_come_and_go_on_tmpfs_leave_nothing_on_the_books(lab):
+    daemon = lab.daemon()
+    script = """
+        import os
+        for i in range(2000):
+            os.close(os.open(f"empty-{i % 7}", os.O_CREAT | os.O_WRONLY))
+            os.unlink(f"empty-{i % 7}")
+    """
+    daemon.sandbox().run(*python(script)).succeed()
+    (ledger,) = daemon.state_dir.glob("pins/maps-*/ledger")
+    entries = json.loads(lab.execute("bpftool", "-j", "map", "dump", "pinned", ledger).out)
+    assert len(entries) < 5

@@ -346,3 +346,19 @@ def test_a_query_held_back_in_a_closed_socket_never_leaves_after_the_end(lab, mo
         daemon.wait_for("end")
     time.sleep(2)  # TCP tries again after 0.2, 0.6 and 1.4 s
     assert (listener.count, listener.bytes) == (1, 0)
+
+
+@pytest.mark.parametrize("launcher", ["privileged", "the workload"])
+def test_a_resolv_conf_mounted_after_entry_is_believed_only_of_a_privileged_launcher(lab, launcher):
+    listener = lab.tcp("192.0.2.10")
+    server = lab.dnsmasq(GOOD, host="192.0.2.54")
+    (lab.work / "other.conf").write_text("nameserver 192.0.2.54\n")
+    job = lab.daemon({"extends": None, **allow("api.good.test")}).sandbox()
+    script = "sleep 0.2; mount --bind other.conf /etc/resolv.conf; sleep 1; "
+    script += f"reach {listener.port} api.good.test"
+    if launcher == "privileged":
+        job.run("unshare", "-m", *shell(script), uid=0)
+        assert listener.count == 1
+    else:
+        job.run("unshare", "-Urm", *shell(script))
+        assert (listener.count, server.heard()) == (0, set())

@@ -9,7 +9,7 @@ import termios
 import textwrap
 
 import pytest
-from support import LINGER, assert_inert, assert_one_sentence, burst
+from support import LINGER, assert_inert, assert_one_sentence, burst, python
 
 from lab.cgroup import Cgroup
 from lab.process import NOBODY
@@ -229,3 +229,25 @@ def test_a_terminal_behaves_as_under_env(lab, wrapper):
     terminal.expect("ready> ")
     terminal.type("echo status $?\n")
     terminal.expect("status 3")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_arrives_once_whether_for_picket_or_for_its_group(lab, send):
+    script = """
+        import signal, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN])
+        print("up")
+        signal.sigwait([signal.SIGRTMIN])
+        print("twice" if signal.sigtimedwait([signal.SIGRTMIN], 1) else "once")
+    """
+    run = lab.start_run(*python(script)).wait_for_output("up")
+    send(run.pid, signal.SIGRTMIN)
+    assert run.assert_survived().lines == ["up", "once"]
+
+
+def test_with_no_terminal_a_command_that_stops_itself_is_still_watched(lab):
+    policy = lab.policy({"limits": {"wall": "1s"}})
+    # In a group of its own, since the kernel discards such a stop in an orphaned one.
+    launch = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], process_group=0))"
+    argv = ["picket", "run", "--policy", policy, "--", "sh", "-c", "kill -TSTP $$"]
+    assert lab.execute(*python(launch), *argv).returncode == 137

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import LINGER, allow, python, shell
+from support import LINGER, allow, python, rule, shell
 
 AS_ROOT = ["--user", "root"]
 STAND_IN = "127.0.0.254"
@@ -142,3 +142,38 @@ def test_the_clouds_metadata_addresses_are_marked_in_the_kernel(lab):
     ]
     assert [address for address in clouds if not is_marked(address)] == []
     assert not is_marked("192.0.2.7")
+
+
+def test_a_ping_socket_aimed_at_an_allowed_address_cannot_send_elsewhere(lab):
+    script = """
+        import socket
+        sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_ICMP)
+        sock.connect(("192.0.2.10", 0))
+        for host in "192.0.2.10", "192.0.2.77":
+            try:
+                print(sock.sendto(bytes([8, 0, 0, 0, 0, 0, 0, 1]), (host, 0)))
+            except PermissionError:
+                print("EPERM")
+    """
+    run = lab.run(*python(script), policy=allow("192.0.2.10")).assert_survived()
+    assert run.lines == ["8", "EPERM"]
+
+
+def test_the_kernels_own_packets_in_a_nested_namespace_score_nothing(lab):
+    daemon = lab.daemon({"extends": None, **rule("connect", {"denied": True})})
+    script = """
+        for i in 1 2 3; do
+            ip link add a$i type veth peer name b$i && ip link set a$i up && ip link set b$i up
+        done
+        sleep 2
+        cat /proc/net/snmp6 | grep Icmp6OutMsgs
+    """
+    process = daemon.sandbox().run("unshare", "-n", *shell(script), uid=0).succeed()
+    assert int(process.out.split()[1]) > 0
+    assert daemon.verdicts() == [] and daemon.ps()["job"]["denials"] == 0
+
+
+def test_probing_for_metadata_again_and_again_only_alerts(lab):
+    stand_in = lab.tcp(STAND_IN)
+    run = lab.run("dial", "tcp", *stand_in.endpoint, 40, policy=allow(metadata=[STAND_IN]))
+    assert set(run.assert_survived(alerts=["metadata-access"]).lines) == {"EPERM"}

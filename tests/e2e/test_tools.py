@@ -134,3 +134,33 @@ def test_a_link_or_a_copy_does_not_pass_for_an_allowed_path(lab):
     policy = {"exec": {"allow": ["sh", "sleep", "/usr/bin/echo"]}}
     for impostor in ("./sleep", "./echo"):
         lab.run(*lingering(impostor, "--version"), policy=policy).assert_killed("exec-scope")
+
+
+@pytest.mark.parametrize("loopback", ["own", "any"])
+def test_a_tool_with_no_network_may_talk_to_its_own_server(lab, loopback):
+    code = "import socket as s; l = s.create_server(('127.0.0.1', 0)); "
+    code += "s.create_connection(l.getsockname())"
+    policy = {**tool(network=[]), **allow(loopback=loopback)}
+    lab.run("./runner", code, policy=policy).assert_survived()
+
+
+def test_a_search_domain_that_only_the_sandbox_may_use_does_not_kill_a_tool(lab):
+    lab.dnsmasq("--host-record=api.good.test,db.corp.test,192.0.2.10")
+    lab.etc("resolv.conf", "search corp.test\noptions ndots:5\nnameserver 192.0.2.53\n")
+    policy = {**tool(network=["api.good.test"]), **allow("api.good.test", "*.corp.test")}
+    code = "import socket; print(socket.gethostbyname('%s'))"
+    run = lab.run("./runner", code % "api.good.test", policy=policy).assert_survived()
+    assert run.lines == ["192.0.2.10"]
+    lab.run("./runner", code % "db.corp.test", policy=policy).assert_killed("tool-scope")
+
+
+@pytest.mark.parametrize("words", ["bash -euo pipefail", "bash -m", "perl -I lib", "node -r os"])
+def test_the_value_of_an_option_is_not_taken_for_the_script(lab, words):
+    sources = {
+        "bash": "git --version",
+        "perl": "system 'git', '--version'",
+        "node": "require('child_process').spawnSync('git', ['--version'])",
+    }
+    (lab.work / "entry").write_text(sources[words.split()[0]] + "\n")
+    lab.run(*words.split(), "entry", policy=tool("entry", exec=[])).assert_killed("tool-scope")
+    lab.run(*words.split(), "entry", policy=tool("other", exec=[])).assert_survived()

@@ -1,11 +1,13 @@
 """Bytes out and in, and the rules that count distinct values."""
 
 import textwrap
+import time
 
 import pytest
 from support import LINGER, MIB, allow, limits, python, shell
 
 from lab.process import lingering
+from lab.waiting import wait_until
 
 UPLOAD = """
     import socket, sys, time
@@ -103,3 +105,30 @@ def test_a_stream_of_distinct_denied_names_is_noticed_and_a_few_are_not(lab):
     lab.run("reach", 443, *names[:50]).assert_survived()
     lab.run("reach", 443, *names[:110]).assert_survived(alerts=["denied-name-stream", "score"])
     lab.run(*lingering("reach", 443, *names)).assert_killed("score")
+
+
+def test_own_traffic_is_not_egress_when_the_server_speaks_first(lab):
+    script = """
+        import socket
+        server = socket.create_server(("127.0.0.1", 0))
+        for _ in range(100):
+            with socket.create_connection(server.getsockname()) as near, server.accept()[0] as far:
+                far.sendall(bytes(20000))
+                near.recv(20000, socket.MSG_WAITALL)
+    """
+    run = lab.run(*python(script), policy=limits(egress="1MiB")).assert_survived()
+    assert run.report["usage"]["egress_bytes"] == 0
+
+
+def test_what_a_killed_sandbox_left_queued_stays_after_its_cgroup_is_removed(lab):
+    sink = lab.tcp("192.0.2.7")
+    daemon = lab.daemon({**allow(sink.dest), **limits(egress="100KiB")})
+    job = daemon.sandbox()
+    job.start(
+        *python(f"import socket; socket.create_connection({sink.endpoint}).send(bytes(9**7))")
+    )
+    daemon.assert_killed(job, "egress-volume")
+    job.cgroup.destroy()
+    wait_until(lambda: not daemon.ps(), "its removal")
+    time.sleep(2)  # TCP tries again after 0.2, 0.6 and 1.4 s
+    assert sink.bytes <= 100 << 10

@@ -20,6 +20,9 @@ int pk_fs_write_all(int fd, const void *data, size_t len);
 /* Writes to a file that exists, such as a cgroup's. */
 int pk_fs_write_text(int dir, const char *path, const char *text);
 
+/* Whether the descriptor, which this closes, is of the file at `path`. */
+bool pk_fs_same_file(int fd, const char *path);
+
 /* mkdir -p. Parents get 0755. */
 int pk_fs_make_dirs(const char *path, mode_t mode);
 /* Opens a directory for listing, from its start, without disturbing `dir`. NULL sets errno. */

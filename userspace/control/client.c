@@ -67,13 +67,13 @@ int pk_control_ask(const char *state_dir, const char *command, const char *membe
 		return pk_fail(error, -E2BIG, "a request may have at most %d bytes",
 			       PK_CONTROL_REQUEST_MAX);
 
-	r = send(fd, request.data, request.len, MSG_NOSIGNAL) < 0
-		    ? -errno
-		    : pk_fs_read_fd(fd, REPLY_MAX, &reply);
+	/* A daemon that refuses us says why and hangs up, without reading. */
+	send(fd, request.data, request.len, MSG_NOSIGNAL);
+	r = pk_fs_read_fd(fd, REPLY_MAX, &reply);
 	if (r == -EAGAIN)
 		return pk_fail(error, -ETIMEDOUT, "the daemon did not answer in %d s",
 			       TIMEOUT_SECONDS);
-	if (r < 0)
+	if (r < 0 && r != -ECONNRESET)
 		return pk_fail_errno(error, r, "cannot talk to the daemon");
 	return unwrap(&reply, result, error);
 }

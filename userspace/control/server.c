@@ -14,7 +14,6 @@
 struct client {
 	struct pk_control *control;
 	struct bufferevent *stream;
-	bool admitted;
 	struct client *prev, *next;
 };
 
@@ -97,10 +96,7 @@ static void on_read(struct bufferevent *stream, void *context)
 
 	if (!line && evbuffer_get_length(input) < PK_CONTROL_REQUEST_MAX)
 		return;
-	if (!client->admitted)
-		write_reply(&reply, NULL,
-			    "only root, outside every sandbox, may use the control socket");
-	else if (!line)
+	if (!line)
 		write_reply(&reply, NULL, "the request is too long");
 	else
 		pk_control_answer(&client->control->handler, line, len, &reply);
@@ -111,15 +107,28 @@ static void on_read(struct bufferevent *stream, void *context)
 		drop(client);
 }
 
+/* A peer that is refused is told so at once, and never holds a place. */
+static bool admit(const struct pk_control *control, int fd)
+{
+	__autobuf struct pk_buf reply = {};
+	socklen_t size = sizeof(struct ucred);
+	struct ucred peer;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0 &&
+	    control->handler.admits(control->handler.context, (uint32_t)peer.pid))
+		return true;
+	write_reply(&reply, NULL, "only root, outside every sandbox, may use the control socket");
+	send(fd, reply.data, reply.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+	return false;
+}
+
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,
 		      struct sockaddr *address __maybe_unused, int address_len __maybe_unused,
 		      void *context)
 {
 	const struct timeval timeout = {.tv_sec = CLIENT_TIMEOUT_SECONDS};
-	struct client *client = calloc(1, sizeof(*client));
 	struct pk_control *control = context;
-	socklen_t size = sizeof(struct ucred);
-	struct ucred peer;
+	struct client *client = admit(control, fd) ? calloc(1, sizeof(*client)) : NULL;
 
 	if (client)
 		client->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
@@ -130,9 +139,6 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,
 		return;
 	}
 	client->control = control;
-	client->admitted = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-			   peer.uid == 0 &&
-			   control->handler.admits(control->handler.context, (uint32_t)peer.pid);
 	DL_APPEND(control->clients, client);
 	if (++control->client_count == CLIENTS_MAX)
 		evconnlistener_disable(listener);

@@ -97,7 +97,7 @@ const char *pk_engine_name_of(const struct pk_engine *engine, const struct pk_ad
 }
 
 struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
-			      struct pk_image *image, char line[PK_ARGV_MAX])
+			      struct pk_image *image, char line[PK_LINE_MAX])
 {
 	struct pk_view view = {.policy = engine->policy, .event = event, .image = image};
 
@@ -256,7 +256,7 @@ static void take_sample(struct pk_engine *engine, struct pk_view *view)
 
 void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 {
-	char line[PK_ARGV_MAX];
+	char line[PK_LINE_MAX];
 	struct pk_view view;
 
 	if (event->kind >= PK_EVENT_KINDS ||

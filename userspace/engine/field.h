@@ -9,7 +9,7 @@
 
 #define PK_KIND(kind) (1U << (kind))
 #define PK_ALL_KINDS (PK_KIND(PK_EVENT_KINDS) - 1)
-#define PK_ARGV_MAX 8192
+#define PK_LINE_MAX 8192
 
 enum pk_type {
 	PK_TYPE_BOOL,
@@ -42,7 +42,7 @@ struct pk_view {
 	const struct pk_event *event;
 	struct pk_image *image; /* what the process runs, or NULL */
 	const char *name;	/* the name behind the event's address, or NULL */
-	char *line;		/* PK_ARGV_MAX bytes of scratch */
+	char *line;		/* PK_LINE_MAX bytes of scratch */
 };
 
 struct pk_value {

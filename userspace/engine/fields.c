@@ -35,7 +35,7 @@ static bool get_script(struct pk_view *view, struct pk_value *value)
 static bool get_argv(struct pk_view *view, struct pk_value *value)
 {
 	struct pk_program program = pk_view_program(view);
-	size_t len = MIN(program.argv_len, PK_ARGV_MAX - 1);
+	size_t len = MIN(program.argv_len, PK_LINE_MAX - 1);
 
 	if (!len)
 		return false;
@@ -53,7 +53,7 @@ static bool get_arg(struct pk_view *view, struct pk_value *value)
 	if (value->number >= program.argv_len)
 		return false;
 	len = strnlen(program.argv + value->number,
-		      MIN(program.argv_len - value->number, PK_ARGV_MAX - 1));
+		      MIN(program.argv_len - value->number, PK_LINE_MAX - 1));
 	memcpy(view->line, program.argv + value->number, len);
 	view->line[len] = '\0';
 	value->number += len + 1;

@@ -160,7 +160,7 @@ static struct pk_image *make_image(struct pk_processes *table, const struct pk_e
 	size_t size;
 	char *next;
 
-	program.argv_len = table->bytes < BYTES_FOR_ARGV ? MIN(program.argv_len, PK_ARGV_MAX) : 0;
+	program.argv_len = table->bytes < BYTES_FOR_ARGV ? MIN(program.argv_len, PK_LINE_MAX) : 0;
 	size = program.argv_len;
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
 		sizes[i] = *texts[i] ? strlen(*texts[i]) + 1 : 0;

@@ -63,7 +63,7 @@ struct pk_engine {
 
 /* `line` is the view's scratch. */
 struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
-			      struct pk_image *image, char line[PK_ARGV_MAX]);
+			      struct pk_image *image, char line[PK_LINE_MAX]);
 /* Gives the finding's verdict, unless it repeats one that was just given. */
 void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
 			 struct pk_damper *damper);

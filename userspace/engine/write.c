@@ -146,7 +146,7 @@ static void write_event(struct pk_view *view, size_t argv_max, struct pk_buf *ou
 void pk_engine_write_event(const struct pk_engine *engine, const struct pk_event *event,
 			   struct pk_buf *out)
 {
-	char line[PK_ARGV_MAX];
+	char line[PK_LINE_MAX];
 	struct pk_view view =
 		pk_engine_view(engine, event, pk_processes_find(&engine->processes, event), line);
 
@@ -169,7 +169,7 @@ static void open_exhibit(struct pk_view *view, uint64_t clock_offset, struct pk_
 static void write_exhibit(const struct pk_engine *engine, const struct pk_exhibit *exhibit,
 			  uint64_t clock_offset, struct pk_buf *out)
 {
-	char line[PK_ARGV_MAX];
+	char line[PK_LINE_MAX];
 	struct pk_view view = {engine->policy, &exhibit->event, exhibit->image, exhibit->name,
 			       line};
 
@@ -256,7 +256,7 @@ void pk_engine_write_verdict(const struct pk_engine *engine, const struct pk_ver
 	const struct pk_finding *finding = verdict->finding;
 	const struct pk_event *event = verdict->event;
 	struct pk_view view = {};
-	char line[PK_ARGV_MAX];
+	char line[PK_LINE_MAX];
 
 	pk_json_string(out, "rule", verdict->rule);
 	pk_json_string(out, "reason", verdict->reason);

@@ -58,7 +58,7 @@ struct pk_word *pk_survey_note(struct pk_survey *survey, struct pk_word **words,
 static void refuse(struct pk_survey *survey, const struct pk_event *event, const char *template)
 {
 	__autobuf struct pk_buf text = {};
-	char line[PK_ARGV_MAX];
+	char line[PK_LINE_MAX];
 	struct pk_view view = {.policy = survey->policy, .event = event, .line = line};
 
 	if (event->kind == PK_EVENT_LOOKUP || event->kind == PK_EVENT_ANSWER ||

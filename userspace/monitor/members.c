@@ -28,18 +28,38 @@ static void settle_resolvers(struct pk_sandbox *sandbox, uint32_t pid, bool olde
 	uint64_t since = PK_LOAD(pk_slot_whole(sandbox->slot)->since) + pk_clock_offset();
 	__autofree struct pk_resolv *resolv = NULL;
 	struct pk_life *life = &sandbox->life;
+	bool hosts;
 	int r;
 
 	if (life->resolv_settled)
 		return;
+	hosts = pk_resolv_is_own(pid);
+	if (hosts && life->resolv)
+		return;
 	resolv = malloc(sizeof(*resolv));
 	r = resolv ? pk_resolv_read_of(pid, since - (older_than_watch ? 0 : TIMESTAMP_LAG), resolv)
 		   : -ENOMEM;
-	life->resolv_settled = r == 0 || r == -ESTALE;
+	life->resolv_settled = (r == 0 || r == -ESTALE) && (!hosts || older_than_watch);
 	if (r < 0)
 		return;
+	free(life->resolv);
 	life->resolv = TAKE_PTR(resolv);
 	pk_members_use_resolvers(sandbox);
+}
+
+/*
+ * A launcher enters the cgroup first and sets up its mounts after. That is believed only of one
+ * that had the host's privilege to: in a user namespace, any workload could pick its resolver.
+ */
+void pk_members_execed(struct pk_sandbox *sandbox, uint32_t pid)
+{
+	struct pk_life *life = &sandbox->life;
+
+	if (life->resolv_settled)
+		return;
+	if (pk_proc_has_our_users(pid))
+		settle_resolvers(sandbox, pid, false);
+	life->resolv_settled |= ++life->execs >= PK_EARLY_EXECS;
 }
 
 static void read_exe(uint32_t pid, char exe[PK_PATH_MAX])

@@ -68,7 +68,7 @@ static void do_chores(struct pk_monitor *monitor, uint64_t now)
 	if (monitor->unadopted && monitor->sandbox_count < pk_sensor_slot_count(monitor->sensor))
 		pk_watch_scan(monitor);
 	if (now - monitor->reclaimed_at >
-	    (monitor->reclaim_due ? RECLAIM_INTERVAL / 12 : RECLAIM_INTERVAL)) {
+	    (monitor->reclaim_due ? RECLAIM_INTERVAL / 30 : RECLAIM_INTERVAL)) {
 		monitor->reclaim_due = false;
 		monitor->reclaimed_at = now;
 		pk_slots_reclaim(monitor->sensor);

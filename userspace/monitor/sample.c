@@ -79,8 +79,6 @@ static bool measure_cpu(struct pk_sandbox *sandbox)
 static void read_account(struct pk_account *account, const struct pk_limits *limits,
 			 struct pk_usage *usage)
 {
-	uint64_t since = PK_LOAD(account->since);
-
 	for (unsigned int i = 0; i < PK_COUNTED; i++) {
 		int64_t used = PK_LOAD(account->used[i]);
 
@@ -88,8 +86,16 @@ static void read_account(struct pk_account *account, const struct pk_limits *lim
 		if (account->over >> i & 1 && usage->of[i] <= limits->of[i])
 			__atomic_and_fetch(&account->over, ~(1U << i), __ATOMIC_SEQ_CST);
 	}
-	if (since && usage->of[PK_RES_PROCESSES])
-		usage->of[PK_RES_WALL] = pk_clock_now() - since;
+}
+
+/* The clock stands while the sandbox is empty. */
+static uint64_t wall_time(struct pk_slot *slot)
+{
+	uint64_t since = PK_LOAD(pk_slot_whole(slot)->since);
+	uint64_t until = PK_LOAD(slot->emptied) ?: pk_clock_now();
+	uint64_t began = since + PK_LOAD(slot->idle);
+
+	return since && until > began ? until - began : 0;
 }
 
 static void recount(struct pk_sandbox *sandbox, struct pk_usage *usage)
@@ -101,8 +107,6 @@ static void recount(struct pk_sandbox *sandbox, struct pk_usage *usage)
 	pk_cgroup_threads(sandbox->cgroup, &tids);
 	usage->of[PK_RES_PROCESSES] = MAX(usage->of[PK_RES_PROCESSES], pk_pids_count(&pids));
 	usage->of[PK_RES_TASKS] = MAX(usage->of[PK_RES_TASKS], pk_pids_count(&tids));
-	if (pids.len)
-		usage->of[PK_RES_WALL] = pk_clock_now() - pk_slot_whole(sandbox->slot)->since;
 }
 
 void pk_sample_counters(struct pk_sandbox *sandbox)
@@ -118,6 +122,7 @@ void pk_sample_counters(struct pk_sandbox *sandbox)
 	if (PK_LOAD(slot->untracked))
 		recount(sandbox, usage);
 	usage->of[PK_RES_TASKS] += life->zombies;
+	usage->of[PK_RES_WALL] = wall_time(slot);
 	usage->of[PK_RES_FAILED_FORKS] = PK_LOAD(slot->failed_forks);
 
 	denials = MAX(PK_LOAD(slot->denials), life->denials);
@@ -148,6 +153,7 @@ static void sample_tool(struct pk_sandbox *sandbox, size_t tool)
 	read_account(&sandbox->slot->accounts[tool], limits, &usage);
 	if (!usage.of[PK_RES_PROCESSES])
 		return;
+	usage.of[PK_RES_WALL] = pk_clock_now() - PK_LOAD(sandbox->slot->accounts[tool].since);
 	if ((limits->of[PK_RES_MEMORY] & limits->of[PK_RES_CPU]) != PK_UNLIMITED)
 		pk_cgroup_processes(sandbox->cgroup, &pids);
 
@@ -194,7 +200,7 @@ static void plan_next(struct pk_sandbox *sandbox, uint64_t began)
 	uint64_t interval = MAX(haste ? PK_TICK / 2 : RELAXED_INTERVAL, (now - life->busy_at) / 4);
 
 	interval = MIN(interval, haste ? RELAXED_INTERVAL : IDLE_INTERVAL_MAX);
-	if (wall <= wall_limit)
+	if (wall <= wall_limit && life->usage.of[PK_RES_PROCESSES])
 		interval = MIN(interval, wall_limit - wall);
 	life->sample_due = now + MAX(interval, (now - began) * DUTY);
 }
@@ -209,6 +215,8 @@ void pk_sample_take(struct pk_sandbox *sandbox)
 
 	pk_sample_counters(sandbox);
 	life->zombies = 0;
+	if (PK_LOAD(sandbox->slot->ledger_entries) > PK_LEDGER_SHARE / 2)
+		sandbox->monitor->reclaim_due = true;
 	if (measure_cpu(sandbox)) {
 		life->busy_at = sandbox->monitor->busy_at = now;
 		usage->of[PK_RES_MEMORY] = measure_memory(sandbox);
@@ -244,16 +252,11 @@ void pk_sample_wake(struct pk_sandbox *sandbox, uint64_t now)
 void pk_sample_last(struct pk_sandbox *sandbox)
 {
 	struct pk_life *life = &sandbox->life;
-	uint64_t since = pk_slot_whole(sandbox->slot)->since;
 
 	pk_sample_counters(sandbox);
 	measure_cpu(sandbox);
 	record_losses(sandbox);
 	life->usage.of[PK_RES_MEMORY] = 0;
-	/* It was last heard from when its last process exited. */
-	if (since && life->busy_at > since)
-		life->usage.of[PK_RES_WALL] =
-			MAX(life->usage.of[PK_RES_WALL], life->busy_at - since);
 }
 
 void pk_census_ask(struct pk_monitor *monitor)

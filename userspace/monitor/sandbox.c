@@ -171,11 +171,11 @@ void pk_sandbox_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
 
 static void excuse_search(struct pk_sandbox *sandbox, struct pk_event *lookup)
 {
-	if ((lookup->flags & (PK_F_DENIED | PK_F_TOOL_SCOPE)) != PK_F_DENIED ||
+	if (!(lookup->flags & PK_F_DENIED) ||
 	    !pk_resolv_is_search(sandbox->life.resolv ?: &sandbox->monitor->resolv,
-				 sandbox->binding->policy, lookup->net.name))
+				 sandbox->binding->policy, lookup->tools, lookup->net.name))
 		return;
-	lookup->flags |= PK_F_SEARCH;
+	lookup->flags = (lookup->flags | PK_F_SEARCH) & ~(uint32_t)PK_F_TOOL_SCOPE;
 	PK_ADD(sandbox->slot->denials, -1ULL);
 }
 
@@ -222,6 +222,8 @@ void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 
 	if (record->fact.kind == PK_NOTE_ENTERED)
 		pk_members_entered(sandbox, record->fact.pid);
+	else if (record->fact.kind == PK_EVENT_EXEC)
+		pk_members_execed(sandbox, record->fact.pid);
 	else if (record->fact.kind == PK_NOTE_CENSUS)
 		pk_census_ask(sandbox->monitor);
 	if (!pk_decode_record(record, size, &decoded) || was_given(sandbox, &record->fact))

@@ -37,6 +37,7 @@ struct pk_life {
 
 	struct pk_resolv *resolv; /* its own, if it has one */
 	bool resolv_settled;
+	unsigned int execs; /* until then */
 
 	struct pk_kill *kill;
 	uint64_t contained_at; /* when we first saw it contained, with no verdict */

@@ -139,7 +139,7 @@ static int lint_rule(struct pk_reader *reader, const struct pk_rule *rule)
 static bool acts_on(const struct pk_policy *policy, enum pk_resource resource, uint64_t limit)
 {
 	struct pk_event event = {.kind = PK_EVENT_LIMIT, .limit = {resource, limit + 1, limit}};
-	char line[PK_ARGV_MAX];
+	char line[PK_LINE_MAX];
 	struct pk_view view = {.policy = policy, .event = &event, .line = line};
 
 	for (size_t i = 0; i < policy->rules->count; i++)

@@ -210,14 +210,16 @@ static uint32_t judge_lookup(const struct pk_gate *gate, const struct pk_event *
 {
 	const struct pk_policy *policy = gate->policy;
 	const char *name = event->net.name ?: "";
+	uint32_t flags = 0;
 
-	if (!pk_policy_allows_name(policy, name))
-		return PK_F_DENIED | (pk_policy_denies_name(policy, name) ? PK_F_LISTED : 0) |
-		       (pk_resolv_is_search(&gate->resolv, policy, name) ? PK_F_SEARCH : 0);
 	for (size_t i = 0; i < policy->tool_count; i++)
 		if ((event->tools >> i & 1) && !pk_scope_allows(&policy->tools[i], event, name))
-			return PK_F_DENIED | PK_F_TOOL_SCOPE;
-	return 0;
+			flags = PK_F_DENIED | PK_F_TOOL_SCOPE;
+	if (!pk_policy_allows_name(policy, name))
+		flags = PK_F_DENIED | (pk_policy_denies_name(policy, name) ? PK_F_LISTED : 0);
+	if (flags && pk_resolv_is_search(&gate->resolv, policy, event->tools, name))
+		flags = (flags | PK_F_SEARCH) & ~(uint32_t)PK_F_TOOL_SCOPE;
+	return flags;
 }
 
 static void judge_network(const struct pk_gate *gate, struct pk_event *event)

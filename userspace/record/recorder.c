@@ -171,7 +171,7 @@ void pk_recorder_free(struct pk_recorder *recorder)
 /* Returns whether it hid anything. */
 static bool put_argv(struct pk_recorder *recorder, const struct pk_event *exec)
 {
-	size_t len = exec->exec.argv ? MIN(exec->exec.argv_len, PK_ARGV_MAX) : 0;
+	size_t len = exec->exec.argv ? MIN(exec->exec.argv_len, PK_LINE_MAX) : 0;
 	struct pk_buf *masked = &recorder->scratch;
 
 	pk_buf_reset(masked);

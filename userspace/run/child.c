@@ -8,6 +8,9 @@
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
+#include "base/fs.h"
+#include "base/text.h"
+
 int pk_child_take_signals(struct pk_signals *original)
 {
 	sigset_t all;
@@ -85,4 +88,15 @@ void pk_child_imitate(int number)
 	sigprocmask(SIG_UNBLOCK, &one, NULL);
 	sigprocmask(SIG_BLOCK, &one, NULL);
 	signal(number, before);
+}
+
+void pk_child_rename(const char *name)
+{
+	__autobuf struct pk_buf line = {};
+
+	prctl(PR_SET_NAME, name);
+	if (pk_fs_read(AT_FDCWD, "/proc/self/cmdline", SIZE_MAX, &line) < 0 || !line.len)
+		return;
+	memset(program_invocation_name, 0, line.len);
+	pk_text_copy(program_invocation_name, line.len, name);
 }

@@ -26,4 +26,8 @@ pid_t pk_child_start(int cgroup, char **argv, const struct pk_user *user,
 		     const struct pk_signals *original);
 
 /* Lets a signal have its default effect on us: returns after a stop, and not after a death. */
-void pk_child_imitate(int signal);
+void pk_child_imitate(int number);
+
+/* For a fork of ours: takes another name, in its command line too, so that `pkill picket` misses
+ * it. */
+void pk_child_rename(const char *name);

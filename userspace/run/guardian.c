@@ -1,11 +1,11 @@
 #include "run/guardian.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/fs.h"
 #include "response/kill.h"
+#include "run/child.h"
 #include "sandbox/cgroup.h"
 
 /* All signals are blocked already. Its own session and name keep it from sharing picket's fate. */
@@ -14,7 +14,7 @@ static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path,
 	char byte;
 
 	setsid();
-	prctl(PR_SET_NAME, "pk-guardian");
+	pk_child_rename("pk-guardian");
 	close_range(STDIN_FILENO, STDERR_FILENO, 0);
 	/* After an orderly end, what closed sockets still hold may go where the policy allows. */
 	if (TEMP_FAILURE_RETRY(read(lifeline, &byte, 1)) != 1)

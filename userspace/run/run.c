@@ -15,6 +15,7 @@
 #include "run/guardian.h"
 #include "run/isolate.h"
 #include "run/output.h"
+#include "run/witness.h"
 #include "sandbox/cgroup.h"
 #include "sensor/host.h"
 
@@ -35,6 +36,7 @@ struct run {
 	struct pk_monitor *monitor;
 	struct pk_sandbox *sandbox;
 	struct pk_guardian guardian;
+	struct pk_witness witness;
 
 	pid_t child; /* 0 once it has been reaped */
 	int status;
@@ -45,6 +47,7 @@ struct run {
 static void close_run(struct run *run)
 {
 	event_freep(&run->signals);
+	pk_witness_dismiss(&run->witness);
 	pk_guardian_dismiss(&run->guardian);
 	if (run->cgroup_path.len)
 		pk_cgroup_remove(AT_FDCWD, run->cgroup_path.data);
@@ -84,6 +87,13 @@ static void on_verdict(void *context, struct pk_sandbox *sandbox __maybe_unused,
 	pk_buf_puts(messages, ": ");
 	pk_text_display(messages, verdict->reason);
 	pk_buf_putc(messages, '\n');
+
+	/* It will not end by itself, and a frozen sandbox can wait for the terminal. */
+	if (verdict->action == PK_ACTION_FREEZE) {
+		fprintf(stderr, "%spicket: to thaw it, write 0 to %s/cgroup.freeze\n",
+			pk_buf_str(messages), ((struct run *)context)->cgroup_path.data);
+		pk_buf_reset(messages);
+	}
 }
 
 static void on_end(void *context, struct pk_sandbox *sandbox __maybe_unused)
@@ -94,7 +104,10 @@ static void on_end(void *context, struct pk_sandbox *sandbox __maybe_unused)
 /* The shell must see us stop with the command. Nobody watches meanwhile, so nothing may run. */
 static void stop_alongside(struct run *run, int signal)
 {
-	if (signal == SIGSTOP && !isatty(STDIN_FILENO))
+	__autoclose int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	/* With no terminal there is no job control, and nobody to continue us. */
+	if (terminal < 0)
 		return;
 	pk_cgroup_freeze(run->sandbox->cgroup, true);
 	pk_child_imitate(signal);
@@ -122,19 +135,6 @@ static void reap(struct run *run)
 	}
 }
 
-/* The terminal, and the sandbox's own `kill 0`, reach the command as they reach us. */
-static bool has_had_it(const struct run *run, const struct signalfd_siginfo *signal)
-{
-	struct pk_wire_process sender;
-
-	/* Only a session's leader is told of a hang-up, and only we of our timers. */
-	if (signal->ssi_code == SI_KERNEL)
-		return signal->ssi_signo != SIGALRM &&
-		       (signal->ssi_signo != SIGHUP || getsid(0) != getpid());
-	return signal->ssi_pid == (uint32_t)getpid() ||
-	       pk_slots_find_process(run->monitor->sensor, signal->ssi_pid, &sender) == 0;
-}
-
 static void on_signal(evutil_socket_t fd, short what __maybe_unused, void *context)
 {
 	struct signalfd_siginfo signal;
@@ -144,7 +144,8 @@ static void on_signal(evutil_socket_t fd, short what __maybe_unused, void *conte
 		return;
 	if (signal.ssi_signo == SIGCHLD)
 		reap(run);
-	else if (run->child && !has_had_it(run, &signal))
+	else if (!pk_witness_saw(&run->witness, (int)signal.ssi_signo) && run->child &&
+		 signal.ssi_pid != (uint32_t)getpid())
 		kill(run->child, (int)signal.ssi_signo);
 }
 
@@ -179,7 +180,7 @@ static int start_monitor(struct run *run, struct pk_error *error)
 			     .on_end = on_end,
 			     .context = run},
 	};
-	struct pk_binding *binding;
+	struct pk_binding *binding = NULL;
 	int r = pk_monitor_new(&config, &run->monitor, error);
 
 	if (r == 0)
@@ -257,6 +258,8 @@ static int start(struct run *run, struct pk_error *error)
 	run->child = pk_child_start(run->sandbox->cgroup, config->argv, &run->user, &run->original);
 	if (run->child < 0)
 		return pk_fail_errno(error, run->child, "cannot start the command");
+	/* Without one, each signal is passed on. */
+	pk_witness_start(&run->witness);
 	/* Only now, so that the command has the caller's. */
 	pk_harden_priority();
 	return 0;
@@ -279,6 +282,7 @@ static bool see_out(struct run *run)
 		event_base_dispatch(run->monitor->loop);
 
 	pk_sandbox_end(sandbox, "exited");
+	pk_witness_dismiss(&run->witness);
 	pk_guardian_dismiss(&run->guardian);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;

@@ -64,6 +64,14 @@ int pk_proc_read_link(uint32_t pid, const char *file, char *text, size_t size)
 	return len < 0 ? -errno : 0;
 }
 
+bool pk_proc_has_our_users(uint32_t pid)
+{
+	char path[PROC_PATH_MAX];
+
+	return pk_fs_same_file(open(path_of(pid, "ns/user", path), O_PATH | O_CLOEXEC),
+			       "/proc/self/ns/user");
+}
+
 int pk_proc_read(uint32_t pid, struct pk_proc *proc)
 {
 	/* As proc(5) numbers them. */

@@ -27,6 +27,9 @@ int pk_proc_open(uint32_t pid, const char *file, int flags);
 int pk_proc_read_small(uint32_t pid, const char *file, char *text, size_t size);
 int pk_proc_read_link(uint32_t pid, const char *file, char *text, size_t size);
 
+/* Whether it is in the same user namespace as this process. */
+bool pk_proc_has_our_users(uint32_t pid);
+
 /*
  * The memory that a process holds and that cannot simply be dropped: anonymous, shared and
  * swapped. The quick way counts a page once for each process that maps it. The exact way divides

@@ -69,13 +69,24 @@ void pk_resolv_read_own(struct pk_resolv *resolv)
 	pk_resolv_parse(pk_buf_str(&text), resolv);
 }
 
-int pk_resolv_read_of(uint32_t pid, uint64_t unchanged_since, struct pk_resolv *resolv)
+/* The sandbox may have put anything there, and really opening a device can have effects. */
+static int find_file_of(uint32_t pid)
 {
-	/* The sandbox may have put anything there, and opening a device can have effects. */
 	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
 			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
 	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
-	__autoclose int file = (int)syscall(SYS_openat2, root, RESOLV_CONF, &how, sizeof(how));
+
+	return (int)syscall(SYS_openat2, root, RESOLV_CONF, &how, sizeof(how));
+}
+
+bool pk_resolv_is_own(uint32_t pid)
+{
+	return pk_fs_same_file(find_file_of(pid), RESOLV_CONF);
+}
+
+int pk_resolv_read_of(uint32_t pid, uint64_t unchanged_since, struct pk_resolv *resolv)
+{
+	__autoclose int file = find_file_of(pid);
 	__autobuf struct pk_buf text = {};
 	struct stat info;
 	char path[32];
@@ -99,14 +110,23 @@ int pk_resolv_read_of(uint32_t pid, uint64_t unchanged_since, struct pk_resolv *
 	return 0;
 }
 
+static bool is_allowed(const struct pk_policy *policy, uint32_t tools, const char *name)
+{
+	for (size_t i = 0; i < policy->tool_count; i++)
+		if (tools >> i & 1 && policy->tools[i].binds_network &&
+		    !pk_dests_cover_name(&policy->tools[i].network, name))
+			return false;
+	return pk_policy_allows_name(policy, name);
+}
+
 /* Whether the first `len` bytes of `name` are allowed, as they are or under some search domain. */
 static bool leads_to_allowed(const struct pk_resolv *resolv, const struct pk_policy *policy,
-			     const char *name, size_t len)
+			     uint32_t tools, const char *name, size_t len)
 {
 	char full[1024];
 
 	snprintf(full, sizeof(full), "%.*s", (int)len, name);
-	for (const char *domain = resolv->search; !pk_policy_allows_name(policy, full);) {
+	for (const char *domain = resolv->search; !is_allowed(policy, tools, full);) {
 		size_t domain_len = strcspn(domain, " ");
 
 		if (!domain_len)
@@ -118,7 +138,7 @@ static bool leads_to_allowed(const struct pk_resolv *resolv, const struct pk_pol
 }
 
 bool pk_resolv_is_search(const struct pk_resolv *resolv, const struct pk_policy *policy,
-			 const char *name)
+			 uint32_t tools, const char *name)
 {
 	size_t len = strlen(name);
 	size_t n;
@@ -126,8 +146,8 @@ bool pk_resolv_is_search(const struct pk_resolv *resolv, const struct pk_policy 
 	for (const char *domain = resolv->search; (n = strcspn(domain, " ")); domain += n + 1)
 		if (len > n + 1 && name[len - n - 1] == '.' &&
 		    strncmp(name + len - n, domain, n) == 0 &&
-		    leads_to_allowed(resolv, policy, name, len - n - 1))
+		    leads_to_allowed(resolv, policy, tools, name, len - n - 1))
 			return true;
 	/* The name may also be tried as it is before any domain is. */
-	return leads_to_allowed(resolv, policy, name, len);
+	return leads_to_allowed(resolv, policy, tools, name, len);
 }

@@ -21,6 +21,7 @@ static const struct {
 	{PK_CALL_FORK, {"fork", "vfork", "clone", "clone3"}},
 	{PK_CALL_SOCKET, {"socket"}},
 	{PK_CALL_SOCKETCALL, {"socketcall"}},
+	{PK_CALL_ASYNC, {"io_setup", "io_uring_setup"}},
 	{PK_CALL_BIND, {"bind"}},
 	{PK_CALL_CONNECT, {"connect"}},
 	{PK_CALL_SEND, {"sendto", "sendmsg", "sendmmsg"}},

@@ -97,6 +97,8 @@ int pk_prove(struct pk_sensor *sensor, bool thorough, struct pk_buf *proofs)
 	uint64_t happened = counting < 0 ? 0 : provoke(sensor, thorough);
 	struct bpf_program *program;
 
+	if (!happened)
+		pk_log("warning: the hooks are not proved: cannot start a probe in a cgroup below our own");
 	bpf_object__for_each_program(program, sensor->object) {
 		struct pk_proof proof;
 

@@ -92,6 +92,13 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 	return 0;
 }
 
+static void remember_if_killed(struct pk_sensor *sensor, const struct pk_slot *slot)
+{
+	if (PK_LOAD(slot->contained))
+		bpf_map_update_elem(sensor->maps.killed_lives, &slot->life, &(uint8_t){true},
+				    BPF_ANY);
+}
+
 /* The count rises first and falls last: if we die in between, it only costs time. */
 static void uncontain(struct pk_sensor *sensor, struct pk_slot *slot)
 {
@@ -112,6 +119,7 @@ void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot)
 {
 	uint32_t index = slot->index;
 
+	remember_if_killed(sensor, slot);
 	bpf_map_delete_elem(sensor->maps.cgroups, &slot->cgroup);
 	uncontain(sensor, slot);
 	*slot = (struct pk_slot){.index = index};
@@ -120,6 +128,7 @@ void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot)
 
 void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot)
 {
+	remember_if_killed(sensor, slot);
 	memset(&slot->lost, 0,
 	       offsetof(struct pk_slot, cpu_before) - offsetof(struct pk_slot, lost));
 	memset(slot->accounts, 0, sizeof(slot->accounts));

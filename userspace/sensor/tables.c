@@ -23,6 +23,10 @@ static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
 {
 	uint32_t bit = 1U << index;
 
+	/* Only userspace can tell a denied lookup from a step in a search. The query is held
+	 * anyway. */
+	if (wire->kind == PK_EVENT_LOOKUP && !(wire->flags_clear & PK_F_DENIED))
+		return;
 	out->by_kind[wire->kind] |= bit;
 	for (uint32_t nibble = 0; nibble < ARRAY_SIZE(out->by_flags); nibble++) {
 		uint32_t set = wire->flags_set >> 4 * nibble & 0xf;

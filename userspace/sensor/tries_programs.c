@@ -3,9 +3,20 @@
 
 /* Its applet, and not the file, is the program. */
 static const char *multi_call[] = {"busybox*", "toybox*", "coreutils"};
-/* Its first operand is a script, or a module. */
-static const char *interpreters[] = {"python*", "pypy*", "node", "nodejs", "perl*", "ruby*", "php*",
-				     "lua*",	"sh",	 "bash", "dash",   "ash",   "ksh",   "zsh"};
+
+/* Its first operand is a script. To find that, we must know its options; see struct pk_options. */
+static const struct interpreter {
+	const char *names[8];
+	const char *valued, *inlined, *module;
+} interpreters[] = {
+	{{"python*", "pypy*"}, "WX", "c", "m"},
+	{{"sh", "bash", "dash", "ash", "ksh", "zsh"}, "oO", "c", ""},
+	{{"node", "nodejs"}, "rC", "ep", ""},
+	{{"perl*"}, "IMm", "eE", ""},
+	{{"ruby*"}, "ICEr", "e", ""},
+	{{"php*"}, "cdz", "r", ""},
+	{{"lua*"}, "le", "", ""},
+};
 
 struct entry {
 	struct pk_text_key key;
@@ -24,6 +35,27 @@ static void add_list(struct pk_buf *entries, uint32_t number, struct pk_strings 
 					len && pattern[len - 1] == '*' ? len - 1 : len + 1);
 		pk_buf_append(entries, &entry, sizeof(entry));
 	}
+}
+
+static uint64_t mask_of(const char *letters)
+{
+	uint64_t mask = 0;
+
+	for (; *letters; letters++)
+		mask |= UINT64_C(1) << (*letters - 'A');
+	return mask;
+}
+
+static void add_interpreter(struct pk_buf *entries, struct interpreter known)
+{
+	struct pk_options options = {mask_of(known.valued), mask_of(known.inlined),
+				     mask_of(known.module)};
+	struct pk_strings names = {known.names, 0};
+
+	while (known.names[names.count])
+		names.count++;
+	add_list(entries, PK_POLICY_BUILT_IN, names,
+		 (struct entry){.program = {.interpreter = true, .options = options}});
 }
 
 static int install_sum(struct pk_sensor *sensor, const struct entry *sum)
@@ -67,9 +99,8 @@ int pk_tries_install_programs(struct pk_sensor *sensor, uint32_t number,
 	add_list(&built_in, PK_POLICY_BUILT_IN,
 		 (struct pk_strings){multi_call, ARRAY_SIZE(multi_call)},
 		 (struct entry){.program.multi_call = true});
-	add_list(&built_in, PK_POLICY_BUILT_IN,
-		 (struct pk_strings){interpreters, ARRAY_SIZE(interpreters)},
-		 (struct entry){.program.interpreter = true});
+	for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++)
+		add_interpreter(&built_in, interpreters[i]);
 
 	add_list(&entries, number, policy->exec,
 		 (struct entry){.program.allowed = PK_SCOPE_SANDBOX});

@@ -1,0 +1,78 @@
+#include "run/witness.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "run/child.h"
+
+#define PATIENCE_MS 1000
+
+/* The kernel signals a group's newest member first, so by the time picket asks, it is pending. */
+static _Noreturn void testify(int socket)
+{
+	int number;
+
+	pk_child_rename("pk-witness");
+	dup2(socket, STDIN_FILENO);
+	close_range(STDOUT_FILENO, ~0U, 0);
+	while (read(STDIN_FILENO, &number, sizeof(number)) == sizeof(number)) {
+		sigset_t one;
+		bool seen;
+
+		sigemptyset(&one);
+		sigaddset(&one, number);
+		seen = sigtimedwait(&one, NULL, &(struct timespec){}) == number;
+		send(STDIN_FILENO, &seen, sizeof(seen), 0);
+	}
+	_exit(0);
+}
+
+int pk_witness_start(struct pk_witness *witness)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+	pid = fork();
+	if (pid == 0)
+		testify(ends[0]);
+
+	pk_closep(&ends[0]);
+	if (pid < 0) {
+		pk_closep(&ends[1]);
+		return -errno;
+	}
+	*witness = (struct pk_witness){pid, ends[1]};
+	return 0;
+}
+
+bool pk_witness_saw(struct pk_witness *witness, int signal)
+{
+	struct pollfd answer = {.fd = witness->socket, .events = POLLIN};
+	bool seen = false;
+
+	if (!witness->pid)
+		return false;
+	if (send(witness->socket, &signal, sizeof(signal), MSG_NOSIGNAL) < 0 ||
+	    poll(&answer, 1, PATIENCE_MS) <= 0 || read(witness->socket, &seen, sizeof(seen)) <= 0) {
+		/* It is dead, or stopped. From now on every signal is passed on. */
+		pk_closep(&witness->socket);
+		witness->pid = 0;
+	}
+	return seen;
+}
+
+void pk_witness_dismiss(struct pk_witness *witness)
+{
+	pid_t pid = PK_TAKE(witness->pid, 0);
+
+	if (!pid)
+		return;
+	pk_closep(&witness->socket);
+	/* While it is our unreaped child, its pid can be nobody else's. */
+	if (waitpid(pid, NULL, WNOHANG) == 0 && kill(pid, SIGKILL) == 0)
+		waitpid(pid, NULL, 0);
+}

@@ -1,0 +1,19 @@
+/*
+ * A signal for the process group reaches the command by itself, and one for picket alone must be
+ * passed on. Nothing in a signal tells which it was, so a second member of the group is asked.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct pk_witness {
+	pid_t pid; /* 0 if there is none */
+	int socket;
+};
+
+/* Every signal must be blocked already. */
+int pk_witness_start(struct pk_witness *witness);
+/* Whether it got the signal too. Ask once for each that comes. */
+bool pk_witness_saw(struct pk_witness *witness, int signal);
+void pk_witness_dismiss(struct pk_witness *witness);
