@@ -34,6 +34,13 @@ static __always_inline __u64 syscall_argument(struct pt_regs *regs, int n)
 	return is_32_bit_call() ? (__u32)narrow : wide;
 }
 
+static __always_inline bool is_execveat(struct pt_regs *regs)
+{
+	__u32 number = syscall_number(regs);
+
+	return is_32_bit_call() ? number == 358 : number == 322 || number == 545;
+}
+
 /* Returns an enum pk_call. */
 static __always_inline __u32 call_of(struct pt_regs *regs)
 {
@@ -42,6 +49,16 @@ static __always_inline __u32 call_of(struct pt_regs *regs)
 	if (number >= PK_SYSCALLS)
 		return PK_CALL_NONE;
 	return shared.calls[WITHIN(number, PK_SYSCALLS)].by_abi[WITHIN(is_32_bit_call(), 2)];
+}
+
+/* Returns a row of shared.guards, perhaps with PK_GUARD_NAMED. */
+static __always_inline __u32 guard_of(struct pt_regs *regs)
+{
+	__u32 number = syscall_number(regs);
+
+	if (number >= PK_SYSCALLS)
+		return 0;
+	return shared.calls[WITHIN(number, PK_SYSCALLS)].guard[WITHIN(is_32_bit_call(), 2)];
 }
 
 static __always_inline __u32 current_call(void)

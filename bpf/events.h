@@ -21,29 +21,38 @@ enum pk_event_kind {
 	PK_EVENT_PRIVILEGE, /* a process gained privilege */
 	PK_EVENT_MIGRATE,   /* a task left the sandbox's cgroup */
 	PK_EVENT_TAMPER,    /* an act against picket itself */
+	PK_EVENT_MISMATCH,  /* the sandbox is not what its policy expects */
 	PK_EVENT_KINDS,
 };
 
 /* Each is a true-or-false field of the rule language. */
 enum pk_event_flag {
-	PK_F_DENIED = 1 << 0,	  /* the policy forbids it, in observe mode too */
-	PK_F_PREVENTED = 1 << 1,  /* and it did not happen */
-	PK_F_TRUNCATED = 1 << 2,  /* a path, a name or argv was cut */
-	PK_F_TOOL_SCOPE = 1 << 3, /* outside the lists of a tool that the process is in */
-	PK_F_EXEC_SCOPE = 1 << 4, /* outside exec.allow */
-	PK_F_MEMFD = 1 << 5,	  /* the program is a memfd */
-	PK_F_DELETED = 1 << 6,	  /* the program's file has no name left */
-	PK_F_SHEBANG = 1 << 7,	  /* the kernel ran a script through its interpreter */
-	PK_F_METADATA = 1 << 8,	  /* to a cloud metadata address */
-	PK_F_LOOPBACK = 1 << 9,	  /* to a loopback address */
-	PK_F_OWN = 1 << 10,	  /* to a loopback port that no outsider holds */
-	PK_F_LISTED = 1 << 11,	  /* denied by network.deny, and not by default */
-	PK_F_RESOLVER = 1 << 12,  /* to a DNS server, where each query is judged apart */
-	PK_F_PROXY = 1 << 13,	  /* reported by a filtering proxy */
-	PK_F_PACKET = 1 << 14,	  /* a socket below IP */
-	PK_F_FOREIGN = 1 << 15,	  /* an IP socket made outside the sandbox */
-	PK_F_ADOPTED = 1 << 16,	  /* an exec that describes a process found running */
-	PK_F_SEARCH = 1 << 17,	  /* a lookup of an allowed name under the wrong search domain */
+	PK_F_DENIED = 1 << 0,	     /* the policy forbids it, in observe mode too */
+	PK_F_PREVENTED = 1 << 1,     /* and it did not happen */
+	PK_F_TRUNCATED = 1 << 2,     /* a path, a name or argv was cut */
+	PK_F_TOOL_SCOPE = 1 << 3,    /* outside the lists of a tool that the process is in */
+	PK_F_EXEC_SCOPE = 1 << 4,    /* outside exec.allow */
+	PK_F_MEMFD = 1 << 5,	     /* the program is a memfd */
+	PK_F_DELETED = 1 << 6,	     /* the program's file has no name left */
+	PK_F_SHEBANG = 1 << 7,	     /* the kernel ran a script through its interpreter */
+	PK_F_METADATA = 1 << 8,	     /* to a cloud metadata address */
+	PK_F_LOOPBACK = 1 << 9,	     /* to a loopback address */
+	PK_F_OWN = 1 << 10,	     /* to a loopback port that no outsider holds */
+	PK_F_LISTED = 1 << 11,	     /* denied by network.deny, and not by default */
+	PK_F_RESOLVER = 1 << 12,     /* to a DNS server, where each query is judged apart */
+	PK_F_PROXY = 1 << 13,	     /* reported by a filtering proxy */
+	PK_F_PACKET = 1 << 14,	     /* a socket below IP */
+	PK_F_FOREIGN = 1 << 15,	     /* an IP socket made outside the sandbox */
+	PK_F_ADOPTED = 1 << 16,	     /* an exec that describes a process found running */
+	PK_F_SEARCH = 1 << 17,	     /* a lookup of an allowed name under the wrong search domain */
+	PK_F_ESCAPE = 1 << 18,	     /* one of the calls that lead out of a sandbox */
+	PK_F_FAILED = 1 << 19,	     /* the kernel did not do what was asked */
+	PK_F_OUTSIDE = 1 << 20,	     /* aimed at a process outside the sandbox */
+	PK_F_WRITE = 1 << 21,	     /* it changes a file, or could */
+	PK_F_CANARY = 1 << 22,	     /* the file is one of files.canaries */
+	PK_F_SENSITIVE = 1 << 23,    /* the file is a door to the host */
+	PK_F_SOCKET_STDIO = 1 << 24, /* the program's input or output is an IP socket */
+	PK_F_ENVIRONMENT = 1 << 25,  /* the door is a process's environment */
 };
 
 enum pk_resource {
@@ -60,12 +69,62 @@ enum pk_resource {
 	PK_RESOURCES,
 };
 
+enum pk_operation {
+	PK_OP_NONE,
+	PK_OP_OPEN,
+	PK_OP_CREATE,
+	PK_OP_REMOVE,
+	PK_OP_RENAME,
+	PK_OP_LINK,
+	PK_OP_TRUNCATE,
+	PK_OP_CONNECT,
+	PK_OP_SIGNAL,
+	PK_OP_TRACE,
+	PK_OP_BPF,
+};
+
+/* Files through which a process can act on the host. */
+enum pk_door {
+	PK_DOOR_NONE,
+	PK_DOOR_RUNTIME_SOCKET,
+	PK_DOOR_KERNEL_HELPER, /* names a program that the kernel will run on the host */
+	PK_DOOR_SYSRQ,
+	PK_DOOR_BLOCK_DEVICE,
+	PK_DOOR_PROCESS_ROOT,
+	PK_DOOR_PROCESS_MEMORY,
+	PK_DOOR_PROCESS_ENVIRONMENT,
+};
+
+enum pk_gain {
+	PK_GAIN_NONE,
+	PK_GAIN_SETUID,
+	PK_GAIN_SETGID,
+	PK_GAIN_CAPABILITIES,
+	PK_GAIN_UNEXPLAINED,
+};
+
+/* What is done to a file, and what a policy can forbid of one. */
+enum pk_access_bit {
+	PK_ACCESS_READ = 1 << 0,
+	PK_ACCESS_WRITE = 1 << 1,
+	PK_ACCESS_MOVE = 1 << 2,   /* forbidden of the directories above a denied path */
+	PK_ACCESS_CANARY = 1 << 3, /* any access at all */
+};
+
+/* How a syscall can end. */
+enum pk_outcome {
+	PK_OUTCOME_DONE = 1 << 0,
+	PK_OUTCOME_REFUSED = 1 << 1, /* with EACCES or EPERM */
+	PK_OUTCOME_FAILED = 1 << 2,  /* with any other error */
+};
+
 enum pk_loopback {
 	PK_LOOPBACK_OWN,
 	PK_LOOPBACK_ANY,
 	PK_LOOPBACK_NONE,
 };
 
+#define PK_ARGUMENTS 6 /* of a syscall */
 #define PK_TOOLS_MAX 16
 #define PK_TRIPWIRES_MAX 32
 #define PK_RESOLVERS_MAX 8

@@ -18,6 +18,8 @@ struct exec_work {
 	__u32 invoked_name; /* the offset of its last component */
 	struct path_builder path;
 	struct argv_scan argv;
+	__u64 user_argv; /* these two serve the LSM tier */
+	__u64 argv_len;
 };
 
 /* The kernel never runs one tracing program twice at once on a CPU. */
@@ -134,12 +136,11 @@ __global int name_program(struct exec_work *work, __u32 argv_len)
 	return 0;
 }
 
-/* Fills in the record's text and `program`, and returns the record's flags. */
-static __always_inline __u32 identify(struct exec_work *work, struct task_struct *task,
-				      struct linux_binprm *bprm)
+/* Fills in the record's text and `program`, and returns its flags. Wants work->argv.text read. */
+static __always_inline __u32 identify(struct exec_work *work, struct linux_binprm *bprm,
+				      __u64 argv_size, bool argv_whole)
 {
 	struct pk_fact *fact = &work->record.head.fact;
-	__u64 argv_size = task->mm->arg_end - task->mm->arg_start;
 	__u64 argv_len = AT_MOST(argv_size, PK_ARGV_MAX);
 	struct file *file = bprm->file;
 	struct dentry *dentry = file->f_path.dentry;
@@ -148,14 +149,12 @@ static __always_inline __u32 identify(struct exec_work *work, struct task_struct
 
 	exe_len = (__u64)path_build(&work->path, address_of(dentry), address_of(file->f_path.mnt));
 	exe_len = AT_MOST(exe_len, PK_PATH_MAX);
-	if (bpf_probe_read_user(work->argv.text, (__u32)argv_len, (void *)task->mm->arg_start) < 0)
-		argv_len = 0;
 	bpf_probe_read_kernel(work->record.text, (__u32)exe_len, path_text(&work->path));
 	bpf_probe_read_kernel(work->record.text + exe_len, (__u32)argv_len, work->argv.text);
 	fact->exec.exe_len = (__u16)exe_len;
 	fact->exec.argv_len = (__u16)argv_len;
 
-	if (!work->path.complete || argv_len != argv_size || dentry->d_name.len >= PK_PROGRAM_MAX)
+	if (!work->path.complete || !argv_whole || dentry->d_name.len >= PK_PROGRAM_MAX)
 		flags |= PK_F_TRUNCATED;
 	if (file->f_inode->i_sb->s_flags & SB_KERNMOUNT)
 		flags |= PK_F_MEMFD;
@@ -180,8 +179,9 @@ __global int enter_tools(struct pk_slot *slot, __u32 tools, int threads)
 	return 0;
 }
 
-/* Judges by the scopes that the process was in, and then lets it enter new ones. */
-__global int judge_exec(struct pk_slot *slot, struct exec_work *work)
+/* Judges by the scopes that the process was in, and once the exec is `done`, lets it enter new
+ * ones. */
+__global int judge_exec(struct pk_slot *slot, struct exec_work *work, __u32 done)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_wire_process *process;
@@ -208,11 +208,20 @@ __global int judge_exec(struct pk_slot *slot, struct exec_work *work)
 		fact->flags |= PK_F_DENIED | PK_F_TOOL_SCOPE;
 
 	entered = process ? work->found.enters & ~process->tools : 0;
-	if (process && entered) {
+	if (process && entered && done) {
 		process->tools |= entered;
 		enter_tools(slot, entered, process->threads);
 	}
 	return 0;
+}
+
+static __always_inline void report_exec(struct pk_slot *slot, struct exec_work *work)
+{
+	const struct pk_fact *fact = &work->record.head.fact;
+	__u64 size;
+
+	size = offsetof(struct pk_exec_record, text) + fact->exec.exe_len + fact->exec.argv_len;
+	report_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)));
 }
 
 /* If this contains the sandbox, the process dies as execve() returns, before its first instruction.
@@ -224,7 +233,7 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 	struct exec_work *work;
 	struct pk_slot *slot;
 	struct pk_fact *fact;
-	__u64 size;
+	__u64 argv_size, argv_len;
 
 	if (!in_force())
 		return 0;
@@ -235,7 +244,11 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 
 	fact = &work->record.head.fact;
 	*fact = (struct pk_fact){.kind = PK_EVENT_EXEC, .count = 1, .pid = (__u32)task->tgid};
-	fact->flags = identify(work, task, bprm);
+	argv_size = task->mm->arg_end - task->mm->arg_start;
+	argv_len = AT_MOST(argv_size, PK_ARGV_MAX);
+	if (bpf_probe_read_user(work->argv.text, (__u32)argv_len, (void *)task->mm->arg_start) < 0)
+		argv_len = 0;
+	fact->flags = identify(work, bprm, argv_len, argv_len == argv_size) | stdio_flags(slot);
 
 	process = process_in(slot, fact->pid);
 	if (process) {
@@ -243,10 +256,10 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 		process->uid = task->cred->uid.val;
 		copy_name(process->program, work->program);
 	}
-	judge_exec(slot, work);
+	judge_exec(slot, work, true);
 
-	size = offsetof(struct pk_exec_record, text) + fact->exec.exe_len + fact->exec.argv_len;
-	report_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)));
+	report_exec(slot, work);
+	after_exec(slot, address_of(bprm));
 	check_limits(slot, fact->pid);
 	return 0;
 }

@@ -19,18 +19,42 @@ static __always_inline kernel_ptr mount_of(struct vfsmount *mnt)
 	return (kernel_ptr)mnt - bpf_core_field_offset(struct mount, mnt);
 }
 
-static __always_inline bool path_prepend(struct path_builder *path, struct dentry *dentry)
+static __always_inline void path_begin(struct path_builder *path)
 {
-	__u64 len = WITHIN(BPF_CORE_READ(dentry, d_name.len), COMPONENT_MAX);
+	path->complete = false;
+	path->start = PK_PATH_MAX - 1;
+	path->text[PK_PATH_MAX - 1] = '\0';
+}
 
+static __always_inline bool path_prepend_text(struct path_builder *path, const void *name,
+					      __u64 len)
+{
 	/* Leaves room for the slash, and for the dots that mark a cut. */
 	if (path->start < len + 4)
 		return false;
 	path->start -= (__u32)len + 1;
 	path->text[WITHIN(path->start, PK_PATH_MAX)] = '/';
-	bpf_probe_read_kernel(&path->text[WITHIN(path->start + 1, PK_PATH_MAX)], (__u32)len,
-			      BPF_CORE_READ(dentry, d_name.name));
+	bpf_probe_read_kernel(&path->text[WITHIN(path->start + 1, PK_PATH_MAX)],
+			      (__u32)WITHIN(len, COMPONENT_MAX), name);
 	return true;
+}
+
+static __always_inline bool path_prepend(struct path_builder *path, struct dentry *dentry)
+{
+	const void *name = BPF_CORE_READ(dentry, d_name.name);
+
+	return path_prepend_text(path, name,
+				 WITHIN(BPF_CORE_READ(dentry, d_name.len), COMPONENT_MAX));
+}
+
+static __always_inline void path_finish(struct path_builder *path)
+{
+	if (!path->complete) {
+		for (int i = 0; i < 3; i++)
+			path->text[WITHIN(--path->start, PK_PATH_MAX)] = '.';
+	} else if (path->start == PK_PATH_MAX - 1) {
+		path->text[WITHIN(--path->start, PK_PATH_MAX)] = '/';
+	}
 }
 
 static long path_step(__u32 step, struct path_builder **context)
@@ -78,18 +102,10 @@ __global int path_build(struct path_builder *path, kernel_ptr dentry, kernel_ptr
 	path->mount = mount_of((struct vfsmount *)vfsmount);
 	path->root_dentry = (kernel_ptr)BPF_CORE_READ(task, fs, root.dentry);
 	path->root_mount = mount_of(BPF_CORE_READ(task, fs, root.mnt));
-	path->complete = false;
-	path->start = PK_PATH_MAX - 1;
-	path->text[PK_PATH_MAX - 1] = '\0';
 
+	path_begin(path);
 	bpf_loop(PATH_STEPS_MAX, path_step, &context, 0);
-
-	if (!path->complete) {
-		for (int i = 0; i < 3; i++)
-			path->text[WITHIN(--path->start, PK_PATH_MAX)] = '.';
-	} else if (path->start == PK_PATH_MAX - 1) {
-		path->text[WITHIN(--path->start, PK_PATH_MAX)] = '/';
-	}
+	path_finish(path);
 	return PK_PATH_MAX - (int)path->start;
 }
 

@@ -6,6 +6,7 @@
 #include "bpf/connect.h"
 #include "bpf/disk.h"
 #include "bpf/exec.h"
+#include "bpf/lsm.h"
 #include "bpf/outcome.h"
 #include "bpf/process.h"
 #include "bpf/reclaim.h"

@@ -3,6 +3,9 @@
 
 #include "bpf/account.h"
 #include "bpf/cgroup.h"
+#include "bpf/privilege.h"
+#include "bpf/stray.h"
+#include "bpf/target.h"
 
 /* A tool's account starts afresh when it gets a process and had none. */
 __global int open_account(struct pk_slot *slot, __u32 tool)
@@ -99,6 +102,7 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 		.ppid = (__u32)task->real_parent->tgid,
 		.uid = task->cred->uid.val,
 		.threads = task->signal->live.counter,
+		.preparing = current_pid() == shared.monitor,
 	};
 	__u32 pid = (__u32)task->tgid;
 
@@ -110,26 +114,42 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 }
 
 static __always_inline void process_fork(struct pk_slot *slot, struct task_struct *parent,
-					 __u32 pid)
+					 struct task_struct *child)
 {
+	__u32 pid = (__u32)child->tgid;
 	__u32 parent_pid = (__u32)parent->tgid;
 	struct pk_wire_process *inherited = process_in(slot, parent_pid);
 	struct pk_wire_process process = {};
 	bool added;
 
-	if (inherited)
+	if (inherited) {
+		check_powers(slot, inherited, parent);
 		process = *inherited;
-	else
+		if (child->nsproxy != parent->nsproxy ||
+		    child->cred->user_ns != parent->cred->user_ns)
+			inherited->unshared = current_guard()->escape == PK_ESCAPE_CLONE3;
+	} else {
 		read_program(NULL, parent_pid, process.program);
+	}
 	process.ppid = parent_pid;
 	process.uid = parent->cred->uid.val;
 	process.threads = 1;
 	process.stray = false;
+	process.unshared = false;
+	process.lacks = ~powers_of(child);
 
 	added = process_add(slot, pid, &process);
 	note(slot, PK_EVENT_FORK, pid);
 	if (added)
 		count_new_tasks(slot, parent_pid, process.tools, 1, 1);
+}
+
+/* The sandbox that a process belongs to, even if it is a stray. */
+static __always_inline struct pk_slot *home_of(__u32 pid)
+{
+	struct pk_wire_process *process = bpf_map_lookup_elem(&processes, &pid);
+
+	return process ? slot_if_living(process->slot, process->life) : NULL;
 }
 
 /* The child has not run yet. If this contains the sandbox, it never will. */
@@ -138,7 +158,7 @@ int BPF_PROG(task_fork, struct task_struct *parent, struct task_struct *child)
 {
 	__u32 pid = (__u32)child->tgid;
 	struct pk_wire_process *process;
-	struct pk_slot *slot;
+	struct pk_slot *slot, *home;
 
 	if (!in_force() || child->flags & PF_KTHREAD)
 		return 0;
@@ -155,12 +175,18 @@ int BPF_PROG(task_fork, struct task_struct *parent, struct task_struct *child)
 
 	/* If the pid's last owner was adopted just as it exited, it is still on file. */
 	process_remove(pid);
-	if (!slot)
-		return 0;
-	if (find_current() == (int)slot->index)
-		process_fork(slot, parent, pid);
-	else
+	home = current_slot() ?: home_of((__u32)parent->tgid);
+	if (home) {
+		process_fork(home, parent, child);
+		/* CLONE_INTO_CGROUP can put it anywhere. */
+		if (home == slot || process_left(home, pid, address_of(child->cgroups->dfl_cgrp)))
+			return 0;
+		process_remove(pid);
+	}
+	if (slot)
 		process_enter(slot, child);
+	else if (is_guarded(PK_GUARDED_PROCESS, (__u32)parent->tgid))
+		set_guarded(pid, true);
 	return 0;
 }
 
@@ -176,6 +202,8 @@ int BPF_PROG(task_exit, struct task_struct *task)
 		return 0;
 	if (last && fact.pid == shared.monitor)
 		shared.monitor = 0;
+	if (last)
+		set_guarded(fact.pid, false);
 	process = bpf_map_lookup_elem(&processes, &fact.pid);
 	if (!process)
 		return 0;
@@ -201,7 +229,7 @@ int BPF_PROG(task_move, struct cgroup *to, const char *path, struct task_struct 
 	if (!in_force() || !is_v2(to) || task->flags & PF_KTHREAD)
 		return 0;
 	slot = slot_of_cgroup(to);
-	if (slot && process_in(slot, pid))
+	if ((slot && process_in(slot, pid)) || process_left(home_of(pid), pid, address_of(to)))
 		return 0;
 
 	process_remove(pid);

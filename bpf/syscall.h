@@ -7,6 +7,7 @@
 
 #include "bpf/arch.h"
 #include "bpf/disk.h"
+#include "bpf/escape.h"
 #include "bpf/socket.h"
 
 /* `len` bytes went to a descriptor, or its file changed in some other way. */
@@ -136,15 +137,18 @@ static __always_inline void enforce_containment(const struct pk_slot *slot)
 static __attribute__((noinline)) int handle_syscall(struct pt_regs *regs, long ret)
 {
 	struct pk_slot *slot;
-	__u32 call;
+	__u32 call, guard;
 
 	if (!in_force())
 		return 0;
 	call = call_of(regs);
-	if (call == PK_CALL_NONE && !shared.contained)
+	guard = guard_of(regs);
+	if (call == PK_CALL_NONE && !guard && !shared.contained)
 		return 0;
 
 	slot = current_slot();
+	if (slot && guard)
+		guard_call(slot, guard, ret);
 	if (slot && !slot->contained) {
 		if (ret < 0)
 			after_failure(slot, call, regs, ret);

@@ -46,6 +46,8 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 		tripped &= wires->by_flags[i][WITHIN(fact->flags >> 4 * i, 16)];
 	if (fact->kind == PK_EVENT_LIMIT)
 		tripped &= wires->by_resource[WITHIN(fact->limit.resource, 8)];
+	if (fact->kind == PK_EVENT_SYSCALL)
+		tripped &= ~wires->need_call | fact->act.tripwires;
 	if (!tripped)
 		return false;
 

@@ -8,7 +8,7 @@
 
 #include "bpf/events.h"
 
-#define PK_WIRE_VERSION 1
+#define PK_WIRE_VERSION 2
 
 #define PK_WIRE_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type " changed")
 
@@ -56,6 +56,42 @@ enum pk_call {
 	PK_CALL_SEND,	    /* to the socket in argument 0 */
 };
 
+/* Names a file for as long as it exists. */
+struct pk_file_id {
+	__u64 inode;
+	__u32 device;
+	__u32 generation;
+};
+
+/* When a call is an escape call. */
+enum pk_escape {
+	PK_ESCAPE_NEVER,
+	PK_ESCAPE_ALWAYS,
+	PK_ESCAPE_UNSHARE, /* these three, if they make a namespace */
+	PK_ESCAPE_CLONE,
+	PK_ESCAPE_CLONE3,
+	PK_ESCAPE_PTRACE, /* if it begins a trace */
+	PK_ESCAPE_DEVICE, /* if it makes a device */
+};
+
+/* How to read a call that could be an escape, or touch a file. Arguments count from 1. */
+struct pk_call_guard {
+	__u8 escape;	   /* enum pk_escape */
+	__u8 operation;	   /* enum pk_operation */
+	__u8 path;	   /* the argument that is a file's name */
+	__u8 second;	   /* and the one that is its new name */
+	__u8 flags;	   /* the one with the flags, the mode, the request or the signal */
+	__u8 target;	   /* the one that is a process */
+	__u8 at;	   /* each name follows a directory's descriptor */
+	__u8 indirect : 1; /* the flags are in memory */
+	__u8 pidfd : 1;	   /* the process is given by a descriptor */
+};
+PK_WIRE_SIZE(pk_call_guard, 8);
+
+#define PK_GUARDS 128
+#define PK_GUARD_NAMED 0x80 /* beside a row's number: some policy has a rule that names the call \
+			     */
+
 /* The hooks' global data. */
 struct pk_shared {
 	__u32 contained;  /* sandboxes and strays that must die at their next syscall */
@@ -66,9 +102,16 @@ struct pk_shared {
 	__u32 proxy_netns; /* picket's network namespace, once a proxy reports to it; else 0 */
 	__u32 pad;
 	union {
-		__u8 by_abi[2]; /* enum pk_call: for 64-bit callers, then for 32-bit ones */
-		__u16 any;
+		struct {
+			__u8 by_abi[2]; /* enum pk_call: for 64-bit callers, then for 32-bit ones */
+			__u8 guard[2];	/* likewise, a row of `guards` */
+		};
+		__u32 any;
 	} calls[PK_SYSCALLS];
+	struct pk_call_guard guards[PK_GUARDS];
+	struct pk_file_id root; /* picket's own root directory */
+	__u32 owns_files;	/* there are marks in PK_MARKS_OWN */
+	__u32 lsm_proof;	/* the generation whose LSM hooks were last seen to run */
 
 	/* Written often, so kept away from the above. */
 	__u64 lives;	      /* the last life given out */
@@ -76,6 +119,15 @@ struct pk_shared {
 	__u64 no_kills_until; /* the cap on kills: until then, tripwires only report */
 	__u32 slots_used;     /* no slot from here up has been used */
 	__u32 polling;	      /* userspace will look soon without being woken */
+};
+
+/* What the hooks of the LSM tier can refuse. */
+enum pk_lsm_part {
+	PK_LSM_SELF = 1 << 0, /* signalling or tracing picket */
+	PK_LSM_OPENS = 1 << 1,
+	PK_LSM_NAMES = 1 << 2, /* changes to directories */
+	PK_LSM_EXECS = 1 << 3,
+	PK_LSM_CALLS = 1 << 4,
 };
 
 /* Constant for one load of the programs. */
@@ -86,6 +138,9 @@ struct pk_settings {
 	 */
 	__u32 generation;
 	__u32 slots;
+	__u32 loader; /* the pid that loaded them */
+	__u16 lsm;    /* enum pk_lsm_part: those that are among them */
+	__u16 files;  /* a policy may have `files`; if not, the verifier is spared that code */
 };
 
 /* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
@@ -93,6 +148,7 @@ struct pk_wire_tripwires {
 	__u32 by_kind[PK_EVENT_KINDS];
 	__u32 by_flags[8][16]; /* those content with this value of this nibble of the flags */
 	__u32 by_resource[8];
+	__u32 need_call;    /* those that `named_calls` must list for the syscall */
 	__u32 need_program; /* those that `trip_programs` must list for the program */
 	__u32 shun_program; /* and those that it must not */
 	char rules[PK_TRIPWIRES_MAX][PK_RULE_ID_MAX];
@@ -109,6 +165,8 @@ struct pk_wire_policy {
 	__u32 binds_exec;    /* scopes with a list of programs */
 	__u32 binds_network; /* tools with a list of destinations */
 	__u32 tool_count;
+	__u32 forbids_files; /* enum pk_access_bit: all that `files` forbids anywhere */
+	__u32 pad;
 	__s64 limits[PK_TOOLS_MAX + 1][PK_COUNTED]; /* by scope */
 	struct pk_resolvers resolvers;		    /* for a sandbox with none of its own */
 	struct pk_wire_tripwires tripwires;
@@ -148,13 +206,6 @@ struct pk_share {
 	__u64 used;
 };
 
-/* Names a file for as long as it exists. */
-struct pk_file_id {
-	__u64 inode;
-	__u32 device;
-	__u32 generation;
-};
-
 /* One sandbox. Userspace maps these, so both sides use atomics where both write. */
 struct pk_slot {
 	__u64 cgroup; /* 0 if the slot is free */
@@ -176,6 +227,8 @@ struct pk_slot {
 	__s32 grants;
 	__u64 denials_until; /* how far into the future its denials have run, at the steady rate */
 	struct pk_share shares[PK_LANES];
+	__u64 strays; /* how many of its processes have become strays */
+	__u64 marks;  /* the set made for its own view of the files, or 0 */
 	struct pk_file_id last_opened;
 	__u64 written;	    /* at least the room that its write calls could have taken */
 	__u32 asynchronous; /* it can write with no call */
@@ -202,10 +255,15 @@ struct pk_wire_process {
 	__u32 uid;
 	__u32 tools;
 	__s32 threads;
-	__u32 stray; /* it left the sandbox, and counts in shared.contained */
+	__u32 stray;	 /* it left the sandbox, and counts in shared.contained */
+	__u64 lacks;	 /* capabilities on the host that it is known not to have */
+	__u32 preparing; /* picket made it, and it has not run the command yet */
+	__u32 unshared;	 /* it has just made a child in new namespaces */
+	__u32 refused;	 /* the thread whose call an LSM hook has just refused */
+	__u32 spare;
 	char program[PK_PROGRAM_MAX];
 };
-PK_WIRE_SIZE(pk_wire_process, 104);
+PK_WIRE_SIZE(pk_wire_process, 128);
 
 /*
  * The tries give only the longest match, so userspace folds the shorter ones into each value.
@@ -240,6 +298,60 @@ struct pk_program {
 	__u8 interpreter;
 	__u8 pad[6];
 	struct pk_options options; /* an interpreter's */
+};
+
+/* In `paths`, beside the policies' own tables. */
+#define PK_PATHS_OWN PK_POLICY_BUILT_IN /* picket's files */
+#define PK_PATHS_OF_KERNEL 0xffff	/* doors, by name or by usual path */
+#define PK_PATHS_OF_PROCESS 0xfffe	/* doors within /proc/PID */
+#define PK_PATHS_OF_SOCKETS 0xfffd
+
+/* A policy's entries are numbered from 1, so that those below `first` run up to `last`. */
+struct pk_path_rule {
+	__u16 first;
+	__u16 last;
+	__u8 forbids; /* enum pk_access_bit */
+	__u8 door;    /* enum pk_door */
+	__u16 pad;
+};
+PK_WIRE_SIZE(pk_path_rule, 8);
+
+/* A set of marks is picket's own, a policy's by its number, or one sandbox's. */
+#define PK_MARKS_OWN PK_POLICY_BUILT_IN
+#define PK_MARKS_ROOT (~0ULL) /* no set: the file becomes shared.root */
+#define PK_NO_SLOT (~0U)
+
+struct pk_mark_key {
+	__u64 set;
+	struct pk_file_id file;
+};
+
+struct pk_mark {
+	struct pk_path_rule rule;
+	__u32 slot; /* of the sandbox whose set it is in, or PK_NO_SLOT */
+	__u32 pad;
+};
+
+struct pk_call_key {
+	__u16 policy;
+	__u16 number;
+	__u32 abi;
+};
+
+struct pk_named_call {
+	__u32 outcomes; /* enum pk_outcome: those that some rule could match */
+	__u32 tripwires;
+};
+
+enum pk_guarded_kind {
+	PK_GUARDED_PROCESS,
+	PK_GUARDED_MAP,
+	PK_GUARDED_PROGRAM,
+};
+
+struct pk_guarded {
+	__u32 kind;
+	__u32 id;
 };
 
 struct pk_address_key {
@@ -332,6 +444,17 @@ struct pk_fact {
 			__s64 used;
 			__s64 limit;
 		} limit;
+		struct {
+			__s64 result;
+			__u32 target;	 /* a process */
+			__u32 tripwires; /* those that name the call */
+			__u16 call;
+			__u16 error;
+			__u8 abi;
+			__u8 operation;
+			__u8 door;
+			__u8 gain;
+		} act;
 	};
 };
 PK_WIRE_SIZE(pk_fact, 48);
@@ -355,6 +478,13 @@ struct pk_exec_record {
 	char command[PK_PROGRAM_MAX];
 	char script[PK_PROGRAM_MAX];
 	char text[PK_PATH_MAX + PK_ARGV_MAX];
+};
+
+/* SYSCALL, FILE, MIGRATE and TAMPER. Sent only as far as `path` is used. */
+struct pk_act_record {
+	struct pk_wire_record head;
+	__u64 args[PK_ARGUMENTS];
+	char path[PK_PATH_MAX];
 };
 
 /* What userspace needs to answer a query that the gate held back. */

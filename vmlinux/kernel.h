@@ -17,6 +17,31 @@ typedef struct {
 	__u32 val;
 } kuid_t;
 
+typedef struct {
+	__u32 val;
+} kgid_t;
+
+struct hlist_node {
+	struct hlist_node *next;
+};
+
+struct hlist_head {
+	struct hlist_node *first;
+};
+
+struct xa_node {
+	unsigned char shift;
+	void *slots[64];
+};
+
+struct xarray {
+	void *xa_head;
+};
+
+struct idr {
+	struct xarray idr_rt;
+};
+
 struct pt_regs {
 	unsigned long bx, cx, dx, si, di, bp, r8, r9, r10;
 	unsigned long orig_ax;
@@ -62,6 +87,9 @@ struct address_space {
 
 struct inode {
 	unsigned short i_mode;
+	kuid_t i_uid;
+	kgid_t i_gid;
+	__u32 i_rdev;
 	struct super_block *i_sb;
 	struct address_space *i_mapping;
 	unsigned long i_ino;
@@ -72,6 +100,11 @@ struct inode {
 	atomic_t i_writecount;
 	__u32 i_generation;
 	void *i_private;
+};
+
+struct proc_inode {
+	struct pid *pid;
+	struct inode vfs_inode;
 };
 
 struct ext4_inode_info {
@@ -115,6 +148,7 @@ struct mount {
 	struct mount *mnt_parent;
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
+	struct mnt_namespace *mnt_ns;
 };
 
 struct path {
@@ -142,6 +176,7 @@ struct files_struct {
 
 struct fs_struct {
 	struct path root;
+	struct path pwd;
 };
 
 /* Sockets */
@@ -175,7 +210,13 @@ struct sock {
 	__u8 sk_kern_sock : 1;
 	__u16 sk_protocol;
 	int sk_err;
+	struct pid *sk_peer_pid;
 	struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct unix_sock {
+	struct path path;
+	struct sock *peer;
 };
 
 struct socket {
@@ -197,8 +238,34 @@ struct signal_struct {
 	atomic_t live;
 };
 
+/* Its members have changed, but it has always been 64 bits. */
+typedef struct {
+	__u64 val;
+} kernel_cap_t;
+
+struct user_namespace {
+	int level;
+};
+
 struct cred {
-	kuid_t uid;
+	kuid_t uid, euid;
+	kgid_t gid, egid;
+	kernel_cap_t cap_permitted;
+	struct user_namespace *user_ns;
+};
+
+struct pid_namespace {
+	struct idr idr;
+};
+
+struct upid {
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct hlist_head tasks[4];
+	struct upid numbers[];
 };
 
 struct task_struct {
@@ -209,6 +276,10 @@ struct task_struct {
 	int exit_code;
 	struct task_struct *real_parent;
 	const struct cred *cred;
+	const struct cred *real_cred;
+	struct pid *thread_pid;
+	struct hlist_node pid_links[4];
+	struct nsproxy *nsproxy;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct files_struct *files;
@@ -220,6 +291,27 @@ struct linux_binprm {
 	struct file *file;
 	const char *filename;
 	const char *interp;
+	unsigned int per_clear;
+};
+
+struct kernel_siginfo;
+
+/* BPF */
+
+struct bpf_map {
+	__u32 id;
+};
+
+struct bpf_prog_aux {
+	__u32 id;
+};
+
+struct bpf_prog {
+	struct bpf_prog_aux *aux;
+};
+
+struct bpf_link {
+	struct bpf_prog *prog;
 };
 
 #pragma clang attribute pop
@@ -243,8 +335,35 @@ struct linux_binprm {
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
 #define S_IFREG 0100000
+#define S_IFBLK 0060000
+#define S_IFDIR 0040000
+#define S_IFCHR 0020000
+#define S_ISUID 04000
+#define S_ISGID 02000
+#define S_IXGRP 010
+
+#define O_ACCMODE 03
+#define O_RDONLY 00
+#define O_WRONLY 01
+#define O_TRUNC 01000
+#define O_PATH 010000000
+#define AT_FDCWD (-100)
+
+#define MINORBITS 20
+#define MEM_MAJOR 1
+#define TTYAUX_MAJOR 5
+#define UNIX98_PTY_SLAVE_MAJOR 136
+
+#define MNT_NS_INTERNAL (-EINVAL)
+#define PIDFS_MAGIC 0x50494446
+#define MAX_ERRNO 4095
+
+#define PTRACE_TRACEME 0
+#define PTRACE_ATTACH 16
+#define PTRACE_SEIZE 0x4206
 
 #define SIGKILL 9
+#define SIGCHLD 17
 
 #define AF_UNIX 1
 #define AF_INET 2

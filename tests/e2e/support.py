@@ -1,6 +1,9 @@
 """Small things that tests of several topics use."""
 
+import re
+import socket
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +75,23 @@ def shell(script):
 
 def denied_names(run):
     return {item["name"] for item in run.report["denied"] if item["name"]}
+
+
+# What could really get out of a sandbox is tried only in a machine that is thrown away.
+guest_only = pytest.mark.skipif(
+    socket.gethostname() != "guest", reason="this runs only in a guest: see make test-guest"
+)
+BASE_TIER = ["--tier", "base"]
+AS_ROOT = ["--user", "root"]
+
+
+def call(name, *args, options=(), bits=64):
+    """The command that makes this syscall: see tests/workloads/call.c."""
+    header = Path(f"/usr/include/x86_64-linux-gnu/asm/unistd_{bits}.h").read_text()
+    number = re.search(rf"__NR_{name} (\d+)", header)[1]
+    return ["call", *["-3"] * (bits == 32), *options, number, *args]
+
+
+def evidence(record):
+    """The event that a verdict's record is about."""
+    return record["evidence"][-1]

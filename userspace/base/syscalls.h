@@ -16,3 +16,7 @@ struct pk_syscall {
 
 /* Visits every number that the name has. Start with `after` NULL; NULL ends it. */
 const struct pk_syscall *pk_syscall_next(const char *name, const struct pk_syscall *after);
+/* Visits every syscall, in the same way. */
+const struct pk_syscall *pk_syscall_after(const struct pk_syscall *call);
+/* NULL for a number that the headers lack. */
+const char *pk_syscall_name(enum pk_abi abi, uint32_t number);

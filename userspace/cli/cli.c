@@ -144,3 +144,13 @@ const char **pk_args_values(const struct pk_args *args, const char *name, size_t
 			values[(*count)++] = args->given[i].value;
 	return values;
 }
+
+int pk_args_tier(const struct pk_args *args, bool *base_only, struct pk_error *error)
+{
+	const char *tier = pk_args_value(args, "tier", "auto");
+
+	*base_only = pk_streq(tier, "base");
+	if (*base_only || pk_streq(tier, "auto"))
+		return 0;
+	return pk_fail(error, -EINVAL, "--tier takes auto or base, not '%s'", tier);
+}

@@ -28,6 +28,11 @@ struct pk_option {
 #define PK_HELP_NAME \
 	"NAME is a sandbox's name, id or cgroup, a container's id, or [NAMESPACE/]POD/CONTAINER."
 
+#define PK_OPTION_TIER                                                                       \
+	{                                                                                    \
+		"tier", 0, "TIER", "auto, or base to leave out the LSM tier (default: auto)" \
+	}
+
 struct pk_args;
 
 struct pk_command {
@@ -65,6 +70,8 @@ bool pk_args_has(const struct pk_args *args, const char *name);
 const char *pk_args_value(const struct pk_args *args, const char *name, const char *fallback);
 /* Every value given, in an array to free that ends with NULL; NULL if memory ran out. */
 const char **pk_args_values(const struct pk_args *args, const char *name, size_t *count);
+
+int pk_args_tier(const struct pk_args *args, bool *base_only, struct pk_error *error);
 
 /* Both print the message and return the exit status that goes with it. */
 int pk_cli_misuse(const struct pk_args *args, const char *format, ...) __printf(2, 3);

@@ -53,7 +53,8 @@ static int read_flags(const struct pk_args *args, struct pk_daemon_config *confi
 		     config->journal_size < PK_JOURNAL_SIZE_MIN))
 		return pk_fail(error, MISUSE,
 			       "--journal-size takes a size of at least 64KiB, not '%s'", size);
-	if (pk_cli_export_settings(args, &config->export, error) < 0 ||
+	if (pk_args_tier(args, &config->base_tier, error) < 0 ||
+	    pk_cli_export_settings(args, &config->export, error) < 0 ||
 	    read_count(args, "max-processes", PK_PID_MAX_LIMIT, &config->processes, error) < 0 ||
 	    read_count(args, "max-kills-per-minute", PK_CAP_MAX, &config->kills_per_minute, error) <
 		    0)
@@ -66,7 +67,8 @@ static int read_config(const void *args, struct pk_daemon_config *config, struct
 	const char *file = pk_args_value(args, "config", NULL);
 	int r;
 
-	*config = (struct pk_daemon_config){.state_dir = PK_STATE_DIR,
+	*config = (struct pk_daemon_config){.file = file,
+					    .state_dir = PK_STATE_DIR,
 					    .policy = "default",
 					    .journal_size = PK_JOURNAL_SIZE_DEFAULT,
 					    .processes = PK_PROCESSES_DEFAULT};
@@ -108,6 +110,7 @@ const struct pk_command pk_command_daemon = {
 			{"policy", 0, "P", "their policy: a file, or a name (default: default)"},
 			{"policy-dir", 0, "DIR",
 			 "where a policy's name is looked for first, as NAME.json"},
+			PK_OPTION_TIER,
 			PK_OPTION_STATE_DIR,
 			{"pin-dir", 0, "DIR", "pin the programs in this directory of a bpffs"},
 			{"max-kills-per-minute", 0, "N",

@@ -92,6 +92,14 @@ static void examine_hook(struct chart *chart, const struct pk_proof *proof)
 		     proof->cause ?: "an act");
 }
 
+static void examine_tier(struct chart *chart, const struct pk_sensor *sensor)
+{
+	const char *reason;
+	enum pk_tier tier = pk_sensor_tier(sensor, &reason);
+
+	note(chart, GRADE_OK, "tier", "%s, because %s", pk_tier_names[tier], reason);
+}
+
 /* The hooks are never put in force, so nothing is watched, and a running daemon is not disturbed.
  */
 static void examine_hooks(struct chart *chart)
@@ -110,7 +118,7 @@ static void examine_hooks(struct chart *chart)
 	for (size_t at = 0; at < proofs.len; at += sizeof(struct pk_proof))
 		examine_hook(chart, (const struct pk_proof *)(proofs.data + at));
 	if (!chart->failed)
-		note(chart, GRADE_OK, "tier", "base");
+		examine_tier(chart, sensor);
 	pk_sensor_close(sensor);
 }
 

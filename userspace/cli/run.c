@@ -11,10 +11,13 @@ static int run_main(const struct pk_args *args)
 		.argv = args->operands,
 	};
 	__autofree const char **allow = pk_args_values(args, "allow", &config.allow.count);
+	struct pk_error error;
 
 	if (!allow)
 		return pk_cli_misuse(args, "out of memory");
 	config.allow.items = allow;
+	if (pk_args_tier(args, &config.base_tier, &error) < 0)
+		return pk_cli_misuse(args, "%s", error.text);
 	return pk_run(&config);
 }
 
@@ -35,6 +38,7 @@ const struct pk_command pk_command_run = {
 			 "run CMD as this user (default: sudo's caller, else nobody)"},
 			{"report", 0, "FILE", "write the outcome there, as JSON"},
 			{"record", 0, "FILE", "record the run there, for replay and learn"},
+			PK_OPTION_TIER,
 			{},
 		},
 	.min_operands = 1,

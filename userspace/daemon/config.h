@@ -7,6 +7,7 @@
 #define PK_PID_MAX_LIMIT (1 << 22)
 
 struct pk_daemon_config {
+	const char *file; /* that it was read from, or NULL */
 	const char *state_dir;
 	const char *pin_dir; /* NULL: on a bpffs of our own, in the state directory */
 	const char *policy;
@@ -18,6 +19,7 @@ struct pk_daemon_config {
 	uint64_t kills_per_minute; /* 0: no cap */
 	cJSON *export;		   /* as exporters/settings.h reads it, or NULL */
 	bool standby;		   /* wait for the daemon that has the state directory to stop */
+	bool base_tier;
 	struct pk_arena arena;
 };
 

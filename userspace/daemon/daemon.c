@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <fcntl.h>
 #include <signal.h>
 
 #include "daemon/harden.h"
@@ -7,6 +8,7 @@
 #include "daemon/requests.h"
 #include "journal/reader.h"
 #include "sensor/host.h"
+#include "sensor/own.h"
 
 static void close_daemon(struct pk_daemon *daemon)
 {
@@ -69,6 +71,7 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	struct pk_monitor_config monitor = {
 		.sandboxes = PK_SANDBOXES_MAX,
 		.processes = (uint32_t)config->processes,
+		.base_tier = config->base_tier,
 		.pins = daemon->state.pins.data,
 		.journal = daemon->journal,
 		.journal_dir = daemon->journal_dir,
@@ -87,6 +90,32 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	return r < 0 ? r : pk_monitor_start(daemon->monitor, error);
 }
 
+/* Not the state directory as a whole, which may hold what is none of ours. */
+static int own_files(struct pk_daemon *daemon, struct pk_error *error)
+{
+	static const char *const state[] = {"journal", "cursors", "lock", PK_CONTROL_SOCKET};
+	struct pk_sensor *sensor = daemon->monitor->sensor;
+	const char *const others[] = {daemon->state.pins.data, daemon->config->policy_dir,
+				      daemon->config->file};
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(others); i++)
+		r = others[i] ? pk_own_file(sensor, AT_FDCWD, others[i]) : 0;
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(state); i++)
+		r = pk_own_file(sensor, daemon->state.dir, state[i]);
+	return r < 0 ? pk_fail_errno(error, r, "cannot guard our own files") : 0;
+}
+
+static void announce(const struct pk_daemon *daemon, const struct pk_policy *policy)
+{
+	const char *reason;
+	enum pk_tier tier = pk_sensor_tier(daemon->monitor->sensor, &reason);
+
+	pk_log("%s %zu sandboxes under the policy %s, in the %s tier because %s",
+	       policy->observe ? "observing" : "watching", daemon->monitor->sandbox_count,
+	       policy->name, pk_tier_names[tier], reason);
+}
+
 int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source *source,
 		  struct pk_error *error)
 {
@@ -97,7 +126,6 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 							   .started = pk_clock_now()};
 	struct pk_control_handler handler = {pk_requests_admit, pk_requests_answer, &daemon};
 	struct pk_hardening hardening;
-	const struct pk_policy *policy;
 	int r = pk_policy_set_load(config, &daemon.policies, error);
 
 	if (r < 0)
@@ -116,13 +144,13 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 	if (r == 0)
 		r = pk_control_listen(daemon.monitor->loop, daemon.state.dir, &handler,
 				      &daemon.control, error);
+	if (r == 0)
+		r = own_files(&daemon, error);
 	if (r < 0)
 		return r;
 
 	pk_harden_go_live(&hardening);
-	policy = daemon.policies.policies[0];
-	pk_log("%s %zu sandboxes under the policy %s", policy->observe ? "observing" : "watching",
-	       daemon.monitor->sandbox_count, policy->name);
+	announce(&daemon, daemon.policies.policies[0]);
 	if (event_base_dispatch(daemon.monitor->loop) < 0)
 		return pk_fail_errno(error, -errno, "the event loop failed");
 	pk_log("stopping; the gate and the tripwires stay in force until 'picket detach'");

@@ -51,12 +51,14 @@ static int answer_status(struct pk_daemon *daemon, const cJSON *request __maybe_
 {
 	const struct pk_monitor *monitor = daemon->monitor;
 	struct pk_journal_stats journal;
+	const char *reason;
 
 	pk_journal_stats(daemon->journal, &journal);
 	pk_json_object(result, NULL);
 	pk_json_string(result, "version", PK_VERSION);
 	pk_json_int(result, "pid", getpid());
-	pk_json_string(result, "tier", "base");
+	pk_json_string(result, "tier", pk_tier_names[pk_sensor_tier(monitor->sensor, &reason)]);
+	pk_json_string(result, "tier_reason", reason);
 	pk_json_uint(result, "uptime_seconds", (pk_clock_now() - daemon->started) / PK_SEC);
 	pk_json_uint(result, "sandboxes", monitor->sandbox_count);
 	pk_json_uint(result, "sandboxes_max", pk_sensor_slot_count(monitor->sensor));

@@ -202,6 +202,10 @@ bool pk_describe_remedy(struct pk_view *view, struct pk_buf *out)
 		remedy_exec(view, out);
 	else if (denied && (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_LOOKUP))
 		remedy_network(view, out);
+	else if (denied && event->kind == PK_EVENT_FILE)
+		pk_describe(event->flags & PK_F_WRITE ? "add \"{path}\" to files.write.allow"
+						      : "add \"{path}\" to files.read.allow",
+			    view, 0, out);
 	else if (denied && event->kind == PK_EVENT_SOCKET && (event->flags & PK_F_PACKET))
 		pk_buf_puts(out, "set network.packet_sockets to true");
 	else

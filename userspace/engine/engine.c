@@ -257,6 +257,7 @@ static void take_sample(struct pk_engine *engine, struct pk_view *view)
 void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 {
 	char line[PK_LINE_MAX];
+	struct pk_event sample;
 	struct pk_view view;
 
 	if (event->kind >= PK_EVENT_KINDS ||
@@ -271,6 +272,7 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 	switch (event->kind) {
 	case PK_EVENT_CONNECT:
 	case PK_EVENT_LOOKUP:
+	case PK_EVENT_FILE:
 		if (event->flags & PK_F_DENIED)
 			pk_report_note_denial(&engine->report, &view);
 		break;
@@ -279,6 +281,9 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 			pk_names_note(&engine->names, &event->net.dest.addr, event->net.name);
 		break;
 	case PK_EVENT_SAMPLE:
+		sample = *event;
+		pk_meter_growth(&engine->meter, &sample);
+		view.event = &sample;
 		take_sample(engine, &view);
 		break;
 	case PK_EVENT_LIMIT:

@@ -26,6 +26,7 @@ struct pk_event {
 	uint32_t tools; /* bit i: inside the scope of the policy's tool i */
 	uint64_t image;
 	const char *program; /* the file's name; for a multi-call binary, the applet's */
+	uint32_t error;	     /* an errno, for the kinds that can fail */
 
 	union {
 		struct {
@@ -43,12 +44,30 @@ struct pk_event {
 			struct pk_endpoint dest;
 			uint8_t protocol; /* IPPROTO_* */
 			uint16_t family;  /* SOCKET: AF_* */
-			uint32_t error;	  /* FAILURE: errno */
 			uint32_t ttl;	  /* ANSWER: seconds */
 			const char *name; /* in lower case, with no final dot */
 		} net;
 		/* Totals so far, for the sandbox, or for the one tool in `tools`. */
-		struct pk_usage sample;
+		struct {
+			struct pk_usage sample;
+			struct pk_usage growth; /* of late: the engine fills it in */
+		};
+		/* SYSCALL, FILE, PRIVILEGE, MIGRATE and TAMPER. */
+		struct {
+			const char *syscall;
+			const char *path; /* MIGRATE: the name of the cgroup */
+			uint64_t args[PK_ARGUMENTS];
+			uint64_t result; /* 0 if it failed */
+			uint32_t target; /* a pid */
+			uint8_t bits;	 /* of the caller: 64 or 32 */
+			uint8_t operation;
+			uint8_t door;
+			uint8_t gain;
+		} act;
+		struct {
+			const char *expected; /* a key of `expect` */
+			const char *found;
+		} mismatch;
 		/* From the kernel as it happens, or made by the engine from a sample. */
 		struct {
 			enum pk_resource resource;

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "engine/acts.h"
 #include "engine/field.h"
 #include "engine/process.h"
 
@@ -136,6 +137,22 @@ static bool get_measure(struct pk_view *view, struct pk_value *value)
 	return text(value, pk_resources[view->event->limit.resource].measure);
 }
 
+static bool get_error(struct pk_view *view, struct pk_value *value)
+{
+	value->number = view->event->error;
+	return value->number;
+}
+
+#define GROWTH(name, resource)                                               \
+	static bool get_##name(struct pk_view *view, struct pk_value *value) \
+	{                                                                    \
+		value->number = view->event->growth.of[resource];            \
+		return true;                                                 \
+	}
+GROWTH(process_growth, PK_RES_PROCESSES)
+GROWTH(memory_growth, PK_RES_MEMORY)
+GROWTH(disk_growth, PK_RES_DISK)
+
 #define WORD(words, number) ((number) < ARRAY_SIZE(words) ? (words)[number] : NULL)
 
 static const char *kind_word(uint64_t number)
@@ -184,6 +201,8 @@ static const char *signal_word(uint64_t number)
 #define NET (ON(CONNECT) | ON(FAILURE) | ON(LOOKUP) | ON(ANSWER))
 #define GATED (ON(CONNECT) | ON(LOOKUP))
 
+#define CALLED (ON(SYSCALL) | ON(FILE) | ON(TAMPER))
+
 #define AT(how, member) .storage = (how), .offset = offsetof(struct pk_event, member)
 #define NUMBER(member) AT(PK_STORED_NUMBER, member), .size = sizeof((struct pk_event){}.member)
 #define TEXT(member) AT(PK_STORED_TEXT, member)
@@ -194,6 +213,11 @@ static const char *signal_word(uint64_t number)
 #define USE(name, type, resource, help)                                   \
 	{                                                                 \
 		name, ON(SAMPLE), type, help, NUMBER(sample.of[resource]) \
+	}
+#define ARGUMENT(n)                                                                    \
+	{                                                                              \
+		"arg" #n, ON(SYSCALL), PK_TYPE_COUNT, "Argument " #n ", as a number.", \
+			NUMBER(act.args[n])                                            \
 	}
 
 const struct pk_field pk_fields[] = {
@@ -238,6 +262,8 @@ const struct pk_field pk_fields[] = {
 	FLAG("deleted", ON(EXEC), PK_F_DELETED, "The program's file has no name left."),
 	FLAG("shebang", ON(EXEC), PK_F_SHEBANG, "The kernel ran a script through its interpreter."),
 	FLAG("adopted", ON(EXEC), PK_F_ADOPTED, "The process was found running. No rule sees it."),
+	FLAG("socket_stdio", ON(EXEC), PK_F_SOCKET_STDIO,
+	     "Its input or output is an IP socket that the sandbox made."),
 
 	{"status", ON(EXIT), PK_TYPE_COUNT, "As `wait` gives it.", NUMBER(exit.status),
 	 .quiet = true},
@@ -255,8 +281,8 @@ const struct pk_field pk_fields[] = {
 	 TEXT(net.name), .get = get_name},
 	{"protocol", (NET & ~ON(ANSWER)) | ON(SOCKET), PK_TYPE_WORD,
 	 "`tcp`, `udp`, `icmp` and so on.", NUMBER(net.protocol), .word = protocol_word},
-	{"error", ON(FAILURE), PK_TYPE_WORD, "Why it failed, such as `ECONNREFUSED`.",
-	 NUMBER(net.error), .word = error_word},
+	{"error", ON(FAILURE) | CALLED, PK_TYPE_WORD, "Why it failed, such as `ECONNREFUSED`.",
+	 NUMBER(error), .get = get_error, .word = error_word},
 	{"ttl", ON(ANSWER), PK_TYPE_COUNT, "How many seconds the answer holds.", NUMBER(net.ttl)},
 	FLAG("metadata", NET, PK_F_METADATA, "To a cloud metadata address."),
 	FLAG("loopback", NET, PK_F_LOOPBACK, "To a loopback address."),
@@ -282,6 +308,13 @@ const struct pk_field pk_fields[] = {
 	USE("cpu", PK_TYPE_DURATION, PK_RES_CPU, "CPU time."),
 	USE("wall", PK_TYPE_DURATION, PK_RES_WALL, "Time since the start."),
 	USE("failed_forks", PK_TYPE_COUNT, PK_RES_FAILED_FORKS, "Forks refused at `pids.max`."),
+	{"process_growth", ON(SAMPLE), PK_TYPE_COUNT,
+	 "The rise in processes over the last 5 to 10 s.", .get = get_process_growth,
+	 .quiet = true},
+	{"memory_growth", ON(SAMPLE), PK_TYPE_SIZE, "The same for memory.",
+	 .get = get_memory_growth, .quiet = true},
+	{"disk_growth", ON(SAMPLE), PK_TYPE_SIZE, "The same for disk.", .get = get_disk_growth,
+	 .quiet = true},
 
 	{"resource", ON(LIMIT), PK_TYPE_WORD, "A key of `limits`.", NUMBER(limit.resource),
 	 .word = resource_word},
@@ -290,6 +323,51 @@ const struct pk_field pk_fields[] = {
 	{"used", ON(LIMIT), PK_TYPE_AMOUNT, "The use. A test gives a count, bytes or nanoseconds.",
 	 NUMBER(limit.used)},
 	{"limit", ON(LIMIT), PK_TYPE_AMOUNT, "The limit that it passed.", NUMBER(limit.limit)},
+
+	{"syscall", CALLED, PK_TYPE_TEXT,
+	 "The call's name. A rule on `syscall` that names one has it reported.", TEXT(act.syscall)},
+	{"call", ON(SYSCALL), PK_TYPE_TEXT, "The call in words, for a reason.", .get = pk_act_call,
+	 .quiet = true},
+	{"bits", ON(SYSCALL), PK_TYPE_COUNT, "64, or 32 for a call in the 32-bit way.",
+	 NUMBER(act.bits)},
+	ARGUMENT(0),
+	ARGUMENT(1),
+	ARGUMENT(2),
+	ARGUMENT(3),
+	ARGUMENT(4),
+	ARGUMENT(5),
+	{"result", ON(SYSCALL), PK_TYPE_COUNT, "What it returned; 0 if it failed.",
+	 NUMBER(act.result)},
+	FLAG("escape", ON(SYSCALL), PK_F_ESCAPE, "It is one of the escape calls."),
+	FLAG("failed", CALLED | ON(PRIVILEGE), PK_F_FAILED,
+	     "The kernel did not do what was asked."),
+	{"target", CALLED, PK_TYPE_COUNT,
+	 "The process that it is aimed at, as the host numbers it.", NUMBER(act.target),
+	 .get = pk_act_target},
+	FLAG("outside", CALLED, PK_F_OUTSIDE, "That process is outside the sandbox."),
+	{"path", CALLED, PK_TYPE_TEXT, "The file, as the sandbox sees it.", TEXT(act.path)},
+	{"operation", ON(FILE) | ON(TAMPER), PK_TYPE_WORD,
+	 "`open`, `create`, `remove`, `rename`, `link`, `truncate` or `connect`; against picket, also `signal`, `trace` or `bpf`.",
+	 NUMBER(act.operation), .word = pk_operation_word},
+	{"deed", ON(FILE) | ON(TAMPER), PK_TYPE_TEXT, "The operation in words, for a reason.",
+	 .get = pk_act_deed, .quiet = true},
+	{"asset", ON(TAMPER), PK_TYPE_TEXT, "What of picket's it was aimed at, for a reason.",
+	 .get = pk_act_asset, .quiet = true},
+	FLAG("write", ON(FILE) | ON(TAMPER), PK_F_WRITE, "It changes the file, or could."),
+	FLAG("canary", ON(FILE), PK_F_CANARY, "The file is one of `files.canaries`."),
+	FLAG("sensitive", ON(FILE), PK_F_SENSITIVE, "The file is a door to the host."),
+	{"door", ON(FILE), PK_TYPE_WORD,
+	 "Which: `runtime_socket`, `kernel_helper`, `sysrq`, `block_device`, `process_root`, `process_memory` or `process_environment`.",
+	 NUMBER(act.door), .get = pk_act_door, .word = pk_door_word},
+	FLAG("environment", ON(FILE), PK_F_ENVIRONMENT, "That door is `process_environment`."),
+	{"gain", ON(PRIVILEGE), PK_TYPE_WORD,
+	 "`setuid`, `setgid`, `capabilities`, or `unexplained` if no program gave it.",
+	 NUMBER(act.gain), .word = pk_gain_word},
+	{"cgroup", ON(MIGRATE), PK_TYPE_TEXT,
+	 "The name of the cgroup that it went to; empty for the root.", TEXT(act.path)},
+	{"expected", ON(MISMATCH), PK_TYPE_TEXT, "A key of `expect`.", TEXT(mismatch.expected)},
+	{"found", ON(MISMATCH), PK_TYPE_TEXT, "What was found instead, in words.",
+	 TEXT(mismatch.found)},
 	{},
 };
 

@@ -29,6 +29,26 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 			   .summary =
 				   "{count} events were lost, so rules may have missed something",
 			   .unhooked = true},
+	[PK_EVENT_SYSCALL] = {"syscall",
+			      "An escape call, or a call that some rule names, has returned.",
+			      .summary = "{program} called {call}"},
+	[PK_EVENT_FILE] =
+		{"file",
+		 "An act on a file that is denied, a canary, or a door to the host. Others are not reported.",
+		 .summary = "{program} {deed} {path}"},
+	[PK_EVENT_PRIVILEGE] =
+		{"privilege",
+		 "A process gained privilege, or ran a program that is meant to give it.",
+		 .summary = "{program} reached for privilege ({gain})"},
+	[PK_EVENT_MIGRATE] = {"migrate", "A process came to be outside the sandbox's cgroup.",
+			      .summary = "{program} (process {pid}) left the sandbox's cgroup"},
+	[PK_EVENT_TAMPER] =
+		{"tamper",
+		 "An act against picket's processes, maps or files, be it done or refused.",
+		 .summary = "{program} {deed} picket's {asset}"},
+	[PK_EVENT_MISMATCH] = {"mismatch", "The sandbox is not what `expect` says.",
+			       .summary = "the sandbox {found}, against expect.{expected}",
+			       .unhooked = true},
 };
 
 const struct pk_resource_info pk_resources[PK_RESOURCES] = {

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 
 #define MINUTE (60 * PK_SEC)
+#define GROWTH_SPAN (5 * PK_SEC)
 
 _Static_assert(PK_RESOURCES <= 16, "`over` has a bit for each resource");
 
@@ -70,6 +71,25 @@ size_t pk_meter_sample(struct pk_meter *meter, const struct pk_policy *policy,
 	}
 	meter->over[scope] = (uint16_t)over;
 	return count;
+}
+
+void pk_meter_growth(struct pk_meter *meter, struct pk_event *sample)
+{
+	struct pk_usage *now = &meter->least[0], *before = &meter->least[1];
+
+	sample->growth = (struct pk_usage){};
+	if (scope_of(sample))
+		return;
+	/* What a sandbox has when it is first seen may have come slowly. */
+	if (!meter->span_start || sample->time >= meter->span_start + GROWTH_SPAN) {
+		*before = meter->span_start ? *now : sample->sample;
+		*now = sample->sample;
+		meter->span_start = MAX(sample->time, 1);
+	}
+	for (size_t i = 0; i < PK_RESOURCES; i++) {
+		now->of[i] = MIN(now->of[i], sample->sample.of[i]);
+		sample->growth.of[i] = sample->sample.of[i] - MIN(now->of[i], before->of[i]);
+	}
 }
 
 bool pk_meter_limit(struct pk_meter *meter, const struct pk_event *limit)

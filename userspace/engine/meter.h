@@ -11,11 +11,17 @@ struct pk_meter {
 	uint64_t minute_start;
 	uint64_t minute_base;
 	uint64_t failed_forks;
+	/* The least use in this span of time and in the one before, from which growth is measured.
+	 */
+	struct pk_usage least[2];
+	uint64_t span_start;
 };
 
 /* Fills `passed` with a limit event for each use that has just passed. Returns how many. */
 size_t pk_meter_sample(struct pk_meter *meter, const struct pk_policy *policy,
 		       const struct pk_event *sample, struct pk_event passed[PK_RESOURCES]);
+/* Fills in the growth of a sample of the whole sandbox. */
+void pk_meter_growth(struct pk_meter *meter, struct pk_event *sample);
 /* Takes a limit event from the kernel. Returns false if the passing is already known. */
 bool pk_meter_limit(struct pk_meter *meter, const struct pk_event *limit);
 

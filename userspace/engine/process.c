@@ -209,7 +209,8 @@ struct pk_image *pk_processes_note(struct pk_processes *table, const struct pk_e
 {
 	struct pk_image *before;
 
-	if (!event->pid || (event->kind != PK_EVENT_FORK && event->kind != PK_EVENT_EXEC))
+	if (!event->pid || event->flags & PK_F_PREVENTED ||
+	    (event->kind != PK_EVENT_FORK && event->kind != PK_EVENT_EXEC))
 		return pk_processes_find(table, event);
 	if (event->kind == PK_EVENT_FORK)
 		return assign(table, event->pid,

@@ -50,6 +50,22 @@ static const char *cause_of(const struct pk_event *event)
 	return "the destination is not allowed";
 }
 
+static void write_file_denial(struct pk_view *view, struct pk_buf *out)
+{
+	__autobuf struct pk_buf text = {};
+
+	pk_json_string(out, "event", pk_kinds[PK_EVENT_FILE].name);
+	pk_describe("{path}", view, 0, &text);
+	pk_json_string(out, "path", pk_buf_str(&text));
+	pk_json_bool(out, "prevented", view->event->flags & PK_F_PREVENTED);
+	pk_json_string(out, "program", view->event->program);
+
+	pk_buf_reset(&text);
+	pk_buf_puts(&text, "the file is outside the policy's lists: ");
+	pk_describe_remedy(view, &text);
+	pk_json_string(out, "reason", pk_buf_str(&text));
+}
+
 static void write_denial(struct pk_view *view, struct pk_buf *out)
 {
 	const struct pk_event *event = view->event;
@@ -83,7 +99,10 @@ static uint64_t key_of(const struct pk_view *view)
 	const char *name = view->name ?: "";
 	uint64_t key[2] = {event->kind, 0};
 
-	if (event->kind != PK_EVENT_LOOKUP) {
+	if (event->kind == PK_EVENT_FILE) {
+		key[1] = event->flags & PK_F_WRITE;
+		name = event->act.path ?: "";
+	} else if (event->kind != PK_EVENT_LOOKUP) {
 		key[1] = event->net.dest.port;
 		key[0] = pk_hash_keyed(key, &event->net.dest.addr, sizeof(struct pk_addr));
 	}
@@ -97,7 +116,7 @@ static struct pk_denial *add_denial(struct pk_report *report, struct pk_view *vi
 	__autobuf struct pk_buf members = {};
 	__autofree struct pk_denial *denial = NULL;
 
-	write_denial(view, &members);
+	(view->event->kind == PK_EVENT_FILE ? write_file_denial : write_denial)(view, &members);
 	denial = members.failed ? NULL : calloc(1, sizeof(*denial) + members.len + 1);
 	if (!denial)
 		return NULL;

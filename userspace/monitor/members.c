@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "monitor/inspect.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/proc.h"
 #include "sensor/decode.h"
@@ -143,5 +144,6 @@ void pk_members_adopt(struct pk_sandbox *sandbox)
 		file_process(sandbox, pk_pids_at(&pids, i));
 		settle_resolvers(sandbox, pk_pids_at(&pids, i), true);
 		introduce(sandbox, pk_pids_at(&pids, i));
+		pk_inspect_process(sandbox, pk_pids_at(&pids, i));
 	}
 }

@@ -9,6 +9,7 @@
 #include "monitor/sample.h"
 #include "monitor/verdict.h"
 #include "monitor/watch.h"
+#include "sensor/guards.h"
 #include "sensor/prove.h"
 #include "sensor/tables.h"
 
@@ -61,9 +62,20 @@ static void on_measure(evutil_socket_t fd __maybe_unused, short what __maybe_unu
 		pk_loop_after(monitor->measure, MEASURE_HASTE);
 }
 
+static void list_policies(struct pk_monitor *monitor, bool in_use[PK_POLICIES_MAX])
+{
+	for (size_t i = 0; i < PK_POLICIES_MAX; i++)
+		in_use[i] = i == PK_POLICY_BUILT_IN || monitor->bindings[i].policy;
+	pk_slots_policies_in_use(monitor->sensor, in_use);
+}
+
 static void do_chores(struct pk_monitor *monitor, uint64_t now)
 {
+	bool in_use[PK_POLICIES_MAX];
+
 	monitor->chores_due = now + CHORE_INTERVAL;
+	list_policies(monitor, in_use);
+	pk_guards_keep_named(monitor->sensor, in_use);
 	pk_sensor_tend(monitor->sensor);
 	if (monitor->unadopted && monitor->sandbox_count < pk_sensor_slot_count(monitor->sensor))
 		pk_watch_scan(monitor);
@@ -144,8 +156,13 @@ int pk_monitor_new(const struct pk_monitor_config *config, struct pk_monitor **r
 		   struct pk_error *error)
 {
 	__cleanup(pk_monitor_freep) struct pk_monitor *monitor = calloc(1, sizeof(*monitor));
-	struct pk_sensor_config sensor = {config->sandboxes, config->processes, config->pins,
-					  on_record, monitor};
+	struct pk_sensor_config sensor = {.sandboxes = config->sandboxes,
+					  .processes = config->processes,
+					  .pins = config->pins,
+					  .on_record = on_record,
+					  .context = monitor,
+					  .only_policy = config->only_policy,
+					  .base_tier = config->base_tier};
 	char boot[64];
 	int r;
 
@@ -195,12 +212,12 @@ void pk_monitor_free(struct pk_monitor *monitor)
 int pk_monitor_bind(struct pk_monitor *monitor, struct pk_policy *policy,
 		    struct pk_binding **binding, struct pk_error *error)
 {
-	bool in_kernel[PK_POLICIES_MAX] = {[PK_POLICY_BUILT_IN] = true};
+	bool in_use[PK_POLICIES_MAX];
 	uint32_t number = 0;
 	int r;
 
-	pk_slots_policies_in_use(monitor->sensor, in_kernel);
-	while (number < PK_POLICIES_MAX && (in_kernel[number] || monitor->bindings[number].policy))
+	list_policies(monitor, in_use);
+	while (number < PK_POLICIES_MAX && in_use[number])
 		number++;
 	if (number == PK_POLICIES_MAX)
 		return pk_fail(

@@ -30,6 +30,8 @@ struct pk_monitor_config {
 	struct pk_journal *journal; /* borrowed, or NULL */
 	int journal_dir;	    /* where to read it back, if there is one */
 	struct pk_observer observer;
+	const struct pk_policy *only_policy; /* these two are as in pk_sensor_config */
+	bool base_tier;
 };
 
 /* A policy that is installed in the kernel. */

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "engine/stream.h"
 #include "monitor/chronicle.h"
+#include "monitor/inspect.h"
 #include "monitor/members.h"
 #include "monitor/sample.h"
 #include "monitor/verdict.h"
@@ -136,7 +137,7 @@ void pk_sandbox_end(struct pk_sandbox *sandbox, const char *outcome)
 	life->ended = true;
 	pk_engine_flush_stream(life->engine);
 	pk_chronicle_end(sandbox, outcome);
-	if (sandbox->slot->ledger_entries || sandbox->slot->grants)
+	if (sandbox->slot->ledger_entries || sandbox->slot->grants || sandbox->slot->marks)
 		sandbox->monitor->reclaim_due = true;
 	if (observer->on_end)
 		observer->on_end(observer->context, sandbox);
@@ -152,6 +153,7 @@ int pk_sandbox_set_policy(struct pk_sandbox *sandbox, struct pk_binding *binding
 	sandbox->binding = binding;
 	PK_STORE(sandbox->slot->policy, binding->number);
 	pk_members_use_resolvers(sandbox);
+	pk_inspect_again(sandbox);
 	sandbox->life.sample_due = 0;
 	return 0;
 }
@@ -233,6 +235,8 @@ void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 	if (decoded.event.kind == PK_EVENT_LOOKUP)
 		excuse_search(sandbox, &decoded.event);
 	pk_sandbox_feed(sandbox, &decoded.event);
+	if (decoded.event.kind == PK_EVENT_EXEC)
+		pk_inspect_process(sandbox, decoded.event.pid);
 }
 
 void pk_sandbox_review(struct pk_sandbox *sandbox)

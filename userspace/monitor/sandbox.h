@@ -38,6 +38,7 @@ struct pk_life {
 	struct pk_resolv *resolv; /* its own, if it has one */
 	bool resolv_settled;
 	unsigned int execs; /* until then */
+	bool inspected;
 
 	struct pk_kill *kill;
 	uint64_t contained_at; /* when we first saw it contained, with no verdict */

@@ -8,9 +8,11 @@
 #include "monitor/chronicle.h"
 #include "response/kill.h"
 #include "sandbox/cgroup.h"
+#include "sensor/strays.h"
 
 /* A tripwire's own event, which says more than its cause, is through the ring well within this. */
 #define EVENT_GRACE (50 * PK_MSEC)
+#define STRAY_PATIENCE (10 * PK_SEC)
 /* A cause is forgotten within a tick of its record, so that record is among the last few. */
 #define RECOVERY_RECORDS 8192
 
@@ -29,6 +31,12 @@ static void on_killed(void *context, bool empty)
 	struct pk_monitor *monitor = sandbox->monitor;
 	struct pk_life *life = &sandbox->life;
 
+	/* The next review starts the kill again, and so comes back here. */
+	if (empty && pk_strays_kill(monitor->sensor, sandbox->slot) &&
+	    pk_clock_now() - life->offence_at < STRAY_PATIENCE) {
+		pk_kill_free(TAKE_PTR(life->kill));
+		return;
+	}
 	if (!life->kill_recorded)
 		pk_chronicle_kill(sandbox, empty);
 	life->kill_recorded = true;
@@ -69,6 +77,7 @@ static void start_kill(struct pk_sandbox *sandbox, const struct pk_verdict *verd
 	/* An operator's verdict has no event. */
 	if (event)
 		pk_cap_count_kill(monitor);
+	pk_strays_kill(monitor->sensor, sandbox->slot);
 	/* If this fails, the next review tries again. */
 	pk_kill_start(monitor->loop, sandbox->cgroup, on_killed, sandbox, &life->kill);
 }

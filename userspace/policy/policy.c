@@ -29,6 +29,8 @@ static const struct pk_key sections[] = {
 	{"mode", read_mode, offsetof(struct pk_policy, observe)},
 	{"limits", pk_read_limits, offsetof(struct pk_policy, limits)},
 	{"network", pk_read_network, 0},
+	{"files", pk_read_files, offsetof(struct pk_policy, files)},
+	{"expect", pk_read_expectations, offsetof(struct pk_policy, expect)},
 	{"exec", pk_read_exec, 0},
 	{"tools", pk_read_tools, 0},
 	{"score", pk_read_score, 0},
@@ -105,6 +107,7 @@ static int finish(struct pk_reader *reader, const char *file, const struct pk_no
 	r = pk_read_object(reader, document, sections, policy);
 	r = r ?: pk_network_add_metadata(reader);
 	r = r ?: pk_rules_index(reader);
+	r = r ?: pk_calls_derive(reader);
 	r = r ?: pk_tripwires_derive(reader);
 	if (r < 0)
 		return r;

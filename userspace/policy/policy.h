@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "bpf/events.h"
 #include "policy/arena.h"
+#include "policy/files.h"
 
 #define PK_WARNINGS_MAX 64
 #define PK_DESTS_MAX 4096 /* in one list */
@@ -73,7 +74,25 @@ struct pk_tripwire {
 	uint32_t flags_clear;
 	struct pk_strings programs; /* names, with at most a final "*"; none for any program */
 	bool programs_negated;
-	uint32_t resources; /* PK_EVENT_LIMIT: a bit for each enum pk_resource */
+	struct pk_strings calls; /* PK_EVENT_SYSCALL: patterns of names; none for any call */
+	uint32_t resources;	 /* PK_EVENT_LIMIT: a bit for each enum pk_resource */
+};
+
+/* Syscalls that some rule names. */
+struct pk_call_pattern {
+	const char *pattern;
+	uint32_t outcomes; /* enum pk_outcome: those in which the rule could match */
+};
+
+#define PK_NAMESPACES 7
+/* As /proc/PID/ns has them. */
+extern const char *const pk_namespace_names[PK_NAMESPACES];
+
+/* What whoever starts the sandbox is meant to have seen to. */
+struct pk_expectations {
+	bool no_route;
+	bool unprivileged;
+	uint32_t namespaces; /* a bit for each that must not be the host's */
 };
 
 struct pk_node;
@@ -106,6 +125,11 @@ struct pk_policy {
 
 	bool binds_exec; /* `exec.allow` was given */
 	struct pk_strings exec;
+
+	struct pk_files files;
+	struct pk_expectations expect;
+	struct pk_call_pattern *calls;
+	size_t call_count;
 
 	struct pk_tool tools[PK_TOOLS_MAX];
 	size_t tool_count;
@@ -153,6 +177,9 @@ PK_DEFINE_CLEANUP(struct pk_policy *, pk_policy_unref)
 
 /* Each id that a verdict of this policy may carry, by index; NULL past the last. */
 const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index);
+
+/* "*" is any run of bytes, "?" is one, and a backslash takes the next as it is. */
+bool pk_glob_matches(const char *pattern, const char *text);
 
 /* Whether the entry covers a name, whatever the port. */
 bool pk_dest_covers_name(const struct pk_dest *dest, const char *name);

@@ -106,6 +106,7 @@ static inline bool pk_rule_counts(const struct pk_rule *rule)
 int pk_rules_new(struct pk_reader *reader);
 int pk_where_read(struct pk_reader *reader, const struct pk_node *node, struct pk_rule *rule);
 int pk_rules_index(struct pk_reader *reader);
+int pk_calls_derive(struct pk_reader *reader);
 int pk_tripwires_derive(struct pk_reader *reader);
 void pk_rules_release(struct pk_rules *rules);
 
@@ -120,5 +121,3 @@ int pk_read_number(struct pk_reader *reader, const struct pk_node *node,
 void pk_rules_candidates(const struct pk_rules *rules, struct pk_view *view,
 			 struct pk_rule_set *candidates);
 bool pk_test_matches(const struct pk_test *test, struct pk_view *view);
-/* "*" is any run of bytes, "?" is one, and a backslash takes the next as it is. */
-bool pk_glob_matches(const char *pattern, const char *text);

@@ -1,7 +1,7 @@
 /*
  * Finds the rules that a hook can decide alone. A rule's test is rewritten as alternatives, each a
- * conjunction of flags, one list of programs and a set of resources. -ENOTSUP means that it does
- * not fit that form, and stays with the daemon.
+ * conjunction of flags, one list of programs, one of syscalls and a set of resources. -ENOTSUP
+ * means that it does not fit that form, and stays with the daemon.
  */
 #include "base/text.h"
 #include "policy/rules.h"
@@ -53,6 +53,17 @@ static int narrow_programs(struct pk_arena *arena, const struct pk_test *test, b
 	return 0;
 }
 
+static int narrow_calls(struct pk_arena *arena, const struct pk_test *test,
+			struct pk_tripwire *wire)
+{
+	wire->calls.items = PK_ARENA_NEW(arena, const char *, test->count);
+	if (!wire->calls.items)
+		return -ENOMEM;
+	for (; wire->calls.count < test->count; wire->calls.count++)
+		wire->calls.items[wire->calls.count] = test->patterns[wire->calls.count].text;
+	return 0;
+}
+
 static int narrow_by_field(struct pk_arena *arena, const struct pk_test *test, bool negated,
 			   struct pk_tripwire wire, struct choices *out)
 {
@@ -73,6 +84,9 @@ static int narrow_by_field(struct pk_arena *arena, const struct pk_test *test, b
 				wire.resources &= ~(1U << i);
 	} else if (pk_streq(field->name, "program")) {
 		r = narrow_programs(arena, test, negated, &wire);
+	} else if (pk_streq(field->name, "syscall") && wire.kind == PK_EVENT_SYSCALL && !negated &&
+		   !wire.calls.count) {
+		r = narrow_calls(arena, test, &wire);
 	} else {
 		r = -ENOTSUP;
 	}

@@ -237,6 +237,19 @@ static void judge_network(const struct pk_gate *gate, struct pk_event *event)
 	event->flags = (event->flags & ~derived) | flags;
 }
 
+/* What the recorded path does not account for, the kernel found by the file's identity. */
+static void judge_file(const struct pk_gate *gate, struct pk_event *event)
+{
+	enum pk_operation operation = event->act.operation;
+	const char *path = event->act.path ?: "";
+	bool write = event->flags & PK_F_WRITE;
+
+	event->flags &= ~pk_files_judge(&gate->recorded->files, path, operation, write);
+	event->flags |= pk_files_judge(&gate->policy->files, path, operation, write);
+	if (!gate->policy->files.forbids)
+		event->flags &= ~(uint32_t)(PK_F_DENIED | PK_F_CANARY);
+}
+
 int pk_gate_same_tool(const struct pk_tool *tool, const struct pk_policy *in)
 {
 	for (size_t i = 0; i < in->tool_count; i++) {
@@ -293,6 +306,9 @@ bool pk_gate_judge(struct pk_gate *gate, struct pk_event *event)
 	case PK_EVENT_ANSWER:
 		take_answer(gate, event);
 		break;
+	case PK_EVENT_FILE:
+		judge_file(gate, event);
+		return event->flags & (PK_F_DENIED | PK_F_CANARY | PK_F_SENSITIVE);
 	case PK_EVENT_SOCKET:
 		event->flags &= ~(uint32_t)PK_F_DENIED;
 		if ((event->flags & PK_F_PACKET) && !gate->policy->network.packet_sockets)

@@ -107,7 +107,7 @@ static void take_entry(struct session *session, struct pk_entry *entry)
 static bool tests_arguments(const struct pk_test *test)
 {
 	if (test->op == PK_TEST_FIELD)
-		return pk_text_after(test->field->name, "arg");
+		return test->field->process && pk_text_after(test->field->name, "arg");
 	for (size_t i = 0; i < test->count; i++)
 		if (tests_arguments(&test->children[i]))
 			return true;
@@ -158,7 +158,7 @@ static void list_policy_lacks(const struct pk_gate *gate, struct pk_buf *out)
 		pk_buf_puts(out, "it holds only the lookups sent to its own policy's resolvers\n");
 	if (!pk_node_equal(pk_node_get(policy->document, "files"), pk_node_get(recorded, "files")))
 		pk_buf_puts(out,
-			    "its files were judged by its own policy's \"files\", not by these\n");
+			    "it holds only the files that its own policy's \"files\" reported\n");
 }
 
 static void list_lacks(const struct session *session, struct pk_buf *out)

@@ -10,6 +10,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "run/isolate.h"
 
 int pk_child_take_signals(struct pk_signals *original)
 {
@@ -46,6 +47,11 @@ static _Noreturn void become(char **argv, const struct pk_user *user,
 
 	if (r < 0) {
 		pk_log("cannot become user %u: %s", user->uid, strerror(-r));
+		_exit(PK_EXIT_PICKET_FAILED);
+	}
+	r = pk_isolate_terminal();
+	if (r < 0) {
+		pk_log("cannot keep the command from typing into the terminal: %s", strerror(-r));
 		_exit(PK_EXIT_PICKET_FAILED);
 	}
 	/* In case the guardian is killed along with us. */

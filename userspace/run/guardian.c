@@ -7,6 +7,7 @@
 #include "response/kill.h"
 #include "run/child.h"
 #include "sandbox/cgroup.h"
+#include "sensor/strays.h"
 
 /* All signals are blocked already. Its own session and name keep it from sharing picket's fate. */
 static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path, int lifeline)
@@ -20,6 +21,7 @@ static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path,
 	if (TEMP_FAILURE_RETRY(read(lifeline, &byte, 1)) != 1)
 		pk_slots_contain(sandbox->monitor->sensor, sandbox->slot, NULL);
 	pk_kill_and_wait(sandbox->cgroup);
+	pk_strays_kill(sandbox->monitor->sensor, sandbox->slot);
 	pk_cgroup_remove(AT_FDCWD, cgroup_path);
 	_exit(0);
 }

@@ -8,6 +8,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "daemon/harden.h"
+#include "monitor/inspect.h"
 #include "monitor/status.h"
 #include "record/recorder.h"
 #include "response/kill.h"
@@ -174,6 +175,8 @@ static int start_monitor(struct run *run, struct pk_error *error)
 {
 	struct pk_monitor_config config = {
 		.sandboxes = 1,
+		.only_policy = run->policy,
+		.base_tier = run->config->base_tier,
 		.processes = PK_PROCESSES_DEFAULT / 4,
 		.observer = {.on_event = on_event,
 			     .on_verdict = on_verdict,
@@ -203,6 +206,7 @@ static int start_monitor(struct run *run, struct pk_error *error)
 	memcpy(run->sandbox->given_sockets, run->stdio_sockets, sizeof(run->stdio_sockets));
 	/* The monitor has read the same resolv.conf, and before the command could touch it. */
 	run->sandbox->life.resolv_settled = true;
+	pk_inspect_ourselves(run->sandbox, run->user.uid == 0);
 	return 0;
 }
 

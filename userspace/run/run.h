@@ -9,6 +9,7 @@ struct pk_run_config {
 	const char *user;
 	const char *report;
 	const char *record;
+	bool base_tier;
 	char **argv;
 };
 

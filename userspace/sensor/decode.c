@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/syscalls.h"
 #include "base/text.h"
 
 struct pk_endpoint pk_decode_peer(const struct pk_peer *peer)
@@ -67,9 +68,29 @@ static void decode_net(const struct pk_fact *fact, struct pk_event *event)
 	event->net.protocol = (uint8_t)fact->net.protocol;
 	event->net.family = fact->net.family;
 	if (fact->kind == PK_EVENT_FAILURE)
-		event->net.error = (uint32_t)fact->net.detail;
+		event->error = (uint32_t)fact->net.detail;
 	if (fact->kind == PK_EVENT_ANSWER)
 		event->net.ttl = (uint32_t)fact->net.detail;
+}
+
+static bool decode_act(const struct pk_act_record *record, size_t size, struct pk_event *event)
+{
+	const struct pk_fact *fact = &record->head.fact;
+
+	if (size < offsetof(struct pk_act_record, path))
+		return false;
+	if (size > offsetof(struct pk_act_record, path) && !((const char *)record)[size - 1])
+		event->act.path = record->path;
+	if (fact->kind != PK_EVENT_MIGRATE)
+		event->act.syscall = pk_syscall_name(fact->act.abi, fact->act.call);
+	memcpy(event->act.args, record->args, sizeof(event->act.args));
+	event->act.result = fact->act.error ? 0 : (uint64_t)fact->act.result;
+	event->act.target = fact->act.target;
+	event->act.bits = fact->act.abi == PK_ABI_32 ? 32 : 64;
+	event->act.operation = fact->act.operation;
+	event->act.door = fact->act.door;
+	event->error = fact->act.error;
+	return true;
 }
 
 bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct pk_decoded *decoded)
@@ -113,6 +134,14 @@ bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct p
 		event->limit.resource = (enum pk_resource)fact->limit.resource;
 		event->limit.used = (uint64_t)fact->limit.used;
 		event->limit.limit = (uint64_t)fact->limit.limit;
+		return true;
+	case PK_EVENT_SYSCALL:
+	case PK_EVENT_FILE:
+	case PK_EVENT_MIGRATE:
+	case PK_EVENT_TAMPER:
+		return decode_act((const struct pk_act_record *)record, size, event);
+	case PK_EVENT_PRIVILEGE:
+		event->act.gain = fact->act.gain;
 		return true;
 	default:
 		return false;

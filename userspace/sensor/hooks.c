@@ -24,6 +24,7 @@ static const struct hook {
 	{"task_exit", TRACEPOINT, NULL},
 	{"task_move", TRACEPOINT, NULL},
 	{"syscall_exit", TRACEPOINT, NULL},
+	{"signal_sent", TRACEPOINT, NULL},
 	{"socket_state", TRACEPOINT, NULL},
 	{"page_dirtied", TRACEPOINT, NULL},
 	{"page_dropped", TRACEPOINT, NULL},
@@ -107,6 +108,11 @@ static int attach(struct pk_sensor *sensor, const struct hook *hook, int cgroup,
 		return pk_pins_add_link(sensor, link_name(hook, id, name), fd);
 
 	return hold(&sensor->links, TAKE_FD(fd));
+}
+
+int pk_hooks_attach_one(struct pk_sensor *sensor, const char *program)
+{
+	return attach(sensor, &(struct hook){.program = program, .place = TRACEPOINT}, -1, 0);
 }
 
 void pk_sensor_tend(struct pk_sensor *sensor)

@@ -26,6 +26,10 @@
 	X(volumes, 1 << 11, 1 << 14)              \
 	X(programs, 1 << 20, 1 << 20)             \
 	X(trip_programs, 1 << 20, 1 << 20)        \
+	X(paths, 1 << 20, 1 << 20)                \
+	X(file_marks, 1 << 14, 1 << 16)           \
+	X(named_calls, 1 << 11, 1 << 13)          \
+	X(guarded, 1 << 8, 1 << 10)               \
 	X(addresses, 1 << 20, 1 << 20)            \
 	X(names, 1 << 20, 1 << 20)                \
 	X(ports, 1 << 22, 1 << 22)
@@ -44,6 +48,8 @@ struct pk_sensor {
 	uint32_t slot_count;
 	uint32_t generation;
 	bool inherited;
+	enum pk_tier tier;
+	char tier_reason[160];
 
 	struct ring_buffer *ring;
 	unsigned int drain_left;
@@ -59,7 +65,15 @@ struct pk_sensor {
 
 /* hooks.c */
 int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error);
+/* For a program whose section says where it goes. */
+int pk_hooks_attach_one(struct pk_sensor *sensor, const char *program);
 void pk_hooks_close(struct pk_sensor *sensor);
+
+/* tier.c: in the order of use. -EAGAIN asks for a fresh start, in the base tier. */
+void pk_tier_choose(struct pk_sensor *sensor);
+uint16_t pk_tier_select(struct pk_sensor *sensor);
+int pk_tier_attach(struct pk_sensor *sensor);
+void pk_tier_fall_back(struct pk_sensor *sensor, const char *format, ...) __printf(2, 3);
 
 /* calls.c */
 void pk_calls_install(struct pk_shared *shared);
@@ -70,3 +84,4 @@ int pk_pins_keep(struct pk_sensor *sensor, struct pk_error *error);
 int pk_pins_add_link(struct pk_sensor *sensor, const char *name, int fd);
 /* Unpins it, and returns a descriptor for it. */
 int pk_pins_take_link(int dir, const char *name);
+bool pk_pins_outlives_us(const struct bpf_map *map);

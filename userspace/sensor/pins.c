@@ -29,7 +29,7 @@ static const char *pin_path(int dir, const char *name, char path[PIN_PATH_MAX])
 }
 
 /* The settings belong to one load, and scratch space to one call. */
-static bool outlives_us(const struct bpf_map *map)
+bool pk_pins_outlives_us(const struct bpf_map *map)
 {
 	return !strstr(bpf_map__name(map), ".rodata") &&
 	       bpf_map__type(map) != BPF_MAP_TYPE_PERCPU_ARRAY;
@@ -41,7 +41,7 @@ static uint64_t layout_of(const struct bpf_object *object)
 	struct bpf_map *map;
 
 	bpf_object__for_each_map(map, object) {
-		if (!outlives_us(map))
+		if (!pk_pins_outlives_us(map))
 			continue;
 		key[1] = (uint64_t)bpf_map__type(map) << 48 |
 			 (uint64_t)bpf_map__key_size(map) << 32 | bpf_map__value_size(map);
@@ -130,7 +130,7 @@ int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error)
 		__autoclose int fd = -1;
 		int r;
 
-		if (!outlives_us(map))
+		if (!pk_pins_outlives_us(map))
 			continue;
 		fd = bpf_obj_get(pin_path(dir, bpf_map__name(map), path));
 		r = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
@@ -157,7 +157,7 @@ static int pin_maps(struct pk_sensor *sensor)
 	dir = open_directory(sensor->pins, unfinished);
 
 	bpf_object__for_each_map(map, sensor->object)
-		if (outlives_us(map) &&
+		if (pk_pins_outlives_us(map) &&
 		    bpf_obj_pin(bpf_map__fd(map), pin_path(dir, bpf_map__name(map), path)) < 0)
 			return -errno;
 	return renameat(sensor->pins, unfinished, sensor->pins, sensor->maps_name) < 0 ? -errno : 0;

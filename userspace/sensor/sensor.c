@@ -3,9 +3,11 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
+#include "sensor/guards.h"
 #include "sensor/host.h"
 #include "sensor/internal.h"
 #include "sensor/object.h"
+#include "sensor/own.h"
 
 PK_DEFINE_CLEANUP(struct pk_sensor *, pk_sensor_close)
 
@@ -66,6 +68,9 @@ static int open_object(struct pk_sensor *sensor, struct pk_error *error)
 		bpf_map__max_entries(bpf_object__find_map_by_name(sensor->object, "slots"));
 	settings.slots = sensor->slot_count;
 	settings.generation = sensor->generation;
+	settings.loader = (uint32_t)getpid();
+	settings.lsm = pk_tier_select(sensor);
+	settings.files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
 	r = bpf_map__set_initial_value(bpf_object__find_map_by_name(sensor->object, ".rodata"),
 				       &settings, sizeof(settings));
 	return r < 0 ? pk_fail_errno(error, r, "cannot configure the built-in hooks") : 0;
@@ -80,6 +85,7 @@ static int load_object(struct pk_sensor *sensor, struct pk_error *error)
 	};
 	__autofree char(*logs)[LOG_SIZE] = calloc(PROGRAMS_MAX, LOG_SIZE);
 	struct bpf_program *program;
+	const char *rejected = NULL;
 	size_t i = 0;
 	int r;
 
@@ -94,11 +100,18 @@ static int load_object(struct pk_sensor *sensor, struct pk_error *error)
 	i = 0;
 	bpf_object__for_each_program(program, sensor->object)
 		if (logs && i < PROGRAMS_MAX && logs[i++][0])
-			return pk_fail(
-				error, -EOPNOTSUPP,
-				"this kernel rejects the hook %s, and there is no tier without it: "
-				"set PICKET_DEBUG=1 to see why, and report that",
-				bpf_program__name(program));
+			rejected = bpf_program__name(program);
+	if (sensor->tier == PK_TIER_LSM) {
+		pk_tier_fall_back(sensor, "the kernel rejects the hook %s: %s",
+				  rejected ?: "lsm_signal or another of the LSM tier",
+				  strerror(-r));
+		return -EAGAIN;
+	}
+	if (rejected)
+		return pk_fail(error, -EOPNOTSUPP,
+			       "this kernel rejects the hook %s, and there is no tier without it: "
+			       "set PICKET_DEBUG=1 to see why, and report that",
+			       rejected);
 	if (r == -EPERM)
 		return pk_fail(
 			error, r,
@@ -142,31 +155,48 @@ static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 	return 0;
 }
 
+static int start(struct pk_sensor *sensor, struct pk_error *error)
+{
+	int r = open_object(sensor, error);
+
+	r = r ?: load_object(sensor, error);
+	r = r ?: connect_maps(sensor, error);
+	if (r == 0 && sensor->config.pins)
+		r = pk_pins_keep(sensor, error);
+	r = r ?: pk_tier_attach(sensor);
+	return r ?: pk_hooks_attach(sensor, error);
+}
+
+static struct pk_sensor *new_sensor(const struct pk_sensor_config *config)
+{
+	struct pk_sensor *sensor = calloc(1, sizeof(*sensor));
+
+	if (sensor)
+		*sensor = (struct pk_sensor){.config = *config, .pins = -1, .pinned_links = -1};
+	return sensor;
+}
+
 int pk_sensor_open(const struct pk_sensor_config *config, struct pk_sensor **result,
 		   struct pk_error *error)
 {
-	__cleanup(pk_sensor_closep) struct pk_sensor *sensor = calloc(1, sizeof(*sensor));
-	int r;
+	__cleanup(pk_sensor_closep) struct pk_sensor *sensor = new_sensor(config);
+	__cleanup(pk_sensor_closep) struct pk_sensor *spare = new_sensor(config);
+	int r = sensor && spare ? pk_host_check(error) : pk_fail(error, -ENOMEM, "out of memory");
 
-	if (!sensor)
-		return pk_fail(error, -ENOMEM, "out of memory");
-	sensor->config = *config;
-	sensor->pins = sensor->pinned_links = -1;
+	if (r < 0 || !sensor || !spare)
+		return r;
+	pk_tier_choose(sensor);
+	r = start(sensor, error);
 
-	r = pk_host_check(error);
-	if (r == 0)
-		r = open_object(sensor, error);
-	if (r == 0)
-		r = load_object(sensor, error);
-	if (r == 0)
-		r = connect_maps(sensor, error);
-	if (r == 0 && config->pins)
-		r = pk_pins_keep(sensor, error);
-	if (r == 0)
-		r = pk_hooks_attach(sensor, error);
+	/* An object is loaded whole or not at all, and its settings are fixed by then. */
+	if (r == -EAGAIN && sensor->tier == PK_TIER_BASE) {
+		pk_tier_fall_back(spare, "%s", sensor->tier_reason);
+		pk_sensor_close(sensor);
+		sensor = TAKE_PTR(spare);
+		r = start(sensor, error);
+	}
 	if (r < 0)
 		return r;
-
 	*result = TAKE_PTR(sensor);
 	return 0;
 }
@@ -194,6 +224,8 @@ void pk_sensor_close(struct pk_sensor *sensor)
 void pk_sensor_activate(struct pk_sensor *sensor)
 {
 	pk_calls_install(sensor->shared);
+	pk_guards_install(sensor->shared);
+	pk_own_settle(sensor);
 	PK_STORE(sensor->shared->polling, false);
 	PK_STORE(sensor->shared->monitor, (uint32_t)getpid());
 	PK_STORE(sensor->shared->generation, sensor->generation);

@@ -5,6 +5,7 @@
 #include "bpf/wire.h"
 
 struct pk_sensor;
+struct pk_policy;
 
 /* For the words of a slot that the hooks write too. */
 #define PK_LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
@@ -20,12 +21,25 @@ struct pk_sensor_config {
 	const char *pins;
 	void (*on_record)(void *context, const struct pk_wire_record *record, size_t size);
 	void *context;
+	/* If there will be no other, what this one has no use for is not loaded. */
+	const struct pk_policy *only_policy;
+	bool base_tier; /* even if the kernel would run the LSM tier */
 };
 
 /* Loads and attaches the hooks, on the maps that are pinned if those fit. None acts yet. */
 int pk_sensor_open(const struct pk_sensor_config *config, struct pk_sensor **sensor,
 		   struct pk_error *error);
 void pk_sensor_close(struct pk_sensor *sensor);
+
+enum pk_tier {
+	PK_TIER_BASE,
+	PK_TIER_LSM,
+};
+
+extern const char *const pk_tier_names[PK_TIER_LSM + 1];
+
+/* The tier in force. `reason` may be NULL; it completes "because", and lasts as the sensor does. */
+enum pk_tier pk_sensor_tier(const struct pk_sensor *sensor, const char **reason);
 
 /* Puts these hooks in force, and in the same step silences any earlier ones on the same maps. */
 void pk_sensor_activate(struct pk_sensor *sensor);

@@ -4,6 +4,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
@@ -64,6 +65,11 @@ static bool move_task(int cgroup)
 	return pk_fs_write_text(child, "cgroup.procs", "0") == 0;
 }
 
+static bool send_signal(int cgroup __maybe_unused)
+{
+	return kill(getpid(), SIGCHLD) == 0;
+}
+
 static bool drop_page(int cgroup __maybe_unused)
 {
 	__autoclose int fd = memfd_create("picket-probe", 0);
@@ -117,6 +123,7 @@ const struct pk_stimulus pk_stimuli[] = {
 	{"a process", NULL, false, {"task_fork", "task_exit", "syscall_exit"}},
 	{"an exec", exec_self, false, {"task_exec"}},
 	{"a new cgroup", make_cgroup, false, {"cgroup_mkdir", "cgroup_rmdir"}},
+	{"a signal", send_signal, false, {"signal_sent"}},
 	{"a freed page", drop_page, false, {"page_dropped"}},
 	{"IPv4 traffic",
 	 talk_v4,

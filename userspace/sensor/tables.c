@@ -2,6 +2,9 @@
 
 #include "base/text.h"
 #include "sensor/decode.h"
+#include "sensor/guards.h"
+#include "sensor/own.h"
+#include "sensor/paths.h"
 #include "sensor/tries.h"
 
 /* Every trie's key starts with its length and then the policy, whose low half comes first. */
@@ -39,6 +42,8 @@ static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
 	for (uint32_t resource = 0; resource < ARRAY_SIZE(out->by_resource); resource++)
 		if (wire->resources >> resource & 1)
 			out->by_resource[resource] |= bit;
+	if (wire->calls.count)
+		out->need_call |= bit;
 	if (wire->programs.count)
 		*(wire->programs_negated ? &out->shun_program : &out->need_program) |= bit;
 	pk_text_copy(out->rules[index], sizeof(out->rules[index]), wire->rule);
@@ -65,6 +70,7 @@ static void encode_policy(const struct pk_policy *policy, struct pk_wire_policy 
 	out->packet_sockets = policy->network.packet_sockets;
 	out->has_names = has_names(&policy->network.allow);
 	out->binds_exec = policy->binds_exec ? PK_SCOPE_SANDBOX : 0;
+	out->forbids_files = policy->files.forbids;
 	out->tool_count = (uint32_t)policy->tool_count;
 	encode_limits(&policy->limits, out->limits[PK_TOOLS_MAX]);
 
@@ -82,9 +88,11 @@ static void encode_policy(const struct pk_policy *policy, struct pk_wire_policy 
 int pk_tables_install(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy,
 		      const struct pk_resolv *resolv)
 {
-	const int tries[] = {sensor->maps.addresses, sensor->maps.names, sensor->maps.ports,
-			     sensor->maps.programs, sensor->maps.trip_programs};
+	const int tries[] = {sensor->maps.addresses,	 sensor->maps.names,
+			     sensor->maps.ports,	 sensor->maps.programs,
+			     sensor->maps.trip_programs, sensor->maps.paths};
 	struct pk_wire_policy encoded = {};
+	int r;
 
 	for (size_t i = 0; i < ARRAY_SIZE(tries); i++)
 		if (clear_trie(tries[i], number) < 0)
@@ -97,7 +105,10 @@ int pk_tables_install(struct pk_sensor *sensor, uint32_t number, const struct pk
 	else
 		pk_encode_resolvers(resolv->servers, resolv->server_count, &encoded.resolvers);
 
-	return pk_tries_install_network(sensor, number, policy)
-		       ?: pk_tries_install_programs(sensor, number, policy)
-				  ?: bpf_map_update_elem(sensor->maps.policies, &number, &encoded, BPF_ANY);
+	r = pk_tries_install_network(sensor, number, policy);
+	r = r ?: pk_tries_install_programs(sensor, number, policy);
+	r = r ?: pk_paths_install(sensor, number, &policy->files);
+	r = r ?: pk_guards_name(sensor, number, policy);
+	r = r ?: pk_own_policy(sensor, policy);
+	return r ?: bpf_map_update_elem(sensor->maps.policies, &number, &encoded, BPF_ANY);
 }

@@ -1,0 +1,212 @@
+/* The `files` section. */
+#include "policy/files.h"
+
+#include "base/text.h"
+#include "policy/sections.h"
+
+#define READ_WRITE (PK_ACCESS_READ | PK_ACCESS_WRITE)
+
+struct lists {
+	struct pk_strings allow;
+	struct pk_strings deny;
+};
+
+struct section {
+	struct lists read;
+	struct lists write;
+	struct pk_strings canaries;
+};
+
+/* Drops empty components and ".". */
+static int read_path(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	int r = pk_read_string(reader, node, target);
+	char *path, *end;
+
+	if (r < 0)
+		return r;
+	if (*node->text != '/' || strchr(node->text, '*'))
+		return pk_read_mismatch(reader, node, "an absolute path, with no \"*\"");
+	path = end = pk_arena_strdup(reader->arena, node->text);
+	if (!path)
+		return pk_read_no_memory(reader);
+
+	for (const char *at = node->text; *(at += strspn(at, "/"));) {
+		size_t len = strcspn(at, "/");
+
+		if (len == 2 && pk_text_after(at, ".."))
+			return pk_read_mismatch(reader, node, "a path with no \"..\"");
+		if (len > 1 || *at != '.')
+			end = mempcpy(end, at - 1, len + 1);
+		at += len;
+	}
+	*end = '\0';
+	if (end - path > PK_FILE_PATH_MAX)
+		return pk_read_fail(reader, node,
+				    "a path has at most %d bytes; name a directory above this one",
+				    PK_FILE_PATH_MAX);
+	*(const char **)target = path;
+	return 0;
+}
+
+static int read_paths(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_strings *paths = target;
+
+	if (node->count > PK_FILE_ENTRIES_MAX)
+		return pk_read_fail(reader, node, "%zu paths are more than the limit of %d",
+				    node->count, PK_FILE_ENTRIES_MAX);
+	return pk_read_list(reader, node, read_path, sizeof(*paths->items), &paths->items,
+			    &paths->count);
+}
+
+static int read_lists(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	static const struct pk_key keys[] = {
+		{"allow", read_paths, offsetof(struct lists, allow)},
+		{"deny", read_paths, offsetof(struct lists, deny)},
+		{},
+	};
+
+	return pk_read_object(reader, node, keys, target);
+}
+
+static bool covers(const char *directory, const char *path)
+{
+	const char *rest = pk_text_after(path, directory);
+
+	return rest && (!*rest || *rest == '/');
+}
+
+/* An allowed path that is no exception to a denied one can only mean that the rest is denied. */
+static bool denies_the_rest(const struct lists *lists)
+{
+	for (size_t i = 0; i < lists->allow.count; i++) {
+		bool exception = false;
+
+		for (size_t j = 0; j < lists->deny.count; j++)
+			exception |= covers(lists->deny.items[j], lists->allow.items[i]);
+		if (!exception)
+			return true;
+	}
+	return lists->allow.items && !lists->allow.count && !lists->deny.count;
+}
+
+static void add_entries(struct pk_files *files, const struct pk_strings *paths, uint32_t allows,
+			uint32_t denies)
+{
+	for (size_t i = 0; i < paths->count; i++)
+		files->entries[files->count++] = (struct pk_file_entry){
+			.path = paths->items[i], .allows = allows, .denies = denies};
+}
+
+/* As strcmp(), but "/a/b" comes before "/a-b", so that all below an entry directly follows it. */
+static int in_tree_order(const void *left, const void *right)
+{
+	const char *a = ((const struct pk_file_entry *)left)->path;
+	const char *b = ((const struct pk_file_entry *)right)->path;
+
+	while (*a && *a == *b)
+		a++, b++;
+	if (!*a || !*b || (*a != '/' && *b != '/'))
+		return (unsigned char)*a - (unsigned char)*b;
+	return *a == '/' ? -1 : 1;
+}
+
+static void merge_equals(struct pk_files *files)
+{
+	struct pk_file_entry *kept = files->entries;
+
+	for (const struct pk_file_entry *entry = kept; entry < files->entries + files->count;
+	     entry++) {
+		if (!pk_streq(entry->path, kept->path))
+			*++kept = *entry;
+		kept->allows |= entry->allows;
+		kept->denies |= entry->denies;
+	}
+	files->count = (size_t)(kept - files->entries) + 1;
+}
+
+/* Each entry passes on what it forbids to those below it, which then have their own say. */
+static void inherit(struct pk_files *files)
+{
+	for (size_t i = 0; i < files->count; i++) {
+		struct pk_file_entry *entry = &files->entries[i];
+
+		entry->forbids = (entry->forbids & ~entry->allows) | entry->denies;
+		files->forbids |= entry->forbids;
+		for (entry->last = i; entry->last + 1 < files->count &&
+				      covers(entry->path, files->entries[entry->last + 1].path);)
+			files->entries[++entry->last].forbids = entry->forbids;
+	}
+}
+
+int pk_read_files(struct pk_reader *reader, const struct pk_node *node, void *target)
+{
+	static const struct pk_key keys[] = {
+		{"read", read_lists, offsetof(struct section, read)},
+		{"write", read_lists, offsetof(struct section, write)},
+		{"canaries", read_paths, offsetof(struct section, canaries)},
+		{},
+	};
+	struct pk_files *files = target;
+	struct section section = {};
+	int r = pk_read_object(reader, node, keys, &section);
+
+	if (r < 0)
+		return r;
+	files->entries = PK_ARENA_NEW(reader->arena, struct pk_file_entry,
+				      1 + section.read.allow.count + section.read.deny.count +
+					      section.write.allow.count + section.write.deny.count +
+					      section.canaries.count);
+	if (!files->entries)
+		return pk_read_no_memory(reader);
+
+	files->entries[files->count++].path = "";
+	add_entries(files, &section.read.allow, PK_ACCESS_READ, 0);
+	add_entries(files, &section.read.deny, 0, PK_ACCESS_READ);
+	add_entries(files, &section.write.allow, PK_ACCESS_WRITE, 0);
+	add_entries(files, &section.write.deny, 0, PK_ACCESS_WRITE);
+	add_entries(files, &section.canaries, 0, PK_ACCESS_CANARY);
+	qsort(files->entries, files->count, sizeof(*files->entries), in_tree_order);
+	merge_equals(files);
+
+	files->entries->forbids = (denies_the_rest(&section.read) ? PK_ACCESS_READ : 0) |
+				  (denies_the_rest(&section.write) ? PK_ACCESS_WRITE : 0);
+	inherit(files);
+	return 0;
+}
+
+const struct pk_file_entry *pk_files_find(const struct pk_files *files, const char *path)
+{
+	const struct pk_file_entry *found = NULL;
+
+	for (size_t i = 0; i < files->count; i++) {
+		if (covers(files->entries[i].path, path))
+			found = &files->entries[i];
+		else
+			i = files->entries[i].last;
+	}
+	return found;
+}
+
+static bool holds_a_denied_path(const struct pk_files *files, const char *path)
+{
+	for (size_t i = 0; i < files->count; i++)
+		if (files->entries[i].denies & READ_WRITE && covers(path, files->entries[i].path))
+			return true;
+	return false;
+}
+
+uint32_t pk_files_judge(const struct pk_files *files, const char *path, enum pk_operation operation,
+			bool write)
+{
+	const struct pk_file_entry *entry = pk_files_find(files, path);
+	uint32_t forbids = entry ? entry->forbids : files->forbids & READ_WRITE;
+	bool moved = operation == PK_OP_RENAME && holds_a_denied_path(files, path);
+
+	if (operation == PK_OP_CONNECT)
+		return 0;
+	return (moved || forbids & (write ? PK_ACCESS_WRITE : PK_ACCESS_READ) ? PK_F_DENIED : 0) |
+	       (forbids & PK_ACCESS_CANARY ? PK_F_CANARY : 0);
+}

@@ -1,0 +1,29 @@
+/* The `files` section, compiled: each path that it names, with all that holds at and below it. */
+#pragma once
+
+#include "base/macro.h"
+#include "bpf/events.h"
+
+#define PK_FILE_ENTRIES_MAX 1024 /* in one list */
+#define PK_FILE_PATH_MAX 250
+
+struct pk_file_entry {
+	const char *path; /* absolute, with no final slash: "" is the root */
+	uint32_t forbids; /* enum pk_access_bit */
+	uint32_t denies;  /* those that the lists deny of this very path */
+	uint32_t allows;
+	size_t last; /* the index of the last entry that is below this one, or its own */
+};
+
+/* Each directory comes before what is in it. Unless there are none, the first is the root. */
+struct pk_files {
+	struct pk_file_entry *entries;
+	size_t count;
+	uint32_t forbids; /* anywhere */
+};
+
+/* The longest entry that is the path or a directory above it; NULL if there is none. */
+const struct pk_file_entry *pk_files_find(const struct pk_files *files, const char *path);
+/* PK_F_DENIED and PK_F_CANARY, as far as the path alone can tell. */
+uint32_t pk_files_judge(const struct pk_files *files, const char *path, enum pk_operation operation,
+			bool write);

@@ -1,0 +1,136 @@
+/* The syscalls that could be an escape or touch a file, and those that rules name. */
+#include "sensor/guards.h"
+
+#include "base/syscalls.h"
+#include "sensor/internal.h"
+
+#define ESCAPE .escape = PK_ESCAPE_ALWAYS
+#define OP(name) .operation = PK_OP_##name
+#define AT(place) .at = true, .path = (place)
+
+/* A row's number in the kernel is one more than its index here. */
+static const struct {
+	struct pk_call_guard guard;
+	const char *names[20];
+} guards[] = {
+	{{ESCAPE},
+	 {"fsopen", "fsconfig", "fsmount", "setns", "init_module", "finit_module", "delete_module",
+	  "kexec_load", "kexec_file_load", "keyctl", "add_key", "request_key", "userfaultfd",
+	  "perf_event_open"}},
+	{{ESCAPE, .path = 1}, {"chroot", "pivot_root", "umount", "umount2"}},
+	{{ESCAPE, .path = 2}, {"mount"}},
+	{{ESCAPE, AT(2)}, {"open_tree", "open_tree_attr", "fspick", "mount_setattr"}},
+	{{ESCAPE, AT(4)}, {"move_mount"}},
+	{{ESCAPE, OP(BPF)}, {"bpf"}},
+	{{ESCAPE, OP(OPEN)}, {"open_by_handle_at"}},
+	{{ESCAPE, OP(TRACE), .target = 1}, {"process_vm_readv", "process_vm_writev"}},
+	{{ESCAPE, OP(TRACE), .target = 1, .pidfd = true}, {"pidfd_getfd"}},
+	{{PK_ESCAPE_PTRACE, OP(TRACE), .flags = 1, .target = 2}, {"ptrace"}},
+	{{PK_ESCAPE_UNSHARE, .flags = 1}, {"unshare"}},
+	{{PK_ESCAPE_CLONE, .flags = 1}, {"clone"}},
+	{{PK_ESCAPE_CLONE3, .flags = 1}, {"clone3"}},
+	{{PK_ESCAPE_DEVICE, OP(CREATE), .path = 1, .flags = 2}, {"mknod"}},
+	{{PK_ESCAPE_DEVICE, OP(CREATE), AT(2), .flags = 3}, {"mknodat"}},
+
+	{{OP(SIGNAL), .target = 1, .flags = 2}, {"kill", "tkill", "rt_sigqueueinfo"}},
+	{{OP(SIGNAL), .target = 1, .flags = 3}, {"tgkill", "rt_tgsigqueueinfo"}},
+	{{OP(SIGNAL), .target = 1, .flags = 2, .pidfd = true}, {"pidfd_send_signal"}},
+
+	{{OP(OPEN), .path = 1, .flags = 2}, {"open"}},
+	{{OP(OPEN), .path = 1}, {"creat"}},
+	{{OP(OPEN), AT(2), .flags = 3}, {"openat"}},
+	{{OP(OPEN), AT(2), .flags = 3, .indirect = true}, {"openat2"}},
+	{{OP(CREATE), .path = 1}, {"mkdir"}},
+	{{OP(CREATE), AT(2)}, {"mkdirat"}},
+	{{OP(CREATE), .path = 2}, {"symlink"}},
+	{{OP(CREATE), AT(3)}, {"symlinkat"}},
+	{{OP(REMOVE), .path = 1}, {"unlink", "rmdir"}},
+	{{OP(REMOVE), AT(2)}, {"unlinkat"}},
+	{{OP(RENAME), .path = 1, .second = 2}, {"rename"}},
+	{{OP(RENAME), AT(2), .second = 4}, {"renameat", "renameat2"}},
+	{{OP(LINK), .path = 1, .second = 2}, {"link"}},
+	{{OP(LINK), AT(2), .second = 4}, {"linkat"}},
+	{{OP(TRUNCATE), .path = 1}, {"truncate", "truncate64"}},
+	{{OP(CONNECT)}, {"connect"}},
+};
+_Static_assert(ARRAY_SIZE(guards) < PK_GUARDS, "too many guards");
+
+static uint8_t *guard_of(struct pk_shared *shared, uint32_t abi, uint32_t number)
+{
+	return &shared->calls[number % PK_SYSCALLS].guard[abi % 2];
+}
+
+void pk_guards_install(struct pk_shared *shared)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(guards); i++) {
+		shared->guards[i + 1] = guards[i].guard;
+		for (const char *const *name = guards[i].names; *name; name++) {
+			const struct pk_syscall *call = NULL;
+
+			while ((call = pk_syscall_next(*name, call))) {
+				uint8_t *guard = guard_of(shared, call->abi, call->number);
+
+				*guard = (uint8_t)((*guard & PK_GUARD_NAMED) | (i + 1));
+			}
+		}
+	}
+}
+
+static struct pk_named_call naming_of(const struct pk_policy *policy, const char *name)
+{
+	struct pk_named_call named = {};
+
+	for (size_t i = 0; i < policy->call_count; i++)
+		if (pk_glob_matches(policy->calls[i].pattern, name))
+			named.outcomes |= policy->calls[i].outcomes;
+	for (size_t i = 0; named.outcomes && i < policy->tripwire_count; i++)
+		for (size_t j = 0; j < policy->tripwires[i].calls.count; j++)
+			if (pk_glob_matches(policy->tripwires[i].calls.items[j], name))
+				named.tripwires |= 1U << i;
+	return named;
+}
+
+void pk_guards_keep_named(struct pk_sensor *sensor, const bool policies[PK_POLICIES_MAX])
+{
+	uint8_t named[2][PK_SYSCALLS] = {};
+	struct pk_call_key kept, key;
+	void *previous = NULL;
+
+	while (bpf_map_get_next_key(sensor->maps.named_calls, previous, &key) == 0) {
+		if (!policies[key.policy % PK_POLICIES_MAX] &&
+		    bpf_map_delete_elem(sensor->maps.named_calls, &key) == 0)
+			continue;
+		named[key.abi % 2][key.number % PK_SYSCALLS] = PK_GUARD_NAMED;
+		kept = key;
+		previous = &kept;
+	}
+	for (uint32_t abi = 0; abi < 2; abi++) {
+		for (uint32_t number = 0; number < PK_SYSCALLS; number++) {
+			uint8_t *guard = guard_of(sensor->shared, abi, number);
+
+			if ((*guard & PK_GUARD_NAMED) != named[abi][number])
+				*guard ^= PK_GUARD_NAMED;
+		}
+	}
+}
+
+int pk_guards_name(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy)
+{
+	bool others[PK_POLICIES_MAX];
+
+	for (size_t i = 0; i < PK_POLICIES_MAX; i++)
+		others[i] = i != number;
+	pk_guards_keep_named(sensor, others);
+
+	for (const struct pk_syscall *call = NULL; (call = pk_syscall_after(call));) {
+		struct pk_call_key key = {(uint16_t)number, call->number, call->abi};
+		struct pk_named_call named = naming_of(policy, call->name);
+
+		if (!named.outcomes)
+			continue;
+		if (bpf_map_update_elem(sensor->maps.named_calls, &key, &named, BPF_ANY) < 0)
+			return -errno;
+		*guard_of(sensor->shared, call->abi, call->number) |= PK_GUARD_NAMED;
+	}
+	return 0;
+}

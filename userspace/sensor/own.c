@@ -1,0 +1,111 @@
+#include "sensor/own.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "policy/doc.h"
+#include "policy/shipped.h"
+#include "sensor/paths.h"
+#include "sensor/tries.h"
+
+/* Tells this daemon's entries from those of the one before. It is never 0. */
+static uint16_t stamp(const struct pk_sensor *sensor)
+{
+	return (uint16_t)(sensor->generation % UINT16_MAX + 1);
+}
+
+int pk_own_file(struct pk_sensor *sensor, int dir, const char *path)
+{
+	struct pk_path_rule rule = {.first = stamp(sensor), .forbids = PK_ACCESS_WRITE};
+	__autoclose int fd = openat(dir, path, O_PATH | O_CLOEXEC);
+	char link[32], real[PATH_MAX] = "";
+	int r;
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (fd < 0 || readlink(link, real, sizeof(real) - 1) < 0 || *real != '/')
+		return 0;
+	r = pk_paths_mark_file(sensor, fd, PK_MARKS_OWN, rule, PK_NO_SLOT);
+	r = r ?: pk_paths_add(sensor, PK_PATHS_OWN, real, rule);
+	PK_STORE(sensor->shared->owns_files, true);
+	/* The mark is enough for all but the calls that leave only a name. */
+	return r == -ENAMETOOLONG ? 0 : r;
+}
+
+static int own_sources(struct pk_sensor *sensor, const struct pk_node *node, const char **last)
+{
+	const char *file = node->place.file;
+	struct stat info;
+	int r = 0;
+
+	if (file && node->place.line && !pk_streq(file, PK_TAKE(*last, file)) &&
+	    !pk_shipped_find(file) && stat(file, &info) == 0 && S_ISREG(info.st_mode))
+		r = pk_own_file(sensor, AT_FDCWD, file);
+	pk_node_for_each(child, node)
+		r = r ?: own_sources(sensor, child, last);
+	return r;
+}
+
+int pk_own_policy(struct pk_sensor *sensor, const struct pk_policy *policy)
+{
+	return own_sources(sensor, policy->document, &(const char *){""});
+}
+
+static void give_up_paths(struct pk_sensor *sensor)
+{
+	struct pk_text_key last, key;
+	struct pk_path_rule rule;
+	void *previous = NULL;
+
+	while (bpf_map_get_next_key(sensor->maps.paths, previous, &key) == 0) {
+		if (key.policy == PK_PATHS_OWN &&
+		    bpf_map_lookup_elem(sensor->maps.paths, &key, &rule) == 0 &&
+		    rule.first != stamp(sensor) &&
+		    bpf_map_delete_elem(sensor->maps.paths, &key) == 0)
+			continue;
+		last = key;
+		previous = &last;
+	}
+}
+
+static void give_up_programs(struct pk_sensor *sensor)
+{
+	struct pk_guarded last, key;
+	void *previous = NULL;
+
+	while (bpf_map_get_next_key(sensor->maps.guarded, previous, &key) == 0) {
+		if (key.kind == PK_GUARDED_PROGRAM &&
+		    bpf_map_delete_elem(sensor->maps.guarded, &key) == 0)
+			continue;
+		last = key;
+		previous = &last;
+	}
+}
+
+/* The description of a map and that of a program both begin with a type and an id. */
+static void own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd)
+{
+	uint32_t info[2] = {};
+
+	if (fd >= 0 && bpf_obj_get_info_by_fd(fd, info, &(uint32_t){sizeof(info)}) == 0)
+		bpf_map_update_elem(sensor->maps.guarded, &(struct pk_guarded){kind, info[1]},
+				    &(uint8_t){true}, BPF_ANY);
+}
+
+void pk_own_settle(struct pk_sensor *sensor)
+{
+	struct bpf_program *program;
+	struct bpf_map *map;
+
+	if (sensor->inherited) {
+		pk_paths_unmark(sensor, PK_MARKS_OWN, stamp(sensor));
+		give_up_paths(sensor);
+		give_up_programs(sensor);
+	}
+	bpf_object__for_each_map(map, sensor->object)
+		if (pk_pins_outlives_us(map))
+			own_object(sensor, PK_GUARDED_MAP, bpf_map__fd(map));
+	bpf_object__for_each_program(program, sensor->object)
+		own_object(sensor, PK_GUARDED_PROGRAM, bpf_program__fd(program));
+}

@@ -1,0 +1,16 @@
+/* What is picket's own: for a sandbox to act on it is tampering. */
+#pragma once
+
+#include "policy/policy.h"
+#include "sensor/sensor.h"
+
+/* A file, or a directory with all that is in it. One that does not exist is passed over. */
+int pk_own_file(struct pk_sensor *sensor, int dir, const char *path);
+/* Each file that the policy was read from. */
+int pk_own_policy(struct pk_sensor *sensor, const struct pk_policy *policy);
+
+/*
+ * Claims the maps and programs, and gives up what only earlier daemons owned. The hooks themselves
+ * follow our process and those that it starts.
+ */
+void pk_own_settle(struct pk_sensor *sensor);
