@@ -27,12 +27,12 @@ struct pk_control_handler {
 
 /* Replaces any socket that an earlier daemon left. Borrows `state_dir`. */
 int pk_control_listen(struct event_base *loop, int state_dir,
-		      const struct pk_control_handler *handler, struct pk_control **control,
+		      const struct pk_control_handler *handler, struct pk_control **result,
 		      struct pk_error *error);
 void pk_control_free(struct pk_control *control);
 
 /* Appends the line that answers a request. */
-void pk_control_answer(const struct pk_control_handler *handler, const char *request, size_t len,
+void pk_control_answer(const struct pk_control_handler *handler, const char *text, size_t len,
 		       struct pk_buf *reply);
 
 /* Sends a command, with further members in JSON, and appends the result's text. */

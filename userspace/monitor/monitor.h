@@ -90,7 +90,7 @@ struct pk_monitor {
 #define PK_SANDBOXES_MAX 4096
 #define PK_PROCESSES_DEFAULT (1 << 18)
 
-int pk_monitor_new(const struct pk_monitor_config *config, struct pk_monitor **monitor,
+int pk_monitor_new(const struct pk_monitor_config *config, struct pk_monitor **result,
 		   struct pk_error *error);
 void pk_monitor_free(struct pk_monitor *monitor);
 PK_DEFINE_CLEANUP(struct pk_monitor *, pk_monitor_free)
@@ -105,7 +105,7 @@ int pk_monitor_watch(struct pk_monitor *monitor, const char *path, struct pk_bin
 		     struct pk_error *error);
 /* Makes one cgroup a sandbox; after the start, follow with pk_members_adopt(). Borrows `cgroup`. */
 int pk_monitor_adopt(struct pk_monitor *monitor, int cgroup, const char *name,
-		     struct pk_binding *binding, struct pk_sandbox **sandbox,
+		     struct pk_binding *binding, struct pk_sandbox **result,
 		     struct pk_error *error);
 
 /*

@@ -17,4 +17,4 @@ void pk_sample_last(struct pk_sandbox *sandbox);
 /* Counts zombies soon, for the sandboxes that asked. The second is the callback of monitor->census.
  */
 void pk_census_ask(struct pk_monitor *monitor);
-void pk_census_take(evutil_socket_t fd, short what, void *monitor);
+void pk_census_take(evutil_socket_t fd, short what, void *context);

@@ -68,7 +68,7 @@ struct pk_sandbox {
 
 /* Takes `cgroup`, even if it fails. */
 int pk_sandbox_new(struct pk_monitor *monitor, struct pk_slot *slot, int cgroup, const char *name,
-		   const char *path, struct pk_binding *binding, struct pk_sandbox **sandbox);
+		   const char *path, struct pk_binding *binding, struct pk_sandbox **result);
 /* Leaves the kernel's side as it is. */
 void pk_sandbox_free(struct pk_sandbox *sandbox);
 /* Stops watching it, and frees it. `outcome` goes in its `end` record. */

@@ -138,7 +138,7 @@ int pk_monitor_adopt(struct pk_monitor *monitor, int cgroup, const char *name,
 	if (r == 0)
 		r = pk_sandbox_new(monitor, slot, fcntl(cgroup, F_DUPFD_CLOEXEC, 0), name,
 				   path.data, binding, &sandbox);
-	if (r < 0)
+	if (r != 0)
 		return explain(monitor, r, path.data, error);
 
 	sandbox->gated = true;

@@ -13,7 +13,7 @@ typedef void pk_kill_fn(void *context, bool empty);
 
 /* The first signal goes before this returns, even if it then fails. Borrows `cgroup`. */
 int pk_kill_start(struct event_base *loop, int cgroup, pk_kill_fn *done, void *context,
-		  struct pk_kill **kill);
+		  struct pk_kill **result);
 void pk_kill_free(struct pk_kill *kill);
 
 /* The same for a process with nothing else to do. Returns whether the cgroup is empty. */

@@ -27,7 +27,7 @@ struct pk_sensor_config {
 };
 
 /* Loads and attaches the hooks, on the maps that are pinned if those fit. None acts yet. */
-int pk_sensor_open(const struct pk_sensor_config *config, struct pk_sensor **sensor,
+int pk_sensor_open(const struct pk_sensor_config *config, struct pk_sensor **result,
 		   struct pk_error *error);
 void pk_sensor_close(struct pk_sensor *sensor);
 

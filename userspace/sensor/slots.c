@@ -85,7 +85,7 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 	struct pk_slot *slot = pk_sensor_slot(sensor, (uint32_t)index);
 
 	if (!slot)
-		return index;
+		return index < 0 ? index : -EIO;
 	if (PK_LOAD(slot->cgroup) != pk_cgroup_id(cgroup))
 		return -EEXIST;
 	*result = slot;

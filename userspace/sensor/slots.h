@@ -20,7 +20,7 @@ int pk_slots_level(struct pk_sensor *sensor, int cgroup);
  * sandbox. -E2BIG: sandboxes sit at too many different depths.
  */
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
-		   struct pk_slot **slot);
+		   struct pk_slot **result);
 void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot);
 
 /* Does what a tripwire does. If one was first, its cause stands. */
