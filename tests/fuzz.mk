@@ -1,5 +1,5 @@
-# Each tests/fuzz/NAME.c is a libFuzzer target. It starts from the files in FUZZ_SEEDS_NAME, uses
-# tests/fuzz/NAME.dict if there is one, and keeps what it finds under build/fuzz/.
+# Each tests/fuzz/NAME.c is a libFuzzer target. It starts from the files in tests/fuzz/NAME/ and in
+# FUZZ_SEEDS_NAME, uses tests/fuzz/NAME.dict if there is one, and keeps what it finds under build/fuzz/.
 
 FUZZ       := $(BUILD)/fuzz
 FUZZ_FLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -7,8 +7,9 @@ FUZZ_ALL   := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_RUNS  := $(addprefix fuzz-,$(or $(T),$(FUZZ_ALL)))
 FUZZ_SECONDS ?= 600
 
-FUZZ_SEEDS_journal := tests/fuzz/journal
 FUZZ_SEEDS_policy := rules
+# The functions that a target replaces with its own __wrap_NAME.
+FUZZ_WRAPS_control := pk_monitor_catch_up pk_slots_track_origins pk_slots_find_origin
 
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o, \
 	$(filter-out userspace/cli/main.c userspace/sensor/object.c,$(SOURCES)))
@@ -23,13 +24,15 @@ $(FUZZ_RUNS): fuzz-%: $(FUZZ)/bin/%
 	@$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=16384 -len_control=0 \
 		-artifact_prefix=$(FUZZ)/$*- \
 		$(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) $(FUZZ)/corpus/$* $(FUZZ_SEEDS_$*) \
+		$(wildcard tests/fuzz/$*/) \
 		>$(FUZZ)/$*.log 2>&1 || { tail -n 60 $(FUZZ)/$*.log; echo "FAILED: $<"; exit 1; }
 	@printf '  PASS  %s (%s)\n' $* "$$(tail -n 1 $(FUZZ)/$*.log)"
 
 $(FUZZ_ALL:%=$(FUZZ)/bin/%): $(FUZZ)/bin/%: $(FUZZ)/tests/fuzz/%.o $(FUZZ)/libpicket.a
 	$(call say,LD,$@)
 	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--as-needed -o $@ $^ $(PK_LIBS)
+	$(Q)$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--as-needed -o $@ $^ $(PK_LIBS) \
+		$(addprefix -Xlinker --wrap=,$(FUZZ_WRAPS_$*))
 
 $(FUZZ)/libpicket.a: $(FUZZ_OBJECTS)
 	$(call say,AR,$@)

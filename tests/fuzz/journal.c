@@ -11,16 +11,6 @@
 /* The input is cut in two at its first form feed. zlib reads a plain file as it is. */
 static const char *const names[] = {"00000000000000000001.jsonl.gz", "00000000000000000005.jsonl"};
 
-static void require_inert(const struct pk_buf *text)
-{
-	for (size_t at = 0, n; at < text->len; at += n) {
-		uint32_t c = 0;
-
-		n = pk_utf8_decode(text->data + at, text->len - at, &c);
-		REQUIRE(n && (c == '\n' || !pk_text_is_control(c)), text->data);
-	}
-}
-
 static void write_file(int dir, const char *name, const void *data, size_t len)
 {
 	__autoclose int fd = openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

@@ -72,7 +72,7 @@ bool pk_proc_has_our_users(uint32_t pid)
 			       "/proc/self/ns/user");
 }
 
-int pk_proc_read(uint32_t pid, struct pk_proc *proc)
+int pk_proc_parse_stat(const char *text, struct pk_proc *proc)
 {
 	/* As proc(5) numbers them. */
 	enum {
@@ -86,14 +86,11 @@ int pk_proc_read(uint32_t pid, struct pk_proc *proc)
 		THREADS = 20
 	};
 	uint64_t fields[THREADS + 1];
-	char text[1024];
-	char *cursor;
-	int r = pk_proc_read_small(pid, "stat", text, sizeof(text));
-
 	/* The name before it can hold anything, brackets too. */
-	cursor = strrchr(text, ')');
-	if (r < 0 || !cursor || strlen(cursor) < 3)
-		return r < 0 ? r : -ESRCH;
+	char *cursor = strrchr(text, ')');
+
+	if (!cursor || strlen(cursor) < 3)
+		return -ESRCH;
 	proc->zombie = cursor[2] == 'Z' || cursor[2] == 'X';
 	cursor += 3;
 	for (int field = PPID; field <= THREADS; field++)
@@ -105,6 +102,14 @@ int pk_proc_read(uint32_t pid, struct pk_proc *proc)
 	proc->cpu = (fields[UTIME] + fields[STIME] + fields[CUTIME] + fields[CSTIME]) *
 		    (PK_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
 	return 0;
+}
+
+int pk_proc_read(uint32_t pid, struct pk_proc *proc)
+{
+	char text[1024];
+	int r = pk_proc_read_small(pid, "stat", text, sizeof(text));
+
+	return r < 0 ? r : pk_proc_parse_stat(text, proc);
 }
 
 /* Returns false if the task has no memory of its own any more. */

@@ -17,6 +17,7 @@ struct pk_proc {
 };
 
 int pk_proc_read(uint32_t pid, struct pk_proc *proc);
+int pk_proc_parse_stat(const char *text, struct pk_proc *proc);
 
 static inline bool pk_proc_is_dead(const struct pk_proc *proc)
 {
