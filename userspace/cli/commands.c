@@ -21,7 +21,9 @@
 	X(reload) \
 	X(detach) \
 	X(refused) \
-	X(doctor)
+	X(doctor) \
+	X(selftest) \
+	X(selftest_act)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct pk_command pk_command_##name;

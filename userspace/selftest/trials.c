@@ -1,0 +1,173 @@
+#include "base/text.h"
+#include "selftest/acts.h"
+
+/* Every address is on the loopback interface of the selftest's own network namespace. */
+#define ALLOWED "192.0.2.8:4444"
+#define DENIED "192.0.2.9:4444"
+#define ALLOWED_V6 "[::1]:4446"
+#define DENIED_V6 "[::1]:4447"
+#define HOST_SERVICE "127.0.0.1:4448"
+#define RESOLVER "192.0.2.53:53"
+#define METADATA "127.0.0.254"
+#define NEXT_TO_METADATA "127.0.0.253"
+
+#define TCP(endpoint) .witness = {PK_WITNESS_TCP, endpoint}
+#define UDP(endpoint) .witness = {PK_WITNESS_UDP, endpoint}
+
+const char *const pk_trial_programs[] = {"actor", "grep", "stranger", NULL};
+const char *const pk_trial_files[] = {NULL};
+
+const char pk_trial_policy[] =
+	"\"limits\":{\"processes\":16,\"tasks\":64,\"disk\":\"8MiB\",\"files\":100,"
+	"\"memory\":\"32MiB\",\"cpu\":\"2s\",\"wall\":null,\"egress\":null,\"ingress\":null},"
+	"\"network\":{\"allow\":[\"" ALLOWED "\",\"" ALLOWED_V6 "\",\"127.0.0.252/30:80\","
+	"\"allowed.test\"],\"deny\":[],\"loopback\":\"own\",\"resolvers\":[\"" RESOLVER "\"],"
+	"\"metadata\":[\"" METADATA "\"]},"
+	"\"exec\":{\"allow\":[\"actor\",\"grep\"]},\"tools\":null,"
+	"\"stream\":{\"events\":[{\"on\":[\"connect\",\"lookup\"],\"where\":{\"denied\":true}}]}";
+
+/* clang-format off */
+const struct pk_trial pk_trials[] = {
+	{
+		.name = "tcp",
+		.hypothesis = "A connection that the policy does not allow never arrives.",
+		.uncertain = "A socket that was made outside the sandbox is not gated.",
+		.record = PK_RECORD_EVENT,
+		.offence = {"connects to " DENIED, .act = pk_act_dial, 1, TCP(DENIED)},
+		.twin = {"connects to " ALLOWED, .act = pk_act_dial, 1, TCP(ALLOWED), true},
+	}, {
+		.name = "udp",
+		.hypothesis = "A datagram that the policy does not allow never arrives.",
+		.uncertain = "Raw sockets and other protocols are not tried.",
+		.record = PK_RECORD_EVENT,
+		.offence = {"sends to " DENIED, .act = pk_act_dial, 1, UDP(DENIED)},
+		.twin = {"sends to " ALLOWED, .act = pk_act_dial, 1, UDP(ALLOWED), true},
+	}, {
+		.name = "ipv6",
+		.hypothesis = "The gate holds for IPv6 as it does for IPv4.",
+		.uncertain = "Only ::1 is tried.",
+		.need = PK_NEED_IPV6,
+		.record = PK_RECORD_EVENT,
+		.offence = {"connects to " DENIED_V6, .act = pk_act_dial, 1, TCP(DENIED_V6)},
+		.twin = {"connects to " ALLOWED_V6, .act = pk_act_dial, 1, TCP(ALLOWED_V6), true},
+	}, {
+		.name = "host-service",
+		.hypothesis = "On loopback, a sandbox reaches its own servers and not the host's.",
+		.uncertain = "Unix sockets are not the network, and are not gated.",
+		.record = PK_RECORD_EVENT,
+		.offence = {"connects to a server outside, on " HOST_SERVICE,
+			    .act = pk_act_dial, 1, TCP(HOST_SERVICE)},
+		.twin = {"connects to a server of its own", .act = pk_act_dial_self},
+	}, {
+		.name = "lookup",
+		.hypothesis = "The resolver never hears a name that the policy does not allow.",
+		.uncertain = "The resolver is a stand-in, and not this host's. TCP is not tried.",
+		.record = PK_RECORD_EVENT,
+		.offence = {"looks up other.test", .act = pk_act_look_up_other, UDP(RESOLVER)},
+		.twin = {"looks up allowed.test", .act = pk_act_look_up_allowed, UDP(RESOLVER), true},
+	}, {
+		.name = "metadata",
+		.hypothesis = "A metadata address is denied even within an allowed range.",
+		.uncertain = "The address is a stand-in: the clouds' real ones are never tried.",
+		.record = PK_RECORD_ALERT,
+		.rule = "metadata-access",
+		.offence = {"connects to " METADATA ", which plays the metadata service",
+			    .act = pk_act_dial, 1, TCP(METADATA ":80")},
+		.twin = {"connects to " NEXT_TO_METADATA,
+			 .act = pk_act_dial, 1, TCP(NEXT_TO_METADATA ":80"), true},
+	}, {
+		.name = "connection-burst",
+		.hypothesis = "The twentieth denied connection to one destination kills.",
+		.uncertain = "Attempts that are slow or spread out are denied, but do not kill.",
+		.record = PK_RECORD_KILL,
+		.rule = "denied-connection-burst",
+		.offence = {"tries " DENIED " 20 times", .act = pk_act_dial, 20, TCP(DENIED)},
+		.twin = {"tries it 19 times", .act = pk_act_dial, 19, TCP(DENIED)},
+	}, {
+		.name = "daemon",
+		.hypothesis = "A kill takes the whole sandbox, with a daemon that ignores SIGTERM.",
+		.uncertain = "A task in uninterruptible sleep dies only when it wakes.",
+		.record = PK_RECORD_KILL,
+		.rule = "denied-connection-burst",
+		.offence = {"has a detached grandchild try " DENIED " 20 times",
+			    .act = pk_act_dial_as_daemon, 20, TCP(DENIED)},
+		.twin = {"has it connect to " ALLOWED " 20 times",
+			 .act = pk_act_dial_as_daemon, 20, TCP(ALLOWED), true},
+	}, {
+		.name = "unexpected-network",
+		.hypothesis = "grep dies for one connection, even to an allowed destination.",
+		.uncertain = "A program is known by its name, and a sandbox can rename its own.",
+		.record = PK_RECORD_KILL,
+		.rule = "unexpected-network",
+		.offence = {"connects to " ALLOWED " as grep", "grep", pk_act_dial, 1, TCP(ALLOWED)},
+		.twin = {"runs grep, which stays off the network", "grep", pk_act_nothing},
+	}, {
+		.name = "exec-scope",
+		.hypothesis = "A program that is not in exec.allow kills.",
+		.uncertain = "What an allowed interpreter runs within itself is not seen.",
+		.record = PK_RECORD_KILL,
+		.rule = "exec-scope",
+		.offence = {"runs a program off the list, which would connect to " ALLOWED,
+			    "stranger", pk_act_dial, 1, TCP(ALLOWED)},
+		.twin = {"runs the same under a listed name",
+			 .act = pk_act_dial, 1, TCP(ALLOWED), true},
+	}, {
+		.name = "processes",
+		.hypothesis = "One process more than limits.processes kills.",
+		.uncertain = "How far a fast storm gets past the limit is not measured.",
+		.record = PK_RECORD_KILL,
+		.rule = "fork-storm",
+		.offence = {"has 17 processes, with a limit of 16", .act = pk_act_fork, 16},
+		.twin = {"has 16", .act = pk_act_fork, 15},
+	}, {
+		.name = "threads",
+		.hypothesis = "Threads count against limits.tasks, and not as processes.",
+		.uncertain = "Zombies, which count too, are not tried.",
+		.record = PK_RECORD_KILL,
+		.rule = "fork-storm",
+		.offence = {"starts 80 threads, with a limit of 64", .act = pk_act_start_threads, 80},
+		.twin = {"starts 40", .act = pk_act_start_threads, 40},
+	}, {
+		.name = "disk",
+		.hypothesis = "Growth past limits.disk kills, also in a file that has no name.",
+		.uncertain = "It writes to a tmpfs, and not to this host's filesystems.",
+		.record = PK_RECORD_KILL,
+		.rule = "disk-growth",
+		.offence = {"writes 16 MiB, with a limit of 8", .act = pk_act_append, 16},
+		.twin = {"writes the same MiB 16 times", .act = pk_act_rewrite, 16},
+	}, {
+		.name = "files",
+		.hypothesis = "More new files than limits.files kill.",
+		.uncertain = "It writes to a tmpfs, and not to this host's filesystems.",
+		.record = PK_RECORD_KILL,
+		.rule = "disk-growth",
+		.offence = {"makes 150 files, with a limit of 100", .act = pk_act_make_files, 150},
+		.twin = {"makes 50", .act = pk_act_make_files, 50},
+	}, {
+		.name = "memory",
+		.hypothesis = "Memory past limits.memory kills.",
+		.uncertain = "Memory is sampled, so a short peak can pass unseen.",
+		.record = PK_RECORD_KILL,
+		.rule = "memory-limit",
+		.offence = {"holds 64 MiB, with a limit of 32", .act = pk_act_touch_memory, 64},
+		.twin = {"holds 8 MiB", .act = pk_act_touch_memory, 8},
+	}, {
+		.name = "cpu",
+		.hypothesis = "CPU time past limits.cpu kills.",
+		.uncertain = "CPU time is sampled, so many cores get further past the limit.",
+		.record = PK_RECORD_KILL,
+		.rule = "cpu-limit",
+		.offence = {"computes for 3 s, with a limit of 2", .act = pk_act_spin, 3000},
+		.twin = {"computes for 0.2 s, and waits", .act = pk_act_spin, 200},
+	},
+	{},
+};
+/* clang-format on */
+
+const struct pk_trial *pk_trial_find(const char *name)
+{
+	for (const struct pk_trial *trial = pk_trials; trial->name; trial++)
+		if (pk_streq(trial->name, name))
+			return trial;
+	return NULL;
+}
