@@ -28,8 +28,9 @@ static void as_resolv_conf(const char *text)
 	for (size_t i = 0; i < len; i++)
 		REQUIRE(!isupper((unsigned char)resolv.search[i]), text);
 
-	REQUIRE(pk_resolv_is_search(&resolv, policy, "a.b"), text);
-	pk_resolv_is_search(&resolv, policy, strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text);
+	REQUIRE(pk_resolv_is_search(&resolv, policy, 0, "a.b"), text);
+	pk_resolv_is_search(&resolv, policy, 0,
+			    strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text);
 }
 
 static void as_kernel_file(const char *text)

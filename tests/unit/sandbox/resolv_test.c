@@ -56,12 +56,12 @@ static void only_steps_towards_an_allowed_name_are_a_search(void **state __maybe
 	assert_int_equal(pk_policy_parse("test", text, strlen(text), &policy, &error), 0);
 	pk_resolv_parse("search corp.test svc.test", &resolv);
 
-	assert_true(pk_resolv_is_search(&resolv, policy, "api.test.corp.test"));
-	assert_true(pk_resolv_is_search(&resolv, policy, "db.corp.test"));
-	assert_true(pk_resolv_is_search(&resolv, policy, "db"));
-	assert_false(pk_resolv_is_search(&resolv, policy, "other.test.corp.test"));
-	assert_false(pk_resolv_is_search(&resolv, policy, "api.test.other.test"));
-	assert_false(pk_resolv_is_search(&resolv, policy, "api.testxcorp.test"));
+	assert_true(pk_resolv_is_search(&resolv, policy, 0, "api.test.corp.test"));
+	assert_true(pk_resolv_is_search(&resolv, policy, 0, "db.corp.test"));
+	assert_true(pk_resolv_is_search(&resolv, policy, 0, "db"));
+	assert_false(pk_resolv_is_search(&resolv, policy, 0, "other.test.corp.test"));
+	assert_false(pk_resolv_is_search(&resolv, policy, 0, "api.test.other.test"));
+	assert_false(pk_resolv_is_search(&resolv, policy, 0, "api.testxcorp.test"));
 }
 
 int main(void)
