@@ -1,6 +1,7 @@
 """What picket refuses: it says why, and nothing starts."""
 
 import json
+from pathlib import Path
 
 import pytest
 from support import allow, assert_one_sentence
@@ -99,6 +100,20 @@ def test_on_a_kernel_that_is_too_old(lab):
 def test_only_a_cgroup_can_be_watched(lab, directory):
     daemon = lab.daemon(flags=["--watch", directory], start=False)
     assert_one_sentence(lab.start("picket", "daemon", *daemon.flags), 1, directory)
+
+
+def test_the_root_cgroup_and_that_of_pid_1_are_refused(lab):
+    if not GUEST:
+        pytest.skip("picket is pointed at the root cgroup only in a guest")
+    daemon = lab.daemon(flags=["--watch", "/sys/fs/cgroup"], start=False)
+    assert_one_sentence(lab.start("picket", "daemon", *daemon.flags), 1, "root cgroup")
+
+    daemon = lab.daemon(start=False)
+    daemon.sandbox("init").cgroup.write("cgroup.procs", 1)
+    try:
+        assert_one_sentence(lab.start("picket", "daemon", *daemon.flags), 1, "PID 1")
+    finally:
+        Path("/sys/fs/cgroup/cgroup.procs").write_text("1")
 
 
 def test_picket_does_not_adopt_the_cgroup_that_it_runs_in(lab):
