@@ -1,5 +1,7 @@
 """Egress by name, against a real DNS server."""
 
+import errno
+import json
 import shutil
 import subprocess
 import time
@@ -362,3 +364,31 @@ def test_a_resolv_conf_mounted_after_entry_is_believed_only_of_a_privileged_laun
     else:
         job.run("unshare", "-Urm", *shell(script))
         assert (listener.count, server.heard()) == (0, set())
+
+
+def test_an_address_closes_after_its_ttl_and_grace_but_an_open_connection_lives_on(lab, site):
+    lab.dnsmasq(GOOD, "--local-ttl=100")
+    daemon = lab.daemon(allow("api.good.test"))
+    script = f"""
+        import socket, sys
+        first = socket.create_connection(("api.good.test", {site.port}))
+        print("up")
+        sys.stdin.readline()
+        first.sendall(b"late")
+        print(socket.socket().connect_ex(first.getpeername()))
+    """
+    before = time.monotonic()
+    job = daemon.sandbox().start(*python(script), stdin=subprocess.PIPE).wait_for_output("up")
+
+    # Nobody can wait that long, so the expiry is read from the map, and then moved.
+    (grants,) = daemon.state_dir.glob("pins/maps-*/grants")
+    (grant,) = json.loads(lab.execute("bpftool", "-j", "map", "dump", "pinned", grants).out)
+    expires = grant["formatted"]["value"]["expires"]
+    assert before <= expires[0] / 1e9 - 100 - 600 <= time.monotonic()
+    value = grant["value"][: -8 * len(expires)] + ["1"] + ["0"] * (8 * len(expires) - 1)
+    update = ["map", "update", "pinned", grants, "key", *grant["key"], "value", *value]
+    lab.execute("bpftool", *update).succeed()
+
+    job.tell()
+    assert job.succeed().lines == ["up", str(errno.EPERM)]
+    assert (site.count, site.bytes) == (1, 4)
