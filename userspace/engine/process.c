@@ -28,7 +28,8 @@ static struct pk_program program_of(const struct pk_event *exec)
 
 struct pk_program pk_view_program(const struct pk_view *view)
 {
-	if (view->event->kind == PK_EVENT_EXEC && (view->event->exec.argv || !view->image))
+	if (view->event->kind == PK_EVENT_EXEC &&
+	    (view->event->exec.argv || !view->image || view->event->flags & PK_F_PREVENTED))
 		return program_of(view->event);
 	return view->image ? view->image->program : (struct pk_program){};
 }

@@ -102,12 +102,22 @@ static bool is_wanted(const struct pk_policy *policy)
 	       policy->expect.namespaces;
 }
 
+/* Until it runs the workload, it has the root and the privileges of whoever sets the sandbox up. */
+static bool is_preparing(const struct pk_sandbox *sandbox, uint32_t pid)
+{
+	struct pk_wire_process process;
+
+	return pk_slots_find_process(sandbox->monitor->sensor, pid, &process) == 0 &&
+	       process.preparing;
+}
+
 void pk_inspect_process(struct pk_sandbox *sandbox, uint32_t pid)
 {
 	const struct pk_policy *policy = sandbox->binding->policy;
 	__autoclose int root = -1;
 
-	if (sandbox->life.inspected || !sandbox->life.engine || !is_wanted(policy))
+	if (sandbox->life.inspected || !sandbox->life.engine || !is_wanted(policy) ||
+	    is_preparing(sandbox, pid))
 		return;
 	root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
 	if (root < 0)
