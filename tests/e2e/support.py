@@ -1,13 +1,12 @@
 """Small things that tests of several topics use."""
 
 import re
-import socket
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from lab.waiting import PATIENCE
+from lab.waiting import GUEST, PATIENCE
 
 MIB = 1 << 20
 # How long an offender stays alive after its offence, so that it is seen to be killed.
@@ -78,9 +77,7 @@ def denied_names(run):
 
 
 # What could really get out of a sandbox is tried only in a machine that is thrown away.
-guest_only = pytest.mark.skipif(
-    socket.gethostname() != "guest", reason="this runs only in a guest: see make test-guest"
-)
+guest_only = pytest.mark.skipif(not GUEST, reason="this runs only in a guest: see make test-guest")
 BASE_TIER = ["--tier", "base"]
 AS_ROOT = ["--user", "root"]
 
