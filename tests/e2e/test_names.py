@@ -367,7 +367,7 @@ def test_a_resolv_conf_mounted_after_entry_is_believed_only_of_a_privileged_laun
 
 
 def test_an_address_closes_after_its_ttl_and_grace_but_an_open_connection_lives_on(lab, site):
-    lab.dnsmasq(GOOD, "--local-ttl=100")
+    lab.dnsmasq(GOOD)  # with a TTL of 60 s
     daemon = lab.daemon(allow("api.good.test"))
     script = f"""
         import socket, sys
@@ -384,7 +384,7 @@ def test_an_address_closes_after_its_ttl_and_grace_but_an_open_connection_lives_
     (grants,) = daemon.state_dir.glob("pins/maps-*/grants")
     (grant,) = json.loads(lab.execute("bpftool", "-j", "map", "dump", "pinned", grants).out)
     expires = grant["formatted"]["value"]["expires"]
-    assert before <= expires[0] / 1e9 - 100 - 600 <= time.monotonic()
+    assert before <= expires[0] / 1e9 - 60 - 600 <= time.monotonic()
     value = grant["value"][: -8 * len(expires)] + ["1"] + ["0"] * (8 * len(expires) - 1)
     update = ["map", "update", "pinned", grants, "key", *grant["key"], "value", *value]
     lab.execute("bpftool", *update).succeed()
