@@ -161,7 +161,7 @@ def test_paths_are_as_the_sandbox_sees_them(lab, home):
             procs = os.open("{job.cgroup.path}/cgroup.procs", os.O_WRONLY)
             os.chroot("{home}")
             os.write(procs, b"0")
-            os.execv("/busybox", ["sh", "-c", "/busybox sleep 1; read x </{name}; /busybox sleep 9"])
+            os.execv("/busybox", ["sh", "-c", "/busybox sleep 1; read x </{name}"])
         """
         lab.start(*python(enter))
         assert evidence(daemon.assert_killed(job, "canary"))["path"] == f"/{name}"

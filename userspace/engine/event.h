@@ -14,6 +14,7 @@ struct pk_event {
 	uint32_t flags; /* enum pk_event_flag */
 	uint64_t time;	/* monotonic; events from different CPUs may be slightly out of order */
 	uint32_t count; /* how many like events this stands for: at least 1 */
+	uint32_t error; /* an errno, for the kinds that can fail */
 
 	/*
 	 * Who did it; pid is 0 if no process did. These come from the kernel with every event, so
@@ -26,7 +27,6 @@ struct pk_event {
 	uint32_t tools; /* bit i: inside the scope of the policy's tool i */
 	uint64_t image;
 	const char *program; /* the file's name; for a multi-call binary, the applet's */
-	uint32_t error;	     /* an errno, for the kinds that can fail */
 
 	union {
 		struct {

@@ -17,7 +17,7 @@
 /* A final "*" stands for any rest. Those with a directory serve when an open fails. */
 static const struct {
 	uint16_t table;
-	enum pk_door door;
+	uint8_t door; /* enum pk_door */
 	uint8_t access;
 	const char *names[12];
 } doors[] = {
