@@ -30,7 +30,8 @@ static __always_inline struct pk_slot *take_slot(void)
 }
 
 /* Returns the slot's index. */
-static __always_inline int make_sandbox(struct cgroup *cgroup, __u32 policy, __u64 watch)
+static __always_inline int make_sandbox(struct cgroup *cgroup, __u32 policy, __u64 watch,
+					__u32 kind)
 {
 	__u64 id = BPF_CORE_READ(cgroup, kn, id);
 	struct pk_slot *slot = take_slot();
@@ -41,6 +42,7 @@ static __always_inline int make_sandbox(struct cgroup *cgroup, __u32 policy, __u
 	index = slot->index;
 	bpf_probe_read_kernel_str(slot->name, sizeof(slot->name), BPF_CORE_READ(cgroup, kn, name));
 	slot->watch = watch;
+	slot->kind = kind;
 	slot->policy = policy;
 	slot->life = __sync_fetch_and_add(&shared.lives, 1) + 1;
 	if (bpf_map_update_elem(&cgroups, &id, &index, BPF_NOEXIST) < 0) {
@@ -78,7 +80,7 @@ int BPF_PROG(cgroup_mkdir, struct cgroup *cgroup)
 	if (!policy)
 		return 0;
 
-	announce((__u32)make_sandbox(cgroup, *policy, parent), PK_NOTE_BORN);
+	announce((__u32)make_sandbox(cgroup, *policy, parent, PK_SLOT_PLAIN), PK_NOTE_BORN);
 	return 0;
 }
 
@@ -128,5 +130,6 @@ int ask_adopt(struct bpf_raw_tracepoint_args *call)
 
 	if (index != NO_SLOT)
 		return index;
-	return make_sandbox(cgroup, (__u32)call->args[1], call->args[2]);
+	return make_sandbox(cgroup, (__u32)call->args[1], call->args[2],
+			    (__u32)(call->args[1] >> 32));
 }

@@ -250,8 +250,12 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 		argv_len = 0;
 	fact->flags = identify(work, bprm, argv_len, argv_len == argv_size) | stdio_flags(slot);
 
+	if (is_runtimes_exec(slot, task, work->invoked))
+		return 0;
+
 	process = process_in(slot, fact->pid);
 	if (process) {
+		process->preparing = false;
 		process->image = bpf_ktime_get_ns();
 		process->uid = task->cred->uid.val;
 		copy_name(process->program, work->program);

@@ -70,7 +70,6 @@ __global int after_exec(struct pk_slot *slot, kernel_ptr binprm)
 	}
 
 	process->lacks = ~powers;
-	process->preparing = false;
 	report_gain(slot, process, gain, powerless ? PK_F_FAILED : 0);
 	return 0;
 }

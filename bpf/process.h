@@ -102,7 +102,7 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 		.ppid = (__u32)task->real_parent->tgid,
 		.uid = task->cred->uid.val,
 		.threads = task->signal->live.counter,
-		.preparing = current_pid() == shared.monitor,
+		.preparing = current_pid() == shared.monitor || newcomer_is_runtime(slot),
 	};
 	__u32 pid = (__u32)task->tgid;
 

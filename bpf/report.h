@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/runtime.h"
 #include "bpf/tripwire.h"
 
 struct {
@@ -75,6 +76,8 @@ __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 
 static __always_inline int admit(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 {
+	if (is_pardoned(slot, fact))
+		return REFUSED;
 	return tripwire_test(slot, fact) ? URGENT : ration(slot, fact, size);
 }
 

@@ -8,7 +8,7 @@
 
 #include "bpf/events.h"
 
-#define PK_WIRE_VERSION 2
+#define PK_WIRE_VERSION 3
 
 #define PK_WIRE_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type " changed")
 
@@ -89,8 +89,9 @@ struct pk_call_guard {
 PK_WIRE_SIZE(pk_call_guard, 8);
 
 #define PK_GUARDS 128
-#define PK_GUARD_NAMED 0x80 /* beside a row's number: some policy has a rule that names the call \
-			     */
+#define PK_GUARD_NAMED                                                            \
+	0x80 /* beside a row's number: some policy has a rule that names the call \
+	      */
 
 /* The hooks' global data. */
 struct pk_shared {
@@ -206,6 +207,12 @@ struct pk_share {
 	__u64 used;
 };
 
+enum pk_slot_kind {
+	PK_SLOT_PLAIN,
+	PK_SLOT_CONTAINER, /* a process that comes in from outside is its runtime's */
+	PK_SLOT_OPAQUE,	   /* it has a kernel of its own, so every process is */
+};
+
 /* One sandbox. Userspace maps these, so both sides use atomics where both write. */
 struct pk_slot {
 	__u64 cgroup; /* 0 if the slot is free */
@@ -240,6 +247,7 @@ struct pk_slot {
 
 	__u64 cpu_before; /* what the cgroup had used when this life began */
 	__u64 watch;	  /* the id of the watched directory that it is in, or 0 */
+	__u64 kind;	  /* enum pk_slot_kind */
 	char name[PK_TEXT_MAX];
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;
@@ -257,7 +265,7 @@ struct pk_wire_process {
 	__s32 threads;
 	__u32 stray;	 /* it left the sandbox, and counts in shared.contained */
 	__u64 lacks;	 /* capabilities on the host that it is known not to have */
-	__u32 preparing; /* picket made it, and it has not run the command yet */
+	__u32 preparing; /* picket or a runtime made it, and it has not run the command yet */
 	__u32 unshared;	 /* it has just made a child in new namespaces */
 	__u32 refused;	 /* the thread whose call an LSM hook has just refused */
 	__u32 spare;

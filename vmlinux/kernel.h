@@ -151,6 +151,10 @@ struct mount {
 	struct mnt_namespace *mnt_ns;
 };
 
+struct nsproxy {
+	struct mnt_namespace *mnt_ns;
+};
+
 struct path {
 	struct vfsmount *mnt;
 	struct dentry *dentry;

@@ -1,5 +1,9 @@
 #include "base/fs.h"
 
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
 #include "base/text.h"
 
 int pk_fs_read_fd(int fd, size_t max, struct pk_buf *out)
@@ -110,4 +114,26 @@ struct dirent *pk_fs_next(DIR *listing)
 		entry = readdir(listing);
 	while (entry && (pk_streq(entry->d_name, ".") || pk_streq(entry->d_name, "..")));
 	return entry;
+}
+
+int pk_fs_find_file(int root, const char *path)
+{
+	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+	__autoclose int file = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	struct stat info;
+
+	if (file < 0 || fstat(file, &info) < 0)
+		return -errno;
+	return S_ISREG(info.st_mode) ? TAKE_FD(file) : -EINVAL;
+}
+
+int pk_fs_reopen(int file, int flags)
+{
+	char path[32];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+	fd = open(path, flags | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
 }

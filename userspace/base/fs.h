@@ -23,6 +23,13 @@ int pk_fs_write_text(int dir, const char *path, const char *text);
 /* Whether the descriptor, which this closes, is of the file at `path`. */
 bool pk_fs_same_file(int fd, const char *path);
 
+/*
+ * Finds a regular file under `root`, which no symlink can lead out of, and opens nothing: whoever
+ * owns the tree may have put a device there. Returns an O_PATH descriptor, for pk_fs_reopen().
+ */
+int pk_fs_find_file(int root, const char *path);
+int pk_fs_reopen(int file, int flags);
+
 /* mkdir -p. Parents get 0755. */
 int pk_fs_make_dirs(const char *path, mode_t mode);
 /* Opens a directory for listing, from its start, without disturbing `dir`. NULL sets errno. */

@@ -19,6 +19,7 @@
 	X(freeze) \
 	X(thaw) \
 	X(reload) \
+	X(scout) \
 	X(detach) \
 	X(refused) \
 	X(doctor) \

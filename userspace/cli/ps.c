@@ -56,6 +56,13 @@ static void put_table(const cJSON *rows, struct pk_buf *out)
 		put_text(out, pk_get_text(row, "last_verdict.rule"), 0);
 		pk_buf_putc(out, '\n');
 	}
+	cJSON_ArrayForEach(row, rows) {
+		if (!pk_get(row, "unseen"))
+			continue;
+		put_text(out, pk_get_text(row, "name"), 0);
+		pk_buf_printf(out, " has a kernel of its own. Unseen: %s.\n",
+			      pk_get_text(row, "unseen"));
+	}
 }
 
 static int ps_main(const struct pk_args *args)

@@ -41,6 +41,7 @@ void pk_container_settings_init(struct pk_container_settings *settings)
 
 	*settings = (struct pk_container_settings){
 		.runtimes = {(const char **)runtimes, ARRAY_SIZE(runtimes)},
+		.host_root = "/",
 		.start_timeout = 30 * PK_SEC,
 		.json = "true",
 	};
@@ -53,6 +54,7 @@ int pk_container_settings_read(struct pk_reader *reader, const struct pk_node *n
 		{"select", read_selectors, AT(select)},
 		{"labels", pk_read_strings, AT(labels)},
 		{"runtimes", pk_read_strings, AT(runtimes)},
+		{"host_root", pk_read_string, AT(host_root)},
 		{"cgroup", pk_read_string, AT(cgroup)},
 		{"start_timeout", pk_read_period, AT(start_timeout)},
 		{},

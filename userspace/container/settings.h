@@ -21,6 +21,7 @@ struct pk_container_settings {
 	struct pk_selectors select;
 	struct pk_strings labels;   /* patterns of those that records carry */
 	struct pk_strings runtimes; /* patterns of the programs that start containers */
+	const char *host_root;	    /* what those start from */
 	const char *cgroup;	    /* where to look; NULL for the whole tree */
 	uint64_t start_timeout;
 	const char *json; /* the section as it was written, which reads to equal settings */

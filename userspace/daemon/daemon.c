@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "daemon/containers.h"
 #include "daemon/harden.h"
+#include "daemon/notify.h"
 #include "daemon/reload.h"
 #include "daemon/requests.h"
+#include "daemon/scouting.h"
 #include "journal/reader.h"
 #include "sensor/host.h"
 #include "sensor/own.h"
@@ -16,7 +19,10 @@ static void close_daemon(struct pk_daemon *daemon)
 	for (size_t i = 0; i < ARRAY_SIZE(daemon->signals); i++)
 		event_freep(&daemon->signals[i]);
 	pk_export_leave_loop(daemon->export);
+	pk_scouting_stop(daemon->scouting);
+	event_freep(&daemon->watchdog);
 	pk_monitor_free(daemon->monitor);
+	pk_containers_free(daemon->containers);
 	pk_policy_set_release(&daemon->policies);
 	pk_journal_closep(&daemon->journal);
 	pk_export_stop(daemon->export);
@@ -49,10 +55,26 @@ static int catch_signals(struct pk_daemon *daemon, struct pk_error *error)
 	return 0;
 }
 
-static int open_state(struct pk_daemon *daemon, struct pk_error *error)
+/* A standby holds the starts of containers from the first, so that the change leaves no gap. */
+static int take_state_dir(struct pk_daemon *daemon, struct pk_error *error)
 {
 	const struct pk_daemon_config *config = daemon->config;
 	int r = pk_state_dir_open(config->state_dir, &daemon->state, error);
+	bool waits = r == -EBUSY && config->standby;
+
+	if (r < 0 && !waits)
+		return r;
+	r = config->containers.enabled ? pk_scouting_start(config, &daemon->scouting, error) : 0;
+	if (r < 0 || !waits)
+		return r;
+	pk_log("standing by until the daemon on %s stops", config->state_dir);
+	return pk_state_dir_await(&daemon->state, error);
+}
+
+static int open_state(struct pk_daemon *daemon, struct pk_error *error)
+{
+	const struct pk_daemon_config *config = daemon->config;
+	int r = take_state_dir(daemon, error);
 
 	if (r == 0)
 		r = pk_state_dir_place_pins(&daemon->state, config->pin_dir, error);
@@ -75,6 +97,9 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 		.pins = daemon->state.pins.data,
 		.journal = daemon->journal,
 		.journal_dir = daemon->journal_dir,
+		.observer = {.on_verdict = pk_containers_on_verdict,
+			     .on_release = pk_containers_on_release,
+			     .context = daemon},
 	};
 	int r = pk_monitor_new(&monitor, &daemon->monitor, error);
 
@@ -87,6 +112,8 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	for (size_t i = 0; r == 0 && i < config->watches.count; i++)
 		r = pk_monitor_watch(daemon->monitor, config->watches.items[i],
 				     daemon->policies.bindings[0], error);
+	if (r == 0 && config->containers.enabled)
+		r = pk_containers_open(daemon, error);
 	return r < 0 ? r : pk_monitor_start(daemon->monitor, error);
 }
 
@@ -106,11 +133,15 @@ static int own_files(struct pk_daemon *daemon, struct pk_error *error)
 	return r < 0 ? pk_fail_errno(error, r, "cannot guard our own files") : 0;
 }
 
-static void announce(const struct pk_daemon *daemon, const struct pk_policy *policy)
+static void become_ready(void *context)
 {
+	struct pk_daemon *daemon = context;
+	const struct pk_policy *policy = daemon->policies.policies[0];
 	const char *reason;
 	enum pk_tier tier = pk_sensor_tier(daemon->monitor->sensor, &reason);
 
+	daemon->ready = true;
+	daemon->watchdog = pk_notify_ready(daemon->monitor->loop);
 	pk_log("%s %zu sandboxes under the policy %s, in the %s tier because %s",
 	       policy->observe ? "observing" : "watching", daemon->monitor->sandbox_count,
 	       policy->name, pk_tier_names[tier], reason);
@@ -150,7 +181,10 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 		return r;
 
 	pk_harden_go_live(&hardening);
-	announce(&daemon, daemon.policies.policies[0]);
+	if (!daemon.scouting)
+		become_ready(&daemon);
+	else if (pk_scouting_join(daemon.scouting, daemon.monitor->loop, become_ready, &daemon) < 0)
+		return pk_fail(error, -ENOMEM, "out of memory");
 	if (event_base_dispatch(daemon.monitor->loop) < 0)
 		return pk_fail_errno(error, -errno, "the event loop failed");
 	pk_log("stopping; the gate and the tripwires stay in force until 'picket detach'");

@@ -18,6 +18,10 @@ struct pk_daemon {
 	struct pk_control *control;
 	struct pk_export *export;
 	struct event *signals[3];
+	struct pk_containers *containers; /* these two are NULL without --containers */
+	struct pk_scouting *scouting;
+	struct event *watchdog;
+	bool ready; /* all that there is to watch is being watched */
 	uint64_t started;
 };
 

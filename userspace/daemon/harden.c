@@ -21,6 +21,7 @@ static const int kept_capabilities[] = {
 	CAP_NET_RAW,	  /* the answer to a denied lookup */
 	CAP_SYS_PTRACE,	  /* other users' files in /proc */
 	CAP_DAC_OVERRIDE, /* cgroups that are delegated to a user */
+	CAP_SYS_CHROOT,	  /* a container engine's view of the files */
 	CAP_KILL,	  /* the exporter, and a task that left its sandbox */
 	CAP_CHOWN,	  /* these four set up the exporter's user */
 	CAP_FOWNER,	  CAP_SETUID, CAP_SETGID,

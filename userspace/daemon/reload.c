@@ -2,6 +2,9 @@
 
 #include <utlist.h>
 
+#include "base/text.h"
+#include "daemon/containers.h"
+#include "daemon/scouting.h"
 #include "monitor/rebind.h"
 
 /* All that can go wrong does so here, before anything is in force. */
@@ -25,8 +28,14 @@ static int move_sandboxes(struct pk_daemon *daemon)
 	int moved = 0;
 
 	pk_rebind_watches(daemon->monitor, binding);
-	DL_FOREACH(daemon->monitor->sandboxes, sandbox)
-		moved += pk_rebind(sandbox, binding);
+	DL_FOREACH(daemon->monitor->sandboxes, sandbox) {
+		binding = pk_containers_binding(daemon, sandbox);
+		if (binding)
+			moved += pk_rebind(sandbox, binding);
+		else
+			pk_log("the policy that %s names is not there, so it keeps the one it has",
+			       sandbox->name);
+	}
 	return moved;
 }
 
@@ -45,6 +54,9 @@ int pk_reload(struct pk_daemon *daemon, struct pk_error *error)
 		set = PK_TAKE(daemon->policies, set);
 		pk_cap_set(daemon->monitor, (uint32_t)daemon->config->kills_per_minute);
 		r = move_sandboxes(daemon);
+		if (daemon->scouting &&
+		    !pk_streq(config.containers.json, daemon->config->containers.json))
+			pk_scouting_renew(daemon->scouting);
 		pk_log("reloaded; sandboxes whose policy changed: %d", r);
 	}
 	pk_policy_set_prune(&daemon->policies, daemon->monitor);

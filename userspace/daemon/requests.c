@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "daemon/orders.h"
+#include "daemon/containers.h"
 #include "daemon/proxy.h"
 #include "monitor/sample.h"
 #include "monitor/status.h"
@@ -111,11 +111,17 @@ static const struct {
 	{"thaw", pk_order_thaw},
 	{"reload", pk_order_reload},
 	{"report", pk_order_report},
+	/* The scout's. */
+	{"adopt", pk_order_adopt},
+	{"unidentified", pk_order_unidentified},
 };
 
 int pk_requests_answer(void *context, const char *command, const cJSON *request,
 		       struct pk_buf *result, struct pk_error *error)
 {
+	if (pk_streq(command, "ps") && !((struct pk_daemon *)context)->ready)
+		return pk_fail(error, -EAGAIN,
+			       "the daemon is still adopting the running containers");
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
 		if (pk_streq(requests[i].command, command))
 			return requests[i].answer(context, request, result, error);

@@ -34,6 +34,11 @@ int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_er
 			"others than root can write to the state directory %s: chown root and chmod go-w it",
 			path);
 
+	pk_buf_printf(&state->journal, "%s/journal", path);
+	pk_buf_printf(&state->pins, "%s/pins", path);
+	if (state->journal.failed || state->pins.failed)
+		return pk_fail(error, -ENOMEM, "out of memory");
+
 	/* Not on the directory, which anyone could open and lock. */
 	state->lock = openat(state->dir, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 	r = state->lock < 0 ? -errno : take_lock(state->lock);
@@ -42,12 +47,14 @@ int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_er
 			       path);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot lock the state directory %s", path);
+	return 0;
+}
 
-	pk_buf_printf(&state->journal, "%s/journal", path);
-	pk_buf_printf(&state->pins, "%s/pins", path);
-	return state->journal.failed || state->pins.failed
-		       ? pk_fail(error, -ENOMEM, "out of memory")
-		       : 0;
+int pk_state_dir_await(struct pk_state_dir *state, struct pk_error *error)
+{
+	if (TEMP_FAILURE_RETRY(flock(state->lock, LOCK_EX)) < 0)
+		return pk_fail_errno(error, -errno, "cannot lock the state directory");
+	return 0;
 }
 
 static int make_pin_dir(const char *path, struct pk_error *error)

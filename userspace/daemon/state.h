@@ -18,6 +18,8 @@ struct pk_state_dir {
 
 /* Makes it if need be, checks that only root can write to it, and locks it. -EBUSY if it is. */
 int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_error *error);
+/* After -EBUSY: waits for the lock, for as long as it takes. */
+int pk_state_dir_await(struct pk_state_dir *state, struct pk_error *error);
 /*
  * Makes `pins` a link to this directory of a bpffs, which outlives our mount namespace. With NULL,
  * an earlier link stays. Either way the directory is made, as a reboot takes it away.

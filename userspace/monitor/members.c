@@ -105,7 +105,9 @@ static void introduce(struct pk_sandbox *sandbox, uint32_t pid)
 
 void pk_members_entered(struct pk_sandbox *sandbox, uint32_t pid)
 {
-	settle_resolvers(sandbox, pid, false);
+	/* A runtime's process may still have the host's files. */
+	if (sandbox->slot->kind == PK_SLOT_PLAIN)
+		settle_resolvers(sandbox, pid, false);
 	introduce(sandbox, pid);
 }
 

@@ -20,6 +20,8 @@ struct pk_observer {
 			   const struct pk_verdict *verdict);
 	/* A life has ended, or its kill has been given up for now. */
 	void (*on_end)(void *context, struct pk_sandbox *sandbox);
+	/* It is watched no more, and is about to be freed. */
+	void (*on_release)(void *context, struct pk_sandbox *sandbox);
 	void *context;
 };
 
@@ -105,7 +107,7 @@ int pk_monitor_watch(struct pk_monitor *monitor, const char *path, struct pk_bin
 		     struct pk_error *error);
 /* Makes one cgroup a sandbox; after the start, follow with pk_members_adopt(). Borrows `cgroup`. */
 int pk_monitor_adopt(struct pk_monitor *monitor, int cgroup, const char *name,
-		     struct pk_binding *binding, struct pk_sandbox **result,
+		     enum pk_slot_kind kind, struct pk_binding *binding, struct pk_sandbox **result,
 		     struct pk_error *error);
 
 /*

@@ -85,9 +85,12 @@ void pk_sandbox_free(struct pk_sandbox *sandbox)
 
 void pk_sandbox_release(struct pk_sandbox *sandbox, const char *outcome)
 {
+	const struct pk_observer *observer = &sandbox->monitor->config.observer;
 	struct pk_sensor *sensor = sandbox->monitor->sensor;
 
 	pk_sandbox_end(sandbox, outcome);
+	if (observer->on_release)
+		observer->on_release(observer->context, sandbox);
 	if (sandbox->gated)
 		pk_sensor_ungate(sensor, sandbox->slot->cgroup, sandbox->slot->removed);
 	pk_slots_free(sensor, sandbox->slot);

@@ -115,7 +115,8 @@ int pk_monitor_watch(struct pk_monitor *monitor, const char *path, struct pk_bin
 }
 
 int pk_monitor_adopt(struct pk_monitor *monitor, int cgroup, const char *name,
-		     struct pk_binding *binding, struct pk_sandbox **result, struct pk_error *error)
+		     enum pk_slot_kind kind, struct pk_binding *binding, struct pk_sandbox **result,
+		     struct pk_error *error)
 {
 	__autobuf struct pk_buf path = {};
 	struct pk_sandbox *sandbox;
@@ -132,7 +133,7 @@ int pk_monitor_adopt(struct pk_monitor *monitor, int cgroup, const char *name,
 	if (r < 0)
 		return r;
 
-	r = pk_slots_adopt(monitor->sensor, cgroup, binding->number, 0, &slot);
+	r = pk_slots_adopt(monitor->sensor, cgroup, binding->number, 0, kind, &slot);
 	if (r == 0 && monitor->by_slot[slot->index])
 		r = -EALREADY;
 	if (r == 0)
@@ -141,13 +142,13 @@ int pk_monitor_adopt(struct pk_monitor *monitor, int cgroup, const char *name,
 	if (r != 0)
 		return explain(monitor, r, path.data, error);
 
-	sandbox->gated = true;
 	r = sandbox->cgroup < 0 ? explain(monitor, -EMFILE, path.data, error)
 				: pk_sensor_gate(monitor->sensor, cgroup, error);
 	if (r < 0) {
 		pk_sandbox_release(sandbox, "released");
 		return r;
 	}
+	sandbox->gated = true;
 	*result = sandbox;
 	return 0;
 }
@@ -186,7 +187,8 @@ static void adopt_child(struct pk_monitor *monitor, struct pk_watch *watch, cons
 
 	if (cgroup < 0)
 		return;
-	r = pk_slots_adopt(monitor->sensor, cgroup, watch->binding->number, watch->id, &slot);
+	r = pk_slots_adopt(monitor->sensor, cgroup, watch->binding->number, watch->id,
+			   PK_SLOT_PLAIN, &slot);
 	if (r == 0 && !monitor->by_slot[slot->index]) {
 		/* An earlier daemon may have known it by another route. */
 		slot->watch = watch->id;

@@ -168,7 +168,7 @@ static int make_sandbox(struct run *run, struct pk_binding *binding, struct pk_e
 		return pk_fail_errno(error, cgroup, "cannot make the cgroup %s",
 				     pk_buf_str(&run->cgroup_path));
 	return pk_monitor_adopt(run->monitor, cgroup, pk_text_basename(run->config->argv[0]),
-				binding, &run->sandbox, error);
+				PK_SLOT_PLAIN, binding, &run->sandbox, error);
 }
 
 static int start_monitor(struct run *run, struct pk_error *error)

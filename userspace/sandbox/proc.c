@@ -10,6 +10,7 @@
 #include "base/text.h"
 
 #define PROC_PATH_MAX 64
+#define PF_FORKNOEXEC 0x40
 #define PF_EXITING 0x4
 
 const char *pk_proc_field(const char *text, const char *key)
@@ -97,6 +98,7 @@ int pk_proc_parse_stat(const char *text, struct pk_proc *proc)
 		fields[field] = strtoull(cursor, &cursor, 10);
 
 	proc->exiting = fields[FLAGS] & PF_EXITING;
+	proc->only_forked = fields[FLAGS] & PF_FORKNOEXEC;
 	proc->ppid = (uint32_t)fields[PPID];
 	proc->threads = (uint32_t)fields[THREADS];
 	proc->cpu = (fields[UTIME] + fields[STIME] + fields[CUTIME] + fields[CSTIME]) *

@@ -9,8 +9,9 @@ const char *pk_proc_field(const char *text, const char *key);
 bool pk_proc_number(const char *text, const char *key, uint64_t *value);
 
 struct pk_proc {
-	bool zombie;  /* its first thread has exited; others may run on */
-	bool exiting; /* that thread has begun to */
+	bool zombie;	  /* its first thread has exited; others may run on */
+	bool exiting;	  /* that thread has begun to */
+	bool only_forked; /* it has not made an exec */
 	uint32_t ppid;
 	uint32_t threads; /* with that one */
 	uint64_t cpu;	  /* nanoseconds: its own, and those of the children that it has reaped */

@@ -1,9 +1,7 @@
 #include "sandbox/resolv.h"
 
 #include <ctype.h>
-#include <linux/openat2.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/fs.h"
@@ -69,14 +67,11 @@ void pk_resolv_read_own(struct pk_resolv *resolv)
 	pk_resolv_parse(pk_buf_str(&text), resolv);
 }
 
-/* The sandbox may have put anything there, and really opening a device can have effects. */
 static int find_file_of(uint32_t pid)
 {
-	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
 	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
 
-	return (int)syscall(SYS_openat2, root, RESOLV_CONF, &how, sizeof(how));
+	return pk_fs_find_file(root, RESOLV_CONF);
 }
 
 bool pk_resolv_is_own(uint32_t pid)
@@ -86,18 +81,12 @@ bool pk_resolv_is_own(uint32_t pid)
 
 int pk_resolv_read_of(uint32_t pid, uint64_t unchanged_since, struct pk_resolv *resolv)
 {
-	__autoclose int file = find_file_of(pid);
+	__autoclose int found = find_file_of(pid);
+	__autoclose int file = found < 0 ? found : pk_fs_reopen(found, O_RDONLY | O_NONBLOCK);
 	__autobuf struct pk_buf text = {};
+	int r = file < 0 ? file : pk_fs_read_fd(file, RESOLV_SIZE_MAX, &text);
 	struct stat info;
-	char path[32];
-	int r;
 
-	if (file < 0 || fstat(file, &info) < 0)
-		return -errno;
-	if (!S_ISREG(info.st_mode))
-		return -EINVAL;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-	r = pk_fs_read(AT_FDCWD, path, RESOLV_SIZE_MAX, &text);
 	if (r < 0)
 		return r;
 

@@ -10,6 +10,7 @@ enum place {
 	TRACEPOINT, /* the one that its section names */
 	FILESYSTEM, /* a tracepoint that exists only while its filesystem is loaded */
 	GATE,	    /* each gated cgroup */
+	IN_USE,	    /* a tracepoint that costs the whole host: only while some cgroup is gated */
 };
 
 static const struct hook {
@@ -23,7 +24,7 @@ static const struct hook {
 	{"task_exec", TRACEPOINT, NULL},
 	{"task_exit", TRACEPOINT, NULL},
 	{"task_move", TRACEPOINT, NULL},
-	{"syscall_exit", TRACEPOINT, NULL},
+	{"syscall_exit", IN_USE, NULL},
 	{"signal_sent", TRACEPOINT, NULL},
 	{"socket_state", TRACEPOINT, NULL},
 	{"page_dirtied", TRACEPOINT, NULL},
@@ -139,14 +140,30 @@ static int attach_all(struct pk_sensor *sensor, enum place place, int cgroup, ui
 int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error)
 {
 	pk_sensor_tend(sensor);
+	if (sensor->pinned_links < 0 && attach_all(sensor, IN_USE, -1, 0, error) < 0)
+		return -EOPNOTSUPP;
 	return attach_all(sensor, TRACEPOINT, -1, 0, error);
+}
+
+static void detach_costly(struct pk_sensor *sensor)
+{
+	char name[LINK_NAME_MAX];
+
+	for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++) {
+		if (hook->place == IN_USE)
+			unlinkat(sensor->pinned_links, link_name(hook, 0, name), 0);
+	}
 }
 
 int pk_sensor_gate(struct pk_sensor *sensor, int cgroup, struct pk_error *error)
 {
 	uint64_t id = pk_cgroup_id(cgroup);
-	int r = attach_all(sensor, GATE, cgroup, id, error);
+	int r = 0;
 
+	if (sensor->pinned_links >= 0 && sensor->gated++ == 0)
+		r = attach_all(sensor, IN_USE, -1, 0, error);
+	if (r == 0)
+		r = attach_all(sensor, GATE, cgroup, id, error);
 	if (r < 0)
 		pk_sensor_ungate(sensor, id, false);
 	return r;
@@ -174,6 +191,8 @@ void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id, bool removed
 			close(link);
 		}
 	}
+	if (sensor->pinned_links >= 0 && --sensor->gated == 0)
+		detach_costly(sensor);
 }
 
 void pk_hooks_close(struct pk_sensor *sensor)

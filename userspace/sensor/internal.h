@@ -56,6 +56,7 @@ struct pk_sensor {
 
 	struct pk_buf links;	 /* descriptors of those that are not pinned */
 	struct pk_buf lingering; /* and of those on cgroups that have been removed */
+	size_t gated;		 /* cgroups, if the links are pinned */
 	uint64_t hooks_attached; /* by row of the table in hooks.c */
 	int pins;		 /* directories, or -1 */
 	int pinned_links;

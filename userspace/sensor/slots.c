@@ -79,9 +79,11 @@ void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MA
 }
 
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
-		   struct pk_slot **result)
+		   enum pk_slot_kind kind, struct pk_slot **result)
 {
-	int index = add_level(sensor, cgroup, 0) ?: ask(sensor, "ask_adopt", cgroup, policy, watch);
+	int index =
+		add_level(sensor, cgroup, 0)
+			?: ask(sensor, "ask_adopt", cgroup, (uint64_t)kind << 32 | policy, watch);
 	struct pk_slot *slot = pk_sensor_slot(sensor, (uint32_t)index);
 
 	if (!slot)
@@ -90,6 +92,15 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 		return -EEXIST;
 	*result = slot;
 	return 0;
+}
+
+struct pk_slot *pk_slots_find(struct pk_sensor *sensor, uint64_t cgroup_id)
+{
+	uint32_t index;
+
+	if (bpf_map_lookup_elem(sensor->maps.cgroups, &cgroup_id, &index) < 0)
+		return NULL;
+	return pk_sensor_slot(sensor, index);
 }
 
 static void remember_if_killed(struct pk_sensor *sensor, const struct pk_slot *slot)
@@ -149,6 +160,7 @@ int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_
 
 	process->life = slot->life;
 	process->slot = slot->index;
+	process->preparing = slot->kind == PK_SLOT_OPAQUE;
 	r = bpf_map_update_elem(sensor->maps.processes, &pid, process, BPF_NOEXIST);
 	if (r == -EEXIST)
 		return r;
@@ -173,6 +185,16 @@ void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uin
 		return;
 	PK_ADD(pk_slot_whole(slot)->used[PK_RES_PROCESSES], -1);
 	PK_ADD(pk_slot_whole(slot)->used[PK_RES_TASKS], -process.threads);
+}
+
+void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid)
+{
+	struct pk_wire_process process;
+
+	if (pk_slots_find_process(sensor, pid, &process) < 0)
+		return;
+	process.preparing = true;
+	bpf_map_update_elem(sensor->maps.processes, &pid, &process, BPF_EXIST);
 }
 
 void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,

@@ -20,7 +20,9 @@ int pk_slots_level(struct pk_sensor *sensor, int cgroup);
  * sandbox. -E2BIG: sandboxes sit at too many different depths.
  */
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
-		   struct pk_slot **result);
+		   enum pk_slot_kind kind, struct pk_slot **result);
+/* The slot of the sandbox whose top cgroup has this id, or NULL. */
+struct pk_slot *pk_slots_find(struct pk_sensor *sensor, uint64_t cgroup_id);
 void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot);
 
 /* Does what a tripwire does. If one was first, its cause stands. */
@@ -33,6 +35,8 @@ int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire
 int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,
 			 struct pk_wire_process *process);
 void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid);
+/* Says that a process, which must be standing still, is a runtime's until it runs the workload. */
+void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid);
 /* Puts `bits[i]` in the place of each tool i. The process must be standing still. */
 void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,
 			     const uint32_t bits[PK_TOOLS_MAX]);

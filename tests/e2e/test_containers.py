@@ -1,0 +1,298 @@
+"""`picket daemon --containers`, on the engines' layouts. tests/fleet has the real engines."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+
+import pytest
+from support import LINGER, allow, assert_inert, burst, limits, phoning
+
+from lab.containers import LAYOUTS, Host, write
+from lab.isolation import BIN
+from lab.journal import HOSTILE
+from lab.waiting import wait_until
+
+BURST = "denied-connection-burst"
+IDLE = ["sh", "-c", f"echo up; exec sleep {LINGER * 4}"]
+# The stand-in's own work, which is an offence for a workload.
+OFFENCE = ["runtime", "work"]
+
+
+def idle(host, name, **options):
+    container = host.run(name, *IDLE, **options)
+    container.process.wait_for_output("up")
+    return container
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_only_the_labelled_offender_dies_and_it_is_named(lab, layout):
+    listener = lab.tcp()
+    host = Host(lab, {"jobs": {}}, labels=["team*"])
+    labels = {"team": "red", "secret": "x"}
+    offence = phoning(listener, "cat", "/dev/null")
+    assert host.run("unlabelled", *offence, layout=layout, policy=None).wait() == 0
+    assert host.run("honest", "true", layout=layout).wait() == 0
+    offender = host.run("offender", *offence, layout=layout, policy="jobs", labels=labels)
+    assert offender.wait() == 137
+
+    sandbox = host.daemon.wait_for("kill", "offender", rule="unexpected-network")["sandbox"]
+    assert layout.startswith(sandbox["runtime"]) and sandbox["container_id"] == offender.id
+    assert (sandbox["policy"], sandbox["image"]) == ("jobs", "agent:1")
+    assert (sandbox["cgroup"], sandbox["labels"]) == (offender.cgroup.kernel_path, {"team": "red"})
+    if "kubepods" in sandbox["cgroup"]:
+        assert (sandbox["pod"], sandbox["namespace"]) == ("pod", "jobs")
+        assert "unexpected-network" in offender.termination_log.read_text()
+        assert "killed" in host.daemon.command("report", "jobs/pod/offender").succeed().out
+    assert [record["type"] for record in host.daemon.records(sandbox="honest")] == ["start", "end"]
+    assert {record["sandbox"]["name"] for record in host.daemon.records()} == {"honest", "offender"}
+
+
+def test_the_first_instruction_is_under_the_policy_when_many_start_at_once(lab):
+    listener, host = lab.tcp(), Host(lab)
+    dial = ["dial", "tcp", *listener.endpoint]
+    containers = [host.create(f"c{i}", *dial, layout="podman-systemd") for i in range(20)]
+    for start in [container.begin_start() for container in containers]:
+        start.succeed()
+    assert [c.process.finish().lines for c in containers] == [["EPERM"]] * 20
+
+
+def test_the_config_selects_and_has_the_last_word(lab):
+    select = [
+        {"image": "agent:*", "name": "a-*", "policy": "firm"},
+        {"namespace": "jobs"},
+    ]
+    host = Host(lab, {"firm": {}, "lax": {}}, select=select)
+    idle(host, "a-1", policy="lax")
+    idle(host, "a-2", policy=None, image="web:1")
+    idle(host, "b-1", policy=None)
+    idle(host, "pod-1", policy=None, layout="cri-o-systemd")
+    idle(host, "pod-2", policy="lax", layout="cri-o-systemd")
+    policies = {name: row["policy"] for name, row in host.daemon.ps().items()}
+    assert policies == {"a-1": "firm", "pod-1": "default", "pod-2": "lax"}
+
+
+@pytest.mark.parametrize("name", ["nope", "", "../lax", "/lax.json"])
+def test_an_unknown_policy_gets_default_and_an_alert(lab, name):
+    host = Host(lab)
+    write(host.dir / "lax.json", {"version": 1, "mode": "observe"})
+    label = f"{host.dir}{name}" if name.startswith("/") else name
+    assert host.run("job", *OFFENCE, policy=label).wait() == 137
+    alert = host.daemon.wait_for("alert", "job", rule="unknown-policy")
+    assert alert["sandbox"]["policy"] == "default" and label in alert["reason"]
+
+
+def test_the_runtimes_own_work_scores_nothing_and_what_it_runs_is_watched(lab):
+    host = Host(lab, {"narrow": {"exec": {"allow": ["sh", "sleep", "true", "runtime"]}}})
+    container = idle(host, "job", policy="narrow")
+    for _ in range(3):
+        container.exec("true").succeed()
+    assert host.daemon.ps()["job"]["score"] == 0 and not host.daemon.verdicts()
+    container.exec(*OFFENCE)
+    assert container.wait() == 137
+    host.daemon.wait_for("kill", "job", rule="packet-socket")
+
+
+def test_a_program_named_runc_gets_no_pardon(lab):
+    host = Host(lab)
+    assert host.run("job", host.runtime, "work").wait() == 137
+
+
+def test_running_containers_are_adopted_with_their_processes(lab):
+    host = Host(lab, start=False)
+    early, other = idle(host, "early"), idle(host, "other", policy=None)
+    rows = host.daemon.start().ps()
+    assert list(rows) == ["early"] and rows["early"]["usage"]["processes"] == 1
+    assert "before" in host.daemon.wait_for("gap", "early")["reason"]
+    host.daemon.command("kill", early.id[:12]).succeed()
+    assert early.wait() == 137 and other.process.alive
+
+
+def test_a_start_that_was_not_held_is_found_and_said_to_be_late(lab):
+    host = Host(lab, runtimes=[])
+    idle(host, "late")
+    assert "before" in host.daemon.wait_for("gap", "late")["reason"]
+
+
+def test_an_upgraded_runtime_is_held_too(lab):
+    host = Host(lab)
+    shutil.copy(BIN / "runtime", host.dir / "new")
+    os.rename(host.dir / "new", host.runtime)
+    wait_until(lambda: host.run("job", *OFFENCE).wait() == 137, "the new file to be held")
+
+
+def test_a_stuck_daemon_holds_up_only_selected_containers(lab):
+    host = Host(lab, start_timeout="3s")
+    host.daemon.process.send_signal(signal.SIGSTOP)
+    selected = host.create("selected", "echo", "ran")
+    held = selected.begin_start()
+    assert host.run("other", "true", policy=None).wait() == 0
+    assert "not permitted" in held.finish().err and selected.process.out == ""
+
+    held = selected.begin_start()
+    host.daemon.process.send_signal(signal.SIGCONT)
+    assert held.succeed() and selected.wait() == 0
+
+
+def test_containers_start_though_all_of_picket_is_frozen(lab):
+    host = Host(lab, start=False)
+    own = lab.cgroup.child("picket")
+    host.daemon.start(cgroup=own)
+    own.write("cgroup.freeze", 1)
+    assert host.run("other", "true", policy=None).wait() == 0
+    own.write("cgroup.freeze", 0)
+    wait_until(lambda: host.run("job", *OFFENCE).wait() == 137, "starts to be held again")
+
+
+def test_an_engine_that_hangs_delays_no_kill_and_is_reported(lab):
+    host = Host(lab)
+    victim, stuck = idle(host, "victim"), host.create("stuck", *IDLE)
+    (stuck.bundle / "config.json").unlink()
+    os.mkfifo(stuck.bundle / "config.json")
+    held = stuck.begin_start()
+    victim.exec(*burst(lab.tcp()))
+    host.daemon.wait_for("kill", "victim", rule=BURST)
+    held.succeed()
+    assert stuck.id in host.daemon.wait_for("gap")["reason"]
+
+
+def test_a_rootless_engines_files_are_read_as_its_user(lab):
+    host = Host(lab)
+    container = host.create("job", *IDLE, layout="podman-rootless")
+    (host.dir / "storage/libpod/bolt_state.db").chmod(0o600)
+    container.start()
+    assert "denied" in host.daemon.wait_for("gap")["reason"] and not host.daemon.ps()
+
+
+def test_a_damaged_database_stops_no_start(lab):
+    host, chance = Host(lab), random.Random(5)
+    database = host.dir / "storage/libpod/bolt_state.db"
+    for i in range(25):
+        container = host.create(f"c{i}", "true", layout="podman-systemd")
+        data = bytearray(database.read_bytes())
+        for _ in range(20):
+            data[chance.randrange(2, len(data) // 4096) * 4096 + chance.randrange(96)] ^= 0xFF
+        write(database, bytes(data))
+        assert container.start().wait() == 0
+    assert host.run("after", *OFFENCE, layout="podman-systemd").wait() == 137
+
+
+def test_a_restart_names_the_living_and_those_that_died_meanwhile(lab):
+    host = Host(lab)
+    living, dead = idle(host, "living"), idle(host, "dead")
+    before = host.daemon.ps()["living"]
+    host.daemon.stop(signal.SIGKILL)
+    living.exec("true").succeed()
+    dead.exec(*OFFENCE).finish()
+    dead.cgroup.destroy()
+
+    kill = host.daemon.start().wait_for("kill", "dead", rule="packet-socket")
+    assert kill["sandbox"]["container_id"] == dead.id
+    assert host.daemon.ps()["living"]["id"] == before["id"] and not host.daemon.verdicts("living")
+    wait_until(lambda: len(os.listdir(host.daemon.state_dir / "containers")) == 1, "clean-up")
+
+
+def test_a_standby_takes_over_with_no_start_let_through(lab):
+    host = Host(lab)
+    successor = lab.start("picket", "daemon", "--standby", *host.daemon.flags)
+    wait_until(lambda: "standing by" in successor.err, "the standby")
+    successor.send_signal(signal.SIGSTOP)
+    host.daemon.stop()
+    host.daemon.process = successor
+    container = host.create("job", *OFFENCE)
+    held = container.begin_start()
+    assert host.run("other", *OFFENCE, policy=None).wait() == 0 and held.alive
+    successor.send_signal(signal.SIGCONT)
+    assert container.wait() == 137 and not host.daemon.records("gap", "job")
+
+
+@pytest.mark.parametrize("same_cgroup", [False, True])
+def test_a_revived_offender_is_reported_with_a_count(lab, same_cgroup):
+    host = Host(lab)
+    container = host.create("job", *OFFENCE)
+    for kills in (1, 2, 3):
+        assert container.start().process.finish().returncode == 137
+        wait_until(lambda: len(host.daemon.records("end", "job")) == kills, "its end")
+        if not same_cgroup:
+            container.wait()
+        container.create(*OFFENCE)
+    reasons = [record["reason"] for record in host.daemon.records("alert", rule="revived")]
+    assert len(reasons) == 2 and "1 time " in reasons[0] and "2 times" in reasons[1]
+
+
+@pytest.mark.parametrize("layout", ["docker-systemd", "podman-systemd"])
+def test_a_kernel_of_its_own_is_said_and_keeps_its_limits(lab, layout):
+    host = Host(lab, {"small": limits(processes=8)})
+    argv = ["sh", "-c", f"runtime work; echo up; exec sleep {LINGER}"]
+    container = host.run("job", *argv, policy="small", oci="runsc", layout=layout)
+    container.process.wait_for_output("up")
+    assert host.daemon.ps()["job"]["own_kernel"] == "gvisor" and not host.daemon.verdicts()
+    assert "Unseen" in host.daemon.command("ps").out
+    assert "gvisor" in host.daemon.wait_for("gap", "job")["reason"]
+    container.exec("spawn", "processes", 20, LINGER)
+    host.daemon.wait_for("kill", "job", rule="fork-storm")
+
+
+def test_a_reload_changes_policies_and_the_selection(lab):
+    listener = lab.tcp()
+    host = Host(lab, {"jobs": {}})
+    job = idle(host, "job", policy="jobs")
+    idle(host, "plain", policy=None)
+    host.policy("jobs", allow(listener.dest))
+    host.configure(select=[{"name": "plain*"}])
+    host.daemon.command("reload").succeed()
+    assert job.exec("dial", "tcp", *listener.endpoint).finish().lines == ["ok"]
+    assert host.run("plain-2", *OFFENCE, policy=None).wait() == 137
+    host.daemon.wait_for("start", "plain")
+
+
+def test_a_container_has_its_own_resolver_and_search_domains(lab):
+    listener = lab.tcp("192.0.2.10")
+    lab.dnsmasq("--address=/api.example.com/192.0.2.10", host="127.0.0.11")
+    host = Host(lab, {"jobs": allow(f"api.example.com:{listener.port}")})
+    resolv = "nameserver 127.0.0.11\nsearch jobs.example.net example.com\n"
+    script = f"getent ahostsv4 api && dial tcp 192.0.2.10 {listener.port}"
+    container = host.run("job", "sh", "-c", script, policy="jobs", resolv=resolv)
+    assert container.wait() == 0 and container.process.lines[-1] == "ok"
+    assert not json.loads(host.daemon.command("report", "job").out)["denied"]
+
+
+def test_hostile_names_and_huge_labels_stay_inert_and_bounded(lab):
+    host = Host(lab, labels=["*"])
+    labels = {f"{HOSTILE}{i}": "\x01" * 5000 for i in range(100)}
+    idle(host, HOSTILE, labels=labels, image=HOSTILE * 100)
+    assert host.daemon.wait_for("start", HOSTILE)["sandbox"]["labels"]
+    assert_inert(host.daemon.command("ps").succeed().out)
+
+
+def test_no_syscall_hook_is_attached_while_nothing_is_watched(lab):
+    host = Host(lab)
+
+    def hooked():
+        return any((host.daemon.state_dir / "pins").glob("links-*/syscall_exit*"))
+
+    idle(host, "other", policy=None)
+    assert not hooked()
+    job = idle(host, "job")
+    assert hooked()
+    job.cgroup.destroy()
+    wait_until(lambda: not hooked(), "the hook to go")
+
+
+def test_nothing_of_picket_outlives_the_daemon(lab):
+    host = Host(lab, start=False)
+    own = lab.cgroup.child("picket")
+    host.daemon.start(cgroup=own).stop(signal.SIGKILL)
+    own.wait_empty()
+    assert host.run("job", *OFFENCE).wait() == 0
+
+
+def test_systemd_hears_of_readiness_and_of_the_loop_turning(lab):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(lab.dir / "notify"))
+        systemd.settimeout(LINGER)
+        env = {"NOTIFY_SOCKET": str(lab.dir / "notify"), "WATCHDOG_USEC": "400000"}
+        Host(lab, start=False).daemon.start(env=env)
+        assert [systemd.recv(64) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]

@@ -1,0 +1,201 @@
+"""Containers with each engine's cgroups and files, under tests/workloads/runtime.c."""
+
+import json
+import secrets
+import shutil
+import sqlite3
+from contextlib import closing
+
+from . import bolt
+from .cgroup import Cgroup
+from .isolation import BIN
+from .picket import Daemon
+from .process import NOBODY, ROOT
+from .waiting import wait_until
+
+CRI, CRIO = "io.kubernetes.cri.", "io.kubernetes.cri-o."
+SHIM = "containerd-shim-runc-v2"
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    new = path.with_name("new")
+    new.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    new.rename(path)
+
+
+class Host:
+    """A daemon that looks only at this test's cgroups, and holds only this test's runtime."""
+
+    def __init__(self, lab, policies=None, start=True, **settings):
+        self.lab = lab
+        self.dir = lab.directory(lab.unique("host"))
+        self.cgroup = lab.cgroup.child(self.dir.name)
+        self.runtime = shutil.copy(BIN / "runtime", self.dir / "runc")
+        self.policy_dir = self.dir / "policies"
+        self.policy_dir.mkdir()
+        for name, document in (policies or {}).items():
+            self.policy(name, document)
+        self.databases = {}
+        self.configure(**settings)
+        self.daemon = lab.own(Daemon(lab, []))
+        self.daemon.flags = ["--config", self.dir / "config.json"]
+        self.daemon.flags += ["--state-dir", self.daemon.state_dir]
+        if start:
+            self.daemon.start()
+
+    def configure(self, **settings):
+        own = {"cgroup": str(self.cgroup.path), "runtimes": [str(self.runtime)]}
+        write(self.dir / "config.json", {"containers": own | settings, "policy_dir": "policies"})
+
+    def policy(self, name, document):
+        write(self.policy_dir / f"{name}.json", {"version": 1, **document})
+
+    def store(self, file, keys, bucket):
+        """Add a bucket to a bbolt database."""
+        place = self.databases.setdefault(file, {})
+        for key in keys[:-1]:
+            place = place.setdefault(key, {})
+        place[keys[-1]] = bucket
+        write(file, bolt.encode(self.databases[file]))
+
+    def create(self, name, *argv, policy="default", layout="docker-systemd", **more):
+        labels = {"picket.policy": policy} if policy is not None else {}
+        return Container(self, name, labels | more.pop("labels", {}), layout, **more).create(*argv)
+
+    def run(self, name, *argv, **options):
+        return self.create(name, *argv, **options).start()
+
+
+class Container:
+    def __init__(self, host, name, labels, layout, image="agent:1", oci="runc", resolv=None):
+        self.host, self.name, self.labels, self.image, self.oci = host, name, labels, image, oci
+        self.id = secrets.token_hex(32)
+        self.owner, self.keeper, self.keeper_args = ROOT, SHIM, []
+        self.termination_log = host.dir / f"kubelet/pods/uid/containers/{name}/0a1b2c3d"
+        lay_out, cgroup = LAYOUTS[layout]
+        self.cgroup = Cgroup(host.cgroup.path / cgroup.format(self.id))
+        lay_out(self)
+        if resolv:
+            write(self.bundle / "resolv.conf", resolv.encode())
+
+    def _call(self, program, *argv, command=(), **options):
+        env = {"BUNDLE": self.bundle, "CGROUP": self.cgroup.path, "OWNER": self.owner}
+        env = {key: str(value) for key, value in env.items()}
+        env["COMMAND"] = "\n".join(map(str, command))
+        return self.host.lab.start(program, *argv, env=env, **options)
+
+    def create(self, *command):
+        self.cgroup.path.mkdir(parents=True, exist_ok=True)
+        keeper = self.host.dir / self.keeper
+        if not keeper.exists():
+            keeper.symlink_to(BIN / "runtime")
+        self.process = self._call(keeper, "keep", *self.keeper_args, command=command)
+        self.pid = int(wait_until(lambda: self.process.err, "the first process"))
+        return self
+
+    def begin_start(self):
+        return self._call(self.host.runtime, "start", self.id)
+
+    def start(self):
+        self.begin_start().succeed()
+        return self
+
+    def exec(self, *command):
+        return self._call(self.host.runtime, "exec", self.pid, command=command)
+
+    def wait(self):
+        """Its exit status. Its cgroup goes at once, as under a real engine."""
+        status = self.process.finish().returncode
+        self.cgroup.destroy()
+        return status
+
+    def _shim_bundle(self, namespace, spec):
+        task = f"io.containerd.runtime.v2.task/{namespace}/{self.id}"
+        self.bundle = self.host.dir / "run/containerd" / task
+        write(self.bundle / "config.json", spec)
+        write(self.bundle / "runtime", f"/usr/bin/{self.oci}".encode())
+        (self.bundle / "work").symlink_to(self.host.dir / "lib/containerd" / task)
+        return self.host.dir / "lib/containerd/io.containerd.metadata.v1.bolt/meta.db"
+
+    def _conmon_bundle(self, spec, storage="storage"):
+        self.bundle = self.host.dir / storage / "overlay-containers" / self.id / "userdata"
+        self.keeper, self.keeper_args = "conmon", ["-r", f"/usr/bin/{self.oci}", "-b", self.bundle]
+        write(self.bundle / "config.json", spec)
+        return self.host.dir / storage
+
+    def _pod_spec(self, annotations):
+        write(self.termination_log, b"")
+        log = {"destination": "/dev/termination-log", "source": str(self.termination_log)}
+        return {"annotations": annotations, "mounts": [log]}
+
+    def _podman_config(self):
+        return json.dumps({"name": self.name, "rootfsImageName": self.image, "labels": self.labels})
+
+    def docker(self):
+        home = self.host.dir / "data-root/containers" / self.id
+        mount = {"destination": "/etc/hostname", "source": str(home / "hostname")}
+        self._shim_bundle("moby", {"mounts": [mount]})
+        config = {"Name": f"/{self.name}", "Config": {"Image": self.image, "Labels": self.labels}}
+        write(home / "config.v2.json", config)
+
+    def podman(self):
+        storage = self._conmon_bundle({"annotations": {"io.container.manager": "libpod"}})
+        bucket = {"config": self._podman_config()}
+        self.host.store(storage / "libpod/bolt_state.db", ["ctr", self.id], bucket)
+
+    def podman_rootless(self):
+        self.owner = NOBODY
+        self.podman()
+
+    def podman_sqlite(self):
+        storage = self._conmon_bundle({}, "storage-5")
+        with closing(sqlite3.connect(storage / "db.sql")) as database, database:
+            database.execute("CREATE TABLE IF NOT EXISTS ContainerConfig (ID TEXT, JSON TEXT)")
+            row = (self.id, self._podman_config())
+            database.execute("INSERT INTO ContainerConfig VALUES (?, ?)", row)
+
+    def containerd(self):
+        labels = {"nerdctl/name": self.name, **self.labels}
+        keys = ["v1", "default", "containers", self.id]
+        bucket = {"image": self.image, "labels": labels}
+        self.host.store(self._shim_bundle("default", {}), keys, bucket)
+
+    def containerd_pod(self):
+        pod = secrets.token_hex(32)
+        facts = {"container-type": "container", "container-name": self.name, "sandbox-id": pod}
+        facts |= {"image-name": self.image, "sandbox-name": "pod", "sandbox-namespace": "jobs"}
+        spec = self._pod_spec({CRI + key: value for key, value in facts.items()})
+        metadata = json.dumps({"Metadata": {"Config": {"annotations": self.labels}}}).encode()
+        extensions = {"io.cri-containerd.sandbox.metadata": b"\n\x04type\x12\x80\0" + metadata}
+        keys = ["v1", "k8s.io", "containers", pod]
+        self.host.store(self._shim_bundle("k8s.io", spec), keys, {"extensions": extensions})
+
+    def crio(self):
+        pod = secrets.token_hex(32)
+        facts = {"io.container.manager": "cri-o", "io.kubernetes.container.name": self.name}
+        facts |= {"io.kubernetes.pod.name": "pod", "io.kubernetes.pod.namespace": "jobs"}
+        facts |= {CRIO + "ImageName": self.image, CRIO + "SandboxID": pod}
+        storage = self._conmon_bundle(self._pod_spec(facts), "run/storage")
+        spec = {"annotations": {CRIO + "Labels": json.dumps(self.labels)}}
+        write(storage / "overlay-containers" / pod / "userdata/config.json", spec)
+
+
+PODS = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1.slice"
+USER = "user.slice/user-65534.slice/user@65534.service/user.slice"
+LAYOUTS = {
+    "docker-systemd": (Container.docker, "system.slice/docker-{}.scope"),
+    "docker-cgroupfs": (Container.docker, "docker/{}"),
+    "podman-systemd": (Container.podman, "machine.slice/libpod-{}.scope"),
+    "podman-cgroupfs": (Container.podman_sqlite, "libpod_parent/libpod-{}"),
+    "podman-rootless": (Container.podman_rootless, USER + "/libpod-{}.scope"),
+    "containerd-cgroupfs": (Container.containerd, "default/{}"),
+    "containerd-pod-systemd": (Container.containerd_pod, PODS + "/cri-containerd-{}.scope"),
+    "containerd-pod-cgroupfs": (Container.containerd_pod, "kubepods/burstable/pod1/{}"),
+    "containerd-pod-kind": (
+        Container.containerd_pod,
+        f"system.slice/docker-{'a' * 64}.scope/kubelet.slice/{PODS}/cri-containerd-{{}}.scope",
+    ),
+    "cri-o-systemd": (Container.crio, PODS + "/crio-{}.scope"),
+    "cri-o-cgroupfs": (Container.crio, "kubepods/burstable/pod1/crio-{}"),
+}

@@ -1,0 +1,79 @@
+#include <fnmatch.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "container/identity.h"
+
+/* With every byte escaped, the request still fits the control socket. */
+#define TEXT_MAX 255
+#define LABELS_BYTES 2048
+
+static bool matches(const struct pk_strings *patterns, const char *text)
+{
+	for (size_t i = 0; text && i < patterns->count; i++)
+		if (fnmatch(patterns->items[i], text, 0) == 0)
+			return true;
+	return false;
+}
+
+static bool admits(const struct pk_strings *patterns, const char *text)
+{
+	return !patterns->count || matches(patterns, text);
+}
+
+static const struct pk_selector *find_selector(const struct pk_identity *identity,
+					       const struct pk_selectors *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (admits(&list->items[i].image, identity->image) &&
+		    admits(&list->items[i].name, identity->name) &&
+		    admits(&list->items[i].namespace, identity->namespace))
+			return &list->items[i];
+	return NULL;
+}
+
+static void put(struct pk_buf *out, const char *key, const char *text)
+{
+	if (text)
+		pk_json_stringn(out, key, text, strnlen(text, TEXT_MAX));
+}
+
+static void put_labels(const cJSON *labels, const struct pk_strings *wanted, struct pk_buf *out)
+{
+	size_t start = out->len;
+	const cJSON *label;
+
+	pk_json_object(out, "labels");
+	cJSON_ArrayForEach(label, labels)
+		if (out->len - start < LABELS_BYTES && strlen(label->string) <= TEXT_MAX &&
+		    matches(wanted, label->string) &&
+		    label == cJSON_GetObjectItemCaseSensitive(labels, label->string))
+			put(out, label->string, label->valuestring);
+	pk_json_object_end(out);
+}
+
+void pk_identity_select(const struct pk_identity *identity,
+			const struct pk_container_settings *settings, struct pk_buf *out)
+{
+	const struct pk_selector *selector = find_selector(identity, &settings->select);
+	const char *label = cJSON_GetStringValue(
+		cJSON_GetObjectItemCaseSensitive(identity->labels, PK_POLICY_LABEL));
+
+	/* With a kernel of its own, the whole pod runs in that first container. */
+	if ((!selector && !label) || (identity->holds_a_pod && !identity->own_kernel))
+		return;
+
+	pk_json_object(out, NULL);
+	put(out, "name", identity->name);
+	/* Whoever runs the host has the last word over whoever labels a container. */
+	put(out, "policy", selector && selector->policy ? selector->policy : label);
+	put(out, "runtime", identity->runtime);
+	put(out, "container_id", identity->id);
+	put(out, "image", identity->image);
+	put(out, "pod", identity->pod);
+	put(out, "namespace", identity->namespace);
+	put(out, "own_kernel", identity->own_kernel);
+	put(out, "termination_log", identity->termination_log);
+	put_labels(identity->labels, &settings->labels, out);
+	pk_json_object_end(out);
+}
