@@ -66,5 +66,5 @@ clean: ## Remove build/
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_.-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-include $(wildcard tests/*.mk)
+include deploy/install.mk $(wildcard tests/*.mk)
 -include $(OBJECTS:.o=.d) $(BUILD)/bpf/picket.bpf.d

@@ -20,6 +20,7 @@
 	X(thaw) \
 	X(reload) \
 	X(scout) \
+	X(manual) \
 	X(detach) \
 	X(refused) \
 	X(doctor) \
