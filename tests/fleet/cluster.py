@@ -1,0 +1,108 @@
+"""A cluster of one node: etcd, the API server, the DaemonSet controller, containerd, a kubelet."""
+
+import hashlib
+import json
+import tarfile
+from io import BytesIO
+from pathlib import Path
+
+from node import run, until
+
+HOME = Path("/var/lib/cluster")
+ADDRESS = "192.0.2.2"
+KUBECONFIG = {
+    "apiVersion": "v1",
+    "kind": "Config",
+    "current-context": "it",
+    "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+    "users": [{"name": "it", "user": {"token": "test"}}],
+    "clusters": [
+        {
+            "name": "it",
+            "cluster": {"server": "https://[::1]:6443", "insecure-skip-tls-verify": True},
+        }
+    ],
+}
+KUBELET = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "cgroupDriver": "systemd",
+    "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+    "makeIPTablesUtilChains": False,
+    "localStorageCapacityIsolation": False,
+}
+CONTAINERD = """
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "example.com/agent:1"
+cni.bin_dir = "/usr/lib/cni"
+containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"
+containerd.runtimes.runc.options.SystemdCgroup = true
+"""
+CNI = {
+    "cniVersion": "0.4.0",
+    "name": "pods",
+    "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}}],
+}
+SERVICES = {
+    "etcd": f"--data-dir {HOME}/etcd --unsafe-no-fsync",
+    "kube-apiserver": f"--etcd-servers http://127.0.0.1:2379 --cert-dir {HOME} "
+    f"--token-auth-file {HOME}/tokens --service-account-issuer https://example.com "
+    f"--service-account-key-file {HOME}/key --service-account-signing-key-file {HOME}/key "
+    f"--advertise-address {ADDRESS} --service-cluster-ip-range 203.0.113.0/24 "
+    "--disable-admission-plugins ServiceAccount --enable-priority-and-fairness=false "
+    "--kubelet-preferred-address-types InternalIP",
+    "kube-controller-manager": f"--kubeconfig {HOME}/kubeconfig --controllers daemonset "
+    "--leader-elect=false --secure-port 0",
+    "kubelet": f"--kubeconfig {HOME}/kubeconfig --config {HOME}/kubelet --node-ip {ADDRESS}",
+}
+
+
+def kubectl(words, status=0, **options):
+    return run(f"kubectl --kubeconfig {HOME}/kubeconfig {words}", status, **options)
+
+
+def import_image(name, layer, command):
+    """Give containerd an image of this one layer."""
+    digest = hashlib.sha256(layer.read_bytes()).hexdigest()
+    config = {"architecture": "amd64", "os": "linux", "config": {"Cmd": command}}
+    config["config"]["Env"] = ["PATH=/usr/bin:/bin"]
+    config["rootfs"] = {"type": "layers", "diff_ids": [f"sha256:{digest}"]}
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
+    with tarfile.open(HOME / "image.tar", "w") as image:
+        image.add(layer, "layer.tar")
+        for file, document in (("config.json", config), ("manifest.json", manifest)):
+            entry, data = tarfile.TarInfo(file), json.dumps(document).encode()
+            entry.size = len(data)
+            image.addfile(entry, BytesIO(data))
+    run(f"ctr -n k8s.io images import {HOME}/image.tar")
+
+
+def _start(name):
+    options = "-p Restart=always -p StartLimitIntervalSec=0"
+    run(f"systemd-run --unit {name} {options} /mnt/kubernetes/{name} {SERVICES[name]}")
+
+
+def start():
+    HOME.mkdir(exist_ok=True)
+    Path("/etc/cni/net.d").mkdir(parents=True, exist_ok=True)
+    Path("/etc/cni/net.d/00-pods.conflist").write_text(json.dumps(CNI))
+    Path("/etc/containerd/config.toml").write_text(CONTAINERD)
+    (HOME / "kubeconfig").write_text(json.dumps(KUBECONFIG))
+    (HOME / "kubelet").write_text(json.dumps(KUBELET))
+    (HOME / "tokens").write_text("test,admin,1,system:masters\n")
+    run(f"openssl genrsa -out {HOME}/key 2048")
+    run(f"ip address replace {ADDRESS}/32 dev lo")
+
+    _start("etcd")
+    _start("kube-apiserver")
+    run("systemctl stop docker.socket docker")
+    run("systemctl restart containerd")
+    until(lambda: kubectl("get --raw /readyz", None) == "ok", "the API server")
+    _start("kubelet")
+    _start("kube-controller-manager")
+
+
+def stop():
+    run(f"systemctl stop {' '.join(SERVICES)} kubepods.slice", None)

@@ -1,0 +1,142 @@
+"""The installed service, under Debian's Docker, Podman and containerd."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+
+import pytest
+from node import OFFENCE, assert_blameless, kill_of, records, row, run, until
+
+ROUNDS = int(os.environ.get("ROUNDS", 20))
+LABEL = "--label picket.policy=jobs"
+IMAGE = "localhost/agent:1"
+ROOTLESS = "runuser -u agent -- env -C / XDG_RUNTIME_DIR=/run/user/2000 podman"
+ENGINES = {
+    "docker-systemd": "docker",
+    "docker-cgroupfs": "docker",
+    "podman-systemd": "podman --runtime crun",
+    "podman-cgroupfs": "podman --runtime runc --cgroup-manager cgroupfs",
+    "podman-rootless": ROOTLESS,
+}
+
+
+def start_docker(driver):
+    settings = {"exec-opts": [f"native.cgroupdriver={driver}"], "bridge": "none"}
+    text = json.dumps(settings | {"runtimes": {"runsc": {"path": "/usr/bin/runsc"}}})
+    path = Path("/etc/docker/daemon.json")
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        run("systemctl restart docker")
+
+
+def start_user():
+    run("useradd --create-home --uid 2000 agent", None)
+    run("systemctl start user@2000.service")
+
+
+class Engine:
+    def __init__(self, name, archive):
+        self.name, self.command = name, ENGINES[name]
+        if self.command == "docker":
+            start_docker(name.removeprefix("docker-"))
+        if self.command == ROOTLESS:
+            start_user()
+        if not self(f"images -q {IMAGE}"):
+            self(f"import {archive} {IMAGE}")
+
+    def __call__(self, words, status=0):
+        return run(f"{self.command} {words}", status)
+
+    def run(self, options, command, status=0, network="none"):
+        """The name of a new container, which has run or is running."""
+        name = f"job-{secrets.token_hex(4)}"
+        self(f"run --name {name} --network {network} {options} {IMAGE} {command}", status)
+        return name
+
+
+@pytest.fixture(scope="module", params=ENGINES)
+def engine(request, archive):
+    return Engine(request.param, archive)
+
+
+@pytest.fixture
+def docker(archive):
+    return Engine("docker-systemd", archive)
+
+
+def test_a_first_act_that_offends_is_killed_and_named(engine):
+    usual = engine.name.endswith("-systemd")
+    for name in [engine.run(f"--rm {LABEL}", OFFENCE, 137) for _ in range(ROUNDS if usual else 2)]:
+        kill = kill_of(name)
+        assert (kill["rule"], kill["sandbox"]["image"]) == ("dialled", IMAGE)
+        assert engine.name.startswith(kill["sandbox"]["runtime"]) and not records(name, "gap")
+
+
+def test_the_honest_and_the_unlabelled_finish(engine):
+    assert_blameless(engine.run(f"--rm {LABEL}", "sh -c 'ls / >/tmp/list'"))
+    assert not records(engine.run("--rm", OFFENCE, 1))
+
+
+def test_exec_and_stop_score_nothing_and_what_an_exec_runs_is_watched(engine):
+    name = engine.run(f"-d {LABEL}", "sleep 3000")
+    engine(f"exec {name} true")
+    engine(f"exec -t {name} ls")
+    assert row(name)["score"] == 0
+    engine(f"stop -t 1 {name}")
+    assert_blameless(name)
+    engine(f"start {name}")
+    engine(f"exec {name} {OFFENCE}", None)
+    assert kill_of(name)["rule"] == "dialled" and engine(f"wait {name}") == "137"
+
+
+def test_health_checks_score_nothing(docker):
+    name = docker.run(f"-d {LABEL} --health-cmd true --health-interval 2s", "sleep 3000")
+    until(lambda: docker(f"inspect -f {{{{.State.Health.Status}}}} {name}") == "healthy", "health")
+    assert row(name)["score"] == 0
+    docker(f"rm -f {name}")
+    assert_blameless(name)
+
+
+def test_a_restart_policy_that_revives_an_offender_is_reported(docker):
+    name = docker.run(f"-d {LABEL} --restart on-failure:2", OFFENCE)
+    until(lambda: len(records(name, "kill")) == 3, "three kills")
+    assert "2 times" in [r for r in records(name, "alert") if r["rule"] == "revived"][-1]["reason"]
+
+
+def test_dockers_own_resolver_opens_an_allowed_name(docker):
+    network = docker(f"network create net-{secrets.token_hex(4)}")
+    web = docker.run("-d --network-alias web", "httpd -f -p 8080 -h /bin", network=network)
+    fetch = "wget -q -O /tmp/got http://web:8080/busybox"
+    assert_blameless(docker.run(f"--rm {LABEL} --dns-search example.com", fetch, network=network))
+    docker(f"rm -f {web}")
+
+
+def test_a_container_is_watched_on_over_restarts_of_picket_and_found_after_them(docker):
+    before = docker.run(f"-d {LABEL}", "sleep 3000")
+    run("systemctl stop picket")
+    meanwhile = docker.run(f"-d {LABEL}", "sleep 3000")
+    docker(f"exec {before} {OFFENCE}", 137)
+    run("systemctl start picket")
+    assert kill_of(before)["rule"] == "dialled" and records(meanwhile, "gap")
+    run(f"picket kill {meanwhile}")
+    assert docker(f"wait {before} {meanwhile}").split() == ["137", "137"]
+
+
+def test_gvisor_raises_no_false_alarm_and_can_be_killed(docker):
+    name = docker.run(f"-d {LABEL} --runtime runsc", "sleep 3000")
+    docker(f"exec {name} ls")
+    assert (row(name)["own_kernel"], row(name)["score"]) == ("gvisor", 0)
+    assert [record["type"] for record in records(name)] == ["start", "gap"]
+    docker(f"exec {name} sh -c 'for a in {'x ' * 100}; do sleep 3000 & done; wait'", None)
+    assert kill_of(name)["rule"] == "fork-storm" and docker(f"wait {name}") != "0"
+
+
+def test_containerd_alone(archive):
+    run("systemctl start containerd")
+    root, name = Path("/var/tmp/root"), f"job-{secrets.token_hex(4)}"
+    root.mkdir(exist_ok=True)
+    run(f"tar -C {root} -xf {archive}")
+    run(f"ctr run --rm {LABEL} --rootfs {root} {name} {OFFENCE}", 137)
+    assert kill_of(name)["sandbox"]["runtime"] == "containerd"
