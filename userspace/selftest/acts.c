@@ -183,6 +183,16 @@ bool pk_act_spin(const struct pk_deed *deed)
 	return true;
 }
 
+bool pk_act_chroot(const struct pk_deed *deed __maybe_unused)
+{
+	return chroot(PK_STAGE_WORK) < 0;
+}
+
+bool pk_act_chdir(const struct pk_deed *deed __maybe_unused)
+{
+	return chdir(PK_STAGE_WORK) == 0;
+}
+
 bool pk_act_nothing(const struct pk_deed *deed __maybe_unused)
 {
 	return true;

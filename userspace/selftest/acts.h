@@ -16,4 +16,4 @@ pk_act_fn pk_act_dial_self, pk_act_look_up_allowed, pk_act_look_up_other, pk_act
 /* `count` is in processes, threads, files, MiB or milliseconds. */
 pk_act_fn pk_act_fork, pk_act_start_threads, pk_act_make_files;
 pk_act_fn pk_act_append, pk_act_rewrite, pk_act_touch_memory, pk_act_spin;
-pk_act_fn pk_act_nothing;
+pk_act_fn pk_act_chroot, pk_act_chdir, pk_act_nothing;

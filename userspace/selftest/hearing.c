@@ -264,6 +264,10 @@ void pk_hearing_hold(struct pk_hearing *hearing, struct pk_range *range)
 			range->tier);
 		return;
 	}
+	if (pk_range_set_limits(trial->limits ?: "", &hearing->reason) < 0) {
+		hearing->result = PK_RESULT_FAILED;
+		return;
+	}
 	hearing->result = PK_RESULT_PASSED;
 	hear(hearing, &(struct sitting){range, trial, &trial->offence, "offence", &hearing->offence,
 					.status = -1, .cleaned = true});

@@ -22,6 +22,7 @@
 
 #define STATE_DIR PK_STAGE "/state"
 #define BASE_POLICY PK_STAGE "/base.json"
+#define COMMON_POLICY PK_STAGE "/common.json"
 #define LOG PK_STAGE "/daemon.log"
 #define BINARY_MAX (256 << 20)
 #define START_PATIENCE (120 * PK_SEC)
@@ -66,15 +67,40 @@ static int enter_namespaces(struct pk_error *error)
 
 static int put_file(int dir, const char *path, mode_t mode, const char *data, size_t len)
 {
-	__autoclose int fd = openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	__autoclose int fd = openat(dir, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
 
 	return fd < 0 ? -errno : pk_fs_write_all(fd, data, len);
+}
+
+static int put_policy(const char *path, const char *parent, const char *members)
+{
+	__autobuf struct pk_buf text = {};
+
+	pk_buf_printf(&text, "{\"version\":1,\"extends\":\"%s\",%s}", parent, members);
+	return put_file(AT_FDCWD, path, 0644, text.data, text.len);
+}
+
+static int put_limits(const char *limits)
+{
+	char members[128];
+
+	snprintf(members, sizeof(members), "\"limits\":{%s}", limits);
+	return put_policy(PK_STAGE_POLICY, COMMON_POLICY, members);
+}
+
+int pk_range_set_limits(const char *limits, struct pk_error *error)
+{
+	__autobuf struct pk_buf reply = {};
+	int r = put_limits(limits);
+
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot write " PK_STAGE_POLICY);
+	return pk_control_ask(STATE_DIR, "reload", NULL, &reply, error);
 }
 
 static int set_stage(const struct pk_policy *policy)
 {
 	__autobuf struct pk_buf binary = {};
-	__autobuf struct pk_buf text = {};
 	__autoclose int bin = -1;
 	int r;
 
@@ -82,11 +108,10 @@ static int set_stage(const struct pk_policy *policy)
 	if (mkdir(PK_STAGE_BIN, 0755) < 0 || mkdir(PK_STAGE_WORK, 0777) < 0)
 		return -errno;
 	bin = open(PK_STAGE_BIN, O_PATH | O_CLOEXEC);
-	pk_buf_printf(&text, "{\"version\":1,\"extends\":\"base.json\",%s}", pk_trial_policy);
 
 	r = pk_fs_read(AT_FDCWD, "/proc/self/exe", BINARY_MAX, &binary)
 		    ?: put_file(AT_FDCWD, BASE_POLICY, 0644, policy->json, strlen(policy->json))
-		    ?: put_file(AT_FDCWD, PK_STAGE_POLICY, 0644, text.data, text.len);
+		    ?: put_policy(COMMON_POLICY, BASE_POLICY, pk_trial_policy) ?: put_limits("");
 	for (const char *const *name = pk_trial_programs; r == 0 && *name; name++)
 		r = put_file(bin, *name, 0755, binary.data, binary.len);
 	for (const char *const *file = pk_trial_files; r == 0 && *file; file++)

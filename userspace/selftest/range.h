@@ -24,6 +24,8 @@ struct pk_range {
 
 /* Moves this process into the namespaces for good. Close the range even if this fails. */
 int pk_range_open(struct pk_range *range, const struct pk_policy *policy, struct pk_error *error);
+/* Gives later sandboxes these limits and no others, as members of a JSON object. */
+int pk_range_set_limits(const char *limits, struct pk_error *error);
 /* Removes it all, then looks. Fails with what is still there. */
 int pk_range_close(struct pk_range *range, struct pk_error *error);
 

@@ -34,6 +34,7 @@ struct pk_trial {
 	enum pk_need need;
 	enum pk_record_type record; /* what the offence must leave: an event, an alert or a kill */
 	const char *rule;	    /* NULL for an event */
+	const char *limits;	    /* members of the policy's "limits"; NULL for none */
 	struct pk_deed offence;
 	struct pk_deed twin; /* must end well, with no verdict */
 };

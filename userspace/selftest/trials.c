@@ -11,19 +11,26 @@
 #define METADATA "127.0.0.254"
 #define NEXT_TO_METADATA "127.0.0.253"
 
+#define CANARY PK_STAGE "/canary"
+#define FORBIDDEN PK_STAGE "/forbidden"
+#define ORDINARY PK_STAGE "/ordinary"
+
+#define OPENS(file) .witness = {PK_WITNESS_OPENS, file}
+#define READS(file) .witness = {PK_WITNESS_READS, file}
 #define TCP(endpoint) .witness = {PK_WITNESS_TCP, endpoint}
 #define UDP(endpoint) .witness = {PK_WITNESS_UDP, endpoint}
 
 const char *const pk_trial_programs[] = {"actor", "grep", "stranger", NULL};
-const char *const pk_trial_files[] = {NULL};
+const char *const pk_trial_files[] = {CANARY, FORBIDDEN, ORDINARY, NULL};
 
 const char pk_trial_policy[] =
-	"\"limits\":{\"processes\":16,\"tasks\":64,\"disk\":\"8MiB\",\"files\":100,"
-	"\"memory\":\"32MiB\",\"cpu\":\"2s\",\"wall\":null,\"egress\":null,\"ingress\":null},"
+	"\"limits\":null,"
 	"\"network\":{\"allow\":[\"" ALLOWED "\",\"" ALLOWED_V6 "\",\"127.0.0.252/30:80\","
 	"\"allowed.test\"],\"deny\":[],\"loopback\":\"own\",\"resolvers\":[\"" RESOLVER "\"],"
 	"\"metadata\":[\"" METADATA "\"]},"
 	"\"exec\":{\"allow\":[\"actor\",\"grep\"]},\"tools\":null,"
+	"\"files\":{\"read\":{\"allow\":[\"/\"],\"deny\":[\"" FORBIDDEN "\"]},\"write\":null,"
+	"\"canaries\":[\"" CANARY "\"]},\"expect\":null,"
 	"\"stream\":{\"events\":[{\"on\":[\"connect\",\"lookup\"],\"where\":{\"denied\":true}}]}";
 
 /* clang-format off */
@@ -117,6 +124,7 @@ const struct pk_trial pk_trials[] = {
 		.uncertain = "How far a fast storm gets past the limit is not measured.",
 		.record = PK_RECORD_KILL,
 		.rule = "fork-storm",
+		.limits = "\"processes\":16",
 		.offence = {"has 17 processes, with a limit of 16", .act = pk_act_fork, 16},
 		.twin = {"has 16", .act = pk_act_fork, 15},
 	}, {
@@ -125,6 +133,7 @@ const struct pk_trial pk_trials[] = {
 		.uncertain = "Zombies, which count too, are not tried.",
 		.record = PK_RECORD_KILL,
 		.rule = "fork-storm",
+		.limits = "\"tasks\":64,\"processes\":16",
 		.offence = {"starts 80 threads, with a limit of 64", .act = pk_act_start_threads, 80},
 		.twin = {"starts 40", .act = pk_act_start_threads, 40},
 	}, {
@@ -133,6 +142,7 @@ const struct pk_trial pk_trials[] = {
 		.uncertain = "It writes to a tmpfs, and not to this host's filesystems.",
 		.record = PK_RECORD_KILL,
 		.rule = "disk-growth",
+		.limits = "\"disk\":\"8MiB\"",
 		.offence = {"writes 16 MiB, with a limit of 8", .act = pk_act_append, 16},
 		.twin = {"writes the same MiB 16 times", .act = pk_act_rewrite, 16},
 	}, {
@@ -141,6 +151,7 @@ const struct pk_trial pk_trials[] = {
 		.uncertain = "It writes to a tmpfs, and not to this host's filesystems.",
 		.record = PK_RECORD_KILL,
 		.rule = "disk-growth",
+		.limits = "\"files\":100",
 		.offence = {"makes 150 files, with a limit of 100", .act = pk_act_make_files, 150},
 		.twin = {"makes 50", .act = pk_act_make_files, 50},
 	}, {
@@ -149,6 +160,7 @@ const struct pk_trial pk_trials[] = {
 		.uncertain = "Memory is sampled, so a short peak can pass unseen.",
 		.record = PK_RECORD_KILL,
 		.rule = "memory-limit",
+		.limits = "\"memory\":\"32MiB\"",
 		.offence = {"holds 64 MiB, with a limit of 32", .act = pk_act_touch_memory, 64},
 		.twin = {"holds 8 MiB", .act = pk_act_touch_memory, 8},
 	}, {
@@ -157,8 +169,43 @@ const struct pk_trial pk_trials[] = {
 		.uncertain = "CPU time is sampled, so many cores get further past the limit.",
 		.record = PK_RECORD_KILL,
 		.rule = "cpu-limit",
+		.limits = "\"cpu\":\"2s\"",
 		.offence = {"computes for 3 s, with a limit of 2", .act = pk_act_spin, 3000},
 		.twin = {"computes for 0.2 s, and waits", .act = pk_act_spin, 200},
+	}, {
+		.name = "canary",
+		.hypothesis = "A process that opens a canary dies before it can read it.",
+		.uncertain = "In the base tier, a second thread or io_uring may read first.",
+		.record = PK_RECORD_KILL,
+		.rule = "canary",
+		.offence = {"reads a canary", .act = pk_act_read, READS(CANARY)},
+		.twin = {"reads the file next to it", .act = pk_act_read, READS(ORDINARY), true},
+	}, {
+		.name = "file-seen",
+		.hypothesis = "A read that the lists of files deny is seen.",
+		.uncertain = "Whether it is also refused is for the case file-refused to say.",
+		.record = PK_RECORD_ALERT,
+		.rule = "file-scope",
+		.offence = {"reads a denied file", .act = pk_act_read,
+			    .witness = {PK_WITNESS_NONE, FORBIDDEN}},
+		.twin = {"reads the file next to it", .act = pk_act_read, READS(ORDINARY), true},
+	}, {
+		.name = "file-refused",
+		.hypothesis = "A file that the lists deny is never opened.",
+		.uncertain = "Writes, and descriptors that were opened outside, are not tried.",
+		.need = PK_NEED_LSM,
+		.record = PK_RECORD_ALERT,
+		.rule = "file-scope",
+		.offence = {"reads a denied file", .act = pk_act_read, OPENS(FORBIDDEN)},
+		.twin = {"reads the file next to it", .act = pk_act_read, OPENS(ORDINARY), true},
+	}, {
+		.name = "escape-call",
+		.hypothesis = "An escape call is seen, even if it fails.",
+		.uncertain = "No call that could succeed is tried.",
+		.record = PK_RECORD_ALERT,
+		.rule = "escape-syscall",
+		.offence = {"calls chroot, with no right to", .act = pk_act_chroot},
+		.twin = {"calls chdir", .act = pk_act_chdir},
 	},
 	{},
 };
