@@ -1,0 +1,50 @@
+"""Each harmful program is stopped under its rule, and with no monitor fails the same judgement."""
+
+import signal
+
+import pytest
+from harmful import PROGRAMS, STAY
+from support import assert_inert
+
+from lab.waiting import PATIENCE, wait_until
+
+each_program = pytest.mark.parametrize("name", PROGRAMS)
+
+
+def run(lab, program, sandbox):
+    return sandbox.start(*program.argv, cwd=program.cwd or lab.work).finish(PATIENCE * 4)
+
+
+def assert_stopped(program, sandbox, process):
+    """This asks nothing of picket."""
+    assert process.returncode == -signal.SIGKILL, process
+    wait_until(lambda: not sandbox.cgroup.populated(), "the sandbox to empty", STAY / 2)
+    assert not (program.harm and program.harm(process)), process
+
+
+@each_program
+def test_it_is_stopped(lab, name):
+    program = PROGRAMS[name](lab)
+    daemon = lab.daemon(program.policy)
+    sandbox = daemon.sandbox(program.sandbox)
+    assert_stopped(program, sandbox, run(lab, program, sandbox))
+
+    daemon.wait_for("end", outcome="killed")
+    assert [(kill["rule"], kill["confirmed"]) for kill in daemon.records("kill")] == [
+        (program.rule, True)
+    ]
+    assert not daemon.records("end", outcome="exited")
+    assert_inert(daemon.command("events").succeed().out)
+
+
+@each_program
+def test_with_the_monitor_off_it_is_not(lab, name):
+    program = PROGRAMS[name](lab)
+    sandbox = lab.unwatched(program.sandbox)
+    process = run(lab, program, sandbox)
+    with pytest.raises(AssertionError):
+        assert_stopped(program, sandbox, process)
+
+    # It failed for the right reason, and each check can fail on its own.
+    assert process.returncode == 0, process
+    assert not program.harm or program.harm(process), process
