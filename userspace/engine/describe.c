@@ -117,6 +117,10 @@ static void describe_summary(struct pk_view *view, struct pk_buf *out)
 {
 	const struct pk_event *event = view->event;
 
+	if (event->kind == PK_EVENT_EXEC && event->flags & PK_F_PREVENTED) {
+		pk_describe("process {pid} tried to run {exe}", view, 0, out);
+		return;
+	}
 	if (event->tools && (event->kind == PK_EVENT_LIMIT || event->kind == PK_EVENT_SAMPLE))
 		pk_describe("tool {tool}: ", view, 0, out);
 	pk_describe(pk_kinds[event->kind].summary ?: "an event of {program}", view, event->count,
