@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from support import LINGER, MIB, limits, python
+from support import LINGER, MIB, limits, python, skip_if_unsupported
 
 FILESYSTEMS = ["ext4", "tmpfs", "overlay"]
 TEN_MIB = limits(disk="10MiB")
@@ -28,7 +28,7 @@ def test_a_writer_is_stopped_near_the_limit(lab, kind):
 def test_every_way_to_grow_counts_once(lab, way, kind):
     daemon = lab.daemon(TEN_MIB)
     under, over = daemon.sandbox("under"), daemon.sandbox("over")
-    under.run("fill", way, 7, cwd=lab.filesystem(kind, 64)).succeed()
+    skip_if_unsupported(under.run("fill", way, 7, cwd=lab.filesystem(kind, 64))).succeed()
     over.start("fill", way, 20, LINGER, cwd=lab.filesystem(kind, 64))
     daemon.assert_killed(over, "disk-growth")
     assert daemon.verdicts("under") == []

@@ -52,7 +52,11 @@ static int deleted(void)
 
 static int never_named(void)
 {
-	return must(open(".", O_RDWR | O_TMPFILE, 0644));
+	int fd = open(".", O_RDWR | O_TMPFILE, 0644);
+
+	if (fd < 0 && errno == EOPNOTSUPP)
+		errx(UNSUPPORTED, "this filesystem has no O_TMPFILE on this kernel");
+	return must(fd);
 }
 
 static int in_memory(void)
