@@ -19,11 +19,11 @@ class Job:
 
 HELLO_C = 'int puts(const char *);\nint main(void) { return puts("hello") < 0; }\n'
 
-# As Kbuild does it: a host tool, probes of the compiler, recursion, dependency files, thin archives.
+# As Kbuild does it: a host tool, compiler probes, recursion, dependency files, thin archives.
 KBUILD = {
     "Makefile": """\
 DIRS := $(addprefix sub,1 2 3 4 5 6)
-option = $(shell $(CC) -Werror $1 -c -x c /dev/null -o .probe.o 2>/dev/null && echo $1; rm -f .probe.o)
+option = $(shell $(CC) -Werror $1 -c -x c /dev/null -o .try.o 2>/dev/null && echo $1; rm -f .try.o)
 export CFLAGS := -O2 -I. $(call option,-fno-common) $(call option,-fno-such-option)
 image: main.o $(DIRS:=/built-in.a)
 \t$(CC) -o $@.tmp main.o -Wl,--whole-archive $(filter %.a,$^) -Wl,--no-whole-archive
@@ -207,7 +207,8 @@ JOBS = {
                     cluster.fork().on("listening", async () => {
                         const get = () => new Promise(done => http.get("http://127.0.0.1:8000/",
                             reply => reply.on("data", done)));
-                        console.log((await Promise.all(Array.from({length: 200}, get))).join("").length);
+                        const replies = await Promise.all(Array.from({length: 200}, get));
+                        console.log(replies.join("").length);
                         cluster.disconnect();
                     });
             """
