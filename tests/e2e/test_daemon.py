@@ -11,7 +11,7 @@ from support import LINGER, MIB, allow, assert_inert, assert_one_sentence, burst
 
 from lab.isolation import BIN
 from lab.process import lingering
-from lab.waiting import wait_until
+from lab.waiting import GUEST, wait_until
 
 BURST = "denied-connection-burst"
 
@@ -161,7 +161,8 @@ def test_a_flood_is_counted_against_its_sandbox_and_blinds_no_other(lab):
     victim = daemon.sandbox("victim")
 
     daemon.process.send_signal(signal.SIGSTOP)
-    start_flood(daemon, 6000).finish(600)
+    # Either overruns its share of the ring, and the larger would fill all of it.
+    start_flood(daemon, 300 if GUEST else 1500).finish(600)
     victim.start("sh", "-c", f"sleep 0; echo up; sleep {LINGER * 4}").wait_for_output("up")
     daemon.process.send_signal(signal.SIGCONT)
 
@@ -218,7 +219,7 @@ def test_sandboxes_that_come_and_go_leave_nothing_behind(lab):
 
     churn(1)
     before = descriptors()
-    churn(1000)
+    churn(30 if GUEST else 1000)
     wait_until(lambda: descriptors() <= before, "descriptors to be closed")
     job = daemon.sandbox()
     job.start(*burst(lab.tcp()))

@@ -18,7 +18,8 @@ int main(int argc, char **argv)
 	if (argc != 2)
 		errx(2, "usage: skip_ring PIN");
 
-	struct ring_buffer *ring = ring_buffer__new((int)must(bpf_obj_get(argv[1])), skip, NULL, NULL);
+	struct ring_buffer *ring =
+		ring_buffer__new((int)must(bpf_obj_get(argv[1])), skip, NULL, NULL);
 
 	return !ring || ring_buffer__consume(ring) <= 0;
 }
