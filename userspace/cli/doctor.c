@@ -113,7 +113,9 @@ static void examine_hooks(struct chart *chart)
 		note(chart, GRADE_FAIL, "hooks", "%s", error.text);
 		return;
 	}
-	if (pk_prove(sensor, true, &proofs) < 0)
+	if (pk_prove(sensor,
+		     pk_sensor_tier(sensor, NULL) == PK_TIER_LSM ? PK_PROOF_LSM : PK_PROOF_THOROUGH,
+		     &proofs) < 0)
 		note(chart, GRADE_FAIL, "hooks", "out of memory");
 	for (size_t at = 0; at < proofs.len; at += sizeof(struct pk_proof))
 		examine_hook(chart, (const struct pk_proof *)(proofs.data + at));

@@ -171,7 +171,9 @@ int pk_monitor_new(const struct pk_monitor_config *config, struct pk_monitor **r
 	monitor->config = *config;
 	r = pk_sensor_open(&sensor, &monitor->sensor, error);
 	if (r == 0)
-		r = pk_prove_or_fail(monitor->sensor, config->sandboxes > 1, error);
+		r = pk_prove_or_fail(monitor->sensor,
+				     config->sandboxes > 1 ? PK_PROOF_THOROUGH : PK_PROOF_QUICK,
+				     error);
 	if (r < 0)
 		return r;
 	monitor->shared = pk_sensor_shared(monitor->sensor);

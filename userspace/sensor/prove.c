@@ -14,21 +14,20 @@
 #define PROBE_SECONDS 30
 
 /* Exits with nothing to say: what it did is in `happened`, which our memories share. */
-static _Noreturn void probe(int cgroup, bool thorough, uint64_t *happened)
+static _Noreturn void probe(int cgroup, enum pk_proof_depth depth, uint64_t *happened)
 {
 	/* If we are killed meanwhile, it must not hold our lock or our caller's pipes. */
 	dup2(cgroup, STDIN_FILENO);
 	close_range(STDOUT_FILENO, ~0U, 0);
 	alarm(PROBE_SECONDS);
 	for (const struct pk_stimulus *stimulus = pk_stimuli; stimulus->what; stimulus++)
-		if ((thorough || !stimulus->slow) &&
-		    (!stimulus->act || stimulus->act(STDIN_FILENO)))
+		if (stimulus->depth <= depth && (!stimulus->act || stimulus->act(STDIN_FILENO)))
 			*happened |= UINT64_C(1) << (stimulus - pk_stimuli);
 	_exit(0);
 }
 
 /* Returns a bit for each stimulus that happened. */
-static uint64_t run_probe(int cgroup, bool thorough)
+static uint64_t run_probe(int cgroup, enum pk_proof_depth depth)
 {
 	/* With no exit signal, how our caller treats SIGCHLD does not matter. */
 	struct clone_args args = {.flags = CLONE_INTO_CGROUP, .cgroup = (__u64)cgroup};
@@ -41,7 +40,7 @@ static uint64_t run_probe(int cgroup, bool thorough)
 		return 0;
 	pid = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
 	if (pid == 0)
-		probe(cgroup, thorough, shared);
+		probe(cgroup, depth, shared);
 	if (pid > 0)
 		TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
 	happened = *shared;
@@ -49,7 +48,7 @@ static uint64_t run_probe(int cgroup, bool thorough)
 	return happened;
 }
 
-static uint64_t provoke(struct pk_sensor *sensor, bool thorough)
+static uint64_t provoke(struct pk_sensor *sensor, enum pk_proof_depth depth)
 {
 	__autobuf struct pk_buf path = {};
 	__autoclose int cgroup = -1;
@@ -63,7 +62,7 @@ static uint64_t provoke(struct pk_sensor *sensor, bool thorough)
 	mkdir(pk_buf_str(&path), 0700);
 	cgroup = pk_cgroup_open(AT_FDCWD, pk_buf_str(&path));
 	if (cgroup >= 0 && pk_sensor_gate(sensor, cgroup, &error) == 0) {
-		happened = run_probe(cgroup, thorough);
+		happened = run_probe(cgroup, depth);
 		pk_sensor_ungate(sensor, pk_cgroup_id(cgroup), false);
 	}
 	pk_cgroup_remove(AT_FDCWD, pk_buf_str(&path));
@@ -90,11 +89,11 @@ static struct pk_proof judge(const struct bpf_program *program, uint64_t happene
 	return proof;
 }
 
-int pk_prove(struct pk_sensor *sensor, bool thorough, struct pk_buf *proofs)
+int pk_prove(struct pk_sensor *sensor, enum pk_proof_depth depth, struct pk_buf *proofs)
 {
 	/* The kernel counts the runs of every program for as long as this is open. */
 	__autoclose int counting = bpf_enable_stats(BPF_STATS_RUN_TIME);
-	uint64_t happened = counting < 0 ? 0 : provoke(sensor, thorough);
+	uint64_t happened = counting < 0 ? 0 : provoke(sensor, depth);
 	struct bpf_program *program;
 
 	if (!happened)
@@ -111,12 +110,12 @@ int pk_prove(struct pk_sensor *sensor, bool thorough, struct pk_buf *proofs)
 	return proofs->failed ? -ENOMEM : 0;
 }
 
-int pk_prove_or_fail(struct pk_sensor *sensor, bool thorough, struct pk_error *error)
+int pk_prove_or_fail(struct pk_sensor *sensor, enum pk_proof_depth depth, struct pk_error *error)
 {
 	__autobuf struct pk_buf list = {};
 	const struct pk_proof *proofs;
 
-	if (pk_prove(sensor, thorough, &list) < 0)
+	if (pk_prove(sensor, depth, &list) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	proofs = (const struct pk_proof *)list.data;
 	for (size_t i = 0; i < list.len / sizeof(*proofs); i++)

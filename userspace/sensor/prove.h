@@ -10,6 +10,12 @@ enum pk_proof_result {
 	PK_PROOF_UNTRIED, /* we could not make that happen here */
 };
 
+enum pk_proof_depth {
+	PK_PROOF_QUICK,
+	PK_PROOF_THOROUGH, /* with what takes the kernel more than a moment */
+	PK_PROOF_LSM, /* and with each hook of that tier, where one stands for all at a start */
+};
+
 struct pk_proof {
 	const char *hook;
 	const char *cause; /* what fires it, such as "a fork" */
@@ -18,9 +24,9 @@ struct pk_proof {
 
 /*
  * Appends a struct pk_proof for each hook. The probe is a child in a cgroup and a network namespace
- * of its own. Without `thorough`, it leaves out what takes the kernel more than a moment.
+ * of its own.
  */
-int pk_prove(struct pk_sensor *sensor, bool thorough, struct pk_buf *proofs);
+int pk_prove(struct pk_sensor *sensor, enum pk_proof_depth depth, struct pk_buf *proofs);
 
 /* Fails, and names the hook, if one is silent. */
-int pk_prove_or_fail(struct pk_sensor *sensor, bool thorough, struct pk_error *error);
+int pk_prove_or_fail(struct pk_sensor *sensor, enum pk_proof_depth depth, struct pk_error *error);

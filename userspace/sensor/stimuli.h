@@ -1,15 +1,17 @@
 /* Harmless acts that fire the hooks. They run in a forked child, and so use only syscalls. */
 #pragma once
 
-#include "base/macro.h"
+#include "sensor/prove.h"
 
 struct pk_stimulus {
 	const char *what;
 	/* Returns whether it happened. NULL for what the probe does merely by existing. */
 	bool (*act)(int cgroup);
-	bool slow;
-	const char *hooks[8];
+	enum pk_proof_depth depth; /* the least that includes it */
+	const char *hooks[20];
 };
 
 /* Ends with a zeroed row. There are fewer than 64. */
 extern const struct pk_stimulus pk_stimuli[];
+
+bool pk_stimulate_lsm(int cgroup);
