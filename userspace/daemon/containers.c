@@ -107,9 +107,11 @@ static int take(struct pk_daemon *daemon, const cJSON *request, struct pk_sandbo
 {
 	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, pk_get_text(request, "cgroup"));
 
-	if (cgroup < 0 && cgroup != -ENOENT)
-		return pk_fail_errno(error, cgroup, "cannot open its cgroup");
-	if (cgroup < 0 || pk_cgroup_id(cgroup) != cgroup_id_of(request))
+	if (cgroup < 0) {
+		pk_fail_errno(error, cgroup, "cannot open its cgroup");
+		return cgroup;
+	}
+	if (pk_cgroup_id(cgroup) != cgroup_id_of(request))
 		return -ENOENT;
 	return pk_monitor_adopt(daemon->monitor, cgroup, pk_get_text(request, "container.name"),
 				kind_of(request), binding_for(daemon, request), sandbox, error);
