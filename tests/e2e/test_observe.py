@@ -65,7 +65,8 @@ def test_sandboxes_die_while_collectors_are_down_and_every_record_arrives(lab, t
     otlp.start()
     wait_until(lambda: killed(hook) == names, "the webhook's records")
     assert hook.seqs == list(range(1, len(hook.seqs) + 1))
-    wait_until(lambda: sum(r.body.count(b"picket.kill") for r in otlp.accepted()) == 30, "OTLP's")
+    kill = b"\x0bpicket.kill"  # with its length, or it would match picket.killed_for too
+    wait_until(lambda: sum(r.body.count(kill) for r in otlp.accepted()) == 30, "OTLP's")
 
 
 def test_the_exporter_is_unprivileged_wherever_the_state_is(lab):

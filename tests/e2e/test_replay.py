@@ -159,7 +159,7 @@ def test_a_reader_that_stalls_holds_up_no_kill(lab):
     lab.callback(os.close, reader)
     noise = "for i in $(seq 1500); do /bin/true $(head -c 900 /dev/urandom | base64); done"
     script = f"{noise}; dial -w {LINGER} tcp 192.0.2.7 443 20"
-    run = lab.run(*shell(script), flags=["--record", fifo])
+    run = lab.start_run(*shell(script), flags=["--record", fifo]).finish(500)
     assert "fell behind" in run.assert_killed("denied-connection-burst").err
 
 
