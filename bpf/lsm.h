@@ -81,6 +81,9 @@ __global int refuse_file(kernel_ptr dentry, kernel_ptr vfsmount, __u32 operation
 static __always_inline int refuse_change(const struct path *dir, struct dentry *dentry,
 					 __u32 operation, __u32 access)
 {
+	/* O_CREAT asks about a name before looking it up, as for /dev/stdout. /proc makes none. */
+	if (BPF_CORE_READ(dir, dentry, d_inode, i_sb, s_magic) == PROC_SUPER_MAGIC)
+		return false;
 	return refuse_file(address_of(dentry), address_of(dir->mnt), operation, access);
 }
 
