@@ -137,7 +137,7 @@ def test_strict_alerts_on_a_burst_of_refusals_but_not_of_missing_files(lab):
 
 
 def test_strict_alerts_on_sudden_growth(lab):
-    grow = "sleep 1.5; for i in $(seq {}); do sleep 3 & done; wait"
+    grow = "sleep 1.5; spawn processes {} 3"
     runs = [lab.start_run(*shell(grow.format(count)), policy="strict") for count in (150, 20)]
     runs[0].assert_survived(alerts=["resource-surge"])
     runs[1].assert_survived()
