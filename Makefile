@@ -13,7 +13,7 @@ PK_LIBS  := -lbpf -lelf -lz -lcjson -lncursesw -ltinfo -levent_extra -levent_cor
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 
-SOURCES := $(wildcard userspace/*/*.c exporters/*.c)
+SOURCES := $(wildcard userspace/*/*.c userspace/*/*/*.c exporters/*.c exporters/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 
 Q := $(if $(V),,@)

@@ -3,10 +3,10 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "explain/story.h"
 #include "exporters/shrink.h"
 #include "journal/phrase.h"
 #include "journal/reader.h"
+#include "tools/explain/story.h"
 
 /* The input is cut in two at its first form feed. zlib reads a plain file as it is. */
 static const char *const names[] = {"00000000000000000001.jsonl.gz", "00000000000000000005.jsonl"};

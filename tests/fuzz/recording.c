@@ -5,7 +5,7 @@
 #include <zlib.h>
 
 #include "base/text.h"
-#include "learn/draft.h"
+#include "tools/learn/draft.h"
 
 #define OWN                                                                                     \
 	"{\"version\":1,\"extends\":null,\"limits\":{\"tasks\":9},\"tools\":{\"t\":{\"entry\":" \

@@ -5,8 +5,8 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "sandbox/proc.h"
-#include "sandbox/resolv.h"
+#include "host/proc.h"
+#include "host/resolv.h"
 
 #define POLICY "{\"version\":1,\"extends\":null,\"network\":{\"allow\":[\"a.b\",\"*.c.d\"]}}"
 

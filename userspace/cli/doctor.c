@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 #include "sensor/host.h"
 #include "sensor/prove.h"
 

@@ -1,8 +1,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "explain/story.h"
 #include "journal/reader.h"
+#include "tools/explain/story.h"
 
 static bool names_a_page(const char *operand)
 {

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
-#include "learn/draft.h"
+#include "tools/learn/draft.h"
 
 #define TRIAL_NOTES_BYTES 2000
 

@@ -1,11 +1,11 @@
 /* kill, freeze, thaw and reload: each is one request to the daemon. */
+#include "api/control.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "control/control.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 
 #define PATIENCE (10 * PK_SEC)
 

@@ -1,7 +1,7 @@
+#include "api/control.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"
-#include "control/control.h"
 
 #define NAME_WIDTH_MAX 40
 

@@ -1,7 +1,7 @@
+#include "api/control.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "control/control.h"
 
 #define LINE_MAX_BYTES 8192
 

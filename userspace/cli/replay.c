@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "journal/record.h"
-#include "record/replay.h"
+#include "tools/replay/replay.h"
 
 /* What one policy made of one recording. */
 struct outcome {

@@ -1,8 +1,8 @@
+#include "api/control.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "control/control.h"
 #include "journal/name.h"
 #include "journal/reader.h"
 

@@ -1,8 +1,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "selftest/acts.h"
-#include "selftest/findings.h"
+#include "tools/selftest/acts.h"
+#include "tools/selftest/findings.h"
 
 static void release_findings(struct pk_findings *findings)
 {

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "scenario/scenario.h"
+#include "tools/scenario/scenario.h"
 
 static int run_file(struct pk_suite *suite, const char *path, struct pk_error *error)
 {

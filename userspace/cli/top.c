@@ -1,11 +1,11 @@
 #include <poll.h>
 
+#include "api/control.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"
-#include "control/control.h"
-#include "top/top.h"
+#include "tools/top/top.h"
 
 static cJSON *ask(const char *state_dir, const char *command, struct pk_error *error)
 {

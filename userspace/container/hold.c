@@ -7,7 +7,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/proc.h"
+#include "host/proc.h"
 
 #define ARGS_MAX 256
 

@@ -4,14 +4,14 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include "api/control.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "container/deadline.h"
 #include "container/identity.h"
 #include "container/sqlite.h"
-#include "control/control.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 
 #define RETRY_USEC 20000
 

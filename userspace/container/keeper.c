@@ -8,8 +8,8 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/cgroup.h"
-#include "sandbox/proc.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
 
 #define SHIM "containerd-shim"
 #define STORAGE "/run/containers/storage/overlay-containers"

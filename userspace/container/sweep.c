@@ -4,7 +4,7 @@
 
 #include "base/fs.h"
 #include "container/deadline.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 
 /* Each failure is journalled, so it is not tried again at once. */
 #define FAILURE_PAUSE (60 * PK_SEC)

@@ -4,7 +4,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 
 #define ID_DIGITS 64
 #define CGROUPS_MAX 32768

@@ -7,10 +7,10 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "daemon/obituary.h"
+#include "host/cgroup.h"
 #include "monitor/chronicle.h"
 #include "monitor/members.h"
 #include "monitor/rebind.h"
-#include "sandbox/cgroup.h"
 
 #define FOLDER "containers"
 #define FILE_NAME_MAX 24

@@ -1,7 +1,7 @@
 /* The long-running monitor, with its journal and its control socket. */
 #pragma once
 
-#include "control/control.h"
+#include "api/control.h"
 #include "daemon/export.h"
 #include "daemon/policies.h"
 #include "daemon/state.h"

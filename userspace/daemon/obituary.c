@@ -5,7 +5,7 @@
 #include "base/fs.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "sandbox/proc.h"
+#include "host/proc.h"
 
 uint64_t pk_obituary_key(const cJSON *container)
 {

@@ -5,11 +5,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "daemon/reload.h"
+#include "host/cgroup.h"
 #include "journal/name.h"
 #include "monitor/chronicle.h"
 #include "monitor/sample.h"
 #include "monitor/status.h"
-#include "sandbox/cgroup.h"
 
 #define OPERATOR_RULE "operator"
 #define REASON_MAX 512

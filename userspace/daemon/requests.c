@@ -7,10 +7,10 @@
 #include "base/text.h"
 #include "daemon/containers.h"
 #include "daemon/proxy.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
 #include "monitor/sample.h"
 #include "monitor/status.h"
-#include "sandbox/cgroup.h"
-#include "sandbox/proc.h"
 
 /* A peer that has exited is refused too: it may have been in a sandbox, and left its socket there.
  */

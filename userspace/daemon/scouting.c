@@ -7,10 +7,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "api/control.h"
 #include "base/fs.h"
 #include "container/deadline.h"
 #include "container/scout.h"
-#include "control/control.h"
 
 #define HOLD_WAIT_MS 1000
 #define RESPAWN_PAUSE PK_SEC

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "engine/event.h"
+#include "model/event.h"
 #include "policy/policy.h"
 
 struct pk_engine;

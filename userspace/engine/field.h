@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/event.h"
+#include "model/event.h"
 #include "policy/policy.h"
 
 #define PK_KIND(kind) (1U << (kind))

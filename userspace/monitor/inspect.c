@@ -5,8 +5,8 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/cgroup.h"
-#include "sandbox/proc.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
 #include "sensor/paths.h"
 
 /* A longer table has a route out within this much. */

@@ -2,9 +2,9 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
 #include "monitor/inspect.h"
-#include "sandbox/cgroup.h"
-#include "sandbox/proc.h"
 #include "sensor/decode.h"
 
 /* File times come from a clock that may be this far behind. */

@@ -6,9 +6,9 @@
 
 #include "base/loop.h"
 #include "engine/engine.h"
+#include "host/resolv.h"
 #include "journal/journal.h"
 #include "monitor/cap.h"
-#include "sandbox/resolv.h"
 #include "sensor/slots.h"
 
 struct pk_sandbox;

@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "base/text.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 
 /* A task that has not frozen by then is stuck in the kernel, and as still as a frozen one. */
 #define FREEZE_PATIENCE (100 * PK_MSEC)

@@ -3,10 +3,10 @@
 #include <utlist.h>
 
 #include "base/fs.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
 #include "monitor/chronicle.h"
 #include "monitor/round.h"
-#include "sandbox/cgroup.h"
-#include "sandbox/proc.h"
 
 #define RELAXED_INTERVAL PK_SEC
 #define IDLE_INTERVAL_MAX (8 * PK_SEC)

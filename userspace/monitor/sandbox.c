@@ -7,15 +7,15 @@
 
 #include "base/hash.h"
 #include "engine/stream.h"
+#include "host/cgroup.h"
 #include "monitor/chronicle.h"
 #include "monitor/inspect.h"
 #include "monitor/members.h"
 #include "monitor/round.h"
 #include "monitor/sample.h"
 #include "monitor/verdict.h"
-#include "response/kill.h"
-#include "response/refusal.h"
-#include "sandbox/cgroup.h"
+#include "sandbox/dns_refusal.h"
+#include "sandbox/kill.h"
 #include "sensor/decode.h"
 
 /* Answering costs us more than asking costs the sandbox: a thousand at once, and a second. */

@@ -4,11 +4,11 @@
 #include <utlist.h>
 
 #include "base/text.h"
+#include "host/cgroup.h"
 #include "journal/reader.h"
 #include "monitor/chronicle.h"
 #include "monitor/round.h"
-#include "response/kill.h"
-#include "sandbox/cgroup.h"
+#include "sandbox/kill.h"
 #include "sensor/strays.h"
 
 /* A tripwire's own event, which says more than its cause, is through the ring well within this. */

@@ -5,9 +5,9 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "host/cgroup.h"
 #include "monitor/chronicle.h"
 #include "monitor/members.h"
-#include "sandbox/cgroup.h"
 
 /* Killing any of these would take the host, or its guard, along. */
 static int check_killable(int cgroup, const char *path, struct pk_error *error)

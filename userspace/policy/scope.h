@@ -1,7 +1,7 @@
 /* What the lists of programs say of an exec. The kernel's hooks decide the same way. */
 #pragma once
 
-#include "engine/event.h"
+#include "model/event.h"
 #include "policy/policy.h"
 
 bool pk_programs_have(const struct pk_strings *programs, const char *name);

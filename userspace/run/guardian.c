@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 
 #include "base/fs.h"
-#include "response/kill.h"
+#include "host/cgroup.h"
 #include "run/child.h"
-#include "sandbox/cgroup.h"
+#include "sandbox/kill.h"
 #include "sensor/strays.h"
 
 /* All signals are blocked already. Its own session and name keep it from sharing picket's fate. */

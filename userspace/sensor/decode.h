@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/wire.h"
-#include "engine/event.h"
+#include "model/event.h"
 
 /* An event, with room for the strings that cannot be borrowed from the record. */
 struct pk_decoded {

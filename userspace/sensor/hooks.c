@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 #include "sensor/internal.h"
 #include "sensor/release.h"
 

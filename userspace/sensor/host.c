@@ -8,7 +8,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define FLOOR_MAJOR 6

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "policy/doc.h"
 #include "policy/shipped.h"
+#include "sensor/lpm.h"
 #include "sensor/paths.h"
-#include "sensor/tries.h"
 
 /* Tells the present claim's entries from earlier ones, and the last daemon's. It is never 0. */
 static uint16_t stamp(const struct pk_sensor *sensor)

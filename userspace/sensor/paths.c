@@ -6,7 +6,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "sensor/tries.h"
+#include "sensor/lpm.h"
 
 /* How much of the denied directories is searched for files that have other names too. */
 #define SEARCH_ENTRIES 4096

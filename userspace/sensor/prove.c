@@ -7,7 +7,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 #include "sensor/internal.h"
 #include "sensor/stimuli.h"
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "sandbox/cgroup.h"
+#include "host/cgroup.h"
 #include "sensor/decode.h"
 #include "sensor/internal.h"
 

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "sensor/decode.h"
 #include "sensor/guards.h"
+#include "sensor/lpm.h"
 #include "sensor/own.h"
 #include "sensor/paths.h"
-#include "sensor/tries.h"
 
 /* Every trie's key starts with its length and then the policy, whose low half comes first. */
 static int clear_trie(int map, uint32_t number)
@@ -105,8 +105,8 @@ int pk_tables_install(struct pk_sensor *sensor, uint32_t number, const struct pk
 	else
 		pk_encode_resolvers(resolv->servers, resolv->server_count, &encoded.resolvers);
 
-	r = pk_tries_install_network(sensor, number, policy);
-	r = r ?: pk_tries_install_programs(sensor, number, policy);
+	r = pk_lpm_install_network(sensor, number, policy);
+	r = r ?: pk_lpm_install_programs(sensor, number, policy);
 	r = r ?: pk_paths_install(sensor, number, &policy->files);
 	r = r ?: pk_guards_name(sensor, number, policy);
 	r = r ?: pk_own_policy(sensor, policy);

@@ -1,8 +1,8 @@
 /* Turns a policy into the tables that the hooks consult. */
 #pragma once
 
+#include "host/resolv.h"
 #include "policy/policy.h"
-#include "sandbox/resolv.h"
 #include "sensor/sensor.h"
 
 /*

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/json.h"
-#include "record/replay.h"
+#include "tools/replay/replay.h"
 
 const char *requote(const char *text, struct pk_buf *out)
 {

@@ -10,8 +10,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "record/recording.h"
-#include "scenario/stage.h"
+#include "recording/recording.h"
+#include "tools/scenario/stage.h"
 
 struct rig {
 	struct pk_policy *policy;

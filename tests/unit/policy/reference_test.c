@@ -5,7 +5,7 @@
 #include "engine/field.h"
 #include "policy/reference.h"
 #include "policy/shipped.h"
-#include "record/format.h"
+#include "recording/format.h"
 
 #define CHOICES "the choices are: "
 #define STRANGER "'~~~~~~~~~~~~~~~~'"

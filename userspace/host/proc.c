@@ -1,0 +1,170 @@
+#include "host/proc.h"
+
+#include <ctype.h>
+#include <linux/kcmp.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+#define PROC_PATH_MAX 64
+#define PF_FORKNOEXEC 0x40
+#define PF_EXITING 0x4
+
+const char *pk_proc_field(const char *text, const char *key)
+{
+	for (const char *line = text; *line; line += !!*line) {
+		const char *value = pk_text_after(line, key);
+
+		if (value)
+			return value;
+		line = strchrnul(line, '\n');
+	}
+	return NULL;
+}
+
+bool pk_proc_number(const char *text, const char *key, uint64_t *value)
+{
+	/* One key may be the start of another. */
+	while ((text = pk_proc_field(text, key)) && !isblank((unsigned char)*text))
+		text = strchrnul(text, '\n');
+	if (text)
+		*value = strtoull(text, NULL, 10);
+	return text != NULL;
+}
+
+static const char *path_of(uint32_t pid, const char *file, char path[PROC_PATH_MAX])
+{
+	snprintf(path, PROC_PATH_MAX, "/proc/%u/%s", pid, file);
+	return path;
+}
+
+int pk_proc_open(uint32_t pid, const char *file, int flags)
+{
+	char path[PROC_PATH_MAX];
+	int fd = open(path_of(pid, file, path), flags | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int pk_proc_read_small(uint32_t pid, const char *file, char *text, size_t size)
+{
+	char path[PROC_PATH_MAX];
+
+	return pk_fs_read_small(AT_FDCWD, path_of(pid, file, path), text, size);
+}
+
+int pk_proc_read_link(uint32_t pid, const char *file, char *text, size_t size)
+{
+	char path[PROC_PATH_MAX];
+	ssize_t len = readlink(path_of(pid, file, path), text, size - 1);
+
+	text[MAX(len, 0)] = '\0';
+	return len < 0 ? -errno : 0;
+}
+
+bool pk_proc_has_our_users(uint32_t pid)
+{
+	char path[PROC_PATH_MAX];
+
+	return pk_fs_same_file(open(path_of(pid, "ns/user", path), O_PATH | O_CLOEXEC),
+			       "/proc/self/ns/user");
+}
+
+int pk_proc_parse_stat(const char *text, struct pk_proc *proc)
+{
+	/* As proc(5) numbers them. */
+	enum {
+		STATE = 3,
+		PPID,
+		FLAGS = 9,
+		UTIME = 14,
+		STIME,
+		CUTIME,
+		CSTIME,
+		THREADS = 20
+	};
+	uint64_t fields[THREADS + 1];
+	/* The name before it can hold anything, brackets too. */
+	char *cursor = strrchr(text, ')');
+
+	if (!cursor || strlen(cursor) < 3)
+		return -ESRCH;
+	proc->zombie = cursor[2] == 'Z' || cursor[2] == 'X';
+	cursor += 3;
+	for (int field = PPID; field <= THREADS; field++)
+		fields[field] = strtoull(cursor, &cursor, 10);
+
+	proc->exiting = fields[FLAGS] & PF_EXITING;
+	proc->only_forked = fields[FLAGS] & PF_FORKNOEXEC;
+	proc->ppid = (uint32_t)fields[PPID];
+	proc->threads = (uint32_t)fields[THREADS];
+	proc->cpu = (fields[UTIME] + fields[STIME] + fields[CUTIME] + fields[CSTIME]) *
+		    (PK_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
+	return 0;
+}
+
+int pk_proc_read(uint32_t pid, struct pk_proc *proc)
+{
+	char text[1024];
+	int r = pk_proc_read_small(pid, "stat", text, sizeof(text));
+
+	return r < 0 ? r : pk_proc_parse_stat(text, proc);
+}
+
+/* Returns false if the task has no memory of its own any more. */
+static bool read_memory(uint32_t task, bool exact, uint64_t *bytes)
+{
+	static const char *const keys[2][3] = {{"RssAnon:", "RssShmem:", "VmSwap:"},
+					       {"Pss_Anon:", "Pss_Shmem:", "SwapPss:"}};
+	__autoclose int fd = pk_proc_open(task, exact ? "smaps_rollup" : "status", O_RDONLY);
+	__autobuf struct pk_buf text = {};
+	uint64_t kib;
+
+	/* A long list of groups comes before these lines. */
+	pk_fs_read_fd(fd, 1 << 20, &text);
+	*bytes = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(keys[0]); i++)
+		if (pk_proc_number(pk_buf_str(&text), keys[exact][i], &kib))
+			*bytes += kib << 10;
+	return pk_proc_field(pk_buf_str(&text), keys[exact][0]) != NULL;
+}
+
+uint64_t pk_proc_memory(uint32_t pid, bool exact)
+{
+	__cleanup(closedirp) DIR *threads = NULL;
+	char path[PROC_PATH_MAX];
+	struct dirent *entry;
+	struct pk_proc proc;
+	uint64_t bytes;
+
+	/* Between vfork() and exec, a child's memory is its parent's. */
+	if (exact && pk_proc_read(pid, &proc) == 0 && !proc.zombie &&
+	    syscall(SYS_kcmp, pid, proc.ppid, KCMP_VM, 0, 0) == 0)
+		return 0;
+	if (read_memory(pid, exact, &bytes))
+		return bytes;
+
+	/* If the first thread has exited, any other will tell. */
+	threads = pk_fs_list(AT_FDCWD, path_of(pid, "task", path));
+	while (threads && (entry = pk_fs_next(threads)))
+		if (read_memory((uint32_t)strtoul(entry->d_name, NULL, 10), exact, &bytes))
+			return bytes;
+	return 0;
+}
+
+void pk_proc_zombie_parents(struct pk_buf *pids)
+{
+	__cleanup(closedirp) DIR *listing = pk_fs_list(AT_FDCWD, "/proc");
+	struct dirent *entry;
+
+	while (listing && (entry = pk_fs_next(listing))) {
+		uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		struct pk_proc proc;
+
+		if (pid && pk_proc_read(pid, &proc) == 0 && pk_proc_is_dead(&proc))
+			pk_buf_append(pids, &proc.ppid, sizeof(proc.ppid));
+	}
+}

@@ -1,0 +1,371 @@
+#include "recording/recording.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "policy/doc.h"
+#include "recording/format.h"
+
+#define CHUNK (1U << 16)
+#define FRAME_HEAD_MAX 20
+
+struct pk_recording {
+	gzFile file;
+	off_t size;
+	struct pk_buf buffer;
+	size_t taken;
+	bool drained;
+	bool ended;
+
+	struct pk_arena arena;
+	struct pk_recorded_run run;
+	struct pk_layout layouts[PK_EVENT_KINDS];
+	struct pk_recording_facts facts;
+	uint64_t time;
+	struct pk_entry entry;
+};
+
+/* Reading past the end is sticky: take freely, and look at `bad` once. */
+struct cursor {
+	const char *at;
+	const char *end;
+	bool bad;
+};
+
+static uint64_t take_number(struct cursor *c)
+{
+	uint64_t number = 0;
+
+	for (unsigned int shift = 0; c->at < c->end && shift < 64; shift += 7) {
+		unsigned char byte = (unsigned char)*c->at++;
+
+		number |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return number;
+	}
+	c->bad = true;
+	return 0;
+}
+
+static const char *take_bytes(struct cursor *c, uint64_t len)
+{
+	c->bad |= len > (size_t)(c->end - c->at);
+	return c->bad ? NULL : PK_TAKE(c->at, c->at + len);
+}
+
+static const char *take_text(struct cursor *c, uint32_t *size)
+{
+	uint64_t len = take_number(c);
+	const char *text = len ? take_bytes(c, len) : NULL;
+
+	c->bad |= text && text[len - 1];
+	if (size)
+		*size = text ? (uint32_t)len : 0;
+	return c->bad ? NULL : text;
+}
+
+/* Has at least `wanted` bytes ready, if the file holds them. */
+static struct cursor fill(struct pk_recording *recording, size_t wanted)
+{
+	struct pk_buf *buffer = &recording->buffer;
+
+	while (buffer->len - recording->taken < wanted && !recording->drained) {
+		size_t left = buffer->len - recording->taken;
+		char *room;
+		int got;
+
+		if (left && recording->taken)
+			memmove(buffer->data, buffer->data + recording->taken, left);
+		pk_buf_truncate(buffer, left);
+		recording->taken = 0;
+		room = pk_buf_reserve(buffer, CHUNK);
+		got = room ? gzread(recording->file, room, CHUNK) : -1;
+		pk_buf_truncate(buffer, left + (size_t)MAX(got, 0));
+		recording->drained = got <= 0;
+		recording->facts.damaged |= got < 0;
+	}
+	return (struct cursor){pk_buf_str(buffer) + recording->taken,
+			       pk_buf_str(buffer) + buffer->len, false};
+}
+
+static const char *take_line(struct pk_recording *recording, size_t max)
+{
+	for (size_t wanted = 1; wanted <= max + 1;) {
+		struct cursor c = fill(recording, wanted);
+		size_t ready = (size_t)(c.end - c.at);
+		const char *end = memchr(c.at, '\n', ready);
+
+		if (end) {
+			recording->taken += (size_t)(end + 1 - c.at);
+			return pk_arena_strndup(&recording->arena, c.at, (size_t)(end - c.at));
+		}
+		if (ready < wanted)
+			break;
+		wanted = ready + 1;
+	}
+	return NULL;
+}
+
+static bool read_layout(const struct pk_node *node, enum pk_event_kind kind,
+			struct pk_layout *layout)
+{
+	static const char *const storage_names[] = PK_STORAGE_NAMES;
+
+	if (node->type != PK_NODE_OBJECT || node->count > PK_LAYOUT_MAX)
+		return false;
+	pk_node_for_each(member, node) {
+		struct pk_slot_layout *slot = &layout->of[layout->count++];
+		const struct pk_field *field = pk_field_find(member->key);
+
+		for (enum pk_storage i = 0; i < ARRAY_SIZE(storage_names); i++)
+			if (storage_names[i] && pk_streq(storage_names[i], member->text ?: ""))
+				slot->storage = i;
+		if (!slot->storage)
+			return false;
+		if (field && field->storage == slot->storage && pk_field_is_stored(field, kind))
+			slot->field = field;
+	}
+	return true;
+}
+
+static const char *text_of(const struct pk_node *header, const char *key)
+{
+	const struct pk_node *node = pk_node_get(header, key);
+
+	return node && node->type == PK_NODE_STRING ? node->text : "";
+}
+
+static bool read_header(struct pk_recording *recording, const struct pk_node *header)
+{
+	const struct pk_node *sandbox = pk_node_get(header, "sandbox");
+	const struct pk_node *events = pk_node_get(header, "events");
+	struct pk_recorded_run *run = &recording->run;
+	__autobuf struct pk_buf members = {};
+	enum pk_event_kind kind = 0;
+
+	if (!events || !sandbox || sandbox->type != PK_NODE_OBJECT ||
+	    pk_units_parse_count(text_of(header, "start"), UINT64_MAX, &run->start) < 0 ||
+	    pk_units_parse_count(text_of(header, "clock_offset"), UINT64_MAX, &run->clock_offset) <
+		    0)
+		return false;
+	pk_node_for_each(layout, events) {
+		if (kind < PK_EVENT_KINDS && !read_layout(layout, kind, &recording->layouts[kind]))
+			return false;
+		kind++;
+	}
+	recording->time = run->start;
+	run->search = text_of(header, "search");
+	/* A replay names the policy that it judges by. */
+	pk_node_for_each(member, sandbox)
+		if (!pk_streq(member->key, "policy"))
+			pk_node_write_member(member->key, member, &members);
+	run->sandbox = pk_arena_strdup(&recording->arena, pk_buf_str(&members));
+	return run->sandbox && !members.failed;
+}
+
+static int read_start(struct pk_recording *recording, const char *name, struct pk_error *error)
+{
+	const char *line = take_line(recording, 64);
+	const char *version = line ? pk_text_after(line, PK_RECORDING_MAGIC) : NULL;
+	struct pk_node *header = NULL;
+	struct pk_error cause;
+	const char *policy;
+	uint64_t number;
+
+	if (!version || pk_units_parse_count(version, UINT32_MAX, &number) < 0)
+		return pk_fail(error, -EBADMSG,
+			       "%s is not a recording; `picket run --record FILE` makes one", name);
+	if (number != PK_RECORDING_VERSION)
+		return pk_fail(error, -EPROTONOSUPPORT,
+			       "%s is a recording of version %s, and this picket reads version %d",
+			       name, version, PK_RECORDING_VERSION);
+
+	line = take_line(recording, PK_DOC_SIZE_MAX);
+	policy = line ? take_line(recording, PK_DOC_SIZE_MAX) : NULL;
+	if (!policy ||
+	    pk_doc_parse(&recording->arena, name, line, strlen(line), &header, error) < 0 ||
+	    !read_header(recording, header))
+		return pk_fail(error, -EBADMSG, "%s is cut off or damaged before its first event",
+			       name);
+	if (pk_policy_parse(text_of(header, "policy"), policy, strlen(policy),
+			    &recording->run.policy, &cause) < 0)
+		return pk_fail(error, -EBADMSG,
+			       "%s holds a policy that this picket cannot load: %s", name,
+			       cause.text);
+	return 0;
+}
+
+int pk_recording_from_fd(int fd, const char *name, struct pk_recording **recording,
+			 struct pk_error *error)
+{
+	__cleanup(pk_recording_freep) struct pk_recording *made = calloc(1, sizeof(*made));
+	__autoclose int own = fd;
+	struct stat status;
+	int r;
+
+	if (fstat(own, &status) < 0 || S_ISDIR(status.st_mode))
+		return pk_fail(error, -EISDIR, "%s is not a recording, nor a file", name);
+	if (made)
+		made->file = gzdopen(own, "rb");
+	if (!made || !made->file)
+		return pk_fail_errno(error, -ENOMEM, "cannot read %s", name);
+	TAKE_FD(own);
+	made->size = status.st_size;
+	r = read_start(made, name, error);
+	if (!r)
+		*recording = TAKE_PTR(made);
+	return r;
+}
+
+int pk_recording_open(const char *path, struct pk_recording **recording, struct pk_error *error)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return pk_fail_errno(error, -errno, "cannot read %s", path);
+	return pk_recording_from_fd(fd, path, recording, error);
+}
+
+void pk_recording_free(struct pk_recording *recording)
+{
+	if (!recording)
+		return;
+	if (recording->file)
+		gzclose(recording->file);
+	pk_policy_unref(recording->run.policy);
+	pk_buf_release(&recording->buffer);
+	pk_arena_release(&recording->arena);
+	free(recording);
+}
+
+static void take_field(struct cursor *c, const struct pk_slot_layout *slot, struct pk_event *event)
+{
+	const struct pk_field *field = slot->field;
+	const char *bytes;
+	uint32_t size;
+
+	if (slot->storage == PK_STORED_NUMBER) {
+		uint64_t number = take_number(c);
+
+		c->bad |= field && !pk_field_store(field, event, number);
+	} else if (slot->storage == PK_STORED_ADDR) {
+		bytes = take_bytes(c, sizeof(struct pk_addr));
+		if (field && bytes)
+			memcpy(pk_field_at(field, event), bytes, sizeof(struct pk_addr));
+	} else {
+		bytes = take_text(c, &size);
+		if (field)
+			*(const char **)pk_field_at(field, event) = bytes;
+		if (field && slot->storage == PK_STORED_ARGV)
+			event->exec.argv_len = size;
+	}
+}
+
+static void take_event(struct pk_recording *recording, enum pk_event_kind kind, struct cursor *c)
+{
+	const struct pk_layout *layout = &recording->layouts[kind];
+	struct pk_event *event = &recording->entry.event;
+
+	memset(event, 0, sizeof(*event));
+	event->kind = kind;
+	event->time = recording->time;
+	event->flags = (uint32_t)take_number(c);
+	event->count = (uint32_t)take_number(c);
+	event->tools = (uint32_t)take_number(c);
+	event->image = take_number(c);
+	for (size_t i = 0; i < layout->count; i++)
+		take_field(c, &layout->of[i], event);
+	c->bad |=
+		!event->count || (kind == PK_EVENT_LIMIT && event->limit.resource >= PK_RESOURCES);
+}
+
+static void take_imposed(struct pk_recording *recording, struct cursor *c)
+{
+	struct pk_verdict *verdict = &recording->entry.verdict;
+	uint64_t action = take_number(c);
+
+	verdict->action = verdict->would = (enum pk_action)MIN(action, PK_ACTION_KILL);
+	verdict->rule = take_text(c, NULL);
+	verdict->reason = take_text(c, NULL);
+	c->bad |= !action || action > PK_ACTION_KILL || !verdict->rule || !verdict->reason;
+}
+
+static void take_end(struct pk_recording *recording, struct cursor *c)
+{
+	const char *rule = take_text(c, NULL);
+
+	recording->facts.killed_for = rule ? pk_arena_strdup(&recording->arena, rule) : NULL;
+	recording->ended = true;
+	/* The checksum comes last. */
+	recording->taken = recording->buffer.len;
+	fill(recording, 1);
+	recording->facts.complete = !c->bad && !recording->facts.damaged;
+}
+
+/* Returns whether the frame makes an entry. */
+static bool take_frame(struct pk_recording *recording, uint64_t tag, struct cursor *c)
+{
+	if (tag < PK_TAG_KINDS) {
+		bool known = tag < PK_EVENT_KINDS && pk_kinds[tag].name;
+		uint64_t change = take_number(c);
+
+		recording->time += change >> 1 ^ -(change & 1);
+		if (known)
+			take_event(recording, (enum pk_event_kind)tag, c);
+		*(known ? &recording->facts.events : &recording->facts.unknown) += !c->bad;
+		return known;
+	}
+	recording->facts.masked |= tag == PK_TAG_MASKED;
+	if (tag == PK_TAG_END)
+		take_end(recording, c);
+	if (tag == PK_TAG_IMPOSED)
+		take_imposed(recording, c);
+	return tag == PK_TAG_IMPOSED;
+}
+
+struct pk_entry *pk_recording_next(struct pk_recording *recording)
+{
+	while (!recording->ended) {
+		struct cursor head = fill(recording, FRAME_HEAD_MAX + PK_FRAME_MAX);
+		uint64_t tag = take_number(&head);
+		uint64_t len = take_number(&head);
+		struct cursor body = {take_bytes(&head, len), head.at, false};
+		bool is_entry;
+
+		if (len > PK_FRAME_MAX || head.bad) {
+			recording->facts.damaged |= len > PK_FRAME_MAX || !recording->drained;
+			break;
+		}
+		recording->taken = (size_t)(head.at - recording->buffer.data);
+		is_entry = take_frame(recording, tag, &body);
+		if (body.bad) {
+			recording->facts.damaged = true;
+			break;
+		}
+		recording->entry.imposed = tag == PK_TAG_IMPOSED;
+		if (is_entry)
+			return &recording->entry;
+	}
+	recording->ended = true;
+	return NULL;
+}
+
+const struct pk_recorded_run *pk_recording_run(const struct pk_recording *recording)
+{
+	return &recording->run;
+}
+
+const struct pk_recording_facts *pk_recording_facts(const struct pk_recording *recording)
+{
+	return &recording->facts;
+}
+
+double pk_recording_progress(const struct pk_recording *recording)
+{
+	z_off_t offset = gzoffset(recording->file);
+
+	return recording->size > 0 && offset > 0 ? (double)offset / (double)recording->size : 0;
+}

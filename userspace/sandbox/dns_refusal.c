@@ -1,0 +1,177 @@
+#include "sandbox/dns_refusal.h"
+
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <sched.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "host/proc.h"
+#include "sensor/decode.h"
+
+#define DNS_RECURSION_DESIRED 0x0100
+#define DNS_NO_SUCH_NAME 0x8483 /* a reply, with authority, recursion available, NXDOMAIN */
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+static union socket_address address_of(const struct pk_peer *peer)
+{
+	struct pk_endpoint endpoint = pk_decode_peer(peer);
+	union socket_address address = {};
+
+	if (pk_addr_is_v4(&endpoint.addr)) {
+		address.v4.sin_family = AF_INET;
+		address.v4.sin_addr.s_addr = peer->addr[3];
+	} else {
+		address.v6.sin6_family = AF_INET6;
+		memcpy(&address.v6.sin6_addr, peer->addr, sizeof(peer->addr));
+	}
+	return address;
+}
+
+static uint32_t add_words(uint32_t sum, const void *data, size_t len)
+{
+	const uint8_t *bytes = data;
+
+	for (size_t i = 0; i < len; i++)
+		sum += (uint32_t)bytes[i] << (i % 2 ? 0 : 8);
+	return sum;
+}
+
+/* The prefix of a mapped address adds 0xffff, which changes nothing: one sum serves both families.
+ */
+static uint16_t checksum(const struct pk_peer *from, const struct pk_peer *to, uint8_t protocol,
+			 const void *segment, size_t len)
+{
+	uint32_t sum = add_words(protocol + (uint32_t)len, segment, len);
+
+	sum = add_words(add_words(sum, from->addr, sizeof(from->addr)), to->addr, sizeof(to->addr));
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return htons((uint16_t)~sum) ?: 0xffff;
+}
+
+static int send_packet(const struct pk_peer *from, const struct pk_peer *to, uint8_t protocol,
+		       void *segment, size_t len)
+{
+	union socket_address address = address_of(to);
+	__autoclose int fd = socket(address.any.sa_family, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
+	struct iphdr v4 = {.version = IPVERSION,
+			   .ihl = sizeof(v4) / 4,
+			   .ttl = IPDEFTTL,
+			   .protocol = protocol,
+			   .saddr = from->addr[3],
+			   .daddr = to->addr[3]};
+	struct ip6_hdr v6 = {.ip6_flow = htonl(6U << 28),
+			     .ip6_plen = htons((uint16_t)len),
+			     .ip6_nxt = protocol,
+			     .ip6_hlim = IPDEFTTL};
+	struct iovec parts[] = {{&v4, sizeof(v4)}, {segment, len}};
+	struct msghdr message = {.msg_name = &address,
+				 .msg_namelen = sizeof(address),
+				 .msg_iov = parts,
+				 .msg_iovlen = ARRAY_SIZE(parts)};
+
+	if (address.any.sa_family == AF_INET6) {
+		memcpy(&v6.ip6_src, from->addr, sizeof(from->addr));
+		memcpy(&v6.ip6_dst, to->addr, sizeof(to->addr));
+		parts[0] = (struct iovec){&v6, sizeof(v6)};
+	}
+	return fd < 0 || sendmsg(fd, &message, MSG_DONTWAIT) < 0 ? -errno : 0;
+}
+
+static int send_reset(const struct pk_peer *from, const struct pk_peer *to, uint32_t seq)
+{
+	struct tcphdr tcp = {.source = htons(from->port),
+			     .dest = htons(to->port),
+			     .seq = seq,
+			     .doff = sizeof(tcp) / 4,
+			     .rst = 1};
+
+	tcp.check = checksum(from, to, IPPROTO_TCP, &tcp, sizeof(tcp));
+	return send_packet(from, to, IPPROTO_TCP, &tcp, sizeof(tcp));
+}
+
+static int send_no_such_name(const struct pk_dns_record *lookup)
+{
+	const struct pk_query *query = &lookup->query;
+	struct {
+		struct udphdr udp;
+		uint16_t id, flags, questions, answers[3];
+		uint8_t question[PK_TEXT_MAX + 8];
+	} reply = {
+		.udp = {.source = htons(query->dest.port), .dest = htons(query->source.port)},
+		.id = query->id,
+		.flags = htons((uint16_t)(DNS_NO_SUCH_NAME |
+					  (ntohs(query->flags) & DNS_RECURSION_DESIRED))),
+		.questions = htons(1),
+	};
+	uint8_t *cursor = reply.question;
+	char name[PK_TEXT_MAX];
+	size_t len;
+
+	pk_text_copy(name, sizeof(name), lookup->name);
+	for (const char *label = name; *label; label += len + !!label[len]) {
+		len = strcspn(label, ".");
+		*cursor = (uint8_t)len;
+		cursor = mempcpy(cursor + 1, label, len);
+	}
+	cursor = mempcpy(cursor + 1, &query->type, sizeof(query->type));
+	cursor = mempcpy(cursor, &query->class, sizeof(query->class));
+
+	len = (size_t)(cursor - (uint8_t *)&reply);
+	reply.udp.len = htons((uint16_t)len);
+	reply.udp.check = checksum(&query->dest, &query->source, IPPROTO_UDP, &reply, len);
+	return send_packet(&query->dest, &query->source, IPPROTO_UDP, &reply, len);
+}
+
+static int refuse(const struct pk_dns_record *lookup)
+{
+	const struct pk_query *query = &lookup->query;
+	union socket_address asker = address_of(&query->source);
+	__autoclose int probe = socket(asker.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	/* With a forged source, our answer would carry the name out. Only a local address binds. */
+	if (probe < 0 || bind(probe, &asker.any, sizeof(asker)) < 0)
+		return -errno;
+	if (lookup->head.fact.net.protocol == IPPROTO_UDP)
+		return send_no_such_name(lookup);
+	send_reset(&query->source, &query->dest, query->seq);
+	return send_reset(&query->dest, &query->source, query->ack_seq);
+}
+
+static bool is_namespace(int fd, uint32_t inode)
+{
+	struct stat info;
+
+	return fstat(fd, &info) == 0 && info.st_ino == inode;
+}
+
+int pk_refusal_send(const struct pk_dns_record *lookup)
+{
+	__autoclose int ours = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+	__autoclose int theirs = -1;
+	int r;
+
+	if (ours < 0)
+		return -errno;
+	if (is_namespace(ours, lookup->query.netns))
+		return refuse(lookup);
+
+	theirs = pk_proc_open(lookup->head.fact.pid, "ns/net", O_RDONLY);
+	if (!is_namespace(theirs, lookup->query.netns))
+		return -ESRCH;
+	if (setns(theirs, CLONE_NEWNET) < 0)
+		return -errno;
+	r = refuse(lookup);
+	/* To go on in a sandbox's namespace would be worse than to be restarted. */
+	if (setns(ours, CLONE_NEWNET) < 0)
+		abort();
+	return r;
+}

@@ -1,0 +1,202 @@
+#include "tools/explain/story.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "journal/reader.h"
+
+#define RECORDS_MAX 2000
+#define PREFIX_MIN 4
+#define SAME_TIME (100 * PK_USEC) /* the offset of the wall clock is read anew for each record */
+
+/* How well a verdict answers to what was asked for. */
+enum match {
+	NOT,
+	BY_PREFIX,
+	BY_SANDBOX,
+	BY_SANDBOX_KILL,
+	BY_ID,
+};
+
+static enum match match(const struct pk_record *record, const char *id)
+{
+	const char *own = pk_get_text(record->json, "id");
+
+	if (!pk_record_is_verdict(record) || !*id)
+		return NOT;
+	if (pk_streq(own, id))
+		return BY_ID;
+	if (pk_streq(pk_get_text(record->json, "sandbox.id"), id) ||
+	    pk_streq(pk_get_text(record->json, "sandbox.name"), id))
+		return record->type == PK_RECORD_KILL ? BY_SANDBOX_KILL : BY_SANDBOX;
+	return strlen(id) >= PREFIX_MIN && pk_text_after(own, id) ? BY_PREFIX : NOT;
+}
+
+/* A reader of the lines that have a string which starts with `text`. */
+static int search(int journal, const char *text, struct pk_buf *needle, struct pk_reader **reader)
+{
+	int r;
+
+	pk_json_string(needle, NULL, text);
+	r = needle->failed ? -ENOMEM : pk_reader_new(journal, NULL, reader);
+	if (r < 0)
+		return r;
+	pk_buf_truncate(needle, needle->len - 1);
+	pk_reader_narrow(*reader, needle->data);
+	return 0;
+}
+
+static int find_verdict(int journal, const char *id, struct pk_story *story)
+{
+	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
+	__autobuf struct pk_buf needle = {};
+	const struct pk_record *record;
+	enum match best = NOT;
+	size_t prefixed = 0;
+	int r = search(journal, id, &needle, &reader);
+
+	while (r >= 0 && best != BY_ID && (r = pk_reader_next(reader, &record)) > 0) {
+		enum match how = match(record, id);
+
+		if (how == NOT || how < best)
+			continue;
+		best = how;
+		prefixed += how == BY_PREFIX;
+		cJSON_Delete(story->verdict);
+		story->verdict = cJSON_Duplicate(record->json, true);
+		story->seq = record->seq;
+		story->time = record->time;
+		story->type = record->type;
+	}
+	if (r < 0)
+		return r;
+	if (best == BY_PREFIX && prefixed > 1)
+		return -ENOTUNIQ;
+	return story->verdict ? 0 : -ESRCH;
+}
+
+static int gather(int journal, struct pk_story *story)
+{
+	const char *sandbox = pk_get_text(story->verdict, "sandbox.id");
+	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
+	__autobuf struct pk_buf needle = {};
+	const struct pk_record *record;
+	size_t count = 0;
+	int r = search(journal, sandbox, &needle, &reader);
+
+	story->records = cJSON_CreateArray();
+	while (r >= 0 && *sandbox && (r = pk_reader_next(reader, &record)) > 0) {
+		cJSON *copy;
+
+		if (!pk_streq(pk_get_text(record->json, "sandbox.id"), sandbox) ||
+		    (record->seq >= story->seq && record->type != PK_RECORD_END &&
+		     (record->type != PK_RECORD_EVENT || record->time > story->time)))
+			continue;
+		copy = cJSON_Duplicate(record->json, true);
+		cJSON_DeleteItemFromObjectCaseSensitive(copy, "evidence");
+		cJSON_DeleteItemFromObjectCaseSensitive(copy, "sandbox");
+		if (!cJSON_AddItemToArray(story->records, copy))
+			return -ENOMEM;
+		if (++count > RECORDS_MAX) {
+			cJSON_DeleteItemFromArray(story->records, 1);
+			story->omitted++;
+		}
+		if (record->type == PK_RECORD_END && record->seq > story->seq)
+			break;
+	}
+	return MIN(r, 0);
+}
+
+/* The event stream and the evidence may both have an event. */
+static bool is_in_evidence(const struct pk_story *story, size_t exhibits,
+			   const struct pk_story_step *step)
+{
+	for (size_t i = 0; step->type == PK_RECORD_EVENT && i < exhibits; i++) {
+		const struct pk_story_step *exhibit = &story->steps[i];
+
+		if (MAX(exhibit->time, step->time) - MIN(exhibit->time, step->time) < SAME_TIME &&
+		    pk_streq(pk_get_text(exhibit->json, "summary"),
+			     pk_get_text(step->json, "summary")))
+			return true;
+	}
+	return false;
+}
+
+static struct pk_story_step step_of(const cJSON *json, uint64_t fallback)
+{
+	const char *type = pk_get_text(json, "type");
+	struct pk_story_step step = {fallback, *type ? pk_record_type_of(type) : PK_RECORD_EVENT,
+				     json};
+
+	pk_time_parse(pk_get_text(json, "time"), &step.time);
+	return step;
+}
+
+/* Keeps the order of equal times, and is quick on what is nearly in order. */
+static void sort_steps(struct pk_story_step *steps, size_t count)
+{
+	for (size_t i = 1; i < count; i++) {
+		struct pk_story_step step = steps[i];
+		size_t at = i;
+
+		for (; at > 0 && steps[at - 1].time > step.time; at--)
+			steps[at] = steps[at - 1];
+		steps[at] = step;
+	}
+}
+
+static int order(struct pk_story *story)
+{
+	const cJSON *evidence = pk_get(story->verdict, "evidence");
+	int count = cJSON_GetArraySize(evidence) + cJSON_GetArraySize(story->records) + 1;
+	struct pk_story_step verdict = {story->time, story->type, story->verdict};
+	const cJSON *item;
+	size_t exhibits;
+
+	story->steps = calloc((size_t)count, sizeof(*story->steps));
+	if (!story->steps)
+		return -ENOMEM;
+	cJSON_ArrayForEach(item, evidence) {
+		struct pk_story_step step = step_of(item, story->time);
+
+		if (!cJSON_IsObject(item))
+			continue;
+		step.time = MIN(step.time, story->time);
+		story->steps[story->step_count++] = step;
+	}
+	exhibits = story->step_count;
+	cJSON_ArrayForEach(item, story->records) {
+		struct pk_story_step step = step_of(item, story->time);
+
+		if (step.type == PK_RECORD_END)
+			step.time = MAX(step.time, story->time + 1);
+		if (!is_in_evidence(story, exhibits, &step))
+			story->steps[story->step_count++] = step;
+	}
+	story->steps[story->step_count++] = verdict;
+	sort_steps(story->steps, story->step_count);
+	return 0;
+}
+
+int pk_story_find(int journal, const char *id, struct pk_story *story, struct pk_error *error)
+{
+	int r = find_verdict(journal, id, story);
+
+	if (r == -ESRCH)
+		return pk_fail(error, r, "no verdict has the id or the sandbox '%s'; %s", id,
+			       "'picket events --severity warning' lists them");
+	if (r == -ENOTUNIQ)
+		return pk_fail(error, r, "several ids start with '%s': give more of it", id);
+	r = r ?: gather(journal, story);
+	r = r ?: order(story);
+	r = r ?: pk_story_grow_tree(story);
+	return r < 0 ? pk_fail_errno(error, r, "cannot read the journal") : 0;
+}
+
+void pk_story_release(struct pk_story *story)
+{
+	cJSON_Delete(story->verdict);
+	cJSON_Delete(story->records);
+	free(story->steps);
+	free(story->tree);
+}

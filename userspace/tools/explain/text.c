@@ -1,0 +1,137 @@
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "journal/phrase.h"
+#include "tools/explain/story.h"
+
+#define BAR_WIDTH 30
+
+static void write_facts(const struct pk_story *story, struct pk_buf *out)
+{
+	for (const struct pk_story_fact *fact = pk_story_facts; fact->label; fact++) {
+		__autobuf struct pk_buf value = {};
+
+		fact->write(story, fact->path, &value);
+		if (value.len)
+			pk_buf_printf(out, "  %-12s %s\n", fact->label, value.data);
+	}
+}
+
+static void write_tree(const struct pk_story *story, struct pk_buf *out)
+{
+	if (story->branch_count)
+		pk_buf_puts(out, "\nProcesses\n");
+	for (size_t i = 0; i < story->branch_count; i++) {
+		const struct pk_branch *branch = &story->tree[i];
+
+		pk_buf_printf(out, "  %*s", (int)branch->depth * 2, "");
+		pk_story_branch(branch, out);
+		pk_buf_putc(out, '\n');
+	}
+}
+
+static void write_steps(const struct pk_story *story, struct pk_buf *out)
+{
+	pk_buf_puts(out, "\nWhat led there\n");
+	for (struct pk_passage passage = {}; pk_story_next(story, &passage);) {
+		__autobuf struct pk_buf offset = {};
+
+		if (passage.skipped)
+			pk_buf_printf(out, "  %10s  (%zu more)\n", "", passage.skipped);
+		pk_story_offset(story, passage.first->time, &offset);
+		pk_buf_printf(out, "  %10s  ", pk_buf_str(&offset));
+		pk_story_passage(&passage, out);
+		pk_buf_putc(out, '\n');
+	}
+}
+
+static void write_score(const struct pk_story *story, struct pk_buf *out)
+{
+	double top = MAX(pk_get_number(story->verdict, "limit.score"), 1);
+	bool titled = false;
+
+	for (size_t i = 0; i < story->step_count; i++)
+		top = MAX(top, pk_get_number(story->steps[i].json, "score"));
+	for (size_t i = 0; i < story->step_count; i++) {
+		const struct pk_story_step *step = &story->steps[i];
+		double score = pk_get_number(step->json, "score");
+		__autobuf struct pk_buf offset = {};
+
+		if (!pk_get_count(step->json, "points"))
+			continue;
+		if (!PK_TAKE(titled, true))
+			pk_buf_puts(out, "\nHow the score rose\n");
+		pk_story_offset(story, step->time, &offset);
+		pk_buf_printf(out, "  %10s  %6.1f  ", pk_buf_str(&offset), score);
+		for (int column = 0; column < BAR_WIDTH; column++)
+			pk_buf_putc(out, column < score / top * BAR_WIDTH ? '#' : '.');
+		pk_buf_printf(out, "  +%" PRIu64 " ", pk_get_count(step->json, "points"));
+		pk_text_display(out, pk_get_text(step->json, "rule"));
+		pk_buf_putc(out, '\n');
+	}
+}
+
+void pk_story_write_text(const struct pk_story *story, struct pk_buf *out)
+{
+	pk_story_headline(story, out);
+	pk_buf_puts(out, ":\n");
+	pk_text_display(out, pk_get_text(story->verdict, "reason"));
+	pk_buf_puts(out, "\n\n");
+	write_facts(story, out);
+	write_tree(story, out);
+	write_steps(story, out);
+	write_score(story, out);
+}
+
+/* cJSON would print controls above ASCII as they are. */
+static void write_value(struct pk_buf *out, const char *key, const cJSON *value)
+{
+	const cJSON *item;
+
+	if (cJSON_IsObject(value) || cJSON_IsArray(value)) {
+		pk_json_raw(out, key, cJSON_IsObject(value) ? "{" : "[");
+		cJSON_ArrayForEach(item, value)
+			write_value(out, item->string, item);
+		pk_buf_putc(out, cJSON_IsObject(value) ? '}' : ']');
+	} else if (cJSON_IsNumber(value)) {
+		pk_json_double(out, key, value->valuedouble);
+	} else if (cJSON_IsBool(value)) {
+		pk_json_bool(out, key, cJSON_IsTrue(value));
+	} else {
+		pk_json_string(out, key, cJSON_GetStringValue(value));
+	}
+}
+
+/* The verdict's record, with `tree` and `timeline` added. */
+void pk_story_write_json(const struct pk_story *story, struct pk_buf *out)
+{
+	const cJSON *member;
+
+	pk_json_object(out, NULL);
+	cJSON_ArrayForEach(member, story->verdict)
+		write_value(out, member->string, member);
+
+	pk_json_array(out, "tree");
+	for (size_t i = 0; i < story->branch_count; i++) {
+		const struct pk_branch *branch = &story->tree[i];
+
+		pk_json_object(out, NULL);
+		pk_json_uint(out, "depth", branch->depth);
+		pk_json_uint(out, "twins", branch->twins);
+		pk_json_bool(out, "offender", branch->offender);
+		cJSON_ArrayForEach(member, branch->process)
+			if (member->string && !pk_streq(member->string, "ancestors"))
+				write_value(out, member->string, member);
+		pk_json_object_end(out);
+	}
+	pk_json_array_end(out);
+
+	pk_json_array(out, "timeline");
+	for (size_t i = 0; i < story->step_count; i++)
+		if (story->steps[i].json != story->verdict)
+			write_value(out, NULL, story->steps[i].json);
+	pk_json_array_end(out);
+	pk_json_uint(out, "timeline_omitted", story->omitted);
+	pk_buf_puts(out, "}\n");
+}

@@ -1,0 +1,184 @@
+/* The sentences that the text and the page share. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "journal/phrase.h"
+#include "tools/explain/story.h"
+
+void pk_story_headline(const struct pk_story *story, struct pk_buf *out)
+{
+	const char *would = pk_get_text(story->verdict, "would");
+
+	pk_text_display(out, pk_get_text(story->verdict, "sandbox.name"));
+	if (story->type != PK_RECORD_ALERT)
+		pk_buf_puts(out, story->type == PK_RECORD_KILL ? " was killed" : " was frozen");
+	else if (*would)
+		pk_buf_printf(out, " would have been %s",
+			      pk_streq(would, "kill") ? "killed" : "frozen");
+	else
+		pk_buf_puts(out, " raised an alert");
+	pk_buf_puts(out, " for ");
+	pk_text_display(out, pk_get_text(story->verdict, "rule"));
+}
+
+void pk_story_branch(const struct pk_branch *branch, struct pk_buf *out)
+{
+	pk_buf_printf(out, "%" PRIu64 " ", pk_get_count(branch->process, "pid"));
+	pk_phrase_command(out, branch->process);
+	if (branch->twins)
+		pk_buf_printf(out, "  (and %zu like it)", branch->twins);
+	if (branch->offender)
+		pk_buf_puts(out, "  <- did it");
+}
+
+void pk_story_offset(const struct pk_story *story, uint64_t time, struct pk_buf *out)
+{
+	uint64_t distance = MAX(time, story->time) - MIN(time, story->time);
+	char text[PK_UNITS_TEXT];
+
+	if (distance < PK_USEC)
+		pk_buf_putc(out, '0');
+	else if (distance >= PK_MSEC && distance < 100 * PK_SEC)
+		pk_buf_printf(out, "%c%.3f s", time < story->time ? '-' : '+',
+			      (double)distance / PK_SEC);
+	else
+		pk_buf_printf(out, "%c%s", time < story->time ? '-' : '+',
+			      pk_units_duration(distance, text));
+}
+
+static void write_step(const struct pk_story_step *step, struct pk_buf *out)
+{
+	if (step->type != PK_RECORD_EVENT)
+		pk_buf_printf(out, "%s: ", pk_record_type_name(step->type));
+	if (step->type == PK_RECORD_START)
+		pk_buf_puts(out, "picket began to watch");
+	else
+		pk_phrase_record(
+			out, &(struct pk_record){.type = step->type, .json = (cJSON *)step->json});
+}
+
+static bool are_alike(const struct pk_story_step *a, const struct pk_story_step *b)
+{
+	__autobuf struct pk_buf first = {};
+	__autobuf struct pk_buf second = {};
+
+	write_step(a, &first);
+	write_step(b, &second);
+	return pk_streq(pk_buf_str(&first), pk_buf_str(&second)) &&
+	       !pk_get_count(a->json, "points") && !pk_get_count(b->json, "points");
+}
+
+bool pk_story_next(const struct pk_story *story, struct pk_passage *passage)
+{
+	const struct pk_story_step *end = story->steps + story->step_count;
+	const struct pk_story_step *next = passage->last ? passage->last + 1 : story->steps;
+
+	/* Whatever scored or was a verdict is shown, however long ago. */
+	for (passage->skipped = 0; end - next > PK_STEPS_SHOWN; next++, passage->skipped++)
+		if (next->type != PK_RECORD_EVENT || pk_get_count(next->json, "points"))
+			break;
+	if (next == end)
+		return false;
+	passage->first = passage->last = next;
+	while (passage->last + 1 < end && are_alike(next, passage->last + 1))
+		passage->last++;
+	return true;
+}
+
+void pk_story_passage(const struct pk_passage *passage, struct pk_buf *out)
+{
+	const cJSON *json = passage->last->json;
+	char text[PK_UNITS_TEXT];
+
+	write_step(passage->first, out);
+	if (passage->last > passage->first)
+		pk_buf_printf(out, ", and %td more in %s", passage->last - passage->first,
+			      pk_units_duration(passage->last->time - passage->first->time, text));
+	if (pk_get_count(json, "points")) {
+		pk_buf_puts(out, "  [");
+		pk_text_display(out, pk_get_text(json, "rule"));
+		pk_buf_printf(out, " +%" PRIu64 ", score %g]", pk_get_count(json, "points"),
+			      pk_get_number(json, "score"));
+	}
+}
+
+static void plain(const struct pk_story *story, const char *path, struct pk_buf *out)
+{
+	const cJSON *value = pk_get(story->verdict, path);
+
+	if (value && !cJSON_IsNull(value))
+		pk_phrase_value(out, value);
+}
+
+static void when(const struct pk_story *story, const char *path __maybe_unused, struct pk_buf *out)
+{
+	time_t seconds = (time_t)(story->time / PK_SEC);
+	char zone[16];
+	struct tm parts;
+
+	strftime(zone, sizeof(zone), " %Z", localtime_r(&seconds, &parts));
+	pk_phrase_time(out, story->time);
+	pk_buf_puts(out, zone);
+}
+
+static void members(const struct pk_story *story, const char *path, struct pk_buf *out)
+{
+	const cJSON *object = pk_get(story->verdict, path);
+	const cJSON *member;
+
+	if (!cJSON_IsObject(object))
+		return;
+	cJSON_ArrayForEach(member, object) {
+		__autofree char *name = strdup(member->string);
+		char *unit = name ? strstr(name, "_seconds") ?: strstr(name, "_bytes") : NULL;
+
+		if (unit)
+			*unit = '\0';
+		pk_buf_puts(out, member == object->child ? "" : ", ");
+		pk_text_display(out, name ? name : "");
+		pk_buf_putc(out, ' ');
+		pk_phrase_value(out, member);
+	}
+}
+
+static void outcome(const struct pk_story *story, const char *path, struct pk_buf *out)
+{
+	const cJSON *confirmed = pk_get(story->verdict, path);
+	uint64_t latency = pk_get_count(story->verdict, "latency_us");
+	char text[PK_UNITS_TEXT];
+
+	if (cJSON_IsFalse(confirmed))
+		pk_buf_puts(out, "not confirmed: some process was still there");
+	if (cJSON_IsTrue(confirmed))
+		pk_buf_puts(out, "every process is gone");
+	if (cJSON_IsTrue(confirmed) && latency)
+		pk_buf_printf(out, ", %s after the offence",
+			      pk_units_duration(latency * PK_USEC, text));
+}
+
+/* The description has a row of its own, and the reason is said above. */
+static void definition(const struct pk_story *story, const char *path, struct pk_buf *out)
+{
+	__cleanup(cJSON_Deletep) cJSON *rule = cJSON_Duplicate(pk_get(story->verdict, path), true);
+
+	if (!cJSON_IsObject(rule))
+		return;
+	cJSON_DeleteItemFromObjectCaseSensitive(rule, "description");
+	cJSON_DeleteItemFromObjectCaseSensitive(rule, "reason");
+	pk_phrase_value(out, rule);
+}
+
+const struct pk_story_fact pk_story_facts[] = {
+	{"When", when, NULL},
+	{"Sandbox", members, "sandbox"},
+	{"Verdict", plain, "id"},
+	{"Outcome", outcome, "confirmed"},
+	{"Rule", plain, "definition.description"},
+	{"Defined as", definition, "definition"},
+	{"Limit", members, "limit"},
+	{"Score", plain, "score"},
+	{"To allow it", plain, "remedy"},
+	{},
+};

@@ -1,0 +1,14 @@
+/* From a survey to a policy that allows what was seen and little else. */
+#pragma once
+
+#include "tools/learn/survey.h"
+
+#define PK_LEARNED_RULE "unlearned-destination"
+
+/*
+ * Writes the survey's policy with what was learned, as its difference from the nearest shipped
+ * one. With `bind_exec`, or if the policy has one, that includes exec.allow. `notes` gets a line
+ * for each thing that was left out or guessed.
+ */
+int pk_draft_write(struct pk_survey *survey, bool bind_exec, struct pk_buf *out,
+		   struct pk_buf *notes, struct pk_error *error);

@@ -1,0 +1,315 @@
+#include "tools/replay/gate.h"
+
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "engine/field.h"
+#include "engine/meter.h"
+#include "policy/scope.h"
+
+#define PROCESSES_MAX (1U << 20)
+
+#define VERDICT_FLAGS                                                                       \
+	(PK_F_DENIED | PK_F_PREVENTED | PK_F_TOOL_SCOPE | PK_F_EXEC_SCOPE | PK_F_METADATA | \
+	 PK_F_LISTED)
+
+struct pk_gate_process {
+	UT_hash_handle hh;
+	uint32_t pid;
+	uint32_t tools;
+};
+
+struct pk_gate_grant {
+	UT_hash_handle hh;
+	struct pk_addr addr;
+	uint64_t expires[PK_GRANT_SETS];
+	char names[PK_GRANT_SETS][PK_NAME_MAX];
+};
+
+/* What the lists say of one attempt, gathered over its address and each of its names. */
+struct access {
+	uint32_t flags;
+	uint32_t tools;
+	bool allowed;
+};
+
+void pk_gate_release(struct pk_gate *gate)
+{
+	PK_HASH_DESTROY(hh, gate->processes, free);
+	PK_HASH_DESTROY(hh, gate->grants, free);
+}
+
+static struct pk_gate_process *find_process(const struct pk_gate *gate, uint32_t pid)
+{
+	struct pk_gate_process *process;
+
+	HASH_FIND(hh, gate->processes, &pid, sizeof(pid), process);
+	return process;
+}
+
+static void set_tools(struct pk_gate *gate, uint32_t pid, uint32_t tools)
+{
+	struct pk_gate_process *process = find_process(gate, pid);
+
+	if (!process && HASH_COUNT(gate->processes) < PROCESSES_MAX) {
+		process = calloc(1, sizeof(*process));
+		if (!process)
+			return;
+		process->pid = pid;
+		HASH_ADD(hh, gate->processes, pid, sizeof(pid), process);
+		if (!PK_HASH_ADDED(process->hh))
+			free(TAKE_PTR(process));
+	}
+	if (process)
+		process->tools = tools;
+}
+
+static void follow_process(struct pk_gate *gate, struct pk_event *event)
+{
+	struct pk_gate_process *own = find_process(gate, event->pid);
+	const struct pk_gate_process *known = event->kind == PK_EVENT_FORK ? NULL : own;
+
+	known = known ?: find_process(gate, event->ppid);
+	event->tools = known ? known->tools : 0;
+	if (event->kind == PK_EVENT_FORK) {
+		set_tools(gate, event->pid, event->tools);
+	} else if (event->kind == PK_EVENT_EXIT && own) {
+		HASH_DEL(gate->processes, own);
+		free(own);
+	}
+}
+
+/* By the scopes that the process was in; only then does it enter new ones. */
+static void judge_exec(struct pk_gate *gate, struct pk_event *event)
+{
+	const struct pk_policy *policy = gate->policy;
+	uint32_t entered = 0;
+
+	event->flags &= ~(uint32_t)VERDICT_FLAGS;
+	if (policy->binds_exec && !pk_scope_lists(&policy->exec, event))
+		event->flags |= PK_F_DENIED | PK_F_EXEC_SCOPE;
+	for (size_t i = 0; i < policy->tool_count; i++) {
+		if ((event->tools >> i & 1) && !pk_scope_allows(&policy->tools[i], event, NULL))
+			event->flags |= PK_F_DENIED | PK_F_TOOL_SCOPE;
+		if (pk_scope_enters(&policy->tools[i], event))
+			entered |= 1U << i;
+	}
+	event->tools |= entered;
+	if (policy->tool_count)
+		set_tools(gate, event->pid, event->tools);
+}
+
+static struct pk_gate_grant *find_grant(const struct pk_gate *gate, const struct pk_addr *addr)
+{
+	struct pk_gate_grant *grant;
+
+	HASH_FIND(hh, gate->grants, addr, sizeof(*addr), grant);
+	return grant;
+}
+
+static void take_answer(struct pk_gate *gate, const struct pk_event *answer)
+{
+	uint64_t expires = answer->time + PK_GRANT_SECONDS(answer->net.ttl) * PK_SEC;
+	struct pk_gate_grant *grant = find_grant(gate, &answer->net.dest.addr);
+	size_t pick = 0;
+
+	if (!answer->net.name || !pk_policy_allows_name(gate->policy, answer->net.name))
+		return;
+	if (!grant) {
+		if (HASH_COUNT(gate->grants) == PK_GRANTS_MAX) {
+			grant = gate->grants;
+			HASH_DEL(gate->grants, grant);
+			free(grant);
+		}
+		grant = calloc(1, sizeof(*grant));
+		if (!grant)
+			return;
+		grant->addr = answer->net.dest.addr;
+		HASH_ADD(hh, gate->grants, addr, sizeof(grant->addr), grant);
+		if (!PK_HASH_ADDED(grant->hh)) {
+			free(grant);
+			return;
+		}
+	}
+	for (size_t i = 0; i < PK_GRANT_SETS; i++) {
+		if (pk_streq(grant->names[i], answer->net.name)) {
+			grant->expires[i] = MAX(grant->expires[i], expires);
+			return;
+		}
+		if (grant->expires[i] < grant->expires[pick])
+			pick = i;
+	}
+	pk_text_copy(grant->names[pick], PK_NAME_MAX, answer->net.name);
+	grant->expires[pick] = expires;
+}
+
+static void add_access(const struct pk_policy *policy, const struct pk_event *event,
+		       const char *name, struct access *access)
+{
+	const struct pk_endpoint *dest = &event->net.dest;
+
+	if (pk_dests_cover(&policy->network.deny, dest, name))
+		access->flags |= PK_F_LISTED;
+	access->allowed |= pk_dests_cover(&policy->network.allow, dest, name);
+	for (size_t i = 0; i < policy->tool_count; i++)
+		if ((event->tools >> i & 1) && pk_scope_allows(&policy->tools[i], event, name))
+			access->tools |= 1U << i;
+}
+
+/* Where the policy names none, the resolvers are those that the run had. */
+static bool is_resolver(const struct pk_policy *policy, const struct pk_event *event)
+{
+	for (size_t i = 0; i < policy->network.resolver_count; i++) {
+		const struct pk_endpoint *resolver = &policy->network.resolvers[i];
+
+		if (resolver->port == event->net.dest.port &&
+		    memcmp(&resolver->addr, &event->net.dest.addr, sizeof(resolver->addr)) == 0)
+			return true;
+	}
+	return !policy->network.resolver_count &&
+	       (event->flags & (PK_F_RESOLVER | PK_F_DENIED)) == PK_F_RESOLVER;
+}
+
+static uint32_t judge_connect(const struct pk_gate *gate, const struct pk_event *event)
+{
+	const struct pk_gate_grant *grant = find_grant(gate, &event->net.dest.addr);
+	const struct pk_policy *policy = gate->policy;
+	uint32_t flags = pk_addr_is_loopback(&event->net.dest.addr) ? PK_F_LOOPBACK : 0;
+	struct access access = {.allowed = flags && policy->network.loopback == PK_LOOPBACK_ANY};
+
+	if (is_resolver(policy, event))
+		return flags | PK_F_RESOLVER;
+	if (pk_dests_cover(&policy->network.metadata, &event->net.dest, NULL))
+		access.flags = PK_F_METADATA;
+	add_access(policy, event, event->net.name, &access);
+	for (size_t i = 0; grant && i < PK_GRANT_SETS; i++)
+		if (grant->expires[i] > event->time)
+			add_access(policy, event, grant->names[i], &access);
+
+	if (event->tools & ~access.tools)
+		flags |= PK_F_DENIED | PK_F_TOOL_SCOPE;
+	if (access.flags || !access.allowed)
+		flags |= PK_F_DENIED | access.flags;
+	if (!(flags & PK_F_DENIED))
+		return flags | (event->net.dest.port == PK_DNS_PORT ? PK_F_RESOLVER : 0);
+	if ((flags & PK_F_LOOPBACK) && (event->flags & PK_F_OWN) && !access.flags &&
+	    policy->network.loopback == PK_LOOPBACK_OWN)
+		return PK_F_LOOPBACK | PK_F_OWN;
+	return flags;
+}
+
+static uint32_t judge_lookup(const struct pk_gate *gate, const struct pk_event *event)
+{
+	const struct pk_policy *policy = gate->policy;
+	const char *name = event->net.name ?: "";
+	uint32_t flags = 0;
+
+	for (size_t i = 0; i < policy->tool_count; i++)
+		if ((event->tools >> i & 1) && !pk_scope_allows(&policy->tools[i], event, name))
+			flags = PK_F_DENIED | PK_F_TOOL_SCOPE;
+	if (!pk_policy_allows_name(policy, name))
+		flags = PK_F_DENIED | (pk_policy_denies_name(policy, name) ? PK_F_LISTED : 0);
+	if (flags && pk_resolv_is_search(&gate->resolv, policy, event->tools, name))
+		flags = (flags | PK_F_SEARCH) & ~(uint32_t)PK_F_TOOL_SCOPE;
+	return flags;
+}
+
+static void judge_network(const struct pk_gate *gate, struct pk_event *event)
+{
+	const uint32_t derived = VERDICT_FLAGS | PK_F_OWN | PK_F_RESOLVER | PK_F_SEARCH;
+	uint32_t flags;
+
+	/* A proxy's refusal is its own decision. */
+	if (event->flags & PK_F_PROXY)
+		return;
+	flags = event->kind == PK_EVENT_LOOKUP ? judge_lookup(gate, event)
+					       : judge_connect(gate, event);
+	if ((flags & PK_F_DENIED) && !gate->policy->observe)
+		flags |= PK_F_PREVENTED;
+	event->flags = (event->flags & ~derived) | flags;
+}
+
+/* What the recorded path does not account for, the kernel found by the file's identity. */
+static void judge_file(const struct pk_gate *gate, struct pk_event *event)
+{
+	enum pk_operation operation = event->act.operation;
+	const char *path = event->act.path ?: "";
+	bool write = event->flags & PK_F_WRITE;
+
+	event->flags &= ~pk_files_judge(&gate->recorded->files, path, operation, write);
+	event->flags |= pk_files_judge(&gate->policy->files, path, operation, write);
+	if (!gate->policy->files.forbids)
+		event->flags &= ~(uint32_t)(PK_F_DENIED | PK_F_CANARY);
+}
+
+int pk_gate_same_tool(const struct pk_tool *tool, const struct pk_policy *in)
+{
+	for (size_t i = 0; i < in->tool_count; i++) {
+		const struct pk_tool *other = &in->tools[i];
+		bool same = pk_streq(tool->name, other->name) &&
+			    tool->entry.count == other->entry.count;
+
+		for (size_t j = 0; same && j < tool->entry.count; j++)
+			same = pk_streq(tool->entry.items[j], other->entry.items[j]);
+		if (same)
+			return (int)i;
+	}
+	return -1;
+}
+
+static bool judge_use(const struct pk_gate *gate, struct pk_event *event)
+{
+	if (event->tools) {
+		size_t index = (size_t)ffs((int)event->tools) - 1;
+		int same = index < gate->recorded->tool_count
+				   ? pk_gate_same_tool(&gate->recorded->tools[index], gate->policy)
+				   : -1;
+
+		if (same < 0)
+			return false;
+		event->tools = 1U << same;
+	}
+	if (event->kind == PK_EVENT_SAMPLE)
+		return true;
+	event->limit.limit = pk_limits_of(gate->policy, event)->of[event->limit.resource];
+	return event->limit.used > event->limit.limit;
+}
+
+bool pk_gate_judge(struct pk_gate *gate, struct pk_event *event)
+{
+	if (event->kind == PK_EVENT_SAMPLE || event->kind == PK_EVENT_LIMIT)
+		return judge_use(gate, event);
+
+	event->tools = 0;
+	if (gate->policy->tool_count && event->pid)
+		follow_process(gate, event);
+
+	switch (event->kind) {
+	case PK_EVENT_EXEC:
+		judge_exec(gate, event);
+		break;
+	case PK_EVENT_CONNECT:
+	case PK_EVENT_LOOKUP:
+		judge_network(gate, event);
+		break;
+	case PK_EVENT_FAILURE:
+		/* A connection that the gate refuses never gets to fail. */
+		return gate->policy->observe || !(judge_connect(gate, event) & PK_F_DENIED);
+	case PK_EVENT_ANSWER:
+		take_answer(gate, event);
+		break;
+	case PK_EVENT_FILE:
+		judge_file(gate, event);
+		return event->flags & (PK_F_DENIED | PK_F_CANARY | PK_F_SENSITIVE);
+	case PK_EVENT_SOCKET:
+		event->flags &= ~(uint32_t)PK_F_DENIED;
+		if ((event->flags & PK_F_PACKET) && !gate->policy->network.packet_sockets)
+			event->flags |= PK_F_DENIED;
+		break;
+	default:
+		break;
+	}
+	return true;
+}
