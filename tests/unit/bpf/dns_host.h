@@ -14,7 +14,7 @@
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-#include "bpf/dns_message.h"
+#include "bpf/lib/dns_message.h"
 #pragma GCC diagnostic pop
 
 /* The kernel's work area is never cleared: `stale` stands for what an earlier message left. */

@@ -1,0 +1,168 @@
+/* The gate's first half: it sees the address that a program asks for, and can refuse at once. */
+#pragma once
+
+#include <linux/in6.h>
+
+#include "bpf/lib/flow.h"
+
+enum {
+	REFUSE,
+	PERMIT
+};
+
+/* The unspecified address means this host. Says whether it was that. */
+static __always_inline bool resolve_wildcard(struct pk_peer *peer)
+{
+	if (peer->addr[0] | peer->addr[1] | peer->addr[3] || (peer->addr[2] && !peer_is_v4(peer)))
+		return false;
+	peer->addr[3] = bpf_htonl(peer->addr[2] ? INADDR_LOOPBACK : 1);
+	return true;
+}
+
+static __always_inline int open_stream(struct bpf_sock_addr *call, struct pk_slot *slot,
+				       struct pk_wire_policy *policy, struct flow *flow,
+				       __u32 flags)
+{
+	struct pk_peer anywhere = {};
+
+	if (may_be_own(policy, flags) && is_own(call, slot, &anywhere, &flow->dest, true))
+		flags = PK_F_LOOPBACK | PK_F_OWN;
+	flow->marks = flags & PK_F_OWN	      ? FLOW_OWN
+		      : flags & PK_F_RESOLVER ? FLOW_RESOLVER
+					      : FLOW_VETTED;
+	return attempt(slot, &flow->dest, flags, IPPROTO_TCP, flow->pid) ? PERMIT : REFUSE;
+}
+
+/*
+ * Pointing a datagram socket somewhere sends nothing, and resolvers do it just to sort addresses.
+ * So it is neither refused nor reported: the packet hook does both, if a packet ever comes.
+ */
+static __always_inline int aim_datagrams(struct pk_slot *slot, struct pk_wire_policy *policy,
+					 struct flow *flow, __u32 flags, bool sending)
+{
+	if (!(flags & PK_F_DENIED)) {
+		__sync_fetch_and_or(&flow->marks,
+				    flags & PK_F_RESOLVER ? FLOW_RESOLVER : FLOW_VETTED);
+		return PERMIT;
+	}
+	/* With no route to it, no packet would come. */
+	if (sending && !policy->observe && !may_be_own(policy, flags)) {
+		attempt(slot, &flow->dest, flags, IPPROTO_UDP, flow->pid);
+		return REFUSE;
+	}
+	__sync_fetch_and_or(&flow->marks, FLOW_TAINTED);
+	return PERMIT;
+}
+
+static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_peer *peer,
+					bool sending)
+{
+	struct pk_wire_policy *policy;
+	struct pk_slot *slot;
+	struct flow *flow;
+	bool wildcard;
+	__u32 flags;
+	int verdict;
+
+	if (!in_force())
+		return PERMIT;
+	slot = current_slot();
+	policy = slot ? policy_of(slot) : NULL;
+	if (!policy)
+		return PERMIT;
+	flow = bpf_sk_storage_get(&flows, call->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+	if (slot->contained || !flow)
+		return REFUSE;
+
+	peer->port = bpf_ntohs((__be16)call->user_port);
+	if (call->type == SOCK_DGRAM && call->protocol != IPPROTO_UDP)
+		peer->port = 0;
+	wildcard = resolve_wildcard(peer);
+	if (!same_peer(&flow->dest, peer) || flow->pid != current_pid())
+		__sync_fetch_and_and(&flow->marks, ~(__u32)FLOW_REPORTED);
+	flow->life = slot->life;
+	flow->dest = *peer;
+	flow->pid = current_pid();
+	flow->tools = tools_of(slot, flow->pid);
+	flags = (__u32)judge_peer(slot, peer, flow->tools);
+
+	if (!sending && call->type == SOCK_STREAM)
+		verdict = open_stream(call, slot, policy, flow, flags);
+	else
+		verdict = aim_datagrams(slot, policy, flow, flags, sending);
+
+	/* From a bound socket, the unspecified address leads to the bound one, and not to loopback.
+	 */
+	if (wildcard && !policy->observe)
+		__sync_fetch_and_or(&flow->marks, FLOW_TAINTED);
+	return verdict;
+}
+
+static __always_inline int gate_v4(struct bpf_sock_addr *call, bool sending)
+{
+	struct pk_peer peer = {};
+
+	peer_set_v4(&peer, call->user_ip4);
+	return gate_address(call, &peer, sending);
+}
+
+static __always_inline int gate_v6(struct bpf_sock_addr *call, bool sending)
+{
+	struct pk_peer peer = {
+		.addr = {call->user_ip6[0], call->user_ip6[1], call->user_ip6[2],
+			 call->user_ip6[3]},
+	};
+
+	return gate_address(call, &peer, sending);
+}
+
+SEC("cgroup/connect4")
+int gate_connect4(struct bpf_sock_addr *call)
+{
+	return gate_v4(call, false);
+}
+
+SEC("cgroup/connect6")
+int gate_connect6(struct bpf_sock_addr *call)
+{
+	return gate_v6(call, false);
+}
+
+SEC("cgroup/sendmsg4")
+int gate_sendmsg4(struct bpf_sock_addr *call)
+{
+	return gate_v4(call, true);
+}
+
+SEC("cgroup/sendmsg6")
+int gate_sendmsg6(struct bpf_sock_addr *call)
+{
+	return gate_v6(call, true);
+}
+
+/*
+ * A denied query must seem to have been sent, so that the program waits for picket's NXDOMAIN and
+ * then tries its next search domain. IP_RECVERR, which glibc sets, would turn the drop into an
+ * error, on which glibc gives up the search. So on UDP sockets it is accepted and not applied.
+ */
+SEC("cgroup/setsockopt")
+int gate_setsockopt(struct bpf_sockopt *call)
+{
+	struct pk_wire_policy *policy;
+	struct pk_slot *slot;
+
+	/* A program is shown one page at most, and must say so to leave a longer value whole. */
+	if (call->optlen > PAGE_SIZE) {
+		call->optlen = 0;
+		return PERMIT;
+	}
+	if (!(call->level == IPPROTO_IP && call->optname == IP_RECVERR) &&
+	    !(call->level == IPPROTO_IPV6 && call->optname == IPV6_RECVERR))
+		return PERMIT;
+
+	slot = current_slot();
+	policy = slot ? policy_of(slot) : NULL;
+	if (policy && !policy->observe && call->sk->protocol == IPPROTO_UDP && in_force())
+		call->optlen = -1;
+	return PERMIT;
+}

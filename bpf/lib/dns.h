@@ -1,0 +1,348 @@
+/*
+ * Queries are judged as they leave, and replies are read as they arrive, before the socket has
+ * them. So the gate knows an address before the program does, with or without a daemon.
+ */
+#pragma once
+
+#include "bpf/lib/dns_message.h"
+#include "bpf/lib/flow.h"
+#include "bpf/lib/packet.h"
+
+#define DNS_WORK_PER_CPU 4
+#define DNS_PENDING_FOR (60 * SECOND)
+
+PK_MAP(names, LPM_TRIE, struct pk_text_key, struct pk_wire_name, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+/* A query that really left, for one of the sandbox's resolvers. */
+struct pending_key {
+	__u64 socket;
+	__u64 name;
+	__u16 id;
+	__u16 type;
+	__u32 pad;
+};
+
+struct pending {
+	__u64 sent;
+	__u64 set; /* 0 if the answer opens nothing: a denied name, in observe mode */
+	__u32 pid;
+	__u32 pad;
+};
+
+PK_MAP(queries, LRU_HASH, struct pending_key, struct pending, SIZED_AT_LOAD, 0);
+
+struct dns_work {
+	__u32 busy;
+	__u32 slot;
+	__u64 socket;
+	__u32 pid;
+	__u32 tools;
+	__u32 cut;	/* the message was longer than `message` holds */
+	__u32 granting; /* the second pass over the answers */
+	__u32 malformed;
+	__u32 index;
+	__u64 wanted; /* the hash of the name that the chain of aliases has led to */
+	struct pending_key question;
+	struct pending pending;
+	struct pk_wire_name access;
+	struct pk_text_key key;
+	struct pk_dns_record record;
+	struct dns_message message;
+};
+
+/* These hooks can be preempted or interrupted by themselves, so one for each CPU is not enough. */
+PK_MAP(dns_work, PERCPU_ARRAY, __u32, struct dns_work, DNS_WORK_PER_CPU, 0);
+
+__global int dns_work_reserve(void)
+{
+	for (__u32 i = 0; i < DNS_WORK_PER_CPU; i++) {
+		__u32 index = i;
+		struct dns_work *work = bpf_map_lookup_elem(&dns_work, &index);
+
+		if (work && !__sync_lock_test_and_set(&work->busy, true))
+			return (int)i;
+	}
+	return -EBUSY;
+}
+
+static __always_inline struct dns_work *dns_work_get(struct __sk_buff *skb, struct pk_slot *slot)
+{
+	struct sock *sk = (struct sock *)address_of(skb->sk);
+	__u32 index = (__u32)dns_work_reserve();
+	struct dns_work *work = bpf_map_lookup_elem(&dns_work, &index);
+
+	if (!work) {
+		count_loss(slot);
+		return NULL;
+	}
+	work->record.query.netns = BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum);
+	work->index = index;
+	work->slot = slot->index;
+	work->socket = bpf_get_socket_cookie(skb);
+	work->cut = false;
+	return work;
+}
+
+static __always_inline void dns_work_put(struct dns_work *work)
+{
+	__sync_lock_test_and_set(&work->busy, false);
+}
+
+/* `most` is a power of two. Linux 6.1 cannot tell from a test that a size is not 0. */
+static __always_inline long load_bytes(struct __sk_buff *skb, __u32 offset, void *to, __u64 size,
+				       __u32 most)
+{
+	if (!size)
+		return -EINVAL;
+	return bpf_skb_load_bytes(skb, offset, to, (__u32)WITHIN(size - 1, most) + 1);
+}
+
+static __always_inline void dns_load(struct __sk_buff *skb, struct dns_work *work, __u32 offset,
+				     __u32 len)
+{
+	__u64 size = AT_MOST(len, DNS_MESSAGE_MAX);
+
+	work->cut = len > DNS_MESSAGE_MAX;
+	work->message.len = (__u32)size;
+	if (load_bytes(skb, offset, work->message.bytes, size, DNS_MESSAGE_MAX) < 0)
+		work->message.len = 0;
+}
+
+static long reverse_step(__u32 i, struct dns_work **context)
+{
+	struct dns_work *work = *context;
+	struct dns_name *name = &work->message.name;
+
+	work->key.text[AT_MOST(i, DNS_NAME_TEXT_MAX)] =
+		dns_lower(name->text[WITHIN(name->len - 1 - i, PK_TEXT_MAX)]);
+	return 0;
+}
+
+/* What the policy says of the name just read. Backwards, a wildcard is a prefix. */
+__global int judge_name(__u32 work_index)
+{
+	struct dns_work *work = bpf_map_lookup_elem(&dns_work, &work_index);
+	struct pk_slot *slot = work ? slot_at(work->slot) : NULL;
+	struct dns_work *context = work;
+	struct pk_wire_name *found;
+	__u64 len;
+
+	if (!slot)
+		return 0;
+	len = AT_MOST(work->message.name.len, DNS_NAME_TEXT_MAX);
+	bpf_loop((__u32)len, reverse_step, &context, 0);
+	work->key.text[len] = '\0';
+	work->key.policy = (__u16)slot->policy;
+	work->key.bits = (__u32)(sizeof(work->key.policy) + len + 1) * 8;
+	found = bpf_map_lookup_elem(&names, &work->key);
+	work->access = found ? *found : (struct pk_wire_name){};
+	return 0;
+}
+
+static __always_inline void keep_question(struct dns_work *work)
+{
+	struct dns_message *message = &work->message;
+
+	work->question = (struct pending_key){.socket = work->socket,
+					      .name = message->name.hash,
+					      .id = dns_u16(message, 0),
+					      .type = message->record.type};
+	bpf_probe_read_kernel(work->record.name, PK_TEXT_MAX, message->name.text);
+}
+
+__global int dns_expect_reply(struct dns_work *work, __u64 set)
+{
+	struct pending pending = {.sent = bpf_ktime_get_ns(), .set = set};
+	struct pending_key key;
+
+	if (!work)
+		return 0;
+	key = work->question;
+	pending.pid = work->pid;
+	return (int)bpf_map_update_elem(&queries, &key, &pending, BPF_ANY);
+}
+
+/* The high bit asks for the drop to be kept from the sender. */
+enum {
+	DROP,
+	PASS,
+	DROP_QUIETLY
+};
+
+/* Judges the query in `work`, bound for `resolver`, and returns what to do with its packet. */
+__global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packet *packet,
+		       struct pk_peer *resolver)
+{
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	struct pk_fact *fact;
+	__u32 flags = 0;
+	bool well_formed, reported;
+
+	if (!policy || !work || !packet || !resolver)
+		return DROP;
+	well_formed = dns_is_query(&work->message);
+	keep_question(work);
+	judge_name(work->index);
+	if (!well_formed)
+		flags = PK_F_DENIED;
+	else if (work->access.access.flags || !(work->access.access.allowed & PK_SCOPE_SANDBOX))
+		flags = PK_F_DENIED | work->access.access.flags;
+	else if (work->tools & policy->binds_network & ~work->access.access.allowed)
+		flags = PK_F_DENIED | PK_F_TOOL_SCOPE;
+	if (flags) {
+		__sync_fetch_and_add(&slot->denials, 1);
+		flags |= policy->observe ? 0 : PK_F_PREVENTED;
+	}
+
+	fact = &work->record.head.fact;
+	*fact = (struct pk_fact){
+		.kind = PK_EVENT_LOOKUP, .flags = flags, .count = 1, .pid = work->pid};
+	/* Anything else that is sent to a DNS server is just a denied attempt to reach it. */
+	if (!well_formed)
+		fact->kind = PK_EVENT_CONNECT;
+	fact->net.peer = *resolver;
+	fact->net.protocol = packet->protocol;
+	work->record.query.source = packet->source;
+	work->record.query.dest = packet->dest;
+	work->record.query.seq = packet->seq;
+	work->record.query.ack_seq = packet->ack_seq;
+	work->record.query.id = bpf_htons(work->question.id);
+	work->record.query.flags = bpf_htons(dns_u16(&work->message, 2));
+	work->record.query.type = bpf_htons(work->question.type);
+	work->record.query.class = bpf_htons(work->message.record.class);
+	reported = report_long(slot, &work->record.head, sizeof(work->record));
+
+	/* Userspace answers a denied query. If it cannot, the send fails instead. */
+	if (flags & PK_F_PREVENTED || slot->contained)
+		return well_formed && reported && shared.monitor ? DROP_QUIETLY : DROP;
+
+	if (well_formed)
+		dns_expect_reply(work, flags ? 0 : work->access.set);
+	return PASS;
+}
+
+__global int dns_take_address(struct dns_work *work)
+{
+	struct pk_slot *slot = work ? slot_at(work->slot) : NULL;
+	struct dns_record *record;
+	struct pk_fact *fact;
+	const __u8 *data;
+
+	if (!slot)
+		return 0;
+	record = &work->message.record;
+	data = &work->message.bytes[WITHIN(record->data, DNS_MESSAGE_MAX)];
+	fact = &work->record.head.fact;
+	*fact = (struct pk_fact){.kind = PK_EVENT_ANSWER, .count = 1, .pid = work->pending.pid};
+	fact->net.detail = record->ttl;
+	if (record->type == DNS_TYPE_A)
+		peer_set_v4(&fact->net.peer, bpf_htonl(dns_u32(&work->message, record->data)));
+	else
+		bpf_probe_read_kernel(fact->net.peer.addr, sizeof(fact->net.peer.addr), data);
+
+	/* Metadata addresses and network.deny outrank a grant, when it comes to be used. */
+	if (work->pending.set)
+		grant(slot, &fact->net.peer, work->pending.set, record->ttl);
+	report_long(slot, &work->record.head, sizeof(work->record));
+	return 0;
+}
+
+/* Follows the chain of aliases from the question. A record for any other name is passed over. */
+static __always_inline bool dns_take_record(struct dns_work *work)
+{
+	struct dns_message *message = &work->message;
+	bool on_chain;
+
+	if (!dns_read_record(message)) {
+		work->malformed = !work->cut;
+		return false;
+	}
+	on_chain = message->name.hash == work->wanted;
+
+	if (message->record.type == DNS_TYPE_CNAME) {
+		work->malformed = !dns_read_alias(message);
+		if (work->malformed || !on_chain)
+			return !work->malformed;
+		work->wanted = message->name.hash;
+		judge_name(work->index);
+		if (work->access.access.flags & PK_F_LISTED)
+			work->pending.set = 0;
+	} else if (message->record.type == DNS_TYPE_A || message->record.type == DNS_TYPE_AAAA) {
+		if (on_chain && work->granting)
+			dns_take_address(work);
+	}
+	return true;
+}
+
+static long answer_step(__u32 i, struct dns_work **context)
+{
+	return !dns_take_record(*context);
+}
+
+/* The first pass only checks, so that a message that goes wrong half way opens nothing. */
+__global int dns_reply(struct dns_work *work)
+{
+	struct dns_work *context = work;
+	struct pending *pending;
+	struct pending_key key;
+	__u32 answers;
+	__u16 flags;
+
+	if (!work || !dns_read_question(&work->message))
+		return 0;
+	keep_question(work);
+	key = work->question;
+	flags = dns_u16(&work->message, 2);
+	pending = bpf_map_lookup_elem(&queries, &key);
+	if (!pending || !(flags & DNS_FLAG_REPLY) || flags & DNS_RCODE_MASK ||
+	    bpf_ktime_get_ns() - pending->sent > DNS_PENDING_FOR)
+		return 0;
+	work->pending = *pending;
+	work->malformed = false;
+	answers = work->message.cursor;
+
+	for (__u32 pass = 0; pass < 2 && !work->malformed; pass++) {
+		work->granting = pass;
+		work->wanted = key.name;
+		work->message.cursor = answers;
+		bpf_loop(dns_u16(&work->message, 6), answer_step, &context, 0);
+	}
+	if (!work->malformed)
+		bpf_map_delete_elem(&queries, &key);
+	return 0;
+}
+
+__global int dns_datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			      struct pk_peer *resolver, __u32 pid)
+{
+	struct dns_work *work;
+	int verdict;
+
+	if (!slot || !packet)
+		return DROP;
+	work = dns_work_get(skb, slot);
+	if (!work)
+		return DROP;
+	work->pid = pid;
+	work->tools = tools_of(slot, pid);
+	/* With UDP_SEGMENT, one packet here is many on the wire. */
+	dns_load(skb, work, packet->payload, skb->gso_size ? 0 : payload_len(skb, packet));
+	verdict = dns_query(slot, work, packet, resolver);
+	dns_work_put(work);
+	return verdict;
+}
+
+__global int dns_datagram_in(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet)
+{
+	struct dns_work *work;
+
+	if (!slot || !packet)
+		return DROP;
+	work = dns_work_get(skb, slot);
+	if (!work)
+		return DROP;
+	dns_load(skb, work, packet->payload, payload_len(skb, packet));
+	dns_reply(work);
+	dns_work_put(work);
+	return PASS;
+}

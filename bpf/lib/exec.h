@@ -1,0 +1,269 @@
+/* What a process has become, which tools it is in now, and whether it was allowed to. */
+#pragma once
+
+#include <linux/magic.h>
+
+#include "bpf/lib/argv.h"
+#include "bpf/lib/path.h"
+#include "bpf/lib/process.h"
+
+PK_MAP(programs, LPM_TRIE, struct pk_text_key, struct pk_program, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+struct exec_work {
+	struct pk_exec_record record;
+	struct pk_text_key key;
+	struct pk_program found; /* all that the names looked up so far have led to */
+	char program[PK_PROGRAM_MAX];
+	char invoked[PK_PATH_MAX];
+	__u32 invoked_name; /* the offset of its last component */
+	struct path_builder path;
+	struct argv_scan argv;
+	__u64 user_argv; /* these two serve the LSM tier */
+	__u64 argv_len;
+};
+
+/* The kernel never runs one tracing program twice at once on a CPU. */
+PK_MAP(exec_work, PERCPU_ARRAY, __u32, struct exec_work, 1, 0);
+
+static __always_inline struct exec_work *this_exec(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&exec_work, &zero);
+}
+
+__global int look_up_program(__u32 policy, kernel_ptr text, __u32 may_allow)
+{
+	struct exec_work *work = this_exec();
+	struct pk_program *program;
+	long size;
+
+	if (!work)
+		return 0;
+	size = bpf_probe_read_kernel_str(work->key.text, sizeof(work->key.text), (void *)text);
+	if (size <= 1)
+		return 0;
+	work->key.policy = (__u16)policy;
+	work->key.bits = (__u32)(sizeof(work->key.policy) + (__u64)size) * 8;
+	program = bpf_map_lookup_elem(&programs, &work->key);
+	if (!program)
+		return 0;
+
+	work->found.enters |= program->enters;
+	work->found.allowed |= may_allow ? program->allowed : 0;
+	work->found.multi_call |= program->multi_call;
+	work->found.interpreter |= program->interpreter;
+	work->found.options = program->options;
+	return 0;
+}
+
+static __always_inline void copy_name(char *to, const char *from)
+{
+	bpf_probe_read_kernel_str(to, PK_PROGRAM_MAX, from);
+}
+
+static long invoked_step(__u32 i, struct exec_work **context)
+{
+	struct exec_work *work = *context;
+
+	if (work->invoked[WITHIN(i, PK_PATH_MAX)] == '/')
+		work->invoked_name = i + 1;
+	return 0;
+}
+
+static __always_inline bool is_directly_in(const struct exec_work *work, const char *directory,
+					   __u32 len)
+{
+	return work->invoked_name == len && bpf_strncmp(work->invoked, len, directory) == 0;
+}
+#define IS_DIRECTLY_IN(work, directory) is_directly_in(work, directory, sizeof(directory) - 1)
+
+/*
+ * Whoever makes a symlink chooses its name, so the name that a program was run by counts only
+ * where the system keeps its own: there `sh` and `cc` mean what a policy's author meant.
+ */
+__global int name_invocation(struct exec_work *work, kernel_ptr filename, __u32 shebang)
+{
+	struct exec_work *context = work;
+	const char *name;
+	long size;
+
+	if (!work)
+		return 0;
+	size = bpf_probe_read_kernel_str(work->invoked, sizeof(work->invoked), (void *)filename);
+	work->invoked_name = 0;
+	bpf_loop((__u32)max(size, 0), invoked_step, &context, 0);
+	name = &work->invoked[WITHIN(work->invoked_name, PK_PATH_MAX)];
+
+	work->record.command[0] = '\0';
+	work->record.script[0] = '\0';
+	if (shebang)
+		copy_name(work->record.script, name);
+	if (IS_DIRECTLY_IN(work, "/usr/bin/") || IS_DIRECTLY_IN(work, "/bin/") ||
+	    IS_DIRECTLY_IN(work, "/usr/sbin/") || IS_DIRECTLY_IN(work, "/sbin/") ||
+	    IS_DIRECTLY_IN(work, "/usr/local/bin/") || IS_DIRECTLY_IN(work, "/usr/local/sbin/"))
+		copy_name(work->record.command, name);
+	return 0;
+}
+
+/* Starts from the file's own name, and looks through a multi-call binary or an interpreter. */
+__global int name_program(struct exec_work *work, __u32 argv_len)
+{
+	const char *zero, *operand;
+
+	if (!work)
+		return 0;
+	work->found = (struct pk_program){};
+	look_up_program(PK_POLICY_BUILT_IN, address_of(work->program), false);
+	if (!work->found.multi_call && !work->found.interpreter)
+		return 0;
+
+	work->argv.options = work->found.options;
+	argv_scan(&work->argv, argv_len);
+	zero = &work->argv.text[WITHIN(work->argv.zero, PK_ARGV_MAX)];
+	operand = &work->argv.text[WITHIN(work->argv.operand, PK_ARGV_MAX)];
+
+	if (work->found.multi_call) {
+		work->found.multi_call = false;
+		look_up_program(PK_POLICY_BUILT_IN, address_of(zero), false);
+		if (!work->found.multi_call)
+			copy_name(work->program, zero);
+		else if (work->argv.operand)
+			copy_name(work->program, operand);
+	} else if (work->argv.operand && !work->record.script[0]) {
+		copy_name(work->record.script, operand);
+	}
+	return 0;
+}
+
+/* Fills in the record's text and `program`, and returns its flags. Wants work->argv.text read. */
+static __always_inline __u32 identify(struct exec_work *work, struct linux_binprm *bprm,
+				      __u64 argv_size, bool argv_whole)
+{
+	struct pk_fact *fact = &work->record.head.fact;
+	__u64 argv_len = AT_MOST(argv_size, PK_ARGV_MAX);
+	struct file *file = bprm->file;
+	struct dentry *dentry = file->f_path.dentry;
+	__u32 flags = 0;
+	__u64 exe_len;
+
+	exe_len = (__u64)path_build(&work->path, address_of(dentry), address_of(file->f_path.mnt));
+	exe_len = AT_MOST(exe_len, PK_PATH_MAX);
+	bpf_probe_read_kernel(work->record.text, (__u32)exe_len, path_text(&work->path));
+	bpf_probe_read_kernel(work->record.text + exe_len, (__u32)argv_len, work->argv.text);
+	fact->exec.exe_len = (__u16)exe_len;
+	fact->exec.argv_len = (__u16)argv_len;
+
+	if (!work->path.complete || !argv_whole || dentry->d_name.len >= PK_PROGRAM_MAX)
+		flags |= PK_F_TRUNCATED;
+	if (file->f_inode->i_sb->s_flags & SB_KERNMOUNT)
+		flags |= PK_F_MEMFD;
+	else if (!file->f_inode->i_nlink)
+		flags |= PK_F_DELETED;
+	if (bprm->interp != bprm->filename)
+		flags |= PK_F_SHEBANG;
+
+	copy_name(work->program, (const char *)dentry->d_name.name);
+	name_invocation(work, address_of(bprm->filename), flags & PK_F_SHEBANG);
+	name_program(work, (__u32)argv_len);
+	return flags;
+}
+
+__global int enter_tools(struct pk_slot *slot, __u32 tools, int threads)
+{
+	for (__u32 tool = 0; tool < PK_TOOLS_MAX; tool++)
+		if (tools >> tool & 1)
+			open_account(slot, tool);
+	charge_tools(slot, tools, PK_RES_TASKS, threads);
+	charge_tools(slot, tools, PK_RES_PROCESSES, 1);
+	return 0;
+}
+
+/* Judges by the scopes that the process was in, and once the exec is `done`, lets it enter new
+ * ones. */
+__global int judge_exec(struct pk_slot *slot, struct exec_work *work, __u32 done)
+{
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	struct pk_wire_process *process;
+	__u32 broken, entered;
+	struct pk_fact *fact;
+
+	if (!policy || !work || !(policy->tool_count | policy->binds_exec))
+		return 0;
+	fact = &work->record.head.fact;
+	process = process_in(slot, fact->pid);
+
+	work->found = (struct pk_program){};
+	look_up_program(slot->policy, address_of(work->program), true);
+	look_up_program(slot->policy, address_of(work->record.text), true);
+	look_up_program(slot->policy, address_of(work->record.command), true);
+	look_up_program(slot->policy, address_of(work->record.script), fact->flags & PK_F_SHEBANG);
+
+	/* A process that is not on file could be in any tool. */
+	broken = (PK_SCOPE_SANDBOX | (process ? process->tools : ~0U)) & policy->binds_exec &
+		 ~work->found.allowed;
+	if (broken & PK_SCOPE_SANDBOX)
+		fact->flags |= PK_F_DENIED | PK_F_EXEC_SCOPE;
+	if (broken & ~PK_SCOPE_SANDBOX)
+		fact->flags |= PK_F_DENIED | PK_F_TOOL_SCOPE;
+
+	entered = process ? work->found.enters & ~process->tools : 0;
+	if (process && entered && done) {
+		process->tools |= entered;
+		enter_tools(slot, entered, process->threads);
+	}
+	return 0;
+}
+
+static __always_inline void report_exec(struct pk_slot *slot, struct exec_work *work)
+{
+	const struct pk_fact *fact = &work->record.head.fact;
+	__u64 size;
+
+	size = offsetof(struct pk_exec_record, text) + fact->exec.exe_len + fact->exec.argv_len;
+	report_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)));
+}
+
+/* If this contains the sandbox, the process dies as execve() returns, before its first instruction.
+ */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binprm *bprm)
+{
+	struct pk_wire_process *process;
+	struct exec_work *work;
+	struct pk_slot *slot;
+	struct pk_fact *fact;
+	__u64 argv_size, argv_len;
+
+	if (!in_force())
+		return 0;
+	slot = current_slot();
+	work = this_exec();
+	if (!slot || !work)
+		return 0;
+
+	fact = &work->record.head.fact;
+	*fact = (struct pk_fact){.kind = PK_EVENT_EXEC, .count = 1, .pid = (__u32)task->tgid};
+	argv_size = task->mm->arg_end - task->mm->arg_start;
+	argv_len = AT_MOST(argv_size, PK_ARGV_MAX);
+	if (bpf_probe_read_user(work->argv.text, (__u32)argv_len, (void *)task->mm->arg_start) < 0)
+		argv_len = 0;
+	fact->flags = identify(work, bprm, argv_len, argv_len == argv_size) | stdio_flags(slot);
+
+	if (is_runtimes_exec(slot, task, work->invoked))
+		return 0;
+
+	process = process_in(slot, fact->pid);
+	if (process) {
+		process->preparing = false;
+		process->image = bpf_ktime_get_ns();
+		process->uid = task->cred->uid.val;
+		copy_name(process->program, work->program);
+	}
+	judge_exec(slot, work, true);
+
+	report_exec(slot, work);
+	after_exec(slot, address_of(bprm));
+	check_limits(slot, fact->pid);
+	return 0;
+}

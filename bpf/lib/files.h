@@ -1,0 +1,364 @@
+/* Files that matter: those in a policy's lists, doors to the host, and picket's own. */
+#pragma once
+
+#include "bpf/lib/marks.h"
+#include "bpf/lib/name.h"
+#include "bpf/lib/target.h"
+
+#define PID_DIGITS_MAX 7
+
+static __always_inline __u32 access_of_open(__u32 flags)
+{
+	__u32 mode = flags & O_ACCMODE;
+
+	if (flags & O_PATH)
+		return 0;
+	return (mode != O_WRONLY ? PK_ACCESS_READ : 0) |
+	       (mode != O_RDONLY || flags & O_TRUNC ? PK_ACCESS_WRITE : 0);
+}
+
+/* O_RDONLY can create a file too. */
+static __always_inline __u32 access_of_file(struct file *file)
+{
+	return access_of_open(BPF_CORE_READ(file, f_flags)) |
+	       (BPF_CORE_READ(file, f_mode) & FMODE_CREATED ? PK_ACCESS_WRITE : 0);
+}
+
+static __always_inline bool is_kernel_interface(unsigned long magic)
+{
+	return magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC || magic == CGROUP_SUPER_MAGIC;
+}
+
+/* /dev/null and its kin, and terminals, which every program expects to be able to use. */
+static __always_inline bool is_harmless_device(struct inode *inode)
+{
+	__u32 device = BPF_CORE_READ(inode, i_rdev);
+	__u32 major = device >> MINORBITS;
+
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFCHR)
+		return false;
+	if (major == MEM_MAJOR)
+		return (__u8)device == 3 || (__u8)device == 5 ||
+		       ((__u8)device >= 7 && (__u8)device <= 9);
+	return major == TTYAUX_MAJOR || major == UNIX98_PTY_SLAVE_MAJOR;
+}
+
+static __always_inline bool has_lists(const struct pk_slot *slot)
+{
+	struct pk_wire_policy *policy = settings.files ? policy_of(slot) : NULL;
+
+	return policy && policy->forbids_files;
+}
+
+/* The test that an ordinary open ends at. It builds no path. */
+static __always_inline bool may_matter(const struct pk_slot *slot, struct file *file)
+{
+	struct inode *inode = PEEK(file, f_inode);
+
+	return (PEEK(inode, i_mode) & S_IFMT) == S_IFBLK || is_kernel_interface(magic_of(inode)) ||
+	       has_lists(slot) ||
+	       (shared.owns_files && PEEK(file, f_mode) & (FMODE_WRITE | FMODE_CREATED));
+}
+
+static __always_inline void begin_file(struct act_work *work, __u32 access)
+{
+	struct pk_fact *fact = fact_of(work);
+
+	fact->kind = PK_EVENT_FILE;
+	fact->flags &= PK_F_FAILED;
+	fact->flags |= access & PK_ACCESS_WRITE ? PK_F_WRITE : 0;
+	fact->act.door = PK_DOOR_NONE;
+	fact->act.target = 0;
+}
+
+static __always_inline void note_door(struct act_work *work, __u32 access)
+{
+	if (work->found.forbids & access)
+		fact_of(work)->act.door = work->found.door;
+}
+
+/* One of the sandbox's own processes is no door, and picket's memory is more than one. */
+static __always_inline void settle_process_door(struct act_work *work, int whose)
+{
+	struct pk_fact *fact = fact_of(work);
+
+	if (whose == WHOSE_OWN)
+		fact->act.door = PK_DOOR_NONE;
+	if (whose == WHOSE_PICKET && fact->act.door == PK_DOOR_PROCESS_MEMORY)
+		fact->kind = PK_EVENT_TAMPER;
+}
+
+/* Turns what was found into flags. Returns whether there is anything to report. */
+__global int conclude(struct act_work *work, __u32 access, __u32 forbidden)
+{
+	struct pk_fact *fact;
+
+	if (!work)
+		return false;
+	fact = fact_of(work);
+	if (fact->act.door)
+		fact->flags |= PK_F_SENSITIVE;
+	if (fact->act.door == PK_DOOR_PROCESS_ENVIRONMENT)
+		fact->flags |= PK_F_ENVIRONMENT;
+	if (forbidden & access)
+		fact->flags |= PK_F_DENIED;
+	if (forbidden & PK_ACCESS_CANARY)
+		fact->flags |= PK_F_CANARY;
+	return fact->kind == PK_EVENT_TAMPER ||
+	       fact->flags & (PK_F_SENSITIVE | PK_F_DENIED | PK_F_CANARY);
+}
+
+__global int find_door(struct pk_slot *slot, struct act_work *work, kernel_ptr file, __u32 access)
+{
+	struct dentry *dentry = (struct dentry *)file;
+	struct inode *inode = BPF_CORE_READ(dentry, d_inode);
+	unsigned long magic = BPF_CORE_READ(inode, i_sb, s_magic);
+	struct pid *pid = magic == PROC_SUPER_MAGIC ? pid_of_proc_inode(inode) : NULL;
+
+	if (!work)
+		return 0;
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFBLK)
+		fact_of(work)->act.door = PK_DOOR_BLOCK_DEVICE;
+	if (!is_kernel_interface(magic))
+		return 0;
+	look_up_path(work->index, pid ? PK_PATHS_OF_PROCESS : PK_PATHS_OF_KERNEL,
+		     (kernel_ptr)BPF_CORE_READ(dentry, d_name.name));
+	note_door(work, access);
+	if (pid && fact_of(work)->act.door)
+		settle_process_door(work, aim_at_task(slot, work, task_of(pid)));
+	return 0;
+}
+
+/* Judges an access to the kernel's own file, which need not exist yet. Returns as conclude(). */
+__global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr file,
+			kernel_ptr vfsmount, __u32 access)
+{
+	struct mount *mount = (struct mount *)mount_of((struct vfsmount *)vfsmount);
+	struct dentry *dentry = (struct dentry *)file;
+	struct inode *inode = BPF_CORE_READ(dentry, d_inode);
+	__u32 forbidden;
+
+	/* Pipes, memfds and an overlay's layers are on mounts that no path leads to. */
+	if (!slot || !work || !access || (long)BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL ||
+	    is_harmless_device(inode))
+		return false;
+	begin_file(work, access);
+	find_door(slot, work, file, access);
+	if (access & PK_ACCESS_WRITE && shared.owns_files && look_up_mark(work, PK_MARKS_OWN, file))
+		fact_of(work)->kind = PK_EVENT_TAMPER;
+	if (!conclude(work, access, 0) && !has_lists(slot))
+		return false;
+
+	path_build(&work->path, file, vfsmount);
+	record_path(work);
+	forbidden = (__u32)forbidden_by_lists(slot, work, file);
+	/* Listing a directory of canaries reads none. */
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFDIR && access == PK_ACCESS_READ)
+		forbidden &= ~(__u32)PK_ACCESS_CANARY;
+	return conclude(work, access, forbidden);
+}
+
+static __always_inline int judge_opened(struct pk_slot *slot, struct act_work *work,
+					struct file *file)
+{
+	return judge_file(slot, work, (kernel_ptr)BPF_CORE_READ(file, f_path.dentry),
+			  (kernel_ptr)BPF_CORE_READ(file, f_path.mnt), access_of_file(file));
+}
+
+/* For the path in the record. Only this shows that a file was reached through /proc/PID/root. */
+__global int find_door_by_name(struct pk_slot *slot, struct act_work *work, __u32 access)
+{
+	const __u32 start = sizeof("/proc/") - 1;
+	__u32 number = 0, at;
+	kernel_ptr path;
+
+	if (!work)
+		return 0;
+	path = address_of(work->record.path);
+	if (bpf_strncmp(work->record.path, start, "/proc/") == 0) {
+		for (at = start; at < start + PID_DIGITS_MAX; at++) {
+			__u32 digit = (__u32)work->record.path[at] - '0';
+
+			if (digit > 9)
+				break;
+			number = number * 10 + digit;
+		}
+		path += number ? at + 1 : 0;
+	}
+	look_up_path(work->index, number ? PK_PATHS_OF_PROCESS : PK_PATHS_OF_KERNEL, path);
+	note_door(work, access);
+	if (number && fact_of(work)->act.door)
+		settle_process_door(work, aim_at(slot, work, number, false));
+	return 0;
+}
+
+/* Whether the name that has been resolved is, or is within, one of picket's own files. */
+static __always_inline bool names_our_file(struct act_work *work, kernel_ptr below)
+{
+	return shared.owns_files &&
+	       (look_up_mark(work, PK_MARKS_OWN, below) ||
+		(shares_our_root() &&
+		 look_up_path(work->index, PK_PATHS_OWN, address_of(work->record.path))));
+}
+
+/* As judge_file(), for a name that has been resolved. */
+__global int judge_named(struct pk_slot *slot, struct act_work *work, __u32 access)
+{
+	kernel_ptr below;
+
+	if (!work || !access)
+		return false;
+	below = work->cursor;
+	begin_file(work, access);
+	if (fact_of(work)->act.operation == PK_OP_OPEN)
+		find_door_by_name(slot, work, access);
+	if (access & PK_ACCESS_WRITE && names_our_file(work, below))
+		fact_of(work)->kind = PK_EVENT_TAMPER;
+	return conclude(work, access, (__u32)forbidden_by_lists(slot, work, below));
+}
+
+/* What an operation does to its first name. Moving or linking a file could get it read. */
+static __always_inline __u32 access_to_source(__u32 operation)
+{
+	return PK_ACCESS_WRITE | (operation == PK_OP_RENAME ? PK_ACCESS_MOVE : 0) |
+	       (operation == PK_OP_RENAME || operation == PK_OP_LINK ? PK_ACCESS_READ : 0);
+}
+
+static __always_inline __u32 access_to_destination(__u32 operation)
+{
+	return PK_ACCESS_WRITE | (operation == PK_OP_RENAME ? PK_ACCESS_MOVE : 0);
+}
+
+static __always_inline bool is_refusal(long ret)
+{
+	return ret == -EACCES || ret == -EPERM || ret == -EROFS;
+}
+
+static __always_inline bool resolve_argument(struct act_work *work,
+					     const struct pk_call_guard *guard, __u32 place)
+{
+	return resolve_name(work, guard->at ? (int)argument_at(work, place - 1) : AT_FDCWD,
+			    argument_at(work, place));
+}
+
+static __always_inline bool begins_in_a_process(__u64 user_text)
+{
+	char head[8] = {};
+
+	bpf_probe_read_user(head, sizeof(head), (void *)user_text);
+	return bpf_strncmp(head, 6, "/proc/") == 0 && head[6] > '0' && head[6] <= '9';
+}
+
+/* creat() has no flags, and openat2() has them in memory. */
+static __always_inline __u32 flags_of_open(struct act_work *work, const struct pk_call_guard *guard)
+{
+	__u64 flags = argument_at(work, guard->flags);
+
+	if (!guard->flags)
+		return O_WRONLY;
+	if (guard->indirect)
+		bpf_probe_read_user(&flags, sizeof(flags), (void *)flags);
+	return (__u32)flags;
+}
+
+__global int after_opening(struct pk_slot *slot, struct act_work *work, __u32 row, long ret)
+{
+	const struct pk_call_guard *guard = guard_row(row);
+	struct file *file = current_file((__u32)ret);
+	__u32 access;
+
+	if (!work)
+		return 0;
+	if (ret >= 0 && judge_opened(slot, work, file))
+		return act_report(slot, work);
+	if (!guard->path || (ret >= 0 && !begins_in_a_process(argument_at(work, guard->path))) ||
+	    !resolve_argument(work, guard, guard->path))
+		return 0;
+
+	access = access_of_open(flags_of_open(work, guard));
+	if (ret < 0)
+		return judge_named(slot, work, access) && act_report(slot, work);
+	begin_file(work, access);
+	find_door_by_name(slot, work, PK_ACCESS_READ);
+	return fact_of(work)->act.door == PK_DOOR_PROCESS_ROOT && conclude(work, access, 0) &&
+	       act_report(slot, work);
+}
+
+/* A call that makes, removes or changes a name is judged for each of its names. */
+__global int after_changing(struct pk_slot *slot, struct act_work *work, __u32 row)
+{
+	const struct pk_call_guard *guard = guard_row(row);
+
+	if (!work)
+		return 0;
+	if (resolve_argument(work, guard, guard->path) &&
+	    judge_named(slot, work, access_to_source(guard->operation)))
+		act_report(slot, work);
+	if (guard->second && resolve_argument(work, guard, guard->second) &&
+	    judge_named(slot, work, access_to_destination(guard->operation)))
+		act_report(slot, work);
+	return 0;
+}
+
+/* Judges a connection to the socket that a listener has bound, under whatever name it came. */
+__global int judge_listener(struct act_work *work, kernel_ptr listener)
+{
+	struct unix_sock *socket = (struct unix_sock *)listener;
+	struct dentry *dentry = BPF_CORE_READ(socket, path.dentry);
+
+	if (!work || !dentry)
+		return false;
+	begin_file(work, PK_ACCESS_WRITE);
+	look_up_path(work->index, PK_PATHS_OF_SOCKETS,
+		     (kernel_ptr)BPF_CORE_READ(dentry, d_name.name));
+	note_door(work, PK_ACCESS_WRITE);
+	if (shared.owns_files && look_up_mark(work, PK_MARKS_OWN, (kernel_ptr)dentry))
+		fact_of(work)->kind = PK_EVENT_TAMPER;
+	if (fact_of(work)->kind != PK_EVENT_TAMPER && !fact_of(work)->act.door)
+		return false;
+	path_build(&work->path, (kernel_ptr)dentry, (kernel_ptr)BPF_CORE_READ(socket, path.mnt));
+	record_path(work);
+	return true;
+}
+
+/* A runtime that the sandbox runs for itself leads nowhere else. */
+static __always_inline bool serves_itself(struct pk_slot *slot, struct act_work *work,
+					  struct sock *holder)
+{
+	kernel_ptr server = task_of(BPF_CORE_READ(holder, sk_peer_pid));
+
+	return server && aim_at_task(slot, work, server) == WHOSE_OWN;
+}
+
+/* `listener` leads to the bound socket, and `holder` to the process that listens on it. */
+static __always_inline bool judge_connection(struct pk_slot *slot, struct act_work *work,
+					     struct sock *listener, struct sock *holder)
+{
+	return judge_listener(work, (kernel_ptr)listener) && !serves_itself(slot, work, holder) &&
+	       conclude(work, PK_ACCESS_WRITE, 0);
+}
+
+__global int after_connecting(struct pk_slot *slot, struct act_work *work, kernel_ptr socket,
+			      long ret)
+{
+	struct sock *peer = BPF_CORE_READ((struct unix_sock *)socket, peer);
+
+	if (!work)
+		return 0;
+	if (ret == 0 && judge_connection(slot, work, peer, (struct sock *)socket))
+		return act_report(slot, work);
+	/* A server that has hung up already has let go of its file, which leaves only the name. */
+	if (ret == 0 && (!peer || BPF_CORE_READ((struct unix_sock *)peer, path.dentry) ||
+			 serves_itself(slot, work, (struct sock *)socket)))
+		return 0;
+
+	/* The path follows the family. An abstract name begins with a NUL, and so names no file. */
+	if (!resolve_name(work, AT_FDCWD, argument_at(work, 2) + sizeof(__u16)))
+		return 0;
+	begin_file(work, PK_ACCESS_WRITE);
+	look_up_path(work->index, PK_PATHS_OF_SOCKETS, last_component(work));
+	note_door(work, PK_ACCESS_WRITE);
+	if (names_our_file(work, work->cursor))
+		fact_of(work)->kind = PK_EVENT_TAMPER;
+	return conclude(work, PK_ACCESS_WRITE, 0) && act_report(slot, work);
+}

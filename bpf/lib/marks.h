@@ -1,0 +1,120 @@
+/*
+ * The two ways to find what a policy says of a file: by its path, and by marks on inodes, which
+ * hold under whatever name the file or one of its directories is reached.
+ */
+#pragma once
+
+#include "bpf/lib/act.h"
+#include "bpf/lib/inode.h"
+
+PK_MAP(paths, LPM_TRIE, struct pk_text_key, struct pk_path_rule, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+PK_MAP(file_marks, HASH, struct pk_mark_key, struct pk_mark, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+/* A file with more directories above it than this has no path that could be judged either. */
+#define MARK_STEPS_MAX PK_PATH_MAX
+
+/* Looks `text` up in a table, and leaves what it finds in work->found. Returns whether it did. */
+__global int look_up_path(__u32 work_index, __u32 table, kernel_ptr text)
+{
+	struct act_work *work = work_at(work_index);
+	struct pk_path_rule *rule;
+	long size;
+
+	if (!work)
+		return false;
+	work->found = (struct pk_path_rule){};
+	size = bpf_probe_read_kernel_str(work->key.text, sizeof(work->key.text), (void *)text);
+	if (size <= 1)
+		return false;
+	work->key.policy = (__u16)table;
+	work->key.bits = (__u32)(sizeof(work->key.policy) + (__u64)size) * 8;
+	rule = bpf_map_lookup_elem(&paths, &work->key);
+	if (!rule)
+		return false;
+	work->found = *rule;
+	return true;
+}
+
+static long mark_step(__u32 step, struct act_work **context)
+{
+	struct act_work *work = *context;
+	struct dentry *dentry = (struct dentry *)work->cursor;
+	struct pk_mark_key key = {.set = work->marks};
+	struct pk_mark *mark;
+
+	identify_inode(BPF_CORE_READ(dentry, d_inode), &key.file);
+	mark = bpf_map_lookup_elem(&file_marks, &key);
+	if (mark) {
+		work->found = mark->rule;
+		return 1;
+	}
+	work->cursor = (kernel_ptr)BPF_CORE_READ(dentry, d_parent);
+	return work->cursor == (kernel_ptr)dentry;
+}
+
+/* The same for the nearest mark above a file. This goes up its filesystem, whatever is mounted. */
+__global int look_up_mark(struct act_work *work, __u64 set, kernel_ptr dentry)
+{
+	struct act_work *context = work;
+
+	if (!work)
+		return false;
+	work->found = (struct pk_path_rule){};
+	work->marks = set;
+	work->cursor = dentry;
+	if (dentry)
+		bpf_loop(MARK_STEPS_MAX, mark_step, &context, 0);
+	return work->found.first != 0;
+}
+
+/* Whether paths mean to the current task what they mean to picket. */
+static __always_inline bool shares_our_root(void)
+{
+	struct inode *root = bpf_get_current_task_btf()->fs->root.dentry->d_inode;
+
+	return root->i_ino == shared.root.inode && root->i_sb->s_dev == shared.root.device;
+}
+
+/*
+ * What the policy forbids of the file whose path is in the record, as enum pk_access_bit. A mark
+ * decides, unless the path leads through the marked file: then it may know of an entry further
+ * down, for something that did not exist when the marks were made.
+ */
+__global int forbidden_by_lists(struct pk_slot *slot, struct act_work *work, kernel_ptr dentry)
+{
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	struct pk_path_rule by_path;
+	__u64 set;
+
+	if (!settings.files || !policy || !work || !policy->forbids_files)
+		return 0;
+	if (!look_up_path(work->index, slot->policy, address_of(work->record.path)))
+		work->found.forbids = policy->forbids_files & (PK_ACCESS_READ | PK_ACCESS_WRITE);
+	by_path = work->found;
+
+	set = slot->marks ?: shares_our_root() ? slot->policy : 0;
+	if (!set || !look_up_mark(work, set, dentry) ||
+	    (by_path.first >= work->found.first && by_path.first <= work->found.last))
+		return by_path.forbids;
+	/* A path too long to read could lead through any entry. */
+	return work->found.forbids |
+	       (by_path.first || work->found.first == work->found.last ? 0 : by_path.forbids);
+}
+
+/* Run by userspace, with a descriptor, a set, a struct pk_path_rule and a slot's index. */
+SEC("raw_tp")
+int ask_mark(struct bpf_raw_tracepoint_args *call)
+{
+	struct file *file = current_file((__u32)call->args[0]);
+	struct pk_mark mark = {.slot = (__u32)call->args[3]};
+	struct pk_mark_key key = {.set = call->args[1]};
+	__u64 rule = call->args[2];
+
+	identify_inode(BPF_CORE_READ(file, f_inode), &key.file);
+	if (key.set == PK_MARKS_ROOT) {
+		shared.root = key.file;
+		return 0;
+	}
+	__builtin_memcpy(&mark.rule, &rule, sizeof(rule));
+	return (int)bpf_map_update_elem(&file_marks, &key, &mark, BPF_ANY);
+}

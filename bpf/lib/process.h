@@ -1,0 +1,239 @@
+/* Processes and threads as they come and go. */
+#pragma once
+
+#include "bpf/lib/account.h"
+#include "bpf/lib/cgroup.h"
+#include "bpf/lib/privilege.h"
+#include "bpf/lib/stray.h"
+#include "bpf/lib/target.h"
+
+/* A tool's account starts afresh when it gets a process and had none. */
+__global int open_account(struct pk_slot *slot, __u32 tool)
+{
+	struct pk_account *account;
+
+	if (!slot)
+		return 0;
+	account = &slot->accounts[WITHIN(tool, PK_TOOLS_MAX)];
+	if (account->used[PK_RES_PROCESSES] <= 0)
+		*account = (struct pk_account){.since = bpf_ktime_get_ns()};
+	return 0;
+}
+
+/* Nothing tells when a zombie is reaped, so userspace counts them when they could matter. */
+static __always_inline void watch_totals(struct pk_slot *slot)
+{
+	struct pk_wire_policy *policy = policy_of(slot);
+	__s64 tasks = whole(slot)->used[PK_RES_TASKS];
+
+	slot->peak_processes = max(slot->peak_processes, whole(slot)->used[PK_RES_PROCESSES]);
+	slot->peak_tasks = max(slot->peak_tasks, tasks);
+	if (policy && tasks + slot->zombies > policy->limits[PK_TOOLS_MAX][PK_RES_TASKS] &&
+	    !slot->census_asked)
+		slot->census_asked = note(slot, PK_NOTE_CENSUS, 0);
+}
+
+/* Files a process. If there is no room, userspace counts the sandbox's members from then on. */
+static __always_inline bool process_add(struct pk_slot *slot, __u32 pid,
+					struct pk_wire_process *process)
+{
+	long r;
+
+	if (!whole(slot)->since)
+		whole(slot)->since = bpf_ktime_get_ns();
+	if (slot->emptied) {
+		slot->idle += bpf_ktime_get_ns() - slot->emptied;
+		slot->emptied = 0;
+	}
+
+	process->life = slot->life;
+	process->slot = slot->index;
+	r = bpf_map_update_elem(&processes, &pid, process, BPF_NOEXIST);
+	if (r < 0 && r != -EEXIST) {
+		__sync_fetch_and_add(&slot->untracked, 1);
+		count_loss(slot);
+	}
+	return r == 0;
+}
+
+static __always_inline void count_new_tasks(struct pk_slot *slot, __u32 by, __u32 tools,
+					    int processes_by, int tasks_by)
+{
+	charge(slot, tools, PK_RES_TASKS, tasks_by);
+	charge(slot, tools, PK_RES_PROCESSES, processes_by);
+	check_limits(slot, by);
+	watch_totals(slot);
+}
+
+/* Threads can exit at once and each think itself the last: the one whose delete works is. */
+__global int process_remove(__u32 pid)
+{
+	struct pk_wire_process *process = bpf_map_lookup_elem(&processes, &pid);
+	struct pk_slot *slot;
+	__u32 tools, stray;
+	int threads;
+
+	if (!process)
+		return 0;
+	slot = slot_if_living(process->slot, process->life);
+	tools = process->tools;
+	stray = process->stray;
+	threads = process->threads;
+	if (bpf_map_delete_elem(&processes, &pid) < 0)
+		return 0;
+
+	if (stray)
+		__sync_fetch_and_sub(&shared.contained, 1);
+	if (slot) {
+		__sync_fetch_and_add(&slot->zombies, 1);
+		charge(slot, tools, PK_RES_PROCESSES, -1);
+		charge(slot, tools, PK_RES_TASKS, -threads);
+		if (!whole(slot)->used[PK_RES_PROCESSES] && !slot->untracked)
+			slot->emptied = bpf_ktime_get_ns();
+	}
+	return 0;
+}
+
+/* A process that was started elsewhere, and has been put in the sandbox. */
+static __always_inline void process_enter(struct pk_slot *slot, struct task_struct *task)
+{
+	struct pk_wire_process process = {
+		.image = bpf_ktime_get_ns(),
+		.ppid = (__u32)task->real_parent->tgid,
+		.uid = task->cred->uid.val,
+		.threads = task->signal->live.counter,
+		.preparing = current_pid() == shared.monitor || newcomer_is_runtime(slot),
+	};
+	__u32 pid = (__u32)task->tgid;
+
+	bpf_probe_read_kernel_str(process.program, sizeof(process.program),
+				  task->mm->exe_file->f_path.dentry->d_name.name);
+	if (process_add(slot, pid, &process))
+		count_new_tasks(slot, pid, 0, 1, process.threads);
+	note(slot, PK_NOTE_ENTERED, pid);
+}
+
+static __always_inline void process_fork(struct pk_slot *slot, struct task_struct *parent,
+					 struct task_struct *child)
+{
+	__u32 pid = (__u32)child->tgid;
+	__u32 parent_pid = (__u32)parent->tgid;
+	struct pk_wire_process *inherited = process_in(slot, parent_pid);
+	struct pk_wire_process process = {};
+	bool added;
+
+	if (inherited) {
+		check_powers(slot, inherited, parent);
+		process = *inherited;
+		if (child->nsproxy != parent->nsproxy ||
+		    child->cred->user_ns != parent->cred->user_ns)
+			inherited->unshared = current_guard()->escape == PK_ESCAPE_CLONE3;
+	} else {
+		read_program(NULL, parent_pid, process.program);
+	}
+	process.ppid = parent_pid;
+	process.uid = parent->cred->uid.val;
+	process.threads = 1;
+	process.stray = false;
+	process.unshared = false;
+	process.lacks = ~powers_of(child);
+
+	added = process_add(slot, pid, &process);
+	note(slot, PK_EVENT_FORK, pid);
+	if (added)
+		count_new_tasks(slot, parent_pid, process.tools, 1, 1);
+}
+
+/* The sandbox that a process belongs to, even if it is a stray. */
+static __always_inline struct pk_slot *home_of(__u32 pid)
+{
+	struct pk_wire_process *process = bpf_map_lookup_elem(&processes, &pid);
+
+	return process ? slot_if_living(process->slot, process->life) : NULL;
+}
+
+/* The child has not run yet. If this contains the sandbox, it never will. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(task_fork, struct task_struct *parent, struct task_struct *child)
+{
+	__u32 pid = (__u32)child->tgid;
+	struct pk_wire_process *process;
+	struct pk_slot *slot, *home;
+
+	if (!in_force() || child->flags & PF_KTHREAD)
+		return 0;
+	slot = slot_of_cgroup(child->cgroups->dfl_cgrp);
+
+	if (child->pid != child->tgid) {
+		process = slot ? process_in(slot, pid) : NULL;
+		if (process) {
+			__sync_fetch_and_add(&process->threads, 1);
+			count_new_tasks(slot, pid, process->tools, 0, 1);
+		}
+		return 0;
+	}
+
+	/* If the pid's last owner was adopted just as it exited, it is still on file. */
+	process_remove(pid);
+	home = current_slot() ?: home_of((__u32)parent->tgid);
+	if (home) {
+		process_fork(home, parent, child);
+		/* CLONE_INTO_CGROUP can put it anywhere. */
+		if (home == slot || process_left(home, pid, address_of(child->cgroups->dfl_cgrp)))
+			return 0;
+		process_remove(pid);
+	}
+	if (slot)
+		process_enter(slot, child);
+	else if (is_guarded(PK_GUARDED_PROCESS, (__u32)parent->tgid))
+		set_guarded(pid, true);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(task_exit, struct task_struct *task)
+{
+	struct pk_fact fact = {.kind = PK_EVENT_EXIT, .count = 1, .pid = (__u32)task->tgid};
+	bool last = task->signal->live.counter == 0;
+	struct pk_wire_process *process;
+	struct pk_slot *slot;
+
+	if (!in_force())
+		return 0;
+	if (last && fact.pid == shared.monitor)
+		shared.monitor = 0;
+	if (last)
+		set_guarded(fact.pid, false);
+	process = bpf_map_lookup_elem(&processes, &fact.pid);
+	if (!process)
+		return 0;
+	slot = slot_if_living(process->slot, process->life);
+
+	if (last) {
+		fact.exit.status = (__u32)task->exit_code;
+		report(slot, &fact);
+		process_remove(fact.pid);
+	} else if (slot) {
+		__sync_fetch_and_sub(&process->threads, 1);
+		charge(slot, process->tools, PK_RES_TASKS, -1);
+	}
+	return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(task_move, struct cgroup *to, const char *path, struct task_struct *task)
+{
+	__u32 pid = (__u32)task->tgid;
+	struct pk_slot *slot;
+
+	if (!in_force() || !is_v2(to) || task->flags & PF_KTHREAD)
+		return 0;
+	slot = slot_of_cgroup(to);
+	if ((slot && process_in(slot, pid)) || process_left(home_of(pid), pid, address_of(to)))
+		return 0;
+
+	process_remove(pid);
+	if (slot && task->signal->live.counter)
+		process_enter(slot, task);
+	return 0;
+}

@@ -1,0 +1,158 @@
+/*
+ * The way to userspace. Everything may enter the first quarter of the ring. Beyond that each
+ * sandbox has a small share of what is waiting, so that one cannot blind us to another, and the
+ * last eighth is kept for what must never be lost.
+ */
+#pragma once
+
+#include "bpf/lib/runtime.h"
+#include "bpf/lib/tripwire.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, PAGE_SIZE);
+} ring SEC(".maps");
+
+#define LANE_SHARE (32 << 10)
+
+#define PK_F_URGENT (PK_F_DENIED | PK_F_TOOL_SCOPE | PK_F_EXEC_SCOPE)
+
+enum admission {
+	REFUSED,
+	ROUTINE,
+	URGENT
+};
+
+static __always_inline __u32 lane_of(const struct pk_fact *fact)
+{
+	if (fact->kind == PK_EVENT_FORK || fact->kind == PK_EVENT_EXIT)
+		return PK_LANE_PROCESS;
+	if (fact->kind == PK_EVENT_EXEC)
+		return PK_LANE_EXEC;
+	if (fact->kind > PK_EVENT_ANSWER)
+		return PK_LANE_OTHER;
+	return fact->flags & PK_F_DENIED ? PK_LANE_DENIAL : PK_LANE_NETWORK;
+}
+
+/* A share is renewed when userspace has read as far as the point where it began. */
+static __always_inline bool take_share(struct pk_share *share, __u64 size)
+{
+	if (bpf_ringbuf_query(&ring, BPF_RB_CONS_POS) > share->began) {
+		share->began = bpf_ringbuf_query(&ring, BPF_RB_PROD_POS);
+		share->used = 0;
+	}
+	if (share->used > LANE_SHARE)
+		return false;
+	share->used += size;
+	return true;
+}
+
+/* Decides whether `size` bytes about this fact may enter the ring. */
+__global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
+{
+	__u64 lane, waiting, eighth;
+
+	if (!slot || !fact)
+		return REFUSED;
+	if (fact->kind == PK_EVENT_LIMIT ||
+	    (fact->kind >= PK_NOTE_BORN && fact->kind != PK_NOTE_ENTERED))
+		return URGENT;
+
+	lane = AT_MOST(lane_of(fact), PK_LANES - 1);
+	waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+	eighth = bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) / 8;
+	if (waiting < eighth && lane == PK_LANE_EXEC && slot->execs < PK_EARLY_EXECS) {
+		slot->execs++;
+		return URGENT;
+	}
+	if (waiting < eighth)
+		return lane >= PK_LANE_DENIAL || fact->flags & PK_F_URGENT ? URGENT : ROUTINE;
+	if (waiting < 2 * eighth || (waiting < 7 * eighth && take_share(&slot->shares[lane], size)))
+		return URGENT;
+
+	count_loss(slot);
+	return REFUSED;
+}
+
+static __always_inline int admit(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
+{
+	if (is_pardoned(slot, fact))
+		return REFUSED;
+	return tripwire_test(slot, fact) ? URGENT : ration(slot, fact, size);
+}
+
+/* A wake-up costs more than all the rest, so routine events share one. */
+static __always_inline __u64 wakeup_for(int admission)
+{
+	if (admission == ROUTINE && shared.polling)
+		return BPF_RB_NO_WAKEUP;
+	shared.polling = true;
+	return BPF_RB_FORCE_WAKEUP;
+}
+
+/* Fills in all of a record but its fact. */
+__global int describe(struct pk_slot *slot, struct pk_wire_record *record)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct pk_wire_process *process;
+	__u32 pid;
+
+	if (!slot || !record)
+		return 0;
+	pid = record->fact.pid;
+	process = process_in(slot, pid);
+
+	record->time = bpf_ktime_get_ns();
+	record->life = slot->life;
+	record->slot = slot->index;
+	record->image = process ? process->image : 0;
+	record->ppid = process ? process->ppid : 0;
+	record->tools = process ? process->tools : 0;
+	if (pid == (__u32)PEEK(task, tgid))
+		record->uid = PEEK(PEEK(task, cred), uid.val);
+	else
+		record->uid = process ? process->uid : ~0U;
+	read_program(process, pid, record->program);
+	return 0;
+}
+
+/* Both return whether the record went. */
+__global int report(struct pk_slot *slot, struct pk_fact *fact)
+{
+	int admission = admit(slot, fact, sizeof(struct pk_wire_record));
+	struct pk_wire_record *record;
+
+	if (!slot || !fact || admission == REFUSED)
+		return false;
+	record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	if (!record) {
+		count_loss(slot);
+		return false;
+	}
+	record->fact = *fact;
+	describe(slot, record);
+	bpf_ringbuf_submit(record, wakeup_for(admission));
+	return true;
+}
+
+/* For a record with a tail, which the caller has built and filled the fact of. */
+static __always_inline bool report_long(struct pk_slot *slot, struct pk_wire_record *record,
+					__u64 size)
+{
+	int admission = admit(slot, &record->fact, size);
+
+	if (admission == REFUSED)
+		return false;
+	describe(slot, record);
+	if (bpf_ringbuf_output(&ring, record, size, wakeup_for(admission)) == 0)
+		return true;
+	count_loss(slot);
+	return false;
+}
+
+static __always_inline bool note(struct pk_slot *slot, __u32 kind, __u32 pid)
+{
+	struct pk_fact fact = {.kind = kind, .count = 1, .pid = pid};
+
+	return report(slot, &fact);
+}

@@ -1,0 +1,119 @@
+/*
+ * Which sandbox a task or a socket belongs to. That is a function of its cgroup alone, so it holds
+ * from the first instruction, at any depth, and with no table that a sandbox could fill.
+ */
+#pragma once
+
+#include "bpf/lib/common.h"
+
+PK_MAP(slots, ARRAY, __u32, struct pk_slot, SIZED_AT_LOAD, BPF_F_MMAPABLE);
+/* From the id of a sandbox's top cgroup to its slot. */
+PK_MAP(cgroups, HASH, __u64, __u32, SIZED_AT_LOAD, 0);
+PK_MAP(policies, ARRAY, __u32, struct pk_wire_policy, SIZED_AT_LOAD, 0);
+PK_MAP(processes, HASH, __u32, struct pk_wire_process, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+#define NO_SLOT (-1)
+
+/* Asks only about the depths at which some sandbox sits: usually there is one. */
+#define FIND_SLOT(id_at_level)                                                \
+	({                                                                    \
+		__u32 *found_ = NULL;                                         \
+		for (__u32 i_ = 0; i_ < PK_LEVELS_MAX && !found_; i_++) {     \
+			int level = (int)shared.levels[i_];                   \
+			__u64 id_;                                            \
+			if (i_ >= shared.level_count)                         \
+				break;                                        \
+			id_ = (id_at_level);                                  \
+			if (id_)                                              \
+				found_ = bpf_map_lookup_elem(&cgroups, &id_); \
+		}                                                             \
+		found_ ? (int)*found_ : NO_SLOT;                              \
+	})
+
+static __always_inline __u64 ancestor_id(struct cgroup *cgroup, int level)
+{
+	char *ancestors = (char *)cgroup + bpf_core_field_offset(cgroup->ancestors);
+	struct cgroup *ancestor;
+
+	if (level > PEEK(cgroup, level))
+		return 0;
+	ancestor = pointer_at(ancestors, (__u32)level);
+	return PEEK(PEEK(ancestor, kn), id);
+}
+
+__global int find_cgroup(kernel_ptr cgroup)
+{
+	return FIND_SLOT(ancestor_id((struct cgroup *)cgroup, level));
+}
+
+__global int find_current(void)
+{
+	return FIND_SLOT(bpf_get_current_ancestor_cgroup_id(level));
+}
+
+__global int find_packet(struct __sk_buff *skb)
+{
+	return FIND_SLOT(bpf_skb_ancestor_cgroup_id(skb, level));
+}
+
+static __always_inline struct pk_slot *slot_at(__u32 index)
+{
+	return bpf_map_lookup_elem(&slots, &index);
+}
+
+static __always_inline struct pk_slot *current_slot(void)
+{
+	return slot_at((__u32)find_current());
+}
+
+static __always_inline struct pk_slot *slot_of_cgroup(struct cgroup *cgroup)
+{
+	return slot_at((__u32)find_cgroup(address_of(cgroup)));
+}
+
+/* For what outlasts a hook and remembers its owner: the slot may have passed to another since. */
+static __always_inline struct pk_slot *slot_if_living(__u32 index, __u64 life)
+{
+	struct pk_slot *slot = slot_at(index);
+
+	return slot && slot->life == life ? slot : NULL;
+}
+
+static __always_inline struct pk_wire_policy *policy_of(const struct pk_slot *slot)
+{
+	__u32 index = slot->policy;
+
+	return bpf_map_lookup_elem(&policies, &index);
+}
+
+static __always_inline struct pk_wire_process *process_in(const struct pk_slot *slot, __u32 pid)
+{
+	struct pk_wire_process *process = bpf_map_lookup_elem(&processes, &pid);
+
+	return process && process->life == slot->life ? process : NULL;
+}
+
+static __always_inline __u32 tools_of(const struct pk_slot *slot, __u32 pid)
+{
+	struct pk_wire_policy *policy = policy_of(slot);
+	struct pk_wire_process *process;
+
+	if (!policy || !policy->tool_count)
+		return 0;
+	process = process_in(slot, pid);
+	return process ? process->tools : 0;
+}
+
+static __always_inline void count_loss(struct pk_slot *slot)
+{
+	__sync_fetch_and_add(&slot->lost, 1);
+}
+
+/* From here on its network is cut, and its tasks die as their next syscall returns. */
+static __always_inline bool contain(struct pk_slot *slot)
+{
+	if (__sync_val_compare_and_swap(&slot->contained, 0, 1))
+		return false;
+	__sync_fetch_and_add(&shared.contained, 1);
+	return true;
+}

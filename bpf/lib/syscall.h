@@ -1,0 +1,175 @@
+/*
+ * What follows a syscall, and the wide hook that feeds it. That runs for every call of every
+ * process on the host, so it looks at the call's number before anything else. It is at the exit,
+ * where a call that seccomp refused shows too, and where the kernel's own objects can be read in
+ * place of the caller's memory.
+ */
+#pragma once
+
+#include "bpf/arch/x86.h"
+#include "bpf/lib/disk.h"
+#include "bpf/lib/escape.h"
+#include "bpf/lib/socket.h"
+
+/* `len` bytes went to a descriptor, or its file changed in some other way. */
+__global int after_write(struct pk_slot *slot, __u32 fd, __u32 how, __u64 len)
+{
+	struct file *file = current_file(fd);
+	struct inode *inode = PEEK(file, f_inode);
+	__u32 type = PEEK(inode, i_mode) & S_IFMT;
+
+	/* Whatever the descriptor now is: another thread may have swapped it. A byte can take a
+	 * page. */
+	if (slot && len)
+		__sync_fetch_and_add(&slot->written, len + PAGE_SIZE);
+	if (type == S_IFSOCK)
+		return socket_used(slot, (kernel_ptr)file);
+	if (type != S_IFREG || !(PEEK(file, f_mode) & FMODE_WRITE))
+		return 0;
+	if (how == TOUCH_WRITE && PEEK(file, f_pos) == PEEK(inode, i_size))
+		how = TOUCH_APPEND;
+	return disk_touch(slot, (kernel_ptr)inode, how, len);
+}
+
+__global int after_open(struct pk_slot *slot, __u32 fd)
+{
+	struct file *file = current_file(fd);
+	__u32 mode = PEEK(file, f_mode);
+	struct inode *inode;
+
+	if (!slot || !(mode & (FMODE_WRITE | FMODE_CREATED)))
+		return 0;
+	inode = PEEK(file, f_inode);
+	if ((PEEK(inode, i_mode) & S_IFMT) != S_IFREG)
+		return 0;
+	if (mode & FMODE_CREATED)
+		count_names(slot, 1);
+	/* Keeps up with a writer of many files whose writes we do not see. */
+	ledger_refresh(&slot->last_opened);
+	if (!(mode & FMODE_READ) && PEEK(file, f_flags) & O_APPEND)
+		return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN_LOG, 0);
+	return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN, 0);
+}
+
+static __always_inline void after_failure(struct pk_slot *slot, __u32 call, struct pt_regs *regs,
+					  long ret)
+{
+	struct sock *sk;
+
+	if (call == PK_CALL_FORK && ret == -EAGAIN)
+		__sync_fetch_and_add(&slot->failed_forks, 1);
+	if (call != PK_CALL_CONNECT)
+		return;
+
+	after_write(slot, (__u32)syscall_argument(regs, 0), TOUCH_OTHER, 0);
+	sk = socket_of(current_file((__u32)syscall_argument(regs, 0)));
+	if (ret == -ENETUNREACH && BPF_CORE_READ(sk, sk_protocol) == IPPROTO_TCP)
+		connect_unrouted(slot, syscall_argument(regs, 1), ENETUNREACH);
+}
+
+static __always_inline void after_success(struct pk_slot *slot, __u32 call, struct pt_regs *regs,
+					  long ret)
+{
+	__u32 first = (__u32)syscall_argument(regs, 0);
+	struct sock *sk;
+
+	switch (call) {
+	case PK_CALL_WRITE:
+		after_write(slot, first, TOUCH_WRITE, (__u64)ret);
+		break;
+	case PK_CALL_COPY:
+		after_write(slot, (__u32)syscall_argument(regs, 2), TOUCH_WRITE, (__u64)ret);
+		break;
+	case PK_CALL_ALLOCATE:
+		after_write(slot, first, TOUCH_APPEND, syscall_argument(regs, 3));
+		break;
+	case PK_CALL_RESIZE:
+	case PK_CALL_CONNECT:
+	case PK_CALL_SEND:
+		after_write(slot, first, TOUCH_OTHER, 0);
+		break;
+	case PK_CALL_OPEN:
+		after_open(slot, (__u32)ret);
+		break;
+	case PK_CALL_CREATE:
+		count_names(slot, 1);
+		break;
+	case PK_CALL_REMOVE:
+		if (is_beyond_seccomp(regs))
+			count_names(slot, -1);
+		break;
+	case PK_CALL_SOCKET:
+		socket_made(slot, first, (__u32)syscall_argument(regs, 1));
+		break;
+	case PK_CALL_SOCKETCALL:
+		/* Its arguments were in user memory, so ask the new socket what it is. */
+		sk = socket_of(current_file((__u32)ret));
+		if (first == SYS_SOCKET)
+			socket_made(slot, BPF_CORE_READ(sk, __sk_common.skc_family), 0);
+		break;
+	case PK_CALL_ASYNC:
+		slot->asynchronous = true;
+		break;
+	case PK_CALL_BIND:
+		socket_bound(slot, syscall_argument(regs, 1));
+		break;
+	}
+}
+
+/* The signal is taken on the way out of this very call, so no further instruction runs. */
+static __always_inline void enforce_containment(const struct pk_slot *slot)
+{
+	struct pk_wire_process *process;
+	__u32 pid = current_pid();
+
+	if (!slot || !slot->contained) {
+		process = bpf_map_lookup_elem(&processes, &pid);
+		if (!process || !process->stray)
+			return;
+	}
+	bpf_send_signal(SIGKILL);
+}
+
+static __always_inline int kill_if_contained(void)
+{
+	if (shared.contained && in_force())
+		enforce_containment(current_slot());
+	return 0;
+}
+
+static __attribute__((noinline)) int handle_syscall(struct pt_regs *regs, long ret)
+{
+	struct pk_slot *slot;
+	__u32 call, guard;
+
+	if (!in_force())
+		return 0;
+	call = call_of(regs);
+	/* A fork returns in the child too, with 0. */
+	guard = call == PK_CALL_FORK && !ret ? 0 : guard_of(regs);
+	if (call == PK_CALL_NONE && !guard && !shared.contained)
+		return 0;
+
+	slot = current_slot();
+	if (slot && guard)
+		guard_call(slot, guard, ret);
+	if (slot && !slot->contained) {
+		if (ret < 0)
+			after_failure(slot, call, regs, ret);
+		else
+			after_success(slot, call, regs, ret);
+		if (slot->passed)
+			report_limit(slot, current_pid());
+	}
+	if (shared.contained)
+		enforce_containment(slot);
+	return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(syscall_exit, struct pt_regs *regs, long ret)
+{
+	if (!(shared.calls[regs->orig_ax % PK_SYSCALLS].any | shared.contained) || shared.narrow)
+		return 0;
+	return handle_syscall(regs, ret);
+}

@@ -1,0 +1,335 @@
+/*
+ * The gate's second half sees every packet of every socket made in a sandbox. It stops what no
+ * connect() announced, hands DNS to dns.h, and counts the bytes.
+ */
+#pragma once
+
+#include "bpf/lib/dns_stream.h"
+
+PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0);
+
+/*
+ * The priority given to what a sandbox sends to this host, where priority means nothing. Whatever
+ * source address such a packet claims, it shows at the other end that no resolver sent it.
+ */
+#define PRIORITY_FROM_SANDBOX 0x7069636b
+
+__global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resource, __u32 len,
+			 __u32 tools)
+{
+	struct pk_peer_key key = {};
+	struct pk_volume *volume;
+
+	if (!slot || !peer || !len)
+		return 0;
+	key.life = slot->life;
+	key.peer = *peer;
+	volume = bpf_map_lookup_elem(&volumes, &key);
+	if (!volume) {
+		struct pk_volume none = {};
+
+		bpf_map_update_elem(&volumes, &key, &none, BPF_NOEXIST);
+		volume = bpf_map_lookup_elem(&volumes, &key);
+	}
+	if (volume)
+		__sync_fetch_and_add(resource == PK_RES_EGRESS ? &volume->egress : &volume->ingress,
+				     len);
+	charge(slot, tools, resource, len);
+	return 0;
+}
+
+/* Judges a packet by its own header. */
+__global int judge_packet(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			  __u32 tools)
+{
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	__u32 flags;
+
+	if (!policy || !packet)
+		return PK_F_DENIED;
+	flags = (__u32)judge_peer(slot, &packet->dest, tools);
+	if (!may_be_own(policy, flags))
+		return (int)flags;
+
+	/* An echo request, from a ping socket, reaches no service. */
+	if (packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6 ||
+	    (packet->dest.port &&
+	     is_own(skb, slot, &packet->source, &packet->dest, packet->protocol == IPPROTO_TCP)))
+		return PK_F_LOOPBACK | PK_F_OWN;
+	return (int)flags;
+}
+
+/* Whether something listens on the port that this packet comes from. */
+__global int is_from_server(struct __sk_buff *skb, struct packet *packet)
+{
+	struct pk_peer anywhere = {};
+	struct bpf_sock *listener =
+		packet ? find_socket(skb, &anywhere, &packet->source, true) : NULL;
+
+	if (!listener)
+		return false;
+	bpf_sk_release(listener);
+	return true;
+}
+
+/*
+ * For a connection that no connect() vouched for: it is older than the watch, or a subflow, or
+ * bound for loopback, where NAT or another listener may since have come between.
+ */
+__global int vet_stream(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			struct flow *flow)
+{
+	__u32 flags;
+
+	if (!slot || !packet || !flow)
+		return false;
+	if (!packet->syn && !flow->marks && is_from_server(skb, packet)) {
+		flow->marks = FLOW_SERVER;
+		return true;
+	}
+
+	flags = (__u32)judge_packet(skb, slot, packet, flow->tools);
+	if (flags & PK_F_DENIED || !flow->marks) {
+		flow->dest = packet->dest;
+		if (!attempt(slot, &flow->dest, flags, IPPROTO_TCP, flow->pid)) {
+			flow->marks = FLOW_REFUSED;
+			return false;
+		}
+	}
+	flow->marks = flags & PK_F_OWN	      ? FLOW_OWN
+		      : flags & PK_F_RESOLVER ? FLOW_RESOLVER
+					      : FLOW_VETTED;
+	return true;
+}
+
+/* A server's clients are counted by address alone, since each has a port of its own. */
+static __always_inline void count_stream(struct __sk_buff *skb, struct pk_slot *slot,
+					 struct packet *packet, struct flow *flow, __u32 resource)
+{
+	struct pk_peer *remote = resource == PK_RES_EGRESS ? &packet->dest : &packet->source;
+
+	if (flow->marks & FLOW_OWN || !payload_len(skb, packet))
+		return;
+	remote->port = 0;
+	if (!(flow->marks & FLOW_SERVER))
+		*remote = flow->dest;
+	count_bytes(slot, remote, resource, payload_len(skb, packet), flow->tools);
+}
+
+/* This may run in an interrupt, where the current task has nothing to do with it. */
+static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slot,
+				      struct packet *packet, struct flow *flow)
+{
+	struct pk_wire_policy *policy = policy_of(slot);
+
+	if (!policy || flow->marks & FLOW_REFUSED)
+		return DROP;
+	if (!flow->marks || flow->marks & FLOW_TAINTED || (flow->marks == FLOW_OWN && packet->syn))
+		if (!vet_stream(skb, slot, packet, flow))
+			return DROP;
+	if (flow->marks & FLOW_RESOLVER && dns_segment_out(skb, slot, packet, flow) != PASS &&
+	    !policy->observe)
+		return DROP;
+	count_stream(skb, slot, packet, flow, PK_RES_EGRESS);
+	return PASS;
+}
+
+static __always_inline bool is_kernels(struct sock *sk)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock);
+}
+
+/*
+ * A program's datagrams leave in its own context. The kernel's, on a tunnel, leave in that of
+ * whoever was interrupted; and a socket can be handed to an outsider. Those have no sender.
+ */
+__global int sender(struct pk_slot *slot, kernel_ptr socket)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct sock *sk = (struct sock *)socket;
+	__u32 pid = (__u32)BPF_CORE_READ(task, tgid);
+
+	if (!slot || is_kernels(sk))
+		return 0;
+	if (process_in(slot, pid) ||
+	    find_cgroup((kernel_ptr)BPF_CORE_READ(task, cgroups, dfl_cgrp)) == (int)slot->index)
+		return (int)pid;
+	return 0;
+}
+
+__global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			  struct flow *flow, __u32 pid)
+{
+	struct pk_peer peer;
+	__u32 marks, flags;
+	int verdict;
+
+	if (!slot || !packet || !flow)
+		return DROP;
+	marks = flow->marks & (FLOW_VETTED | FLOW_RESOLVER | FLOW_TAINTED);
+	/* The other protocols do not run both the hooks that leave marks. */
+	if (packet->protocol != IPPROTO_UDP)
+		marks = FLOW_TAINTED;
+	peer = flow->dest;
+	flags = peer_is_loopback(&peer) ? PK_F_LOOPBACK : 0;
+
+	if (marks == FLOW_RESOLVER) {
+		flags |= PK_F_RESOLVER;
+	} else if (marks != FLOW_VETTED || tools_of(slot, pid) != flow->tools) {
+		__u32 as_sent = (__u32)judge_packet(skb, slot, packet, tools_of(slot, pid));
+
+		/* If each address asked for was fine, NAT changed this one, and it may be a
+		 * resolver's. */
+		if (as_sent & PK_F_DENIED && marks == (FLOW_VETTED | FLOW_RESOLVER)) {
+			flags |= PK_F_RESOLVER;
+		} else {
+			flags = as_sent;
+			peer = packet->dest;
+		}
+	}
+
+	if (flags & PK_F_DENIED || !(flow->marks & FLOW_REPORTED) || flow->pid != pid) {
+		flow->pid = pid;
+		__sync_fetch_and_or(&flow->marks, FLOW_REPORTED);
+		if (!attempt(slot, &peer, flags, packet->protocol, pid))
+			return DROP;
+	}
+	if (flags & PK_F_RESOLVER) {
+		verdict = dns_datagram_out(skb, slot, packet, &peer, pid);
+		if (verdict != PASS)
+			return verdict;
+	}
+	if (!(flags & PK_F_OWN))
+		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), flow->tools);
+	return PASS;
+}
+
+/*
+ * Nothing in a raw packet can be believed but where it goes. So it needs the whole address
+ * allowed, and may not go to a resolver; and a packet that may be sent on is never allowed.
+ */
+__global int other_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+		       __u32 pid)
+{
+	__u32 flags, tools;
+
+	if (!slot || !packet)
+		return DROP;
+	tools = tools_of(slot, pid);
+	packet->dest.port = 0;
+	flags = (__u32)judge_peer(slot, &packet->dest, tools);
+	if (packet->rerouted || is_resolver(slot, &packet->dest))
+		flags |= PK_F_DENIED;
+	if (!attempt(slot, &packet->dest, flags, packet->protocol, pid))
+		return DROP;
+	count_bytes(slot, &packet->dest, PK_RES_EGRESS, payload_len(skb, packet), tools);
+	return PASS;
+}
+
+static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *slot)
+{
+	struct bpf_sock *sk = full_socket(skb);
+	struct packet packet = {};
+	struct flow *flow;
+	__u32 pid = 0;
+
+	if (slot->contained || !sk || parse_packet(skb, &packet) < 0)
+		return DROP;
+	if (skb->ifindex == LOOPBACK_IFINDEX)
+		skb->priority = PRIORITY_FROM_SANDBOX;
+	flow = bpf_sk_storage_get(&flows, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+	/* What a killed life left queued does not go out in the next. */
+	if (!flow || (flow->life && flow->life != slot->life))
+		return DROP;
+	flow->life = slot->life;
+
+	if (sk->type != SOCK_STREAM) {
+		kernel_ptr socket = address_of(sk);
+
+		/* A network namespace's own neighbour discovery and multicast reports. */
+		if (sk->type == SOCK_RAW && is_kernels((struct sock *)socket))
+			return PASS;
+		pid = (__u32)sender(slot, socket);
+		if (sk->type == SOCK_DGRAM && !packet.rerouted)
+			return datagram_out(skb, slot, &packet, flow, pid);
+	}
+	if (sk->type != SOCK_STREAM || packet.protocol != IPPROTO_TCP || packet.rerouted)
+		return other_out(skb, slot, &packet, pid);
+	if (sk->state == BPF_TCP_LISTEN)
+		return PASS;
+	return stream_out(skb, slot, &packet, flow);
+}
+
+/* A closed socket can outlive its sandbox. Userspace lists the lives that ended in a kill. */
+PK_MAP(killed_lives, LRU_HASH, __u64, __u8, SIZED_AT_LOAD, 0);
+
+static __always_inline bool was_refused(struct __sk_buff *skb)
+{
+	struct bpf_sock *sk = full_socket(skb);
+	struct flow *flow = sk ? bpf_sk_storage_get(&flows, sk, NULL, 0) : NULL;
+	__u64 life = flow ? flow->life : 0;
+
+	return flow && (flow->marks & FLOW_REFUSED || bpf_map_lookup_elem(&killed_lives, &life));
+}
+
+SEC("cgroup_skb/egress")
+int gate_egress(struct __sk_buff *skb)
+{
+	struct pk_slot *slot = slot_at((__u32)find_packet(skb));
+	int verdict;
+
+	if (!in_force())
+		return PASS;
+	if (!slot)
+		return was_refused(skb) ? DROP : PASS;
+	verdict = judge_egress(skb, slot);
+	check_limits(slot, 0);
+	return slot->contained ? DROP : (int)WITHIN((__u32)verdict, 4);
+}
+
+static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *slot)
+{
+	bool from_inside = skb->priority == PRIORITY_FROM_SANDBOX;
+	struct bpf_sock *sk = full_socket(skb);
+	struct packet packet = {};
+	struct flow *flow;
+	bool listening, trusted;
+
+	if (slot->contained)
+		return DROP;
+	if (!sk || sk->type == SOCK_RAW || parse_packet(skb, &packet) < 0)
+		return PASS;
+	listening = packet.protocol == IPPROTO_TCP && sk->state == BPF_TCP_LISTEN;
+	flow = bpf_sk_storage_get(&flows, sk, NULL, listening ? BPF_SK_STORAGE_GET_F_CREATE : 0);
+	trusted = flow && flow->marks & (FLOW_RESOLVER | FLOW_TAINTED) && !from_inside &&
+		  packet.source.port && is_resolver(slot, &packet.source);
+
+	if (packet.protocol != IPPROTO_TCP) {
+		if (trusted && dns_datagram_in(skb, slot, &packet) != PASS)
+			return DROP;
+		if (!from_inside)
+			count_bytes(slot, &packet.source, PK_RES_INGRESS, payload_len(skb, &packet),
+				    0);
+		return PASS;
+	}
+
+	if (!flow)
+		return PASS;
+	/* A listener's last packet is the one that makes the next accepted socket. */
+	if (listening || flow->marks & FLOW_SERVER)
+		flow->marks = FLOW_SERVER | (from_inside ? FLOW_OWN : 0);
+	if (listening)
+		return PASS;
+	if (trusted && dns_segment_in(skb, slot, &packet, flow) != PASS)
+		return DROP;
+	count_stream(skb, slot, &packet, flow, PK_RES_INGRESS);
+	return PASS;
+}
+
+SEC("cgroup_skb/ingress")
+int gate_ingress(struct __sk_buff *skb)
+{
+	struct pk_slot *slot = slot_at((__u32)find_packet(skb));
+
+	return !slot || !in_force() || judge_ingress(skb, slot) == PASS ? PASS : DROP;
+}
