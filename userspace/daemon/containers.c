@@ -8,9 +8,9 @@
 #include "base/text.h"
 #include "daemon/obituary.h"
 #include "host/cgroup.h"
-#include "monitor/chronicle.h"
 #include "monitor/members.h"
 #include "monitor/rebind.h"
+#include "sandbox/records.h"
 
 #define FOLDER "containers"
 #define FILE_NAME_MAX 24
@@ -222,10 +222,10 @@ static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 			      "it has a kernel of its own (%s), so picket cannot see its " UNSEEN
 			      "; its limits and the kill hold",
 			      kernel);
-		pk_chronicle_gap(daemon->monitor, sandbox, 0, pk_buf_str(&text));
+		pk_records_gap(daemon->monitor, sandbox, 0, pk_buf_str(&text));
 	} else if (!pk_get_count(request, "waiting")) {
-		pk_chronicle_gap(daemon->monitor, sandbox, 0,
-				 "the container was running before picket found it");
+		pk_records_gap(daemon->monitor, sandbox, 0,
+			       "the container was running before picket found it");
 	}
 	if (!pk_policy_set_find(&daemon->policies, policy)) {
 		pk_buf_reset(&text);
@@ -257,7 +257,7 @@ static void report_failure(struct pk_daemon *daemon, const char *fate, const cha
 
 	pk_buf_printf(&text, "the container %s %s: %s", container, fate, cause);
 	pk_log("%s", pk_buf_str(&text));
-	pk_chronicle_gap(daemon->monitor, NULL, 1, pk_buf_str(&text));
+	pk_records_gap(daemon->monitor, NULL, 1, pk_buf_str(&text));
 }
 
 int pk_order_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,

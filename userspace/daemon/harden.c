@@ -1,16 +1,14 @@
 #include "daemon/harden.h"
 
 #include <linux/capability.h>
-#include <linux/sched.h>
-#include <linux/sched/types.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
+#include "host/priority.h"
 #include "monitor/monitor.h"
 
 static const int kept_capabilities[] = {
@@ -26,23 +24,6 @@ static const int kept_capabilities[] = {
 	CAP_CHOWN,	  /* these four set up the exporter's user */
 	CAP_FOWNER,	  CAP_SETUID, CAP_SETGID,
 };
-
-/*
- * Not a real-time class: sandboxes can make us busy, and we would then starve the kernel's own
- * threads. From Linux 6.12 a short slice also lets us preempt whatever is running.
- */
-int pk_harden_priority(void)
-{
-	struct sched_attr attributes = {
-		.size = sizeof(attributes),
-		.sched_policy = SCHED_NORMAL,
-		.sched_flags = SCHED_FLAG_RESET_ON_FORK,
-		.sched_nice = PRIO_MIN,
-		.sched_runtime = 500 * PK_USEC,
-	};
-
-	return syscall(SYS_sched_setattr, 0, &attributes, 0) < 0 ? -errno : 0;
-}
 
 static int drop_capabilities(void)
 {
@@ -102,7 +83,7 @@ void pk_harden_daemon(struct pk_hardening *result)
 {
 	raise_file_limit();
 	result->oom = pk_fs_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
-	result->priority = pk_harden_priority();
+	result->priority = pk_priority_raise();
 	result->capabilities = drop_capabilities();
 }
 

@@ -13,6 +13,3 @@ struct pk_hardening {
 void pk_harden_daemon(struct pk_hardening *result);
 /* Call once the start can no longer fail. Tells of what was refused; stderr never blocks again. */
 void pk_harden_go_live(const struct pk_hardening *result);
-
-/* For a process that watches: it runs soon after it wakes, on however busy a host. */
-int pk_harden_priority(void);

@@ -7,9 +7,9 @@
 #include "daemon/reload.h"
 #include "host/cgroup.h"
 #include "journal/name.h"
-#include "monitor/chronicle.h"
 #include "monitor/sample.h"
 #include "monitor/status.h"
+#include "sandbox/records.h"
 
 #define OPERATOR_RULE "operator"
 #define REASON_MAX 512
@@ -100,7 +100,7 @@ static int thaw_sandbox(struct pk_sandbox *sandbox, const char *reason, struct p
 		return pk_fail_errno(error, r, "cannot thaw %s", sandbox->name);
 	sandbox->life.state = PK_STATE_WATCHED;
 	pk_json_string(&members, "reason", reason);
-	pk_chronicle_write(sandbox->monitor, sandbox, "thaw", pk_buf_str(&members));
+	pk_records_write(sandbox->monitor, sandbox, "thaw", pk_buf_str(&members));
 	return 0;
 }
 

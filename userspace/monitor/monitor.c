@@ -6,12 +6,12 @@
 #include "base/fs.h"
 #include "base/hash.h"
 #include "engine/stream.h"
-#include "monitor/chronicle.h"
 #include "monitor/members.h"
 #include "monitor/round.h"
 #include "monitor/sample.h"
 #include "monitor/verdict.h"
 #include "monitor/watch.h"
+#include "sandbox/records.h"
 #include "sensor/guards.h"
 #include "sensor/prove.h"
 #include "sensor/tables.h"
@@ -98,7 +98,7 @@ static void report_skipped(struct pk_monitor *monitor)
 	uint64_t before = PK_TAKE(monitor->skipped, skipped);
 
 	if (skipped > before)
-		pk_chronicle_gap(
+		pk_records_gap(
 			monitor, NULL, skipped - before,
 			"the kernel skipped hooks that it had preempted, for processes in or out of any sandbox");
 }
@@ -291,7 +291,7 @@ int pk_monitor_start(struct pk_monitor *monitor, struct pk_error *error)
 	pk_sensor_retire_others(monitor->sensor);
 
 	if (pk_sensor_inherited(monitor->sensor))
-		pk_chronicle_gap(
+		pk_records_gap(
 			monitor, NULL, 0,
 			"the daemon was down: the gate and the tripwires held, but scores and the rules' counts "
 			"start again from the events that the kernel could keep");

@@ -5,8 +5,8 @@
 #include "base/fs.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
-#include "monitor/chronicle.h"
 #include "monitor/round.h"
+#include "sandbox/records.h"
 
 #define RELAXED_INTERVAL PK_SEC
 #define IDLE_INTERVAL_MAX (8 * PK_SEC)
@@ -183,7 +183,7 @@ static uint64_t record_losses(struct pk_sandbox *sandbox)
 	sandbox->life.lost += lost;
 	sandbox->life.lost_at = pk_clock_now();
 	sandbox->monitor->totals.lost += lost;
-	pk_chronicle_gap(
+	pk_records_gap(
 		sandbox->monitor, sandbox, lost,
 		sandbox->slot->untracked
 			? "the table of processes is full, or the sandbox's events overran its share of the ring"

@@ -8,7 +8,6 @@
 #include "base/hash.h"
 #include "engine/stream.h"
 #include "host/cgroup.h"
-#include "monitor/chronicle.h"
 #include "monitor/inspect.h"
 #include "monitor/members.h"
 #include "monitor/round.h"
@@ -16,6 +15,7 @@
 #include "monitor/verdict.h"
 #include "sandbox/dns_refusal.h"
 #include "sandbox/kill.h"
+#include "sandbox/records.h"
 #include "sensor/decode.h"
 
 /* Answering costs us more than asking costs the sandbox: a thousand at once, and a second. */
@@ -117,7 +117,7 @@ int pk_sandbox_begin(struct pk_sandbox *sandbox)
 		return r;
 
 	if (sandbox->monitor->config.journal)
-		pk_engine_stream_to(engine, pk_chronicle_stream);
+		pk_engine_stream_to(engine, pk_records_stream);
 
 	forget_life(life);
 	life->number = number;
@@ -129,7 +129,7 @@ int pk_sandbox_begin(struct pk_sandbox *sandbox)
 	if (sandbox->slot->introduced &&
 	    pk_cgroup_read_key(sandbox->cgroup, "cgroup.events", "frozen", &frozen) == 0 && frozen)
 		life->state = PK_STATE_FROZEN;
-	pk_chronicle_start(sandbox);
+	pk_records_start(sandbox);
 	return 0;
 }
 
@@ -143,7 +143,7 @@ void pk_sandbox_end(struct pk_sandbox *sandbox, const char *outcome)
 	pk_sample_last(sandbox);
 	life->ended = true;
 	pk_engine_flush_stream(life->engine);
-	pk_chronicle_end(sandbox, outcome);
+	pk_records_end(sandbox, outcome);
 	if (sandbox->slot->ledger_entries || sandbox->slot->grants || sandbox->slot->marks)
 		sandbox->monitor->reclaim_due = true;
 	if (observer->on_end)

@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "host/cgroup.h"
 #include "journal/reader.h"
-#include "monitor/chronicle.h"
 #include "monitor/round.h"
 #include "sandbox/kill.h"
+#include "sandbox/records.h"
 #include "sensor/strays.h"
 
 /* A tripwire's own event, which says more than its cause, is through the ring well within this. */
@@ -40,7 +40,7 @@ static void on_killed(void *context, bool empty)
 		return;
 	}
 	if (!life->kill_recorded)
-		pk_chronicle_kill(sandbox, empty);
+		pk_records_kill(sandbox, empty);
 	life->kill_recorded = true;
 	pk_buf_release(&life->kill_members);
 	pk_sandbox_end(sandbox, "killed");
@@ -95,7 +95,7 @@ void pk_verdict_act(void *context, const struct pk_verdict *verdict)
 		pk_cgroup_freeze(sandbox->cgroup, true);
 		sandbox->life.state = PK_STATE_FROZEN;
 	}
-	pk_chronicle_verdict(sandbox, verdict);
+	pk_records_verdict(sandbox, verdict);
 	if (observer->on_verdict)
 		observer->on_verdict(observer->context, sandbox, verdict);
 }
@@ -206,7 +206,7 @@ void pk_verdict_recover(struct pk_monitor *monitor)
 		}
 		describe_cause(cause, reason, sizeof(reason));
 		if (!recorded)
-			pk_chronicle_past_kill(sandbox, cause, reason);
+			pk_records_past_kill(sandbox, cause, reason);
 		keep_cause_until_written(sandbox);
 	}
 }

@@ -6,8 +6,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "host/cgroup.h"
-#include "monitor/chronicle.h"
 #include "monitor/members.h"
+#include "sandbox/records.h"
 
 /* Killing any of these would take the host, or its guard, along. */
 static int check_killable(int cgroup, const char *path, struct pk_error *error)
@@ -218,7 +218,7 @@ static void report_unwatched(struct pk_monitor *monitor, uint64_t count, const c
 	else
 		pk_buf_puts(&text, "NOT watched at first, or at all");
 	pk_log("%s", pk_buf_str(&text));
-	pk_chronicle_gap(monitor, NULL, count, pk_buf_str(&text));
+	pk_records_gap(monitor, NULL, count, pk_buf_str(&text));
 }
 
 void pk_watch_scan(struct pk_monitor *monitor)

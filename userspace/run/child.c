@@ -55,7 +55,7 @@ static _Noreturn void become(char **argv, const struct pk_user *user,
 		pk_log("cannot keep the command from typing into the terminal: %s", strerror(-r));
 		_exit(PK_EXIT_PICKET_FAILED);
 	}
-	/* In case the guardian is killed along with us. */
+	/* In case the reaper is killed along with us. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (original->ignores_children)
 		signal(SIGCHLD, SIG_IGN);

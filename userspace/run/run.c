@@ -7,16 +7,16 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "daemon/harden.h"
 #include "host/cgroup.h"
+#include "host/priority.h"
 #include "monitor/inspect.h"
 #include "monitor/status.h"
 #include "recording/recorder.h"
 #include "run/child.h"
-#include "run/guardian.h"
 #include "run/isolate.h"
 #include "run/output.h"
-#include "run/witness.h"
+#include "run/reaper.h"
+#include "run/signal_probe.h"
 #include "sandbox/kill.h"
 #include "sensor/host.h"
 
@@ -36,8 +36,8 @@ struct run {
 	struct pk_buf cgroup_path;
 	struct pk_monitor *monitor;
 	struct pk_sandbox *sandbox;
-	struct pk_guardian guardian;
-	struct pk_witness witness;
+	struct pk_reaper reaper;
+	struct pk_signal_probe probe;
 
 	pid_t child; /* 0 once it has been reaped */
 	int status;
@@ -48,8 +48,8 @@ struct run {
 static void close_run(struct run *run)
 {
 	event_freep(&run->signals);
-	pk_witness_dismiss(&run->witness);
-	pk_guardian_dismiss(&run->guardian);
+	pk_signal_probe_stop(&run->probe);
+	pk_reaper_stop(&run->reaper);
 	if (run->cgroup_path.len)
 		pk_cgroup_remove(AT_FDCWD, run->cgroup_path.data);
 	pk_monitor_free(run->monitor);
@@ -122,8 +122,8 @@ static void reap(struct run *run)
 	pid_t pid;
 
 	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
-		if (pid == run->guardian.pid && !WIFSTOPPED(status))
-			run->guardian.pid = 0;
+		if (pid == run->reaper.pid && !WIFSTOPPED(status))
+			run->reaper.pid = 0;
 		if (pid != run->child)
 			continue;
 		if (WIFSTOPPED(status)) {
@@ -145,7 +145,7 @@ static void on_signal(evutil_socket_t fd, short what __maybe_unused, void *conte
 		return;
 	if (signal.ssi_signo == SIGCHLD)
 		reap(run);
-	else if (!pk_witness_saw(&run->witness, (int)signal.ssi_signo) && run->child &&
+	else if (!pk_signal_probe_saw(&run->probe, (int)signal.ssi_signo) && run->child &&
 		 signal.ssi_pid != (uint32_t)getpid())
 		kill(run->child, (int)signal.ssi_signo);
 }
@@ -255,7 +255,7 @@ static int start(struct run *run, struct pk_error *error)
 	if (r < 0)
 		return r;
 
-	r = pk_guardian_start(run->sandbox, run->cgroup_path.data, &run->guardian);
+	r = pk_reaper_start(run->sandbox, run->cgroup_path.data, &run->reaper);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot fork");
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -263,9 +263,9 @@ static int start(struct run *run, struct pk_error *error)
 	if (run->child < 0)
 		return pk_fail_errno(error, run->child, "cannot start the command");
 	/* Without one, each signal is passed on. */
-	pk_witness_start(&run->witness);
+	pk_signal_probe_start(&run->probe);
 	/* Only now, so that the command has the caller's. */
-	pk_harden_priority();
+	pk_priority_raise();
 	return 0;
 }
 
@@ -286,8 +286,8 @@ static bool see_out(struct run *run)
 		event_base_dispatch(run->monitor->loop);
 
 	pk_sandbox_end(sandbox, "exited");
-	pk_witness_dismiss(&run->witness);
-	pk_guardian_dismiss(&run->guardian);
+	pk_signal_probe_stop(&run->probe);
+	pk_reaper_stop(&run->reaper);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
 	return life->state >= PK_STATE_KILLING;

@@ -1,4 +1,4 @@
-#include "monitor/chronicle.h"
+#include "sandbox/records.h"
 
 #include "base/json.h"
 #include "monitor/status.h"
@@ -22,8 +22,8 @@ static uint64_t append(struct pk_monitor *monitor, const char *type, const struc
 	return pk_journal_append(monitor->config.journal, wall_time(), type, pk_buf_str(members));
 }
 
-uint64_t pk_chronicle_write(struct pk_monitor *monitor, const struct pk_sandbox *sandbox,
-			    const char *type, const char *members)
+uint64_t pk_records_write(struct pk_monitor *monitor, const struct pk_sandbox *sandbox,
+			  const char *type, const char *members)
 {
 	__autobuf struct pk_buf out = {};
 
@@ -33,7 +33,7 @@ uint64_t pk_chronicle_write(struct pk_monitor *monitor, const struct pk_sandbox 
 	return append(monitor, type, &out);
 }
 
-void pk_chronicle_start(const struct pk_sandbox *sandbox)
+void pk_records_start(const struct pk_sandbox *sandbox)
 {
 	const struct pk_journal *journal = sandbox->monitor->config.journal;
 	struct pk_slot *slot = sandbox->slot;
@@ -41,14 +41,14 @@ void pk_chronicle_start(const struct pk_sandbox *sandbox)
 
 	if (slot->introduced && !(journal && pk_journal_never_got(journal, slot->introduced)))
 		return;
-	seq = pk_chronicle_write(sandbox->monitor, sandbox, "start",
-				 sandbox->binding->policy->observe ? "\"mode\":\"observe\""
-								   : "\"mode\":\"enforce\"");
+	seq = pk_records_write(sandbox->monitor, sandbox, "start",
+			       sandbox->binding->policy->observe ? "\"mode\":\"observe\""
+								 : "\"mode\":\"enforce\"");
 	/* The life has begun even if its record was refused, or there is no journal. */
 	slot->introduced = (uint32_t)seq ?: 1;
 }
 
-void pk_chronicle_end(struct pk_sandbox *sandbox, const char *outcome)
+void pk_records_end(struct pk_sandbox *sandbox, const char *outcome)
 {
 	__autobuf struct pk_buf out = {};
 
@@ -57,20 +57,20 @@ void pk_chronicle_end(struct pk_sandbox *sandbox, const char *outcome)
 	pk_status_write_outcome(sandbox, outcome,
 				sandbox->life.state >= PK_STATE_KILLING ? PK_STATUS_KILLED : -1,
 				&out);
-	pk_chronicle_write(sandbox->monitor, sandbox, "end", pk_buf_str(&out));
+	pk_records_write(sandbox->monitor, sandbox, "end", pk_buf_str(&out));
 }
 
-void pk_chronicle_gap(struct pk_monitor *monitor, const struct pk_sandbox *sandbox, uint64_t lost,
-		      const char *reason)
+void pk_records_gap(struct pk_monitor *monitor, const struct pk_sandbox *sandbox, uint64_t lost,
+		    const char *reason)
 {
 	__autobuf struct pk_buf out = {};
 
 	pk_json_string(&out, "reason", reason);
 	pk_json_uint(&out, "lost", lost);
-	pk_chronicle_write(monitor, sandbox, "gap", pk_buf_str(&out));
+	pk_records_write(monitor, sandbox, "gap", pk_buf_str(&out));
 }
 
-void pk_chronicle_stream(void *context, uint64_t time, const char *type, const char *members)
+void pk_records_stream(void *context, uint64_t time, const char *type, const char *members)
 {
 	const struct pk_sandbox *sandbox = context;
 	__autobuf struct pk_buf out = {};
@@ -96,7 +96,7 @@ static void remember(struct pk_buf *out, const char *id, const struct pk_verdict
 	pk_json_object_end(out);
 }
 
-void pk_chronicle_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict)
+void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict)
 {
 	struct pk_monitor *monitor = sandbox->monitor;
 	bool kill = verdict->action == PK_ACTION_KILL;
@@ -125,7 +125,7 @@ void pk_chronicle_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *v
 		append(monitor, pk_action_names[verdict->action], &out);
 }
 
-void pk_chronicle_kill(struct pk_sandbox *sandbox, bool confirmed)
+void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed)
 {
 	struct pk_buf *members = &sandbox->life.kill_members;
 	uint64_t latency = pk_clock_now() - sandbox->life.offence_at;
@@ -138,8 +138,8 @@ void pk_chronicle_kill(struct pk_sandbox *sandbox, bool confirmed)
 	append(sandbox->monitor, "kill", members);
 }
 
-void pk_chronicle_past_kill(const struct pk_sandbox *sandbox, const struct pk_cause *cause,
-			    const char *reason)
+void pk_records_past_kill(const struct pk_sandbox *sandbox, const struct pk_cause *cause,
+			  const char *reason)
 {
 	__autobuf struct pk_buf out = {};
 	char id[PK_ID_TEXT];

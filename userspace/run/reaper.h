@@ -3,13 +3,12 @@
 
 #include "monitor/sandbox.h"
 
-struct pk_guardian {
+struct pk_reaper {
 	pid_t pid;
 	int lifeline; /* it acts when this closes */
 };
 
 /* It shares the hooks' descriptors, so they stay in force until it has done. */
-int pk_guardian_start(struct pk_sandbox *sandbox, const char *cgroup_path,
-		      struct pk_guardian *guardian);
+int pk_reaper_start(struct pk_sandbox *sandbox, const char *cgroup_path, struct pk_reaper *reaper);
 /* Has it clear up, and waits for that. */
-void pk_guardian_dismiss(struct pk_guardian *guardian);
+void pk_reaper_stop(struct pk_reaper *reaper);

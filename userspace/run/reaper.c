@@ -1,4 +1,4 @@
-#include "run/guardian.h"
+#include "run/reaper.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -25,8 +25,7 @@ static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path,
 	_exit(0);
 }
 
-int pk_guardian_start(struct pk_sandbox *sandbox, const char *cgroup_path,
-		      struct pk_guardian *guardian)
+int pk_reaper_start(struct pk_sandbox *sandbox, const char *cgroup_path, struct pk_reaper *reaper)
 {
 	int lifeline;
 	pid_t pid = pk_child_fork_helper("pk-guardian", &lifeline);
@@ -35,15 +34,15 @@ int pk_guardian_start(struct pk_sandbox *sandbox, const char *cgroup_path,
 		return pid;
 	if (pid == 0)
 		guard(sandbox, cgroup_path, lifeline);
-	*guardian = (struct pk_guardian){pid, lifeline};
+	*reaper = (struct pk_reaper){pid, lifeline};
 	return 0;
 }
 
-void pk_guardian_dismiss(struct pk_guardian *guardian)
+void pk_reaper_stop(struct pk_reaper *reaper)
 {
-	if (!guardian->pid)
+	if (!reaper->pid)
 		return;
-	pk_fs_write_all(guardian->lifeline, "", 1);
-	pk_closep(&guardian->lifeline);
-	waitpid(PK_TAKE(guardian->pid, 0), NULL, 0);
+	pk_fs_write_all(reaper->lifeline, "", 1);
+	pk_closep(&reaper->lifeline);
+	waitpid(PK_TAKE(reaper->pid, 0), NULL, 0);
 }

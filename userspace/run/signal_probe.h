@@ -7,13 +7,13 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct pk_witness {
+struct pk_signal_probe {
 	pid_t pid; /* 0 if there is none */
 	int socket;
 };
 
 /* Every signal must be blocked already. */
-int pk_witness_start(struct pk_witness *witness);
+int pk_signal_probe_start(struct pk_signal_probe *probe);
 /* Whether it got the signal too. Ask once for each that comes. */
-bool pk_witness_saw(struct pk_witness *witness, int signal);
-void pk_witness_dismiss(struct pk_witness *witness);
+bool pk_signal_probe_saw(struct pk_signal_probe *probe, int signal);
+void pk_signal_probe_stop(struct pk_signal_probe *probe);

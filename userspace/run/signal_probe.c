@@ -1,4 +1,4 @@
-#include "run/witness.h"
+#include "run/signal_probe.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -10,7 +10,7 @@
 #define PATIENCE_MS 1000
 
 /* The kernel signals a group's newest member first, so by the time picket asks, it is pending. */
-static _Noreturn void testify(int socket)
+static _Noreturn void answer_queries(int socket)
 {
 	int number;
 
@@ -28,7 +28,7 @@ static _Noreturn void testify(int socket)
 	_exit(0);
 }
 
-int pk_witness_start(struct pk_witness *witness)
+int pk_signal_probe_start(struct pk_signal_probe *probe)
 {
 	int socket;
 	pid_t pid = pk_child_fork_helper("pk-witness", &socket);
@@ -36,34 +36,34 @@ int pk_witness_start(struct pk_witness *witness)
 	if (pid < 0)
 		return pid;
 	if (pid == 0)
-		testify(socket);
-	*witness = (struct pk_witness){pid, socket};
+		answer_queries(socket);
+	*probe = (struct pk_signal_probe){pid, socket};
 	return 0;
 }
 
-bool pk_witness_saw(struct pk_witness *witness, int signal)
+bool pk_signal_probe_saw(struct pk_signal_probe *probe, int signal)
 {
-	struct pollfd answer = {.fd = witness->socket, .events = POLLIN};
+	struct pollfd answer = {.fd = probe->socket, .events = POLLIN};
 	bool seen = false;
 
-	if (!witness->pid)
+	if (!probe->pid)
 		return false;
-	if (send(witness->socket, &signal, sizeof(signal), MSG_NOSIGNAL) < 0 ||
-	    poll(&answer, 1, PATIENCE_MS) <= 0 || read(witness->socket, &seen, sizeof(seen)) <= 0) {
+	if (send(probe->socket, &signal, sizeof(signal), MSG_NOSIGNAL) < 0 ||
+	    poll(&answer, 1, PATIENCE_MS) <= 0 || read(probe->socket, &seen, sizeof(seen)) <= 0) {
 		/* It is dead, or stopped. From now on every signal is passed on. */
-		pk_closep(&witness->socket);
-		witness->pid = 0;
+		pk_closep(&probe->socket);
+		probe->pid = 0;
 	}
 	return seen;
 }
 
-void pk_witness_dismiss(struct pk_witness *witness)
+void pk_signal_probe_stop(struct pk_signal_probe *probe)
 {
-	pid_t pid = PK_TAKE(witness->pid, 0);
+	pid_t pid = PK_TAKE(probe->pid, 0);
 
 	if (!pid)
 		return;
-	pk_closep(&witness->socket);
+	pk_closep(&probe->socket);
 	/* While it is our unreaped child, its pid can be nobody else's. */
 	if (waitpid(pid, NULL, WNOHANG) == 0 && kill(pid, SIGKILL) == 0)
 		waitpid(pid, NULL, 0);
