@@ -42,6 +42,7 @@ static int read_flags(const struct pk_args *args, struct pk_daemon_config *confi
 		      struct pk_error *error)
 {
 	const char *size = pk_args_value(args, "journal-size", NULL);
+	const char *on_failure = pk_args_value(args, "on-failure", NULL);
 
 	config->state_dir = pk_args_value(args, "state-dir", config->state_dir);
 	config->pin_dir = pk_args_value(args, "pin-dir", config->pin_dir);
@@ -50,6 +51,9 @@ static int read_flags(const struct pk_args *args, struct pk_daemon_config *confi
 	config->containers.enabled |= pk_args_has(args, "containers");
 	config->standby = pk_args_has(args, "standby");
 
+	if (on_failure && !pk_config_parse_on_failure(on_failure, &config->fail_open))
+		return pk_fail(error, MISUSE, "--on-failure takes closed or open, not '%s'",
+			       on_failure);
 	if (size && (pk_units_parse_size(size, &config->journal_size) < 0 ||
 		     config->journal_size < PK_JOURNAL_SIZE_MIN))
 		return pk_fail(error, MISUSE,
@@ -117,6 +121,8 @@ const struct pk_command pk_command_daemon = {
 			{"policy", 0, "P", "their policy: a file, or a name (default: default)"},
 			{"policy-dir", 0, "DIR",
 			 "where a policy's name is looked for first, as NAME.json"},
+			{"on-failure", 0, "closed|open",
+			 "stop what cannot be watched, or let it run (default: closed)"},
 			PK_OPTIONS_HOOKS,
 			PK_OPTION_STATE_DIR,
 			{"standby", 0, NULL,

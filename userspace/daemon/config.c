@@ -61,6 +61,19 @@ static int read_cap(struct pk_doc_reader *reader, const struct pk_node *node, vo
 	return pk_read_range(reader, node, 1, PK_CAP_MAX, target);
 }
 
+bool pk_config_parse_on_failure(const char *word, bool *fail_open)
+{
+	*fail_open = pk_streq(word, "open");
+	return *fail_open || pk_streq(word, "closed");
+}
+
+static int read_on_failure(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	if (node->type == PK_NODE_STRING && pk_config_parse_on_failure(node->text, target))
+		return 0;
+	return pk_read_mismatch(reader, node, "\"closed\" or \"open\"");
+}
+
 static int read_export(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	struct pk_export_settings checked;
@@ -86,6 +99,7 @@ int pk_config_load(const char *path, struct pk_daemon_config *config, struct pk_
 		{"policy", read_policy, AT(policy)},
 		{"policy_dir", read_path, AT(policy_dir)},
 		{"max_kills_per_minute", read_cap, AT(kills_per_minute)},
+		{"on_failure", read_on_failure, AT(fail_open)},
 		{"state_dir", read_path, AT(state_dir)},
 		{"pin_dir", read_path, AT(pin_dir)},
 		{"journal_size", read_journal_size, AT(journal_size)},

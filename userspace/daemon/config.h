@@ -20,6 +20,7 @@ struct pk_daemon_config {
 	uint64_t kills_per_minute; /* 0: no cap */
 	cJSON *export;		   /* as exporters/settings.h reads it, or NULL */
 	bool standby;		   /* wait for the daemon that has the state directory to stop */
+	bool fail_open;		   /* what cannot be watched runs all the same, with a `gap` */
 	struct pk_hook_choice hooks;
 	struct pk_arena arena;
 };
@@ -30,6 +31,8 @@ struct pk_config_source {
 	const void *context;
 };
 
+/* Takes "closed" or "open". Returns false for any other word. */
+bool pk_config_parse_on_failure(const char *word, bool *fail_open);
 /* Lays a file over the config. Its relative paths start at its own directory. */
 int pk_config_load(const char *path, struct pk_daemon_config *config, struct pk_error *error);
 void pk_config_release(struct pk_daemon_config *config);
