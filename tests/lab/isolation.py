@@ -12,6 +12,8 @@ from pathlib import Path
 from .cgroup import Cgroup, mount_point
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+# The binary under test. Its helper programs lie beside it.
+PICKET = CHECKOUT / (os.environ.get("PICKET") or "build/picket")
 # On a private tmpfs, so that any user can reach it wherever the checkout is.
 STAGE = Path("/run/lab")
 BIN = STAGE / "bin"
@@ -50,7 +52,10 @@ def _stage():
     # Covering /run also hides the sockets of the host's services.
     host("mount", "-t", "tmpfs", "-o", "mode=755,size=2G", "lab", "/run")
     shutil.copytree(CHECKOUT / "build/tests/workloads", BIN)
-    shutil.copy(CHECKOUT / "build/picket", BIN)
+    shutil.copy(PICKET, BIN / "picket")
+    for helper in PICKET.parent.glob("picket-*"):
+        if helper.is_file() and os.access(helper, os.X_OK):
+            shutil.copy(helper, BIN)
     for program in (BIN, *BIN.iterdir()):
         program.chmod(0o755)
     for name, text in ETC.items():
