@@ -1,3 +1,4 @@
+# `make lint` and `make format`. Read before suites.mk, so its names serve in recipes only.
 # A stamp under build/lint/ records each check that passed, so only what changed is checked again.
 
 LINT := $(BUILD)/lint

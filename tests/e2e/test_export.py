@@ -1,4 +1,4 @@
-"""The exporter alone, on a journal that the test writes. tests/pipeline/ has the real parts."""
+"""The exporter alone, on a journal that the test writes. pipeline/ has the real parts."""
 
 import hashlib
 import hmac

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "daemon/requests.h"
 
-/* The linker puts these in the place of the calls that need a kernel: see tests/fuzz.mk. */
+/* The linker puts these in the place of the calls that need a kernel: see tests/suites.mk. */
 void __wrap_pk_monitor_catch_up(struct pk_monitor *monitor __maybe_unused)
 {
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[3]
 PATCHES = sorted(Path(__file__).parent.glob("*.patch"))
 LEFT_OUT = {CHECKOUT: {".git"}, CHECKOUT / "build": {"fuzz", "lint", "otlp", "pytest-cache"}}
 

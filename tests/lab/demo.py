@@ -1,9 +1,11 @@
+"""`make demo`: an honest build survives, and four offenders die."""
+
 import shutil
 import signal
 import time
 
-from lab.isolation import BIN, CHECKOUT, isolated
-from lab.lab import Lab
+from .isolation import BIN, CHECKOUT, isolated
+from .lab import Lab
 
 POLICY = {"limits": {"processes": 100, "disk": "100MiB"}}
 MAKEFILE = """\

@@ -1,1 +1,0 @@
-"""`make demo`: an honest build survives, and four offenders die."""
