@@ -10,9 +10,6 @@ HARDEN   := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
 PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I. -I$(BUILD)
 PK_LIBS  := -lbpf -lelf -lz -lcjson -lncursesw -ltinfo -levent_extra -levent_core -lm
 
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
-
 SOURCES := $(wildcard userspace/*/*.c userspace/*/*/*.c exporters/*.c exporters/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 
@@ -32,13 +29,6 @@ $(BUILD)/%.o: %.c
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(PK_FLAGS) $(WARNINGS) $(HARDEN) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
-
-# The kernel fixes the parameters of hooks and callbacks. The loader needs BTF but not DWARF.
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
-	$(call say,BPF,$<)
-	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-unused-parameter -MMD -MP -c -o $@ $<
-	$(Q)llvm-strip -g $@
 
 # One line for each syscall of each ABI: SYSCALL(64, read, 0).
 $(BUILD)/syscall_list.h:
@@ -66,5 +56,5 @@ clean: ## Remove build/
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_.-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-include deploy/install.mk $(wildcard tests/*.mk)
--include $(OBJECTS:.o=.d) $(BUILD)/bpf/picket.bpf.d
+include bpf/bpf.mk deploy/install.mk $(wildcard tests/*.mk)
+-include $(OBJECTS:.o=.d)

@@ -3,6 +3,10 @@
 
 #include "bpf/lib/common.h"
 
+/* The functions that dispatch the calls of the other two ABIs. */
+#define SYS_CALL_32 "ia32_sys_call"
+#define SYS_CALL_X32 "x32_sys_call"
+
 static __always_inline bool is_32_bit_call(void)
 {
 	return bpf_get_current_task_btf()->thread_info.status & TS_COMPAT;
@@ -11,6 +15,11 @@ static __always_inline bool is_32_bit_call(void)
 static __always_inline __u32 syscall_number(struct pt_regs *regs)
 {
 	return (__u32)regs->orig_ax & ~(__u32)X32_SYSCALL_BIT;
+}
+
+static __always_inline long syscall_result(struct pt_regs *regs)
+{
+	return (long)regs->ax;
 }
 
 /* The registers still hold the arguments when the call returns. `n` is a constant. */
@@ -70,6 +79,19 @@ static __always_inline __u32 call_of(struct pt_regs *regs)
 	if (number >= PK_SYSCALLS)
 		return PK_CALL_NONE;
 	return shared.calls[WITHIN(number, PK_SYSCALLS)].by_abi[WITHIN(is_32_bit_call(), 2)];
+}
+
+/* Nonzero if the number is of interest in any ABI. Every call on the host pays for this test. */
+static __always_inline __u32 is_call_of_interest(struct pt_regs *regs)
+{
+	return shared.calls[regs->orig_ax % PK_SYSCALLS].any;
+}
+
+/* x32 callers share most native functions, and 32-bit ones fork's, but each has its own hook. */
+static __always_inline bool has_compat_hook(struct pt_regs *regs)
+{
+	return (is_32_bit_call() && call_of(regs) == PK_CALL_FORK) ||
+	       regs->orig_ax & X32_SYSCALL_BIT;
 }
 
 /* Returns a row of shared.guards, perhaps with PK_GUARD_NAMED. */

@@ -23,8 +23,10 @@
  * The verifier checks a global function once, on its own, and not at each call: that keeps loading
  * quick. In return it assumes nothing about the arguments. Each pointer must be tested for NULL,
  * a kernel object has to travel as a number, and on Linux 6.1 an argument cannot be a map's key.
+ *
+ * These functions and the maps are defined in headers, and are weak so that the linker keeps one.
  */
-#define __global __attribute__((noinline))
+#define __global __weak __attribute__((noinline))
 
 /* Bounds an index in a way that the compiler cannot drop and the verifier can follow. */
 #define WITHIN(index, power_of_two)                \
@@ -47,12 +49,12 @@
 		__uint(map_flags, flags);                        \
 		__type(key, key_type);                           \
 		__type(value, value_type);                       \
-	} name SEC(".maps")
+	} name __weak SEC(".maps")
 
 /* For max_entries: userspace sets it, in sensor/sensor.c. */
 #define SIZED_AT_LOAD 1
 
-struct pk_shared shared;
+extern struct pk_shared shared;
 
 static __always_inline bool in_force(void)
 {

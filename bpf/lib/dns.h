@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/lib/common.h"
 #include "bpf/lib/dns_message.h"
 #include "bpf/lib/flow.h"
 #include "bpf/lib/packet.h"

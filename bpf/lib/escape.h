@@ -227,36 +227,3 @@ __global int guard_call(struct pk_slot *slot, __u32 row, long ret)
 	act_end(work);
 	return 0;
 }
-
-/*
- * By the time that kill() returns, a picket that it killed may be gone without trace. A signal to a
- * whole group reaches picket too, but is not aimed at it.
- */
-SEC("tp_btf/signal_generate")
-int BPF_PROG(signal_sent, int signal, struct kernel_siginfo *info, struct task_struct *to)
-{
-	const struct pk_call_guard *guard;
-	struct act_work *work;
-	struct pk_slot *slot;
-
-	if (is_harmless_signal(signal) || !in_force() ||
-	    !is_guarded(PK_GUARDED_PROCESS, (__u32)to->tgid))
-		return 0;
-	slot = current_slot();
-	guard = current_guard();
-	work = slot && guard->operation == PK_OP_SIGNAL ? act_begin(slot) : NULL;
-	if (!work)
-		return 0;
-
-	act_read_call(work);
-	if ((int)argument_at(work, guard->flags) == signal &&
-	    (guard->pidfd || (int)argument_at(work, guard->target) > 0)) {
-		fact_of(work)->kind = PK_EVENT_TAMPER;
-		fact_of(work)->flags = PK_F_OUTSIDE;
-		fact_of(work)->act.operation = PK_OP_SIGNAL;
-		fact_of(work)->act.target = (__u32)to->tgid;
-		act_report(slot, work);
-	}
-	act_end(work);
-	return 0;
-}

@@ -3,9 +3,10 @@
 
 #include <linux/magic.h>
 
+#include "bpf/lib/account.h"
 #include "bpf/lib/argv.h"
 #include "bpf/lib/path.h"
-#include "bpf/lib/process.h"
+#include "bpf/lib/privilege.h"
 
 PK_MAP(programs, LPM_TRIE, struct pk_text_key, struct pk_program, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
@@ -169,6 +170,19 @@ static __always_inline __u32 identify(struct exec_work *work, struct linux_binpr
 	return flags;
 }
 
+/* A tool's account starts afresh when it gets a process and had none. */
+__global int open_account(struct pk_slot *slot, __u32 tool)
+{
+	struct pk_account *account;
+
+	if (!slot)
+		return 0;
+	account = &slot->accounts[WITHIN(tool, PK_TOOLS_MAX)];
+	if (account->used[PK_RES_PROCESSES] <= 0)
+		*account = (struct pk_account){.since = bpf_ktime_get_ns()};
+	return 0;
+}
+
 __global int enter_tools(struct pk_slot *slot, __u32 tools, int threads)
 {
 	for (__u32 tool = 0; tool < PK_TOOLS_MAX; tool++)
@@ -222,48 +236,4 @@ static __always_inline void report_exec(struct pk_slot *slot, struct exec_work *
 
 	size = offsetof(struct pk_exec_record, text) + fact->exec.exe_len + fact->exec.argv_len;
 	report_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)));
-}
-
-/* If this contains the sandbox, the process dies as execve() returns, before its first instruction.
- */
-SEC("tp_btf/sched_process_exec")
-int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binprm *bprm)
-{
-	struct pk_wire_process *process;
-	struct exec_work *work;
-	struct pk_slot *slot;
-	struct pk_fact *fact;
-	__u64 argv_size, argv_len;
-
-	if (!in_force())
-		return 0;
-	slot = current_slot();
-	work = this_exec();
-	if (!slot || !work)
-		return 0;
-
-	fact = &work->record.head.fact;
-	*fact = (struct pk_fact){.kind = PK_EVENT_EXEC, .count = 1, .pid = (__u32)task->tgid};
-	argv_size = task->mm->arg_end - task->mm->arg_start;
-	argv_len = AT_MOST(argv_size, PK_ARGV_MAX);
-	if (bpf_probe_read_user(work->argv.text, (__u32)argv_len, (void *)task->mm->arg_start) < 0)
-		argv_len = 0;
-	fact->flags = identify(work, bprm, argv_len, argv_len == argv_size) | stdio_flags(slot);
-
-	if (is_runtimes_exec(slot, task, work->invoked))
-		return 0;
-
-	process = process_in(slot, fact->pid);
-	if (process) {
-		process->preparing = false;
-		process->image = bpf_ktime_get_ns();
-		process->uid = task->cred->uid.val;
-		copy_name(process->program, work->program);
-	}
-	judge_exec(slot, work, true);
-
-	report_exec(slot, work);
-	after_exec(slot, address_of(bprm));
-	check_limits(slot, fact->pid);
-	return 0;
 }

@@ -100,21 +100,3 @@ __global int forbidden_by_lists(struct pk_slot *slot, struct act_work *work, ker
 	return work->found.forbids |
 	       (by_path.first || work->found.first == work->found.last ? 0 : by_path.forbids);
 }
-
-/* Run by userspace, with a descriptor, a set, a struct pk_path_rule and a slot's index. */
-SEC("raw_tp")
-int ask_mark(struct bpf_raw_tracepoint_args *call)
-{
-	struct file *file = current_file((__u32)call->args[0]);
-	struct pk_mark mark = {.slot = (__u32)call->args[3]};
-	struct pk_mark_key key = {.set = call->args[1]};
-	__u64 rule = call->args[2];
-
-	identify_inode(BPF_CORE_READ(file, f_inode), &key.file);
-	if (key.set == PK_MARKS_ROOT) {
-		shared.root = key.file;
-		return 0;
-	}
-	__builtin_memcpy(&mark.rule, &rule, sizeof(rule));
-	return (int)bpf_map_update_elem(&file_marks, &key, &mark, BPF_ANY);
-}

@@ -9,7 +9,7 @@
 #include "bpf/wire.h"
 #include "vmlinux/kernel.h"
 
-const volatile struct pk_settings settings;
+extern const volatile struct pk_settings settings;
 
 typedef __u64 kernel_ptr;
 
@@ -22,7 +22,8 @@ static __always_inline kernel_ptr address_of(const void *pointer)
 	return address;
 }
 
-extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
+/* A kfunc: see prog/globals.bpf.c. */
+extern void *bpf_rdonly_cast(const void *object, __u32 type) __weak;
 
 /*
  * The word at an address, or 0 if that faults. Where the kernel lets us pass the address off as a

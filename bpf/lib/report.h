@@ -11,7 +11,7 @@
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, PAGE_SIZE);
-} ring SEC(".maps");
+} ring __weak SEC(".maps");
 
 #define LANE_SHARE (32 << 10)
 

@@ -30,6 +30,11 @@ PK_MAP(processes, HASH, __u32, struct pk_wire_process, SIZED_AT_LOAD, BPF_F_NO_P
 		found_ ? (int)*found_ : NO_SLOT;                              \
 	})
 
+static __always_inline bool is_v2(struct cgroup *cgroup)
+{
+	return cgroup->root->hierarchy_id == 0;
+}
+
 static __always_inline __u64 ancestor_id(struct cgroup *cgroup, int level)
 {
 	char *ancestors = (char *)cgroup + bpf_core_field_offset(cgroup->ancestors);

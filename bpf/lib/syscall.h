@@ -1,8 +1,6 @@
 /*
- * What follows a syscall, and the wide hook that feeds it. That runs for every call of every
- * process on the host, so it looks at the call's number before anything else. It is at the exit,
- * where a call that seccomp refused shows too, and where the kernel's own objects can be read in
- * place of the caller's memory.
+ * What follows a syscall. At the exit, a call that seccomp refused shows too, and the kernel's own
+ * objects can be read in place of the caller's memory.
  */
 #pragma once
 
@@ -164,12 +162,4 @@ static __attribute__((noinline)) int handle_syscall(struct pt_regs *regs, long r
 	if (shared.contained)
 		enforce_containment(slot);
 	return 0;
-}
-
-SEC("tp_btf/sys_exit")
-int BPF_PROG(syscall_exit, struct pt_regs *regs, long ret)
-{
-	if (!(shared.calls[regs->orig_ax % PK_SYSCALLS].any | shared.contained) || shared.narrow)
-		return 0;
-	return handle_syscall(regs, ret);
 }

@@ -1,6 +1,4 @@
 /* Sandboxes are born and removed here, so a watched directory needs no daemon to be covered. */
-#pragma once
-
 #include "bpf/lib/report.h"
 
 /* From the id of a directory whose children are sandboxes, to their policy. */
@@ -51,11 +49,6 @@ static __always_inline int make_sandbox(struct cgroup *cgroup, __u32 policy, __u
 	}
 	slot->cgroup = id;
 	return (int)index;
-}
-
-static __always_inline bool is_v2(struct cgroup *cgroup)
-{
-	return cgroup->root->hierarchy_id == 0;
 }
 
 static __always_inline void announce(__u32 index, __u32 kind)

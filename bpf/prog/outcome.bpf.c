@@ -1,6 +1,4 @@
 /* How a connection that the gate let through turned out. */
-#pragma once
-
 #include "bpf/lib/flow.h"
 
 /* A proxy knows its clients only by where they connect from. */

@@ -1,7 +1,5 @@
 /* Gives back the table entries of ended sandboxes, of files that went unseen, and of expired
  * grants. */
-#pragma once
-
 #include "bpf/lib/access.h"
 #include "bpf/lib/disk.h"
 #include "bpf/lib/marks.h"

@@ -2,8 +2,6 @@
  * The gate's second half sees every packet of every socket made in a sandbox. It stops what no
  * connect() announced, hands DNS to dns.h, and counts the bytes.
  */
-#pragma once
-
 #include "bpf/lib/dns_stream.h"
 
 PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0);

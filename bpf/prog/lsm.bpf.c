@@ -3,8 +3,6 @@
  * refuse it. What these hooks let through, the base tier still sees. userspace/sensor/tier.c says
  * which of them a policy needs.
  */
-#pragma once
-
 #include "bpf/lib/escape.h"
 #include "bpf/lib/exec.h"
 

@@ -1,24 +1,8 @@
 /* Processes and threads as they come and go. */
-#pragma once
-
 #include "bpf/lib/account.h"
-#include "bpf/lib/cgroup.h"
 #include "bpf/lib/privilege.h"
 #include "bpf/lib/stray.h"
 #include "bpf/lib/target.h"
-
-/* A tool's account starts afresh when it gets a process and had none. */
-__global int open_account(struct pk_slot *slot, __u32 tool)
-{
-	struct pk_account *account;
-
-	if (!slot)
-		return 0;
-	account = &slot->accounts[WITHIN(tool, PK_TOOLS_MAX)];
-	if (account->used[PK_RES_PROCESSES] <= 0)
-		*account = (struct pk_account){.since = bpf_ktime_get_ns()};
-	return 0;
-}
 
 /* Nothing tells when a zombie is reaped, so userspace counts them when they could matter. */
 static __always_inline void watch_totals(struct pk_slot *slot)

@@ -1,6 +1,4 @@
 /* The gate's first half: it sees the address that a program asks for, and can refuse at once. */
-#pragma once
-
 #include <linux/in6.h>
 
 #include "bpf/lib/flow.h"

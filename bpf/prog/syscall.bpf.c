@@ -1,13 +1,17 @@
 /*
- * The narrow hooks feed the handlers of syscall.h from the returns of the calls that matter, so
- * that the others cost nothing. userspace/sensor/narrow.c says when they stand in for sys_exit.
+ * The hooks at the return of a syscall. The wide one runs for every call on the host. The narrow
+ * ones run only for the calls that matter; userspace/sensor/narrow.c says when they replace it.
  */
-#pragma once
-
 #include "bpf/lib/syscall.h"
 
-/* x32 callers share most of these functions and 32-bit ones fork's, but both have hooks of their
- * own. */
+SEC("tp_btf/sys_exit")
+int BPF_PROG(syscall_exit, struct pt_regs *regs, long ret)
+{
+	if (!(is_call_of_interest(regs) | shared.contained) || shared.narrow)
+		return 0;
+	return handle_syscall(regs, ret);
+}
+
 static __always_inline int native_returned(long ret)
 {
 	struct pt_regs *regs = current_regs();
@@ -16,7 +20,7 @@ static __always_inline int native_returned(long ret)
 		shared.narrow_proof = settings.generation;
 	if (!in_force() || !shared.narrow)
 		return 0;
-	if ((is_32_bit_call() && call_of(regs) == PK_CALL_FORK) || regs->orig_ax & X32_SYSCALL_BIT)
+	if (has_compat_hook(regs))
 		return kill_if_contained();
 	return handle_syscall(regs, ret);
 }
@@ -43,13 +47,13 @@ static __always_inline int call_returned(long ret)
 	return shared.narrow ? handle_syscall(current_regs(), ret) : 0;
 }
 
-SEC("?fexit/ia32_sys_call")
+SEC("?fexit/" SYS_CALL_32)
 int BPF_PROG(narrow_ia32, struct pt_regs *regs, __u32 number, long ret)
 {
 	return call_returned(ret);
 }
 
-SEC("?fexit/x32_sys_call")
+SEC("?fexit/" SYS_CALL_X32)
 int BPF_PROG(narrow_x32, struct pt_regs *regs, __u32 number, long ret)
 {
 	return call_returned(ret);
@@ -62,7 +66,8 @@ int narrow_seccomp(void *context)
 	__u64 skipped = 0;
 
 	bpf_get_func_ret(context, &skipped);
-	return (int)skipped == -1 ? call_returned((long)current_regs()->ax) : kill_if_contained();
+	return (int)skipped == -1 ? call_returned(syscall_result(current_regs()))
+				  : kill_if_contained();
 }
 
 /* A new task leaves the kernel without returning from any call's function. */
@@ -77,4 +82,37 @@ SEC("?tp_btf/sched_switch")
 int narrow_switch(void *context)
 {
 	return kill_if_contained();
+}
+
+/*
+ * By the time that kill() returns, a picket that it killed may be gone without trace. A signal to a
+ * whole group reaches picket too, but is not aimed at it.
+ */
+SEC("tp_btf/signal_generate")
+int BPF_PROG(signal_sent, int signal, struct kernel_siginfo *info, struct task_struct *to)
+{
+	const struct pk_call_guard *guard;
+	struct act_work *work;
+	struct pk_slot *slot;
+
+	if (is_harmless_signal(signal) || !in_force() ||
+	    !is_guarded(PK_GUARDED_PROCESS, (__u32)to->tgid))
+		return 0;
+	slot = current_slot();
+	guard = current_guard();
+	work = slot && guard->operation == PK_OP_SIGNAL ? act_begin(slot) : NULL;
+	if (!work)
+		return 0;
+
+	act_read_call(work);
+	if ((int)argument_at(work, guard->flags) == signal &&
+	    (guard->pidfd || (int)argument_at(work, guard->target) > 0)) {
+		fact_of(work)->kind = PK_EVENT_TAMPER;
+		fact_of(work)->flags = PK_F_OUTSIDE;
+		fact_of(work)->act.operation = PK_OP_SIGNAL;
+		fact_of(work)->act.target = (__u32)to->tgid;
+		act_report(slot, work);
+	}
+	act_end(work);
+	return 0;
 }

@@ -1,0 +1,20 @@
+# Each bpf/prog/NAME.bpf.c is compiled alone, and all are linked into one object.
+
+BPFTOOL   ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
+
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/prog/*.bpf.c))
+
+# The kernel fixes the parameters of hooks and callbacks.
+$(BPF_OBJECTS): $(BUILD)/%.o: %.c
+	$(call say,BPF,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-unused-parameter -MMD -MP -c -o $@ $<
+
+# The linker takes a kfunc's section from the first object that names it.
+$(BUILD)/bpf/picket.bpf.o: $(BUILD)/bpf/prog/globals.bpf.o $(BPF_OBJECTS)
+	$(call say,LINK,$@)
+	$(Q)$(BPFTOOL) gen object $@ $^
+
+-include $(BPF_OBJECTS:.o=.d)

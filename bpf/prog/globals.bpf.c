@@ -1,0 +1,19 @@
+/* The data that all the programs share. */
+#include "bpf/lib/common.h"
+
+struct pk_shared shared;
+const volatile struct pk_settings settings;
+
+/*
+ * The linker of bpftool 7.1 fails if two objects list one kfunc. So only this one says __ksym,
+ * which the compiler records only for a function that is called.
+ */
+extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
+
+__global bool list_kfuncs(void)
+{
+	return bpf_rdonly_cast(NULL, 0);
+}
+
+/* The kernel offers its tracing helpers only to programs that declare this. */
+char LICENSE[] SEC("license") = "GPL";
