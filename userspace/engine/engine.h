@@ -32,6 +32,31 @@ PK_DEFINE_CLEANUP(struct pk_engine *, pk_engine_free)
 /* Keeps the score, the processes and the windows of unchanged rules. */
 int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy);
 
+/* What an engine remembers is saved in parts, none of which needs another. */
+enum pk_engine_part {
+	PK_ENGINE_TALLIES = 1,	 /* the score, the rules' counts, evidence, the report and names */
+	PK_ENGINE_PROCESSES = 2, /* what each process runs, and its ancestors */
+};
+
+/*
+ * Saves a part in steps of bounded time, and returns true after the last. Most take only one.
+ * An empty `out` begins a save; give it again, as it is, for each further step. The engine may be
+ * used in between, and what that changes may be left to the next save.
+ */
+bool pk_engine_save_step(struct pk_engine *engine, enum pk_engine_part part, struct pk_buf *out);
+/* Appends a whole part at once. It must not come between the steps of a save of the same part. */
+void pk_engine_save(struct pk_engine *engine, enum pk_engine_part part, struct pk_buf *out);
+/*
+ * Loads a part into an engine that has been fed nothing. Under another policy than the saved one
+ * it keeps what pk_engine_set_policy() would. Fails with -EBADMSG, and leaves the part empty.
+ */
+int pk_engine_load(struct pk_engine *engine, enum pk_engine_part part, const void *data,
+		   size_t len);
+/* The parts that are worth saving again since their last save began. Idle samples change none. */
+unsigned int pk_engine_changed(const struct pk_engine *engine);
+/* Whether, since the tallies' last save began, anything was counted, denied or given a verdict. */
+bool pk_engine_counted(const struct pk_engine *engine);
+
 /*
  * Gives the gravest verdict of an event first, and at most one kill in an engine's life. After
  * that it only keeps its tallies.
