@@ -42,8 +42,6 @@ $(BUILD)/userspace/base/syscalls.o $(BUILD)/sanitized/userspace/base/syscalls.o 
 $(BUILD)/lint/userspace/base/syscalls.c.tidy: $(BUILD)/syscall_list.h
 
 # The compiler's dependency files do not list what .incbin reads.
-$(BUILD)/userspace/sensor/object.o: PK_FLAGS += -Wa,-I$(BUILD)
-$(BUILD)/userspace/sensor/object.o: $(BUILD)/bpf/picket.bpf.o
 $(BUILD)/userspace/policy/shipped.o: $(wildcard rules/*.json rules/*/*.json)
 
 reference: $(BUILD)/picket ## Bring docs/rules.md and the policy schema up to date with the tables

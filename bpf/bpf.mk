@@ -1,4 +1,5 @@
-# Each bpf/prog/NAME.bpf.c is compiled alone, and all are linked into one object.
+# Each bpf/prog/NAME.bpf.c is compiled alone, and all are linked into one object. The skeleton
+# holds that object, and gives each of its programs and maps a name in C.
 
 BPFTOOL   ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
@@ -16,5 +17,14 @@ $(BPF_OBJECTS): $(BUILD)/%.o: %.c
 $(BUILD)/bpf/picket.bpf.o: $(BUILD)/bpf/prog/globals.bpf.o $(BPF_OBJECTS)
 	$(call say,LINK,$@)
 	$(Q)$(BPFTOOL) gen object $@ $^
+
+$(BUILD)/picket.skel.h: $(BUILD)/bpf/picket.bpf.o
+	$(call say,GEN,$@)
+	$(Q){ echo '#pragma GCC system_header' && $(BPFTOOL) gen skeleton $< name picket; } >$@
+
+# It must be there before the first compile of what may include it.
+SKELETON_USERS := $(wildcard userspace/sensor/*.c tests/unit/sensor/*.c)
+$(foreach dir,$(BUILD) $(BUILD)/sanitized $(BUILD)/fuzz,$(SKELETON_USERS:%.c=$(dir)/%.o)) \
+$(SKELETON_USERS:%=$(BUILD)/lint/%.tidy): | $(BUILD)/picket.skel.h
 
 -include $(BPF_OBJECTS:.o=.d)

@@ -19,7 +19,7 @@ SAN_FLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sa
 
 UNIT_FILES   := $(wildcard tests/unit/*.c tests/unit/*/*.c)
 UNIT_TESTS   := $(filter %_test.c,$(UNIT_FILES))
-UNIT_LIBRARY := $(filter-out userspace/cli/main.c userspace/sensor/object.c $(UNIT_TESTS), \
+UNIT_LIBRARY := $(filter-out userspace/cli/main.c $(UNIT_TESTS), \
 	$(SOURCES) $(UNIT_FILES))
 
 # T=policy picks a folder, and T=policy/load one program.
@@ -75,7 +75,7 @@ FUZZ_SEEDS_policy := rules
 FUZZ_WRAPS_control := pk_monitor_catch_up pk_slots_track_origins pk_slots_find_origin
 
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o, \
-	$(filter-out userspace/cli/main.c userspace/sensor/object.c,$(SOURCES)))
+	$(filter-out userspace/cli/main.c,$(SOURCES)))
 
 .PHONY: fuzz $(FUZZ_RUNS)
 

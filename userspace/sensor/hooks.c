@@ -2,10 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/text.h"
 #include "host/cgroup.h"
+#include "sensor/async_close.h"
 #include "sensor/internal.h"
-#include "sensor/release.h"
 
 enum place {
 	TRACEPOINT, /* the one that its section names */
@@ -14,31 +13,31 @@ enum place {
 };
 
 static const struct hook {
-	const char *program;
+	pk_program_ref program;
 	enum place place;
 	const char *tracepoint;
 } hooks[] = {
-	{"cgroup_mkdir", TRACEPOINT, NULL},
-	{"cgroup_rmdir", TRACEPOINT, NULL},
-	{"task_fork", TRACEPOINT, NULL},
-	{"task_exec", TRACEPOINT, NULL},
-	{"task_exit", TRACEPOINT, NULL},
-	{"task_move", TRACEPOINT, NULL},
-	{"signal_sent", TRACEPOINT, NULL},
-	{"socket_state", TRACEPOINT, NULL},
-	{"page_dirtied", TRACEPOINT, NULL},
-	{"page_dropped", TRACEPOINT, NULL},
-	{"inode_evict", FILESYSTEM, "ext4_evict_inode"},
-	{"inode_evict", FILESYSTEM, "btrfs_inode_evict"},
-	{"inode_evict", FILESYSTEM, "f2fs_evict_inode"},
-	{"xfs_inode_evict", FILESYSTEM, "xfs_destroy_inode"},
-	{"gate_connect4", GATE, NULL},
-	{"gate_connect6", GATE, NULL},
-	{"gate_sendmsg4", GATE, NULL},
-	{"gate_sendmsg6", GATE, NULL},
-	{"gate_setsockopt", GATE, NULL},
-	{"gate_egress", GATE, NULL},
-	{"gate_ingress", GATE, NULL},
+	{PK_PROGRAM(cgroup_mkdir), TRACEPOINT, NULL},
+	{PK_PROGRAM(cgroup_rmdir), TRACEPOINT, NULL},
+	{PK_PROGRAM(task_fork), TRACEPOINT, NULL},
+	{PK_PROGRAM(task_exec), TRACEPOINT, NULL},
+	{PK_PROGRAM(task_exit), TRACEPOINT, NULL},
+	{PK_PROGRAM(task_move), TRACEPOINT, NULL},
+	{PK_PROGRAM(signal_sent), TRACEPOINT, NULL},
+	{PK_PROGRAM(socket_state), TRACEPOINT, NULL},
+	{PK_PROGRAM(page_dirtied), TRACEPOINT, NULL},
+	{PK_PROGRAM(page_dropped), TRACEPOINT, NULL},
+	{PK_PROGRAM(inode_evict), FILESYSTEM, "ext4_evict_inode"},
+	{PK_PROGRAM(inode_evict), FILESYSTEM, "btrfs_inode_evict"},
+	{PK_PROGRAM(inode_evict), FILESYSTEM, "f2fs_evict_inode"},
+	{PK_PROGRAM(xfs_inode_evict), FILESYSTEM, "xfs_destroy_inode"},
+	{PK_PROGRAM(gate_connect4), GATE, NULL},
+	{PK_PROGRAM(gate_connect6), GATE, NULL},
+	{PK_PROGRAM(gate_sendmsg4), GATE, NULL},
+	{PK_PROGRAM(gate_sendmsg6), GATE, NULL},
+	{PK_PROGRAM(gate_setsockopt), GATE, NULL},
+	{PK_PROGRAM(gate_egress), GATE, NULL},
+	{PK_PROGRAM(gate_ingress), GATE, NULL},
 };
 _Static_assert(ARRAY_SIZE(hooks) <= 64, "hooks_attached is too narrow");
 
@@ -48,9 +47,11 @@ static const char *const groups[PK_LINK_GROUPS] = {"", "wide-", PK_NARROW_PIN};
 #define LINK_NAME_MAX 64
 #define LINGERING_MAX 4096
 
-static const char *link_name(const struct hook *hook, uint64_t cgroup, char name[LINK_NAME_MAX])
+static const char *link_name(const struct pk_sensor *sensor, const struct hook *hook,
+			     uint64_t cgroup, char name[LINK_NAME_MAX])
 {
-	snprintf(name, LINK_NAME_MAX, "%s-%" PRIu64, hook->tracepoint ?: hook->program, cgroup);
+	snprintf(name, LINK_NAME_MAX, "%s-%" PRIu64,
+		 hook->tracepoint ?: bpf_program__name(pk_program(sensor, hook->program)), cgroup);
 	return name;
 }
 
@@ -103,14 +104,13 @@ void pk_hooks_drop(struct pk_sensor *sensor, enum pk_link_group group)
 {
 	if (sensor->pinned_links >= 0)
 		pk_pins_drop_links(sensor, groups[group], &sensor->links[group]);
-	pk_release_aside(&sensor->links[group]);
+	pk_async_close(&sensor->links[group]);
 }
 
 /* `cgroup` and `id` matter only to the gate. */
 static int attach(struct pk_sensor *sensor, const struct hook *hook, int cgroup, uint64_t id)
 {
-	struct bpf_program *program =
-		bpf_object__find_program_by_name(sensor->object, hook->program);
+	struct bpf_program *program = pk_program(sensor, hook->program);
 	char name[LINK_NAME_MAX];
 	int fd;
 
@@ -125,10 +125,10 @@ static int attach(struct pk_sensor *sensor, const struct hook *hook, int cgroup,
 				     bpf_program__expected_attach_type(program), NULL);
 	else
 		fd = bpf_raw_tracepoint_open(hook->tracepoint, bpf_program__fd(program));
-	return pk_hooks_keep(sensor, PK_LINKS_LASTING, link_name(hook, id, name), fd);
+	return pk_hooks_keep(sensor, PK_LINKS_LASTING, link_name(sensor, hook, id, name), fd);
 }
 
-int pk_hooks_attach_one(struct pk_sensor *sensor, const char *program)
+int pk_hooks_attach_one(struct pk_sensor *sensor, pk_program_ref program)
 {
 	return attach(sensor, &(struct hook){.program = program, .place = TRACEPOINT}, -1, 0);
 }
@@ -146,14 +146,14 @@ void pk_sensor_tend(struct pk_sensor *sensor)
 /* Not the hooks that an interrupt can run inside themselves, which the kernel counts alike. */
 uint64_t pk_sensor_skipped(const struct pk_sensor *sensor)
 {
-	static const char *const watched[] = {"cgroup_mkdir", "cgroup_rmdir", "task_fork",
-					      "task_exec",    "task_exit",    "task_move",
-					      "syscall_exit"};
+	static const pk_program_ref watched[] = {PK_PROGRAM(cgroup_mkdir), PK_PROGRAM(cgroup_rmdir),
+						 PK_PROGRAM(task_fork),	   PK_PROGRAM(task_exec),
+						 PK_PROGRAM(task_exit),	   PK_PROGRAM(task_move),
+						 PK_PROGRAM(syscall_exit)};
 	uint64_t skipped = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(watched); i++) {
-		int program = bpf_program__fd(
-			bpf_object__find_program_by_name(sensor->object, watched[i]));
+		int program = bpf_program__fd(pk_program(sensor, watched[i]));
 		struct bpf_prog_info info = {};
 
 		bpf_obj_get_info_by_fd(program, &info, &(uint32_t){sizeof(info)});
@@ -169,7 +169,8 @@ static int attach_all(struct pk_sensor *sensor, enum place place, int cgroup, ui
 		int r = hook->place == place ? attach(sensor, hook, cgroup, id) : 0;
 
 		if (r < 0)
-			return pk_fail_errno(error, r, "cannot attach the hook %s", hook->program);
+			return pk_fail_errno(error, r, "cannot attach the hook %s",
+					     bpf_program__name(pk_program(sensor, hook->program)));
 	}
 	return 0;
 }
@@ -177,12 +178,12 @@ static int attach_all(struct pk_sensor *sensor, enum place place, int cgroup, ui
 /* It costs the whole host. Without pins, there is something to watch for as long as we run. */
 int pk_hooks_attach_wide(struct pk_sensor *sensor)
 {
-	const char *name = "syscall_exit";
-	int program = bpf_program__fd(bpf_object__find_program_by_name(sensor->object, name));
+	struct bpf_program *program = sensor->bpf->progs.syscall_exit;
 
 	if (sensor->pinned_links >= 0 && !sensor->gated)
 		return 0;
-	return pk_hooks_keep(sensor, PK_LINKS_WIDE, name, bpf_raw_tracepoint_open(NULL, program));
+	return pk_hooks_keep(sensor, PK_LINKS_WIDE, bpf_program__name(program),
+			     bpf_raw_tracepoint_open(NULL, bpf_program__fd(program)));
 }
 
 static int hook_syscalls(struct pk_sensor *sensor, struct pk_error *error)
@@ -221,12 +222,13 @@ void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id, bool removed
 
 		if (hook->place != GATE || sensor->pinned_links < 0)
 			continue;
-		link = pk_pins_take_link(sensor->pinned_links, link_name(hook, cgroup_id, name));
+		link = pk_pins_take_link(sensor->pinned_links,
+					 link_name(sensor, hook, cgroup_id, name));
 		if (link < 0)
 			continue;
 		/* Closed sockets go on sending what they hold, some of which may have been refused.
 		 */
-		if (removed && pk_streq(hook->program, "gate_egress") &&
+		if (removed && hook->program == PK_PROGRAM(gate_egress) &&
 		    sensor->lingering.len < LINGERING_MAX * sizeof(link)) {
 			pk_hooks_hold(&sensor->lingering, link);
 		} else {

@@ -9,6 +9,13 @@
 #include "base/syscalls.h"
 #include "sensor/sensor.h"
 
+/* Generated from the hooks. It uses the types of bpf/wire.h without including that. */
+#include "picket.skel.h"
+
+/* Names a program in a constant table, for pk_program(). It is never 0. */
+typedef uint16_t pk_program_ref;
+#define PK_PROGRAM(name) offsetof(struct picket, progs.name)
+
 /* Each map that userspace touches or sizes: its name, and its entries for `run` and a daemon. */
 #define PK_MAPS(X)                                \
 	X(slots, BY_SANDBOXES, BY_SANDBOXES)      \
@@ -63,7 +70,7 @@ enum pk_link_group {
 
 struct pk_sensor {
 	struct pk_sensor_config config;
-	struct bpf_object *object;
+	struct picket *bpf;
 	struct {
 		PK_MAPS(PK_MAP_MEMBER)
 	} maps; /* descriptors, which the object owns */
@@ -93,10 +100,15 @@ struct pk_sensor {
 	char links_name[32];
 };
 
+static inline struct bpf_program *pk_program(const struct pk_sensor *sensor, pk_program_ref ref)
+{
+	return *(struct bpf_program **)((char *)sensor->bpf + ref);
+}
+
 /* hooks.c */
 int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error);
 /* For a program whose section says where it goes. */
-int pk_hooks_attach_one(struct pk_sensor *sensor, const char *program);
+int pk_hooks_attach_one(struct pk_sensor *sensor, pk_program_ref program);
 /* Attaches sys_exit, if anything is watched. */
 int pk_hooks_attach_wide(struct pk_sensor *sensor);
 /* Pins `fd` or holds it, and takes it over in any case. It may be an error, which is returned. */

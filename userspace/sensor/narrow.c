@@ -15,19 +15,20 @@
 #define LAST_CALL_OF_LINUX_6_1 450
 #define FUNCTION_MAX 64
 
-static const char *const handlers[PK_NARROW_HANDLERS] = {"narrow_call", "narrow_call_too"};
+static const pk_program_ref handlers[PK_NARROW_HANDLERS] = {PK_PROGRAM(narrow_call),
+							    PK_PROGRAM(narrow_call_too)};
 
 /* Those with a hook of their own. Without `only_with`, the kernel has no such callers. */
 static const struct {
-	const char *program;
+	pk_program_ref program;
 	const char *function;
 	const char *only_with;
 } singles[] = {
-	{"narrow_ia32", "ia32_sys_call", "__ia32_sys_write"},
-	{"narrow_x32", "x32_sys_call", "__x64_compat_sys_execve"},
-	{"narrow_seccomp", "__secure_computing", NULL},
-	{"narrow_newborn", "schedule_tail", NULL},
-	{"narrow_switch", NULL, NULL},
+	{PK_PROGRAM(narrow_ia32), "ia32_sys_call", "__ia32_sys_write"},
+	{PK_PROGRAM(narrow_x32), "x32_sys_call", "__x64_compat_sys_execve"},
+	{PK_PROGRAM(narrow_seccomp), "__secure_computing", NULL},
+	{PK_PROGRAM(narrow_newborn), "schedule_tail", NULL},
+	{PK_PROGRAM(narrow_switch), NULL, NULL},
 };
 
 /* No handler looks at these, but a task can offend within one, and must not return from it. */
@@ -94,11 +95,6 @@ static int function_of(const struct btf *btf, const char *call)
 	return find_function(btf, name);
 }
 
-static struct bpf_program *program_named(const struct pk_sensor *sensor, const char *name)
-{
-	return bpf_object__find_program_by_name(sensor->object, name);
-}
-
 /* `prototypes` says which each handler has been given so far. */
 static int choose_handler(struct pk_sensor *sensor, const struct btf *btf, int function,
 			  uint32_t prototypes[PK_NARROW_HANDLERS])
@@ -107,7 +103,7 @@ static int choose_handler(struct pk_sensor *sensor, const struct btf *btf, int f
 
 	for (int i = 0; i < PK_NARROW_HANDLERS; i++) {
 		if (!prototypes[i] &&
-		    bpf_program__set_attach_target(program_named(sensor, handlers[i]), 0,
+		    bpf_program__set_attach_target(pk_program(sensor, handlers[i]), 0,
 						   btf__name_by_offset(btf, type->name_off)) == 0)
 			prototypes[i] = type->type;
 		if (prototypes[i] == type->type)
@@ -158,9 +154,9 @@ static const char *plan(struct pk_sensor *sensor, const struct btf *btf)
 			return singles[i].function;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(singles); i++)
-		bpf_program__set_autoload(program_named(sensor, singles[i].program), wanted[i]);
+		bpf_program__set_autoload(pk_program(sensor, singles[i].program), wanted[i]);
 	for (size_t i = 0; i < PK_NARROW_HANDLERS; i++)
-		bpf_program__set_autoload(program_named(sensor, handlers[i]), prototypes[i]);
+		bpf_program__set_autoload(pk_program(sensor, handlers[i]), prototypes[i]);
 	return NULL;
 }
 
@@ -205,22 +201,24 @@ int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call)
 }
 
 /* A map for the stubs to jump through. The kernel empties it once nobody holds it. */
-static int make_door(struct pk_sensor *sensor, const char *handler)
+static int make_jump_table(struct pk_sensor *sensor, struct bpf_program *handler)
 {
-	int program = bpf_program__fd(program_named(sensor, handler));
-	__autoclose int door = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "picket_narrow", sizeof(int),
-					      sizeof(int), 1, NULL);
-	int r = door < 0 ? door : bpf_map_update_elem(door, &(int){0}, &program, BPF_ANY);
+	int program = bpf_program__fd(handler);
+	__autoclose int table = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "picket_narrow",
+					       sizeof(int), sizeof(int), 1, NULL);
+	int r = table < 0 ? table : bpf_map_update_elem(table, &(int){0}, &program, BPF_ANY);
 
-	r = r ?: pk_hooks_keep(sensor, PK_LINKS_NARROW, handler, fcntl(door, F_DUPFD_CLOEXEC, 0));
-	r = r ?: pk_own_object(sensor, PK_GUARDED_MAP, door);
-	return r ?: TAKE_FD(door);
+	r = r
+		    ?: pk_hooks_keep(sensor, PK_LINKS_NARROW, bpf_program__name(handler),
+				     fcntl(table, F_DUPFD_CLOEXEC, 0));
+	r = r ?: pk_own_object(sensor, PK_GUARDED_MAP, table);
+	return r ?: TAKE_FD(table);
 }
 
-static int attach_stub(struct pk_sensor *sensor, uint32_t number, int door)
+static int attach_stub(struct pk_sensor *sensor, uint32_t number, int table)
 {
 	const struct bpf_insn code[] = {
-		{BPF_LD | BPF_DW, BPF_REG_2, BPF_PSEUDO_MAP_FD, .imm = door},
+		{BPF_LD | BPF_DW, BPF_REG_2, BPF_PSEUDO_MAP_FD, .imm = table},
 		{},
 		{BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_3, .imm = 0},
 		{BPF_JMP | BPF_CALL, .imm = BPF_FUNC_tail_call},
@@ -240,7 +238,7 @@ static int attach_stub(struct pk_sensor *sensor, uint32_t number, int door)
 
 static int attach_calls(struct pk_sensor *sensor, int handler, const char **what)
 {
-	__autoclose int door = -1;
+	__autoclose int table = -1;
 	int r = 0;
 
 	for (uint32_t number = 0; r == 0 && number < PK_NATIVE_CALLS; number++) {
@@ -249,9 +247,9 @@ static int attach_calls(struct pk_sensor *sensor, int handler, const char **what
 		if (!call->function || call->handler != handler)
 			continue;
 		*what = pk_syscall_name(PK_ABI_64, number);
-		if (door < 0)
-			door = make_door(sensor, handlers[handler]);
-		r = door < 0 ? door : attach_stub(sensor, number, door);
+		if (table < 0)
+			table = make_jump_table(sensor, pk_program(sensor, handlers[handler]));
+		r = table < 0 ? table : attach_stub(sensor, number, table);
 	}
 	return r;
 }
@@ -262,9 +260,9 @@ static int attach_all(struct pk_sensor *sensor, const char **what)
 
 	/* These first, since a kernel is likelier to refuse them. */
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(singles); i++) {
-		int program = bpf_program__fd(program_named(sensor, singles[i].program));
+		int program = bpf_program__fd(pk_program(sensor, singles[i].program));
 
-		*what = singles[i].program;
+		*what = bpf_program__name(pk_program(sensor, singles[i].program));
 		if (program >= 0)
 			r = pk_hooks_keep(sensor, PK_LINKS_NARROW, *what,
 					  bpf_raw_tracepoint_open(NULL, program));

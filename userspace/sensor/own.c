@@ -120,10 +120,10 @@ void pk_own_settle(struct pk_sensor *sensor)
 	struct bpf_program *program;
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, sensor->object)
+	bpf_object__for_each_map(map, sensor->bpf->obj)
 		if (pk_pins_outlives_us(map))
 			pk_own_object(sensor, PK_GUARDED_MAP, bpf_map__fd(map));
-	bpf_object__for_each_program(program, sensor->object)
+	bpf_object__for_each_program(program, sensor->bpf->obj)
 		if (bpf_program__autoload(program))
 			pk_own_object(sensor, PK_GUARDED_PROGRAM, bpf_program__fd(program));
 

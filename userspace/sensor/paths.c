@@ -109,7 +109,7 @@ int pk_paths_mark_file(struct pk_sensor *sensor, int fd, uint64_t set, struct pk
 {
 	uint64_t args[] = {(uint64_t)fd, set, 0, slot};
 	LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = args, .ctx_size_in = sizeof(args));
-	struct bpf_program *program = bpf_object__find_program_by_name(sensor->object, "ask_mark");
+	struct bpf_program *program = sensor->bpf->progs.ask_mark;
 
 	memcpy(&args[2], &rule, sizeof(rule));
 	return bpf_prog_test_run_opts(bpf_program__fd(program), &call) ?: (int)call.retval;

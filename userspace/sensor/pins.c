@@ -15,8 +15,8 @@
 #include "base/fs.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "sensor/async_close.h"
 #include "sensor/internal.h"
-#include "sensor/release.h"
 
 #define PIN_PATH_MAX 320
 
@@ -136,13 +136,13 @@ int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error)
 		return pk_fail_errno(error, -errno, "cannot open %s", root);
 
 	snprintf(sensor->maps_name, sizeof(sensor->maps_name), "maps-%016" PRIx64,
-		 layout_of(sensor->object));
+		 layout_of(sensor->bpf->obj));
 	snprintf(sensor->links_name, sizeof(sensor->links_name), "links-%08x", sensor->generation);
 	dir = open_directory(sensor->pins, sensor->maps_name);
 	if (dir < 0)
 		return 0;
 
-	bpf_object__for_each_map(map, sensor->object) {
+	bpf_object__for_each_map(map, sensor->bpf->obj) {
 		__autoclose int fd = -1;
 		int r;
 
@@ -172,7 +172,7 @@ static int pin_maps(struct pk_sensor *sensor)
 		return -errno;
 	dir = open_directory(sensor->pins, unfinished);
 
-	bpf_object__for_each_map(map, sensor->object)
+	bpf_object__for_each_map(map, sensor->bpf->obj)
 		if (pk_pins_outlives_us(map) &&
 		    bpf_obj_pin(bpf_map__fd(map), pin_path(dir, bpf_map__name(map), path)) < 0)
 			return -errno;
@@ -180,7 +180,7 @@ static int pin_maps(struct pk_sensor *sensor)
 }
 
 /* Starts that were killed would otherwise pile up links until a cgroup took no more. */
-static void remove_stillborn(struct pk_sensor *sensor)
+static void remove_unused_links(struct pk_sensor *sensor)
 {
 	uint32_t in_force = PK_LOAD(sensor->shared->generation);
 	char links[sizeof(sensor->links_name)];
@@ -194,7 +194,7 @@ int pk_pins_keep(struct pk_sensor *sensor, struct pk_error *error)
 {
 	int r = sensor->inherited ? 0 : pin_maps(sensor);
 
-	remove_stillborn(sensor);
+	remove_unused_links(sensor);
 	if (r == 0 && mkdirat(sensor->pins, sensor->links_name, 0700) == 0)
 		sensor->pinned_links = open_directory(sensor->pins, sensor->links_name);
 	if (sensor->pinned_links < 0)
@@ -223,7 +223,7 @@ void pk_sensor_retire_others(struct pk_sensor *sensor)
 
 	if (sensor->pins >= 0)
 		remove_all_but(sensor->pins, sensor->maps_name, sensor->links_name, &slow);
-	pk_release_aside(&slow);
+	pk_async_close(&slow);
 }
 
 int pk_pins_detach(const char *path, struct pk_error *error)

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "host/cgroup.h"
 #include "sensor/internal.h"
-#include "sensor/stimuli.h"
+#include "sensor/triggers.h"
 
 #define PROBE_SECONDS 30
 
@@ -20,13 +20,13 @@ static _Noreturn void probe(int cgroup, enum pk_proof_depth depth, uint64_t *hap
 	dup2(cgroup, STDIN_FILENO);
 	close_range(STDOUT_FILENO, ~0U, 0);
 	alarm(PROBE_SECONDS);
-	for (const struct pk_stimulus *stimulus = pk_stimuli; stimulus->what; stimulus++)
-		if (stimulus->depth <= depth && (!stimulus->act || stimulus->act(STDIN_FILENO)))
-			*happened |= UINT64_C(1) << (stimulus - pk_stimuli);
+	for (const struct pk_trigger *trigger = pk_triggers; trigger->what; trigger++)
+		if (trigger->depth <= depth && (!trigger->act || trigger->act(STDIN_FILENO)))
+			*happened |= UINT64_C(1) << (trigger - pk_triggers);
 	_exit(0);
 }
 
-/* Returns a bit for each stimulus that happened. */
+/* Returns a bit for each trigger that happened. */
 static uint64_t run_probe(int cgroup, enum pk_proof_depth depth)
 {
 	/* With no exit signal, how our caller treats SIGCHLD does not matter. */
@@ -69,18 +69,19 @@ static uint64_t provoke(struct pk_sensor *sensor, enum pk_proof_depth depth)
 	return happened;
 }
 
-static struct pk_proof judge(const struct bpf_program *program, uint64_t happened)
+static struct pk_proof judge(const struct pk_sensor *sensor, const struct bpf_program *program,
+			     uint64_t happened)
 {
 	struct pk_proof proof = {.hook = bpf_program__name(program), .result = PK_PROOF_UNTRIED};
 	struct bpf_prog_info info = {};
 	uint32_t size = sizeof(info);
 
-	for (const struct pk_stimulus *stimulus = pk_stimuli; stimulus->what; stimulus++) {
-		for (const char *const *hook = stimulus->hooks; *hook; hook++) {
-			if (!pk_streq(*hook, proof.hook))
+	for (const struct pk_trigger *trigger = pk_triggers; trigger->what; trigger++) {
+		for (const pk_program_ref *hook = trigger->hooks; *hook; hook++) {
+			if (pk_program(sensor, *hook) != program)
 				continue;
-			proof.cause = stimulus->what;
-			if (happened >> (stimulus - pk_stimuli) & 1)
+			proof.cause = trigger->what;
+			if (happened >> (trigger - pk_triggers) & 1)
 				proof.result = PK_PROOF_SILENT;
 		}
 	}
@@ -98,13 +99,13 @@ int pk_prove(struct pk_sensor *sensor, enum pk_proof_depth depth, struct pk_buf 
 
 	if (!happened)
 		pk_log("warning: the hooks are not proved: cannot start a probe in a cgroup below our own");
-	bpf_object__for_each_program(program, sensor->object) {
+	bpf_object__for_each_program(program, sensor->bpf->obj) {
 		struct pk_proof proof;
 
 		if (!bpf_program__autoload(program) ||
 		    pk_text_after(bpf_program__name(program), "ask_"))
 			continue;
-		proof = judge(program, happened);
+		proof = judge(sensor, program, happened);
 		pk_buf_append(proofs, &proof, sizeof(proof));
 	}
 	return proofs->failed ? -ENOMEM : 0;

@@ -10,12 +10,6 @@ enum pk_proof_result {
 	PK_PROOF_UNTRIED, /* we could not make that happen here */
 };
 
-enum pk_proof_depth {
-	PK_PROOF_QUICK,
-	PK_PROOF_THOROUGH, /* with what takes the kernel more than a moment */
-	PK_PROOF_LSM, /* and with each hook of that tier, where one stands for all at a start */
-};
-
 struct pk_proof {
 	const char *hook;
 	const char *cause; /* what fires it, such as "a fork" */

@@ -7,7 +7,6 @@
 #include "sensor/guards.h"
 #include "sensor/host.h"
 #include "sensor/internal.h"
-#include "sensor/object.h"
 #include "sensor/own.h"
 #include "sensor/types.h"
 
@@ -18,18 +17,24 @@ enum {
 	BY_PROCESSES = -2
 };
 
-#define MAP_ROW(name, alone, fleet) {#name, offsetof(struct pk_sensor, maps.name), alone, fleet},
+#define MAP_ROW(name, alone, fleet) \
+	{offsetof(struct picket, maps.name), offsetof(struct pk_sensor, maps.name), alone, fleet},
 
 static const struct map {
-	const char *name;
+	size_t in_skeleton;
 	size_t member;
 	int alone;
 	int fleet;
 } maps[] = {PK_MAPS(MAP_ROW)};
 
+static struct bpf_map *map_of(const struct pk_sensor *sensor, const struct map *map)
+{
+	return *(struct bpf_map **)((char *)sensor->bpf + map->in_skeleton);
+}
+
 static uint32_t entries_for(const struct map *map, const struct pk_sensor_config *config)
 {
-	int entries = config->sandboxes > 1 ? map->fleet : map->alone;
+	int entries = config->fleet ? map->fleet : map->alone;
 
 	if (entries == BY_SANDBOXES)
 		return config->sandboxes;
@@ -43,8 +48,9 @@ static __printf(2, 0) int print_libbpf(enum libbpf_print_level level, const char
 }
 
 /* What depends on the kernel's types. libbpf reads the file `types` at the load. */
-static int fit_to_kernel(struct pk_sensor *sensor, int types, struct pk_settings *settings)
+static int fit_to_kernel(struct pk_sensor *sensor, int types)
 {
+	struct pk_settings *settings = &sensor->bpf->rodata->settings;
 	__cleanup(btf__freep) struct btf *kernel = pk_types_of_kernel();
 	int head;
 
@@ -55,27 +61,24 @@ static int fit_to_kernel(struct pk_sensor *sensor, int types, struct pk_settings
 		settings->list_head_type = (uint32_t)head;
 	settings->lsm = pk_tier_select(sensor, kernel);
 	pk_narrow_select(sensor, kernel);
-	return pk_types_abridge(kernel, bpf_object__btf(sensor->object), types);
+	return pk_types_abridge(kernel, bpf_object__btf(sensor->bpf->obj), types);
 }
 
 static int open_object(struct pk_sensor *sensor, int types, struct pk_error *error)
 {
 	char path[32];
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "picket",
-		    .btf_custom_path = path);
-	struct pk_settings settings = {};
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
+	struct pk_settings *settings;
 	int r;
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", types);
 	libbpf_set_print(getenv("PICKET_DEBUG") ? print_libbpf : NULL);
-	sensor->object = bpf_object__open_mem(pk_object_start,
-					      (size_t)(pk_object_end - pk_object_start), &options);
-	if (!sensor->object)
+	sensor->bpf = picket__open_opts(&options);
+	if (!sensor->bpf)
 		return pk_fail_errno(error, -errno, "cannot read the built-in hooks");
 
 	for (const struct map *map = maps; map < maps + ARRAY_SIZE(maps); map++)
-		bpf_map__set_max_entries(bpf_object__find_map_by_name(sensor->object, map->name),
-					 entries_for(map, &sensor->config));
+		bpf_map__set_max_entries(map_of(sensor, map), entries_for(map, &sensor->config));
 
 	/* Random, so that programs left by a start that died half way can never come into force. */
 	while (!sensor->generation)
@@ -85,19 +88,17 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	if (r < 0)
 		return r;
 
-	r = fit_to_kernel(sensor, types, &settings);
+	r = fit_to_kernel(sensor, types);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot read the kernel's types");
 
-	sensor->slot_count =
-		bpf_map__max_entries(bpf_object__find_map_by_name(sensor->object, "slots"));
-	settings.slots = sensor->slot_count;
-	settings.generation = sensor->generation;
-	settings.loader = (uint32_t)getpid();
-	settings.files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
-	r = bpf_map__set_initial_value(bpf_object__find_map_by_name(sensor->object, ".rodata"),
-				       &settings, sizeof(settings));
-	return r < 0 ? pk_fail_errno(error, r, "cannot configure the built-in hooks") : 0;
+	sensor->slot_count = bpf_map__max_entries(sensor->bpf->maps.slots);
+	settings = &sensor->bpf->rodata->settings;
+	settings->slots = sensor->slot_count;
+	settings->generation = sensor->generation;
+	settings->loader = (uint32_t)getpid();
+	settings->files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
+	return 0;
 }
 
 /* The verifier's log goes to a buffer of each program's own, which shows who was refused. */
@@ -113,16 +114,16 @@ static int load_object(struct pk_sensor *sensor, struct pk_error *error)
 	size_t i = 0;
 	int r;
 
-	bpf_object__for_each_program(program, sensor->object)
+	bpf_object__for_each_program(program, sensor->bpf->obj)
 		if (logs && i < PROGRAMS_MAX && !getenv("PICKET_DEBUG"))
 			bpf_program__set_log_buf(program, logs[i++], LOG_SIZE);
 
-	r = bpf_object__load(sensor->object);
+	r = picket__load(sensor->bpf);
 	if (r == 0)
 		return 0;
 
 	i = 0;
-	bpf_object__for_each_program(program, sensor->object)
+	bpf_object__for_each_program(program, sensor->bpf->obj)
 		if (logs && i < PROGRAMS_MAX && logs[i++][0])
 			rejected = bpf_program__name(program);
 	if (!pk_sensor_why_wide(sensor) && !(rejected && pk_text_after(rejected, "lsm_"))) {
@@ -169,14 +170,12 @@ static int take_record(void *context, void *data, size_t size)
 static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 {
 	for (const struct map *map = maps; map < maps + ARRAY_SIZE(maps); map++)
-		*(int *)((char *)sensor + map->member) =
-			bpf_object__find_map_fd_by_name(sensor->object, map->name);
+		*(int *)((char *)sensor + map->member) = bpf_map__fd(map_of(sensor, map));
 
-	sensor->shared = map_memory(bpf_object__find_map_fd_by_name(sensor->object, ".bss"),
-				    sizeof(*sensor->shared));
+	sensor->shared = &sensor->bpf->bss->shared;
 	sensor->slots = map_memory(sensor->maps.slots, sensor->slot_count * sizeof(*sensor->slots));
 	sensor->ring = ring_buffer__new(sensor->maps.ring, take_record, sensor, NULL);
-	if (!sensor->shared || !sensor->slots || !sensor->ring)
+	if (!sensor->slots || !sensor->ring)
 		return pk_fail_errno(error, -errno, "cannot map the hooks' memory");
 	sensor->succeeds = PK_LOAD(sensor->shared->generation);
 	/* Counting from the clock keeps lives apart from those of maps that were here before. */
@@ -206,6 +205,8 @@ static struct pk_sensor *new_sensor(const struct pk_sensor_config *config)
 	if (sensor)
 		*sensor = (struct pk_sensor){
 			.config = *config, .pins = -1, .pinned_links = -1, .narrow.preemption = -1};
+	if (sensor)
+		sensor->config.fleet |= config->sandboxes > 1;
 	return sensor;
 }
 
@@ -257,13 +258,11 @@ void pk_sensor_close(struct pk_sensor *sensor)
 	ring_buffer__free(sensor->ring);
 	if (sensor->slots)
 		munmap(sensor->slots, sensor->slot_count * sizeof(*sensor->slots));
-	if (sensor->shared) {
+	if (sensor->shared)
 		__atomic_compare_exchange_n(&sensor->shared->monitor,
 					    &(uint32_t){(uint32_t)getpid()}, 0, false,
 					    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-		munmap(sensor->shared, sizeof(*sensor->shared));
-	}
-	bpf_object__close(sensor->object);
+	picket__destroy(sensor->bpf);
 	pk_buf_release(&sensor->own_objects);
 	pk_closep(&sensor->narrow.preemption);
 	free(sensor);

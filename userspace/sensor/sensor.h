@@ -18,6 +18,7 @@ struct pk_policy;
 struct pk_sensor_config {
 	uint32_t sandboxes;
 	uint32_t processes;
+	bool fleet; /* size the maps for many sandboxes, and not for one */
 	/* Where to pin, so that enforcement outlives us; NULL for it to end with us. */
 	const char *pins;
 	void (*on_record)(void *context, const struct pk_wire_record *record, size_t size);

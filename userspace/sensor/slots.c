@@ -9,19 +9,17 @@
 #include "sensor/internal.h"
 
 /* Runs one of the programs that are attached to nothing, and returns what it does. */
-static int ask(struct pk_sensor *sensor, const char *name, int cgroup, uint64_t second,
-	       uint64_t third)
+static int ask(struct bpf_program *program, int cgroup, uint64_t second, uint64_t third)
 {
 	uint64_t args[] = {(uint64_t)cgroup, second, third};
 	LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = args, .ctx_size_in = sizeof(args));
-	struct bpf_program *program = bpf_object__find_program_by_name(sensor->object, name);
 
 	return bpf_prog_test_run_opts(bpf_program__fd(program), &call) ?: (int)call.retval;
 }
 
 int pk_slots_level(struct pk_sensor *sensor, int cgroup)
 {
-	return ask(sensor, "ask_level", cgroup, 0, 0);
+	return ask(sensor->bpf->progs.ask_level, cgroup, 0, 0);
 }
 
 /* Tells the hooks that sandboxes sit this far below the cgroup. */
@@ -87,9 +85,9 @@ void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MA
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
 		   enum pk_slot_kind kind, struct pk_slot **result)
 {
-	int index =
-		add_level(sensor, cgroup, 0)
-			?: ask(sensor, "ask_adopt", cgroup, (uint64_t)kind << 32 | policy, watch);
+	int index = add_level(sensor, cgroup, 0)
+			    ?: ask(sensor->bpf->progs.ask_adopt, cgroup,
+				   (uint64_t)kind << 32 | policy, watch);
 	struct pk_slot *slot = pk_sensor_slot(sensor, (uint32_t)index);
 
 	if (!slot)
@@ -219,14 +217,14 @@ void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,
 
 bool pk_slots_measure_files(struct pk_sensor *sensor)
 {
-	struct bpf_map *queue = bpf_object__find_map_by_name(sensor->object, "open_files");
+	struct bpf_map *queue = sensor->bpf->maps.open_files;
 
-	return ask(sensor, "ask_measure", -1, bpf_map__max_entries(queue), 0) > 0;
+	return ask(sensor->bpf->progs.ask_measure, -1, bpf_map__max_entries(queue), 0) > 0;
 }
 
 void pk_slots_reclaim(struct pk_sensor *sensor)
 {
-	ask(sensor, "ask_reclaim", -1, 0, 0);
+	ask(sensor->bpf->progs.ask_reclaim, -1, 0, 0);
 }
 
 void pk_slots_track_origins(struct pk_sensor *sensor)

@@ -11,17 +11,20 @@ const char *const pk_tier_names[PK_TIER_LSM + 1] = {[PK_TIER_BASE] = "base", [PK
 
 static const struct {
 	enum pk_lsm_part part;
-	const char *programs[10];
+	pk_program_ref programs[10];
 } parts[] = {
-	{PK_LSM_SELF, {"lsm_signal", "lsm_trace"}},
-	{PK_LSM_OPENS, {"lsm_open", "lsm_connect"}},
+	{PK_LSM_SELF, {PK_PROGRAM(lsm_signal), PK_PROGRAM(lsm_trace)}},
+	{PK_LSM_OPENS, {PK_PROGRAM(lsm_open), PK_PROGRAM(lsm_connect)}},
 	{PK_LSM_NAMES,
-	 {"lsm_mknod", "lsm_mkdir", "lsm_symlink", "lsm_unlink", "lsm_rmdir", "lsm_truncate",
-	  "lsm_link", "lsm_rename"}},
-	{PK_LSM_EXECS, {"lsm_exec"}},
+	 {PK_PROGRAM(lsm_mknod), PK_PROGRAM(lsm_mkdir), PK_PROGRAM(lsm_symlink),
+	  PK_PROGRAM(lsm_unlink), PK_PROGRAM(lsm_rmdir), PK_PROGRAM(lsm_truncate),
+	  PK_PROGRAM(lsm_link), PK_PROGRAM(lsm_rename)}},
+	{PK_LSM_EXECS, {PK_PROGRAM(lsm_exec)}},
 	{PK_LSM_CALLS,
-	 {"lsm_capable", "lsm_userns_create", "lsm_ptrace_access_check", "lsm_ptrace_traceme",
-	  "lsm_bpf", "lsm_perf_event_open", "lsm_key_alloc", "lsm_key_permission", "lsm_map"}},
+	 {PK_PROGRAM(lsm_capable), PK_PROGRAM(lsm_userns_create),
+	  PK_PROGRAM(lsm_ptrace_access_check), PK_PROGRAM(lsm_ptrace_traceme), PK_PROGRAM(lsm_bpf),
+	  PK_PROGRAM(lsm_perf_event_open), PK_PROGRAM(lsm_key_alloc),
+	  PK_PROGRAM(lsm_key_permission), PK_PROGRAM(lsm_map)}},
 };
 
 /* Each hook costs its time in the verifier, at every start. */
@@ -68,26 +71,25 @@ void pk_tier_choose(struct pk_sensor *sensor)
 	if (sensor->config.hooks.base_tier)
 		pk_tier_fall_back(sensor, "it was asked for");
 	else if (pk_kernel_forbids(BPF_PROG_TYPE_LSM, BPF_LSM_MAC))
-		pk_tier_fall_back(sensor, "the kernel refuses LSM programs, such as the hook %s",
-				  parts[0].programs[0]);
+		pk_tier_fall_back(sensor,
+				  "the kernel refuses LSM programs, such as the hook lsm_signal");
 }
 
 /* The first of these parts' programs that the kernel has no place for, or NULL. */
-static const char *find_homeless(const struct pk_sensor *sensor, const struct btf *kernel,
-				 uint16_t needed)
+static const char *find_unsupported(const struct pk_sensor *sensor, const struct btf *kernel,
+				    uint16_t needed)
 {
 	char function[64];
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		for (const char *const *name = parts[i].programs; *name && needed & parts[i].part;
-		     name++) {
-			const char *section = bpf_program__section_name(
-				bpf_object__find_program_by_name(sensor->object, *name));
+		for (const pk_program_ref *ref = parts[i].programs; *ref && needed & parts[i].part;
+		     ref++) {
+			const char *section = bpf_program__section_name(pk_program(sensor, *ref));
 
 			snprintf(function, sizeof(function), "bpf_lsm_%s",
 				 strchr(section, '/') + 1);
 			if (btf__find_by_name_kind(kernel, function, BTF_KIND_FUNC) < 0)
-				return *name;
+				return bpf_program__name(pk_program(sensor, *ref));
 		}
 	}
 	return NULL;
@@ -97,39 +99,34 @@ uint16_t pk_tier_select(struct pk_sensor *sensor, const struct btf *kernel)
 {
 	uint16_t needed =
 		sensor->tier == PK_TIER_LSM ? parts_needed(sensor->config.only_policy) : 0;
-	const char *homeless = find_homeless(sensor, kernel, needed);
+	const char *unsupported = find_unsupported(sensor, kernel, needed);
 
-	if (homeless) {
+	if (unsupported) {
 		pk_tier_fall_back(sensor, "the kernel was built without a place for the hook %s",
-				  homeless);
+				  unsupported);
 		needed = 0;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		for (const char *const *name = parts[i].programs; *name; name++)
-			bpf_program__set_autoload(
-				bpf_object__find_program_by_name(sensor->object, *name),
-				needed & parts[i].part);
+		for (const pk_program_ref *ref = parts[i].programs; *ref; ref++)
+			bpf_program__set_autoload(pk_program(sensor, *ref), needed & parts[i].part);
 	return needed;
 }
 
 int pk_tier_attach(struct pk_sensor *sensor)
 {
-	struct bpf_program *program;
-
 	if (sensor->tier != PK_TIER_LSM)
 		return 0;
-	bpf_object__for_each_program(program, sensor->object) {
-		const char *name = bpf_program__name(program);
-		int r;
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		for (const pk_program_ref *ref = parts[i].programs; *ref; ref++) {
+			struct bpf_program *program = pk_program(sensor, *ref);
+			int r = bpf_program__autoload(program) ? pk_hooks_attach_one(sensor, *ref)
+							       : 0;
 
-		if (bpf_program__type(program) != BPF_PROG_TYPE_LSM ||
-		    !bpf_program__autoload(program))
-			continue;
-		r = pk_hooks_attach_one(sensor, name);
-		if (r < 0) {
-			pk_tier_fall_back(sensor, "cannot attach the hook %s: %s", name,
-					  strerror(-r));
-			return -EAGAIN;
+			if (r < 0) {
+				pk_tier_fall_back(sensor, "cannot attach the hook %s: %s",
+						  bpf_program__name(program), strerror(-r));
+				return -EAGAIN;
+			}
 		}
 	}
 
@@ -137,7 +134,7 @@ int pk_tier_attach(struct pk_sensor *sensor)
 	if (PK_LOAD(sensor->shared->lsm_proof) == sensor->generation)
 		return 0;
 	pk_tier_fall_back(sensor, "the hook %s does not run: add bpf to the kernel's lsm= option",
-			  parts[0].programs[0]);
+			  bpf_program__name(sensor->bpf->progs.lsm_signal));
 	return -EAGAIN;
 }
 

@@ -4,4 +4,4 @@
 #include "base/buf.h"
 
 /* Closes the descriptors in `fds` on a thread of its own, and leaves `fds` empty. */
-void pk_release_aside(struct pk_buf *fds);
+void pk_async_close(struct pk_buf *fds);

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 
 #include "base/fs.h"
-#include "sensor/stimuli.h"
+#include "sensor/triggers.h"
 
 /* On a filesystem that is mounted nowhere, and goes with the probe. */
 static bool change_names(void)
@@ -62,7 +62,7 @@ static bool trace_and_unshare(void)
 }
 
 /* In a child, since it changes what the process is. */
-bool pk_stimulate_lsm(int cgroup __maybe_unused)
+bool pk_trigger_lsm(int cgroup __maybe_unused)
 {
 	int status;
 	pid_t pid = fork();

@@ -1,4 +1,4 @@
-#include "sensor/release.h"
+#include "sensor/async_close.h"
 
 #include "base/thread.h"
 
@@ -9,14 +9,14 @@ static void close_all(struct pk_buf *fds)
 	pk_buf_release(fds);
 }
 
-static void *release(void *fds)
+static void *close_thread(void *fds)
 {
 	close_all(fds);
 	free(fds);
 	return NULL;
 }
 
-void pk_release_aside(struct pk_buf *fds)
+void pk_async_close(struct pk_buf *fds)
 {
 	struct pk_buf *taken = fds->len ? malloc(sizeof(*taken)) : NULL;
 	pthread_t thread;
@@ -26,8 +26,8 @@ void pk_release_aside(struct pk_buf *fds)
 		return;
 	}
 	*taken = PK_TAKE(*fds, (struct pk_buf){});
-	if (pk_thread_start(&thread, "release", release, taken) == 0)
+	if (pk_thread_start(&thread, "close", close_thread, taken) == 0)
 		pthread_detach(thread);
 	else
-		release(taken);
+		close_thread(taken);
 }
