@@ -119,7 +119,8 @@ struct pk_shared {
 	__u32 owns_files;	/* there are marks in PK_MARKS_OWN */
 	__u32 lsm_proof;	/* the generation whose LSM hooks were last seen to run */
 	__u32 narrow_proof;	/* likewise */
-	__u32 pad;
+	__u32 claimant;		/* the pid of the process that claims slots, while it lives */
+	__u64 its_claim;	/* what it puts in them */
 
 	/* Written often, so kept away from the above. */
 	__u64 lives;	    /* the last life given out */
@@ -222,6 +223,13 @@ enum pk_slot_kind {
 	PK_SLOT_OPAQUE,	   /* it has a kernel of its own, so every process is */
 };
 
+/*
+ * A slot's `claim` is its cgroup's id until a daemon claims it. No value comes back for another
+ * cgroup, so one compare-and-swap settles who has the slot of a removed sandbox.
+ */
+#define PK_CLAIM_DAEMON (1ULL << 63) /* with that daemon's generation */
+#define PK_CLAIM_TAKEN (~0ULL)	     /* the hooks are clearing it */
+
 /* One sandbox. Userspace maps these, so both sides use atomics where both write. */
 struct pk_slot {
 	__u64 cgroup; /* 0 if the slot is free */
@@ -255,8 +263,9 @@ struct pk_slot {
 	__u32 passed;	    /* a limit that is yet to be reported: (scope << 8 | resource) + 1 */
 
 	__u64 cpu_before; /* what the cgroup had used when this life began */
-	__u64 watch;	  /* the id of the watched directory that it is in, or 0 */
-	__u64 kind;	  /* enum pk_slot_kind */
+	__u64 claim;
+	__u64 watch; /* the id of the watched directory that it is in, or 0 */
+	__u64 kind;  /* enum pk_slot_kind */
 	char name[PK_TEXT_MAX];
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;

@@ -131,3 +131,12 @@ int ask_adopt(struct bpf_raw_tracepoint_args *call)
 	return make_sandbox(cgroup, (__u32)call->args[1], call->args[2],
 			    (__u32)(call->args[1] >> 32));
 }
+
+/* An accepted Unix socket was made by its peer's connect(), and so is in that task's cgroup. */
+SEC("raw_tp")
+int ask_inside(struct bpf_raw_tracepoint_args *call)
+{
+	struct sock *sk = socket_of(current_file((__u32)call->args[0]));
+
+	return find_cgroup((kernel_ptr)PEEK(sk, sk_cgrp_data.cgroup)) != NO_SLOT;
+}

@@ -92,7 +92,7 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 
 	if (!slot)
 		return index < 0 ? index : -EIO;
-	if (PK_LOAD(slot->cgroup) != pk_cgroup_id(cgroup))
+	if (!pk_slots_claim(sensor, slot, pk_cgroup_id(cgroup)))
 		return -EEXIST;
 	*result = slot;
 	return 0;
@@ -105,6 +105,38 @@ struct pk_slot *pk_slots_find(struct pk_sensor *sensor, uint64_t cgroup_id)
 	if (bpf_map_lookup_elem(sensor->maps.cgroups, &cgroup_id, &index) < 0)
 		return NULL;
 	return pk_sensor_slot(sensor, index);
+}
+
+bool pk_slots_claim(struct pk_sensor *sensor, struct pk_slot *slot, uint64_t cgroup_id)
+{
+	uint64_t ours = PK_CLAIM_DAEMON | sensor->generation;
+	__u64 seen = PK_LOAD(slot->claim);
+
+	if (PK_LOAD(sensor->shared->its_claim) != ours) {
+		PK_STORE(sensor->shared->claimant, (uint32_t)getpid());
+		PK_STORE(sensor->shared->its_claim, ours);
+	}
+	do {
+		if (!cgroup_id || seen == PK_CLAIM_TAKEN || PK_LOAD(slot->cgroup) != cgroup_id)
+			return false;
+	} while (!__atomic_compare_exchange_n(&slot->claim, &seen, ours, false, __ATOMIC_SEQ_CST,
+					      __ATOMIC_SEQ_CST));
+	return true;
+}
+
+void pk_slots_unclaim(struct pk_sensor *sensor __maybe_unused, struct pk_slot *slot)
+{
+	PK_STORE(slot->claim, slot->cgroup);
+}
+
+uint32_t pk_slots_capacity(const struct pk_sensor *sensor)
+{
+	return sensor->slot_count;
+}
+
+bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection)
+{
+	return ask(sensor->bpf->progs.ask_inside, connection, 0, 0) != 0;
 }
 
 static void remember_if_killed(struct pk_sensor *sensor, const struct pk_slot *slot)

@@ -18,14 +18,29 @@ void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MA
 int pk_slots_level(struct pk_sensor *sensor, int cgroup);
 
 /*
- * Makes the cgroup a sandbox, unless it is one. -ENOSPC: no slot is free. -EEXIST: it is inside a
- * sandbox. -E2BIG: sandboxes sit at too many different depths.
+ * Makes the cgroup a sandbox, unless it is one, and claims its slot. -ENOSPC: there is no room.
+ * -EEXIST: it is inside a sandbox. -E2BIG: sandboxes sit at too many different depths.
  */
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
 		   enum pk_slot_kind kind, struct pk_slot **result);
 /* The slot of the sandbox whose top cgroup has this id, or NULL. */
 struct pk_slot *pk_slots_find(struct pk_sensor *sensor, uint64_t cgroup_id);
+
+/*
+ * When no slot is free, the hooks take that of a removed sandbox, unless this process has claimed
+ * it. So claim a slot before reading it. False: it is no longer that cgroup's. A second claim is
+ * harmless.
+ */
+bool pk_slots_claim(struct pk_sensor *sensor, struct pk_slot *slot, uint64_t cgroup_id);
+/* From here on, only a new claim that succeeds makes the slot safe to touch. */
+void pk_slots_unclaim(struct pk_sensor *sensor, struct pk_slot *slot);
+/* The slot must be claimed. */
 void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot);
+
+/* The most sandboxes that can live at once. There are more slots, to hold removed ones. */
+uint32_t pk_slots_capacity(const struct pk_sensor *sensor);
+/* Whether an accepted Unix connection was made from a sandbox, be it one with no slot. */
+bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection);
 
 /* Does what a tripwire does. If one was first, its cause stands. */
 void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_cause *cause);
