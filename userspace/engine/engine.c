@@ -1,3 +1,5 @@
+#include "engine/engine.h"
+
 #include <math.h>
 
 #include "base/text.h"
@@ -69,6 +71,17 @@ int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy)
 	return 0;
 }
 
+void pk_engine_stream_to(struct pk_engine *engine, pk_stream_fn *emit)
+{
+	engine->stream.emit = emit;
+	engine->stream.context = engine->context;
+}
+
+void pk_engine_flush_stream(struct pk_engine *engine)
+{
+	pk_stream_flush(&engine->stream, engine->now);
+}
+
 double pk_engine_score(const struct pk_engine *engine, uint64_t now)
 {
 	uint64_t half_life = engine->policy->rules->score.half_life;
@@ -94,7 +107,7 @@ const char *pk_engine_name_of(const struct pk_engine *engine, const struct pk_ad
 struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
 			      struct pk_image *image, char line[PK_LINE_MAX])
 {
-	struct pk_view view = {.policy = engine->policy, .event = event, .image = image};
+	struct pk_view view = {engine->policy->tool_names, event, image, NULL, NULL};
 
 	view.line = line;
 	if (NAMED_KINDS & PK_KIND(event->kind))
@@ -244,7 +257,7 @@ static void take_sample(struct pk_engine *engine, struct pk_view *view)
 		struct pk_view derived = *view;
 
 		derived.event = &passed[i];
-		pk_engine_offer(engine, &derived);
+		pk_stream_offer(&engine->stream, &engine->policy->stream, &derived, engine->now);
 		judge(engine, &derived);
 	}
 }
@@ -260,7 +273,7 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 		return;
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
-	pk_engine_offer(engine, &view);
+	pk_stream_offer(&engine->stream, &engine->policy->stream, &view, engine->now);
 	if (event->flags & pk_kinds[event->kind].ignored)
 		return;
 
@@ -269,7 +282,7 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 	case PK_EVENT_LOOKUP:
 	case PK_EVENT_FILE:
 		if (event->flags & PK_F_DENIED)
-			pk_report_note_denial(&engine->report, &view);
+			pk_report_note_denial(&engine->report, engine->policy, &view);
 		break;
 	case PK_EVENT_ANSWER:
 		if (event->net.name)

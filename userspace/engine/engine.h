@@ -5,23 +5,11 @@
 #pragma once
 
 #include "base/buf.h"
-#include "model/event.h"
+#include "engine/stream.h"
+#include "model/members.h"
 #include "policy/policy.h"
 
 struct pk_engine;
-struct pk_finding;
-
-/* Valid only during the callback. */
-struct pk_verdict {
-	enum pk_action action; /* what to do now: in observe mode, always PK_ACTION_ALERT */
-	enum pk_action would;  /* what the rule asks for */
-	const char *rule;
-	const char *reason;
-	const struct pk_event *event;	  /* the one that decided it */
-	const struct pk_finding *finding; /* the engine's own notes; NULL if it was imposed */
-};
-
-typedef void pk_verdict_fn(void *context, const struct pk_verdict *verdict);
 
 /* Takes a reference to the policy. */
 int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *context,
@@ -73,6 +61,11 @@ void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const cha
 /* While this is set, a rule that would kill freezes instead. */
 void pk_engine_spare(struct pk_engine *engine, bool sparing);
 
+/* From now on, each chosen event goes to `emit` before any verdict on it is given. */
+void pk_engine_stream_to(struct pk_engine *engine, pk_stream_fn *emit);
+/* Reports the drops that no gap has told of yet. Call it when the watching ends. */
+void pk_engine_flush_stream(struct pk_engine *engine);
+
 double pk_engine_score(const struct pk_engine *engine, uint64_t now);
 
 /* Whether the rule has ever fired, even if only to score. */
@@ -85,13 +78,11 @@ const char *pk_engine_name_of(const struct pk_engine *engine, const struct pk_ad
  * These append members to an open JSON object. `clock_offset` turns event times into wall time.
  *
  * A verdict's are rule, reason, would, score, process, evidence and so on; call it from the
- * callback. An event's are its kind and fields, with its process. The report's are killed_for,
- * reason, denied and alerts, cut to fit `budget` bytes, with counts of what was left out.
+ * callback. The report's are killed_for, reason, denied and alerts, cut to fit `budget` bytes, with
+ * counts of what was left out.
  */
 void pk_engine_write_verdict(const struct pk_engine *engine, const struct pk_verdict *verdict,
 			     uint64_t clock_offset, struct pk_buf *out);
-void pk_engine_write_event(const struct pk_engine *engine, const struct pk_event *event,
-			   struct pk_buf *out);
 void pk_engine_write_report(const struct pk_engine *engine, size_t budget, struct pk_buf *out);
 
 /*
@@ -102,6 +93,3 @@ void pk_engine_write_grounds(const struct pk_engine *engine, const struct pk_ver
 			     struct pk_buf *out);
 void pk_engine_write_kill_evidence(const struct pk_engine *engine, uint64_t clock_offset,
 				   struct pk_buf *out);
-
-/* Appends `usage` as an object: cpu_seconds, memory_bytes, processes and the rest. */
-void pk_usage_write(const struct pk_usage *usage, const char *key, struct pk_buf *out);

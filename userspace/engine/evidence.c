@@ -1,6 +1,7 @@
 #include "engine/evidence.h"
 
 #include "base/text.h"
+#include "model/field.h"
 
 void pk_evidence_release(struct pk_evidence *evidence, struct pk_processes *processes)
 {

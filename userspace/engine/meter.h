@@ -1,7 +1,8 @@
 /* Follows the use of resources, and tells when one passes its limit. */
 #pragma once
 
-#include "engine/field.h"
+#include "model/field.h"
+#include "policy/policy.h"
 
 /* A zeroed one is ready. Index 0 is the sandbox, and the tools follow. */
 struct pk_meter {

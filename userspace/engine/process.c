@@ -14,33 +14,6 @@ struct pk_process {
 	struct pk_image *image;
 };
 
-static struct pk_invocation program_of(const struct pk_event *exec)
-{
-	return (struct pk_invocation){
-		.name = exec->program,
-		.exe = exec->exec.exe,
-		.command = exec->exec.command,
-		.script = exec->exec.script,
-		.argv = exec->exec.argv,
-		.argv_len = exec->exec.argv ? exec->exec.argv_len : 0,
-	};
-}
-
-struct pk_invocation pk_view_program(const struct pk_view *view)
-{
-	if (view->event->kind == PK_EVENT_EXEC &&
-	    (view->event->exec.argv || !view->image || view->event->flags & PK_F_PREVENTED))
-		return program_of(view->event);
-	return view->image ? view->image->program : (struct pk_invocation){};
-}
-
-const struct pk_image *pk_view_parent(const struct pk_view *view)
-{
-	if (view->image && view->image->pid == view->event->pid)
-		return view->image->parent;
-	return view->image;
-}
-
 struct pk_image *pk_image_ref(struct pk_image *image)
 {
 	if (image)
@@ -154,7 +127,7 @@ static struct pk_image *within_depth(struct pk_image *parent)
 static struct pk_image *make_image(struct pk_processes *table, const struct pk_event *exec,
 				   struct pk_image *parent)
 {
-	struct pk_invocation program = program_of(exec);
+	struct pk_invocation program = pk_exec_program(exec);
 	const char **texts[] = {&program.name, &program.exe, &program.command, &program.script};
 	size_t sizes[ARRAY_SIZE(texts)];
 	struct pk_image *image;

@@ -4,30 +4,10 @@
  */
 #pragma once
 
-#include "engine/field.h"
+#include "model/view.h"
 
 #define PK_PROCESSES_MAX 32768
 #define PK_ANCESTORS_MAX 64
-
-struct pk_invocation {
-	const char *name;
-	const char *exe;
-	const char *command;
-	const char *script;
-	const char *argv;
-	uint32_t argv_len;
-};
-
-struct pk_image {
-	struct pk_image *parent;
-	uint64_t id;
-	uint32_t pid; /* of the process that made the exec */
-	uint32_t references;
-	uint32_t depth;
-	uint32_t capacity;
-	struct pk_invocation program;
-	char strings[];
-};
 
 /* A zeroed one is empty. */
 struct pk_processes {
@@ -48,7 +28,3 @@ void pk_processes_forget(struct pk_processes *table, uint32_t pid);
 /* Both take NULL. */
 struct pk_image *pk_image_ref(struct pk_image *image);
 void pk_image_unref(struct pk_processes *table, struct pk_image *image);
-
-struct pk_invocation pk_view_program(const struct pk_view *view);
-/* The nearest ancestor, or NULL. */
-const struct pk_image *pk_view_parent(const struct pk_view *view);

@@ -5,7 +5,8 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "engine/describe.h"
+#include "engine/remedy.h"
+#include "model/describe.h"
 
 /* Room for the names of the lists and the counts of what was left out. */
 #define FRAME_BYTES 128
@@ -50,7 +51,8 @@ static const char *cause_of(const struct pk_event *event)
 	return "the destination is not allowed";
 }
 
-static void write_file_denial(struct pk_view *view, struct pk_buf *out)
+static void write_file_denial(const struct pk_policy *policy, struct pk_view *view,
+			      struct pk_buf *out)
 {
 	__autobuf struct pk_buf text = {};
 
@@ -62,11 +64,11 @@ static void write_file_denial(struct pk_view *view, struct pk_buf *out)
 
 	pk_buf_reset(&text);
 	pk_buf_puts(&text, "the file is outside the policy's lists: ");
-	pk_describe_remedy(view, &text);
+	pk_describe_remedy(policy, view, &text);
 	pk_json_string(out, "reason", pk_buf_str(&text));
 }
 
-static void write_denial(struct pk_view *view, struct pk_buf *out)
+static void write_denial(const struct pk_policy *policy, struct pk_view *view, struct pk_buf *out)
 {
 	const struct pk_event *event = view->event;
 	bool lookup = event->kind == PK_EVENT_LOOKUP;
@@ -88,7 +90,7 @@ static void write_denial(struct pk_view *view, struct pk_buf *out)
 	pk_buf_reset(&text);
 	pk_describe(cause_of(event), view, 0, &text);
 	pk_buf_puts(&text, ": ");
-	pk_describe_remedy(view, &text);
+	pk_describe_remedy(policy, view, &text);
 	pk_json_string(out, "reason", pk_buf_str(&text));
 }
 
@@ -111,12 +113,14 @@ static uint64_t key_of(const struct pk_view *view)
 	return pk_hash_keyed(key, program, strlen(program));
 }
 
-static struct pk_denial *add_denial(struct pk_report *report, struct pk_view *view, uint64_t key)
+static struct pk_denial *add_denial(struct pk_report *report, const struct pk_policy *policy,
+				    struct pk_view *view, uint64_t key)
 {
 	__autobuf struct pk_buf members = {};
 	__autofree struct pk_denial *denial = NULL;
 
-	(view->event->kind == PK_EVENT_FILE ? write_file_denial : write_denial)(view, &members);
+	(view->event->kind == PK_EVENT_FILE ? write_file_denial : write_denial)(policy, view,
+										&members);
 	denial = members.failed ? NULL : calloc(1, sizeof(*denial) + members.len + 1);
 	if (!denial)
 		return NULL;
@@ -126,14 +130,15 @@ static struct pk_denial *add_denial(struct pk_report *report, struct pk_view *vi
 	return PK_HASH_ADDED(denial->hh) ? TAKE_PTR(denial) : NULL;
 }
 
-void pk_report_note_denial(struct pk_report *report, struct pk_view *view)
+void pk_report_note_denial(struct pk_report *report, const struct pk_policy *policy,
+			   struct pk_view *view)
 {
 	uint64_t key = key_of(view);
 	struct pk_denial *denial;
 
 	HASH_FIND(hh, report->denials, &key, sizeof(key), denial);
 	if (!denial && HASH_COUNT(report->denials) < PK_DENIALS_MAX)
-		denial = add_denial(report, view, key);
+		denial = add_denial(report, policy, view, key);
 	*(denial ? &denial->count : &report->denials_omitted) += view->event->count;
 }
 

@@ -1,8 +1,9 @@
 /* What the agent is told at the end: what was refused, what raised an alert, and why it died. */
 #pragma once
 
-#include "engine/engine.h"
-#include "engine/field.h"
+#include "base/buf.h"
+#include "model/view.h"
+#include "policy/policy.h"
 
 #define PK_DENIALS_MAX 128
 #define PK_ALERTS_PER_RULE 8
@@ -20,6 +21,7 @@ struct pk_report {
 
 void pk_report_release(struct pk_report *report);
 /* For a denied connection or lookup. */
-void pk_report_note_denial(struct pk_report *report, struct pk_view *view);
+void pk_report_note_denial(struct pk_report *report, const struct pk_policy *policy,
+			   struct pk_view *view);
 void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *verdict);
 void pk_report_write(const struct pk_report *report, size_t budget, struct pk_buf *out);

@@ -1,7 +1,6 @@
 /* The inside of an engine, for its own files only. */
 #pragma once
 
-#include "engine/engine.h"
 #include "engine/evidence.h"
 #include "engine/meter.h"
 #include "engine/names.h"

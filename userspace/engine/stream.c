@@ -2,19 +2,14 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "engine/describe.h"
-#include "engine/state.h"
+#include "model/describe.h"
+#include "model/members.h"
+#include "policy/rules.h"
 
 #define REPORT_INTERVAL (10 * PK_SEC)
 
-void pk_engine_stream_to(struct pk_engine *engine, pk_stream_fn *emit)
+void pk_stream_flush(struct pk_stream *stream, uint64_t now)
 {
-	engine->stream.emit = emit;
-}
-
-void pk_engine_flush_stream(struct pk_engine *engine)
-{
-	struct pk_stream *stream = &engine->stream;
 	__autobuf struct pk_buf members = {};
 
 	if (!stream->dropped)
@@ -26,7 +21,7 @@ void pk_engine_flush_stream(struct pk_engine *engine)
 	if (members.failed)
 		return;
 	stream->dropped = 0;
-	stream->emit(engine->context, engine->now, "gap", members.data);
+	stream->emit(stream->context, now, "gap", members.data);
 }
 
 static bool is_chosen(const struct pk_stream_policy *policy, struct pk_view *view)
@@ -39,15 +34,15 @@ static bool is_chosen(const struct pk_stream_policy *policy, struct pk_view *vie
 }
 
 /* The sandbox and each tool have their own turn. Samples jitter, so one may come a little early. */
-static bool is_due(struct pk_engine *engine, const struct pk_event *sample)
+static bool is_due(struct pk_stream *stream, uint64_t interval, const struct pk_event *sample,
+		   uint64_t now)
 {
-	uint64_t interval = engine->policy->stream.sample_interval;
 	int turn = MIN(__builtin_ffs((int)sample->tools), PK_TOOLS_MAX);
-	uint64_t *next = &engine->stream.next_sample[turn];
+	uint64_t *next = &stream->next_sample[turn];
 
-	if (engine->now < *next)
+	if (now < *next)
 		return false;
-	*next = engine->now + interval - interval / 16;
+	*next = now + interval - interval / 16;
 	return true;
 }
 
@@ -62,33 +57,32 @@ static bool pay(struct pk_stream *stream, const struct pk_stream_policy *policy,
 	return true;
 }
 
-static bool emit(struct pk_engine *engine, struct pk_view *view)
+static bool emit(struct pk_stream *stream, struct pk_view *view)
 {
 	__autobuf struct pk_buf members = {};
 	__autobuf struct pk_buf summary = {};
 
 	pk_describe("{summary}", view, view->event->count, &summary);
 	pk_json_string(&members, "summary", pk_buf_str(&summary));
-	pk_engine_write_event(engine, view->event, &members);
+	pk_event_write(view, PK_ARGV_FULL, &members);
 	if (!members.failed)
-		engine->stream.emit(engine->context, view->event->time, "event", members.data);
+		stream->emit(stream->context, view->event->time, "event", members.data);
 	return !members.failed;
 }
 
-void pk_engine_offer(struct pk_engine *engine, struct pk_view *view)
+void pk_stream_offer(struct pk_stream *stream, const struct pk_stream_policy *policy,
+		     struct pk_view *view, uint64_t now)
 {
-	const struct pk_stream_policy *policy = &engine->policy->stream;
-	struct pk_stream *stream = &engine->stream;
 	const struct pk_event *event = view->event;
 
-	if (stream->dropped && engine->now >= stream->report_due)
-		pk_engine_flush_stream(engine);
+	if (stream->dropped && now >= stream->report_due)
+		pk_stream_flush(stream, now);
 	if (!(policy->kinds & PK_KIND(event->kind)) || !stream->emit || !is_chosen(policy, view))
 		return;
-	if (event->kind == PK_EVENT_SAMPLE && !is_due(engine, event))
+	if (event->kind == PK_EVENT_SAMPLE && !is_due(stream, policy->sample_interval, event, now))
 		return;
-	if (pay(stream, policy, engine->now) && emit(engine, view))
+	if (pay(stream, policy, now) && emit(stream, view))
 		return;
 	if (!stream->dropped++)
-		stream->report_due = engine->now + REPORT_INTERVAL;
+		stream->report_due = now + REPORT_INTERVAL;
 }

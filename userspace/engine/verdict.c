@@ -4,8 +4,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "engine/describe.h"
+#include "engine/engine.h"
 #include "engine/state.h"
+#include "model/describe.h"
 
 #define ALERT_PERIOD (60 * PK_SEC)
 /* Events that were on their way when a sandbox froze must not each freeze it again. */

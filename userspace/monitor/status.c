@@ -1,7 +1,7 @@
 #include "monitor/status.h"
 
 #include "base/json.h"
-#include "engine/field.h"
+#include "model/field.h"
 
 #define DESTINATIONS_SHOWN 16
 #define DESTINATIONS_BYTES 2500

@@ -1,4 +1,4 @@
-#include "engine/field.h"
+#include "model/field.h"
 #include "policy/sections.h"
 
 void pk_limits_lift(struct pk_limits *limits)

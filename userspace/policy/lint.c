@@ -140,7 +140,7 @@ static bool acts_on(const struct pk_policy *policy, enum pk_resource resource, u
 {
 	struct pk_event event = {.kind = PK_EVENT_LIMIT, .limit = {resource, limit + 1, limit}};
 	char line[PK_LINE_MAX];
-	struct pk_view view = {.policy = policy, .event = &event, .line = line};
+	struct pk_view view = {.event = &event, .line = line};
 
 	for (size_t i = 0; i < policy->rules->count; i++)
 		if ((policy->rules->items[i].kinds & PK_KIND(PK_EVENT_LIMIT)) &&

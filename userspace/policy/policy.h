@@ -4,22 +4,13 @@
 #include "base/addr.h"
 #include "base/error.h"
 #include "bpf/events.h"
+#include "model/verdict.h"
 #include "policy/arena.h"
 #include "policy/files.h"
 
 #define PK_WARNINGS_MAX 64
 #define PK_DESTS_MAX 4096 /* in one list */
 #define PK_NAME_MAX 254	  /* a DNS name, with the NUL */
-
-enum pk_action {
-	PK_ACTION_NONE,
-	PK_ACTION_ALERT,
-	PK_ACTION_FREEZE,
-	PK_ACTION_KILL,
-};
-
-/* NULL for PK_ACTION_NONE. */
-extern const char *const pk_action_names[PK_ACTION_KILL + 1];
 
 struct pk_strings {
 	const char **items;
@@ -133,6 +124,7 @@ struct pk_policy {
 
 	struct pk_tool tools[PK_TOOLS_MAX];
 	size_t tool_count;
+	const char *tool_names[PK_TOOLS_MAX]; /* NULL past the last */
 
 	/* In the order in which the engine would choose among them. Also set in observe mode. */
 	struct pk_tripwire tripwires[PK_TRIPWIRES_MAX];

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "engine/describe.h"
+#include "model/describe.h"
 #include "policy/rules.h"
 #include "policy/shipped.h"
 

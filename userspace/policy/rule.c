@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "engine/describe.h"
+#include "model/describe.h"
 #include "policy/rules.h"
 #include "policy/sections.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "engine/field.h"
+#include "model/field.h"
 #include "policy/read.h"
 
 #define PK_RULES_MAX 256

@@ -1,4 +1,4 @@
-/* The readers of a policy's sections. Each is a row of the table in policy.c. */
+/* The readers of a policy's sections. Each is a row of the table in load.c. */
 #pragma once
 
 #include "policy/read.h"

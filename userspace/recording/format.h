@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "engine/field.h"
+#include "model/field.h"
 
 #define PK_RECORDING_MAGIC "picket recording "
 #define PK_RECORDING_VERSION 1

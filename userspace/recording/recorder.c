@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "engine/mask.h"
+#include "model/mask.h"
 #include "recording/format.h"
 
 #define TEXT_MAX 4096

@@ -1,6 +1,6 @@
 #include "engine/rig.h"
 
-#include "engine/mask.h"
+#include "model/mask.h"
 
 /* '|' parts the arguments. */
 static const char *masked(const char *line, struct pk_buf *out)

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "engine/stream.h"
+#include "engine/engine.h"
 
 struct run {
 	struct pk_engine *engine;

@@ -2,7 +2,7 @@
 #include "engine/rig.h"
 
 #include "base/fs.h"
-#include "engine/field.h"
+#include "model/field.h"
 #include "policy/reference.h"
 #include "policy/shipped.h"
 #include "recording/format.h"

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "engine/describe.h"
+#include "model/describe.h"
 #include "policy/doc.h"
 #include "policy/shipped.h"
 

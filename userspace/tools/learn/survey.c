@@ -1,7 +1,7 @@
 #include "tools/learn/survey.h"
 
 #include "base/text.h"
-#include "engine/describe.h"
+#include "model/describe.h"
 #include "policy/scope.h"
 #include "policy/sections.h"
 
@@ -59,7 +59,8 @@ static void refuse(struct pk_survey *survey, const struct pk_event *event, const
 {
 	__autobuf struct pk_buf text = {};
 	char line[PK_LINE_MAX];
-	struct pk_view view = {.policy = survey->policy, .event = event, .line = line};
+	struct pk_view view = {
+		.tool_names = survey->policy->tool_names, .event = event, .line = line};
 
 	if (event->kind == PK_EVENT_LOOKUP || event->kind == PK_EVENT_ANSWER ||
 	    event->kind == PK_EVENT_CONNECT)

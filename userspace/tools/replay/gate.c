@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "engine/field.h"
 #include "engine/meter.h"
+#include "model/field.h"
 #include "policy/scope.h"
 
 #define PROCESSES_MAX (1U << 20)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "engine/field.h"
+#include "model/field.h"
 
 #define PK_PLACEHOLDER_MAX 32
 
@@ -15,9 +15,3 @@ void pk_describe_number(enum pk_type type, uint64_t number, struct pk_buf *out);
 /* "ADDR:PORT"; or "NAME:PORT", by choice or for want of an address. */
 void pk_describe_dest(const struct pk_endpoint *endpoint, const char *name, bool by_name,
 		      struct pk_buf *out);
-
-/*
- * The change to the policy that would have allowed a denied act or a use past its limit. Returns
- * false, and writes nothing, if the event is neither.
- */
-bool pk_describe_remedy(struct pk_view *view, struct pk_buf *out);

@@ -1,4 +1,4 @@
-#include "engine/field.h"
+#include "model/field.h"
 
 const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 	[PK_EVENT_FORK] = {"fork", "A new process. Threads are only counted.",

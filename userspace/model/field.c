@@ -1,4 +1,4 @@
-#include "engine/field.h"
+#include "model/field.h"
 
 #include "base/hash.h"
 #include "base/text.h"

@@ -1,4 +1,4 @@
-#include "engine/acts.h"
+#include "model/acts.h"
 
 #include <stdio.h>
 #include <string.h>

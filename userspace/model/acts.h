@@ -1,7 +1,7 @@
 /* Words for the events on syscalls, files, privilege and tampering: rows of pk_fields use them. */
 #pragma once
 
-#include "engine/field.h"
+#include "model/field.h"
 
 const char *pk_operation_word(uint64_t number);
 const char *pk_door_word(uint64_t number);

@@ -4,12 +4,10 @@
  */
 #pragma once
 
-#include "model/event.h"
-#include "policy/policy.h"
+#include "model/view.h"
 
 #define PK_KIND(kind) (1U << (kind))
 #define PK_ALL_KINDS (PK_KIND(PK_EVENT_KINDS) - 1)
-#define PK_LINE_MAX 8192
 
 enum pk_type {
 	PK_TYPE_BOOL,
@@ -32,17 +30,6 @@ enum pk_storage {
 	PK_STORED_TEXT,
 	PK_STORED_ADDR,
 	PK_STORED_ARGV,
-};
-
-struct pk_image;
-
-/* An event with what the engine remembers around it. */
-struct pk_view {
-	const struct pk_policy *policy;
-	const struct pk_event *event;
-	struct pk_image *image; /* what the process runs, or NULL */
-	const char *name;	/* the name behind the event's address, or NULL */
-	char *line;		/* PK_LINE_MAX bytes of scratch */
 };
 
 struct pk_value {

@@ -1,4 +1,4 @@
-#include "engine/mask.h"
+#include "model/mask.h"
 
 #include <ctype.h>
 

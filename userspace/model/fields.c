@@ -2,9 +2,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "engine/acts.h"
-#include "engine/field.h"
-#include "engine/process.h"
+#include "model/acts.h"
+#include "model/field.h"
 
 static bool text(struct pk_value *value, const char *string)
 {
@@ -95,9 +94,9 @@ static bool get_ancestor_script(struct pk_view *view, struct pk_value *value)
 
 static bool get_tool(struct pk_view *view, struct pk_value *value)
 {
-	while (value->number < view->policy->tool_count)
+	while (value->number < PK_TOOLS_MAX)
 		if (view->event->tools >> value->number++ & 1)
-			return text(value, view->policy->tools[value->number - 1].name);
+			return text(value, view->tool_names[value->number - 1]);
 	return false;
 }
 

@@ -1,15 +1,8 @@
-#include "policy/policy.h"
-
+/* From the text of a policy to the compiled one. */
 #include "base/text.h"
 #include "policy/rules.h"
 #include "policy/sections.h"
 #include "policy/source.h"
-
-const char *const pk_action_names[PK_ACTION_KILL + 1] = {
-	[PK_ACTION_ALERT] = "alert",
-	[PK_ACTION_FREEZE] = "freeze",
-	[PK_ACTION_KILL] = "kill",
-};
 
 static int read_mode(struct pk_doc_reader *reader, const struct pk_node *node, void *observe)
 {
@@ -112,6 +105,8 @@ static int finish(struct pk_doc_reader *reader, const char *file, const struct p
 	if (r < 0)
 		return r;
 
+	for (size_t i = 0; i < policy->tool_count; i++)
+		policy->tool_names[i] = policy->tools[i].name;
 	pk_node_write(document, &json);
 	if (json.len > PK_DOC_SIZE_MAX)
 		return pk_read_fail(reader, document,
