@@ -8,10 +8,17 @@ CFLAGS  ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Werror
 HARDEN   := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
 PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I. -I$(BUILD)
-PK_LIBS  := -lbpf -lelf -lz -lcjson -lncursesw -ltinfo -levent_extra -levent_core -lm
+PK_LIBS  := -lbpf -lelf -lz -lcjson -lncursesw -ltinfo -levent_extra -levent_core -lm \
+	-lcbor -lseccomp -lcap -lpsl -lutf8proc
+HELPER_LIBS := -lcurl -lcrypto -lsqlite3
+LINK      = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 
 SOURCES := $(wildcard userspace/*/*.c userspace/*/*/*.c exporters/*.c exporters/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+
+# Each userspace/cli/picket-NAME.c is a helper program. Only those may link HELPER_LIBS.
+MAINS   := userspace/cli/main.c $(wildcard userspace/cli/picket-*.c)
+HELPERS := $(patsubst userspace/cli/%.c,$(BUILD)/%,$(filter-out %/main.c,$(MAINS)))
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-5s %s\n' '$1' '$2')
@@ -19,27 +26,25 @@ say = $(if $(V),,@printf '  %-5s %s\n' '$1' '$2')
 .DELETE_ON_ERROR:
 .PHONY: all clean help reference
 
-all: $(BUILD)/picket ## Build build/picket
+all: $(BUILD)/picket ## Build build/picket and its helper programs
 
-$(BUILD)/picket: $(OBJECTS)
+$(BUILD)/picket: $(BUILD)/userspace/cli/main.o $(BUILD)/libpicket.a | $(HELPERS)
 	$(call say,LD,$@)
-	$(Q)$(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS) -o $@ $^ $(PK_LIBS)
+	$(Q)$(LINK) -o $@ $^ $(PK_LIBS)
+
+$(HELPERS): $(BUILD)/%: $(BUILD)/userspace/cli/%.o $(BUILD)/libpicket.a
+	$(call say,LD,$@)
+	$(Q)$(LINK) -o $@ $^ $(PK_LIBS) $(HELPER_LIBS)
+
+# From an archive, each program takes only the code that it calls, and only that code's libraries.
+$(BUILD)/libpicket.a: $(filter-out $(MAINS:%.c=$(BUILD)/%.o),$(OBJECTS))
+	$(call say,AR,$@)
+	$(Q)rm -f $@ && $(AR) qcs --thin $@ $^
 
 $(BUILD)/%.o: %.c
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(PK_FLAGS) $(WARNINGS) $(HARDEN) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
-
-# One line for each syscall of each ABI: SYSCALL(64, read, 0).
-$(BUILD)/syscall_list.h:
-	$(call say,GEN,$@)
-	@mkdir -p $(@D)
-	$(Q)for abi in 64 x32 32; do $(CC) -E -dM -include asm/unistd_$$abi.h -x c /dev/null | \
-		sed -En "s/^#define __NR_(\w+) (.* )?([0-9]+)\)?$$/SYSCALL($$abi, \1, \3)/p"; \
-	done | LC_ALL=C sort > $@
-
-$(BUILD)/userspace/base/syscalls.o $(BUILD)/sanitized/userspace/base/syscalls.o \
-$(BUILD)/lint/userspace/base/syscalls.c.tidy: $(BUILD)/syscall_list.h
 
 # The compiler's dependency files do not list what .incbin reads.
 $(BUILD)/userspace/policy/shipped.o: $(wildcard rules/*.json rules/*/*.json)

@@ -9,6 +9,6 @@ RUN make -C /src deb
 FROM $BASE
 COPY --from=build /src/build/picket_*.deb /tmp/
 RUN apt-get update && \
-    apt-get install -y --no-install-recommends /tmp/picket_*.deb ca-certificates publicsuffix && \
+    apt-get install -y --no-install-recommends /tmp/picket_*.deb ca-certificates && \
     rm -rf /tmp/*.deb /var/lib/apt/lists
 ENTRYPOINT ["picket"]

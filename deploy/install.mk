@@ -14,6 +14,7 @@ put = install -D -m 644 /dev/stdin "$1"
 
 install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 	$(Q)install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/picket"
+	$(if $(HELPERS),$(Q)install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/picket" $(HELPERS))
 	$(Q)sed 's|@BINDIR@|$(PREFIX)/bin|; s|@SYSCONFDIR@|$(SYSCONFDIR)|' deploy/picket.service.in | \
 		$(call put,$(DESTDIR)$(UNITDIR)/picket.service)
 	$(Q)install -d -m 755 "$(DESTDIR)$(SYSCONFDIR)/picket/policies"
@@ -35,6 +36,7 @@ install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 uninstall: ## Remove that again, but for the config and the journal ('picket detach' first)
 	$(Q)rm -rf "$(DESTDIR)$(PREFIX)/bin/picket" "$(DESTDIR)$(UNITDIR)/picket.service" \
 		"$(SHARE)"/man/man1/picket.1 "$(SHARE)"/man/man1/picket-*.1 "$(SHARE)/doc/picket" \
+		"$(DESTDIR)$(PREFIX)/libexec/picket" \
 		"$(SHARE)/picket" "$(SHARE)/bash-completion/completions/picket" \
 		"$(DESTDIR)$(ZSHDIR)/_picket" "$(SHARE)/fish/vendor_completions.d/picket.fish"
 

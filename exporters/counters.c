@@ -122,11 +122,11 @@ int pk_counters_load(struct pk_counters *counters, int dir)
 		json = cJSON_Parse(pk_buf_str(&text));
 	rules = pk_get(json, "rules");
 	if (!cJSON_IsObject(rules) ||
-	    pk_time_parse(pk_get_text(json, "time"), &counters->cursor.time) < 0)
+	    pk_clock_parse(pk_get_text(json, "time"), &counters->cursor.time) < 0)
 		return -ENOENT;
 
 	counters->cursor.seq = pk_get_count(json, "seq");
-	pk_time_parse(pk_get_text(json, "since"), &counters->since);
+	pk_clock_parse(pk_get_text(json, "since"), &counters->since);
 	read_counts(pk_get(json, "records"), counters->records, ARRAY_SIZE(counters->records));
 	counters->lost = pk_get_count(json, "lost");
 	counters->over_budget = pk_get_count(json, "over_budget");

@@ -79,19 +79,6 @@ const char *pk_sink_kind_name(enum pk_sink_kind kind)
 	return names[kind];
 }
 
-int pk_choice_index(const char *choices, const char *word)
-{
-	for (int index = 0;; index++) {
-		size_t len = strcspn(choices, "|");
-
-		if (len == strlen(word) && memcmp(choices, word, len) == 0)
-			return index;
-		if (!choices[len])
-			return -1;
-		choices += len + 1;
-	}
-}
-
 /* A number may come as a string, as every flag's does. */
 static int parse_amount(const struct key *key, const cJSON *value, uint64_t *amount,
 			struct pk_error *error)

@@ -64,9 +64,6 @@ int pk_export_settings_parse(const cJSON *json, struct pk_export_settings *setti
 
 const char *pk_sink_kind_name(enum pk_sink_kind kind);
 
-/* Where `word` stands among `choices`, which have "|" between them; or -1. */
-int pk_choice_index(const char *choices, const char *word);
-
 #define PK_SYSLOG_FACILITIES                                                                       \
 	"kern|user|mail|daemon|auth|syslog|lpr|news|uucp|cron|authpriv|ftp|ntp|audit|alert|clock|" \
 	"local0|local1|local2|local3|local4|local5|local6|local7"

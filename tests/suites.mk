@@ -19,7 +19,7 @@ SAN_FLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sa
 
 UNIT_FILES   := $(wildcard tests/unit/*.c tests/unit/*/*.c)
 UNIT_TESTS   := $(filter %_test.c,$(UNIT_FILES))
-UNIT_LIBRARY := $(filter-out userspace/cli/main.c $(UNIT_TESTS), \
+UNIT_LIBRARY := $(filter-out $(MAINS) $(UNIT_TESTS), \
 	$(SOURCES) $(UNIT_FILES))
 
 # T=policy picks a folder, and T=policy/load one program.
@@ -41,7 +41,7 @@ $(UNIT_RUNS): %.run: %
 
 $(UNIT_TESTS:%.c=$(SAN)/%): %: %.o $(SAN)/libpicket.a
 	$(call say,LD,$@)
-	$(Q)$(CC) $(SAN_FLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $^ -lcmocka $(PK_LIBS)
+	$(Q)$(CC) $(SAN_FLAGS) -Wl,--as-needed $(LDFLAGS) -o $@ $^ -lcmocka $(PK_LIBS) $(HELPER_LIBS)
 
 # Appended and not replaced, because two folders may hold files of one name.
 $(SAN)/libpicket.a: $(UNIT_LIBRARY:%.c=$(SAN)/%.o)
@@ -75,7 +75,7 @@ FUZZ_SEEDS_policy := rules
 FUZZ_WRAPS_control := pk_monitor_catch_up pk_slots_track_origins pk_slots_find_origin
 
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o, \
-	$(filter-out userspace/cli/main.c,$(SOURCES)))
+	$(filter-out $(MAINS),$(SOURCES)))
 
 .PHONY: fuzz $(FUZZ_RUNS)
 
@@ -94,14 +94,14 @@ $(FUZZ_RUNS): fuzz-%: $(FUZZ)/bin/%
 $(FUZZ_ALL:%=$(FUZZ)/bin/%): $(FUZZ)/bin/%: $(FUZZ)/tests/fuzz/%.o $(FUZZ)/libpicket.a
 	$(call say,LD,$@)
 	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--as-needed -o $@ $^ $(PK_LIBS) \
+	$(Q)$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--as-needed -o $@ $^ $(PK_LIBS) $(HELPER_LIBS) \
 		$(addprefix -Xlinker --wrap=,$(FUZZ_WRAPS_$*))
 
 $(FUZZ)/libpicket.a: $(FUZZ_OBJECTS)
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(FUZZ)/%.o: %.c | $(BUILD)/syscall_list.h
+$(FUZZ)/%.o: %.c
 	$(call say,FUZZ,$<)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(PK_FLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<

@@ -93,3 +93,20 @@ def test_the_guides_scenarios_cover_its_rule_and_fail_without_it(lab):
     policy["rules"][0]["action"] = "alert"
     failed = picket(lab, "test", "--policy", lab.policy(policy), path)
     assert failed.returncode == 1 and "1 passed, 1 failed" in failed.out
+
+
+def test_a_rule_may_name_each_syscall_of_linux_6_1(lab):
+    """The kernel's own headers are the reference, for each of the three ABIs."""
+    headers = sorted(Path("/usr/include/x86_64-linux-gnu/asm").glob("unistd_*.h"))
+    calls = re.findall(r"__NR_(\w+) \D*(?:32\D+)?(\d+)", "".join(map(Path.read_text, headers)))
+    names = sorted({name for name, number in calls if not 450 < int(number) < 512})
+    assert len(headers) == 3 and {"socketcall", "newfstatat", "_llseek"} <= set(names)
+
+    def check(names):
+        named = {"id": "named", "on": "syscall", "where": {"syscall": names}, "action": "alert"}
+        (lab.work / "p.json").write_text(json.dumps({"version": 1, "rules": [named]}))
+        return picket(lab, "check", lab.work / "p.json")
+
+    for start in range(0, len(names), 100):
+        check(names[start : start + 100]).succeed()
+    assert "unknown syscall" in check(["llseek"]).err

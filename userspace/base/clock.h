@@ -31,3 +31,5 @@ static inline uint64_t pk_clock_offset(void)
 
 /* RFC 3339 in UTC with nine decimals, from nanoseconds since 1970. Returns `text`. */
 const char *pk_clock_format(uint64_t time, char text[PK_TIME_TEXT]);
+/* RFC 3339, or as people type it: a space for the T, no seconds, no time, no zone for local. */
+int pk_clock_parse(const char *text, uint64_t *time);

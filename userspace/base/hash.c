@@ -1,6 +1,6 @@
 #include "base/hash.h"
 
-#include <sys/random.h>
+#include <stdlib.h>
 
 static uint64_t rotate(uint64_t word, unsigned int bits)
 {
@@ -54,8 +54,7 @@ static uint64_t process_key[2];
 
 __attribute__((constructor)) static void choose_key(void)
 {
-	if (getrandom(process_key, sizeof(process_key), 0) != sizeof(process_key))
-		abort();
+	arc4random_buf(process_key, sizeof(process_key));
 }
 
 uint64_t pk_hash(const void *data, size_t len)

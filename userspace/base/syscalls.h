@@ -1,4 +1,4 @@
-/* The names and numbers of the syscalls, from the headers that picket was built with. */
+/* The names and numbers of the syscalls, as libseccomp knows them. */
 #pragma once
 
 #include "base/macro.h"
@@ -14,9 +14,9 @@ struct pk_syscall {
 	uint16_t number;
 };
 
-/* Visits every number that the name has. Start with `after` NULL; NULL ends it. */
-const struct pk_syscall *pk_syscall_next(const char *name, const struct pk_syscall *after);
+/* Visits every number that the name has. Start with `call` NULL; NULL ends it. */
+const struct pk_syscall *pk_syscall_next(const char *name, const struct pk_syscall *call);
 /* Visits every syscall, in the same way. */
 const struct pk_syscall *pk_syscall_after(const struct pk_syscall *call);
-/* NULL for a number that the headers lack. */
+/* NULL for a number that has no name. */
 const char *pk_syscall_name(enum pk_abi abi, uint32_t number);

@@ -1,34 +1,15 @@
 #include "base/text.h"
 
+#include <utf8proc.h>
+
 size_t pk_utf8_decode(const char *text, size_t len, uint32_t *character)
 {
-	static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-	const unsigned char *bytes = (const unsigned char *)text;
-	uint32_t c;
-	size_t n;
+	int32_t c;
+	ssize_t n = utf8proc_iterate((const uint8_t *)text, (ssize_t)len, &c);
 
-	if (!len)
-		return 0;
-	if (bytes[0] < 0x80) {
-		*character = bytes[0];
-		return 1;
-	}
-	if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
-		return 0;
-	n = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-	if (n > len)
-		return 0;
-
-	c = bytes[0] & (0x7fU >> n);
-	for (size_t i = 1; i < n; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		c = c << 6 | (bytes[i] & 0x3fU);
-	}
-	if (c < least[n] || c > 0x10ffff || (c >= 0xd800 && c <= 0xdfff))
-		return 0;
-	*character = c;
-	return n;
+	if (n > 0)
+		*character = (uint32_t)c;
+	return (size_t)MAX(n, 0);
 }
 
 bool pk_text_is_control(uint32_t c)
@@ -62,4 +43,17 @@ bool pk_text_copy(char *to, size_t size, const char *from)
 	memcpy(to, from, len);
 	to[len] = '\0';
 	return from[len] == '\0';
+}
+
+int pk_choice_index(const char *choices, const char *word)
+{
+	for (int index = 0;; index++) {
+		size_t len = strcspn(choices, "|");
+
+		if (len == strlen(word) && memcmp(choices, word, len) == 0)
+			return index;
+		if (!choices[len])
+			return -1;
+		choices += len + 1;
+	}
 }

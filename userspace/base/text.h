@@ -17,6 +17,9 @@ void pk_text_display(struct pk_buf *out, const char *text);
 /* Copies as much as fits, and terminates. Returns false if it had to cut. */
 bool pk_text_copy(char *to, size_t size, const char *from);
 
+/* Where `word` stands among `choices`, which have "|" between them; or -1. */
+int pk_choice_index(const char *choices, const char *word);
+
 static inline bool pk_streq(const char *a, const char *b)
 {
 	return strcmp(a, b) == 0;

@@ -41,7 +41,7 @@ static int parse_when(const struct pk_args *args, const char *option, uint64_t *
 	__autofree char *span = NULL;
 	uint64_t ago = 0;
 
-	if (!text || pk_time_parse(text, time) == 0)
+	if (!text || pk_clock_parse(text, time) == 0)
 		return 0;
 	span = strndup(text + (*text == '-'), strlen(text));
 	if (span && strstr(span, " ago"))

@@ -1,17 +1,16 @@
 #include "daemon/harden.h"
 
-#include <linux/capability.h>
 #include <string.h>
+#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "base/error.h"
 #include "base/fs.h"
 #include "host/priority.h"
 #include "monitor/monitor.h"
 
-static const int kept_capabilities[] = {
+static const cap_value_t kept_capabilities[] = {
 	CAP_BPF,	  /* the maps and the hooks */
 	CAP_PERFMON,	  /* hooks on tracepoints */
 	CAP_NET_ADMIN,	  /* hooks on cgroups */
@@ -27,26 +26,25 @@ static const int kept_capabilities[] = {
 
 static int drop_capabilities(void)
 {
-	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-	uint64_t kept = 0;
+	cap_t held = cap_get_proc();
+	int r;
 
-	for (size_t i = 0; i < ARRAY_SIZE(kept_capabilities); i++)
-		kept |= UINT64_C(1) << kept_capabilities[i];
-	/* Or root would have them all again after an exec. */
-	for (unsigned long capability = 0; capability < 64; capability++)
-		if (!(kept >> capability & 1))
-			prctl(PR_CAPBSET_DROP, capability, 0, 0, 0);
+	for (cap_value_t capability = 0; held && capability < cap_max_bits(); capability++) {
+		size_t i = 0;
 
-	if (syscall(SYS_capget, &header, sets) < 0)
-		return -errno;
-	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
-		sets[i].effective = sets[i].permitted &= (uint32_t)(kept >> 32 * i);
-		sets[i].inheritable = 0;
+		while (i < ARRAY_SIZE(kept_capabilities) && kept_capabilities[i] != capability)
+			i++;
+		if (i < ARRAY_SIZE(kept_capabilities))
+			continue;
+		cap_set_flag(held, CAP_PERMITTED, 1, &capability, CAP_CLEAR);
+		/* Or root would have it again after an exec. */
+		cap_drop_bound(capability);
 	}
-	return syscall(SYS_capset, &header, sets) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0
-		       ? -errno
-		       : 0;
+	r = cap_fill(held, CAP_EFFECTIVE, CAP_PERMITTED) ?: cap_clear_flag(held, CAP_INHERITABLE);
+	r = r ?: cap_set_proc(held) ?: prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	r = r < 0 ? -errno : 0;
+	cap_free(held);
+	return r;
 }
 
 /* Each sandbox holds two descriptors. */

@@ -118,7 +118,7 @@ int pk_record_parse(const char *line, size_t len, struct pk_record *record)
 	seq = pk_get_count(json, "seq");
 	type = pk_get_text(json, "type");
 	if (end != line + len || !seq || seq >= SEQ_MAX || !*type ||
-	    pk_time_parse(pk_get_text(json, "time"), &time) < 0)
+	    pk_clock_parse(pk_get_text(json, "time"), &time) < 0)
 		return -EBADMSG;
 
 	*record = (struct pk_record){seq,  time, pk_record_type_of(type), line, len, TAKE_PTR(json),

@@ -64,6 +64,3 @@ const cJSON *pk_get(const cJSON *json, const char *path);
 const char *pk_get_text(const cJSON *json, const char *path);
 double pk_get_number(const cJSON *json, const char *path);
 uint64_t pk_get_count(const cJSON *json, const char *path);
-
-/* RFC 3339, or as people type it: a space for the T, no seconds, no time, no zone for local. */
-int pk_time_parse(const char *text, uint64_t *time);

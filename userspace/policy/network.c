@@ -1,8 +1,5 @@
-#include "base/fs.h"
 #include "policy/sections.h"
 #include "policy/suffix.h"
-
-#define SUFFIX_FILE_MAX (4U << 20)
 
 static const char *const cloud_metadata[] = {
 	"169.254.169.254",    /* most clouds */
@@ -37,7 +34,7 @@ int pk_network_add_metadata(struct pk_doc_reader *reader)
 }
 
 static int warn_if_broad(struct pk_doc_reader *reader, const struct pk_node *node,
-			 const struct pk_dest *dest, struct pk_buf *suffixes)
+			 const struct pk_dest *dest)
 {
 	static const char *const dangers[] = {
 		[PK_SUFFIX_PUBLIC] = "a whole public suffix, where anyone can register a name",
@@ -47,11 +44,8 @@ static int warn_if_broad(struct pk_doc_reader *reader, const struct pk_node *nod
 
 	if (!dest->wildcard)
 		return 0;
-	if (*dest->name) {
-		if (!suffixes->data)
-			pk_fs_read(AT_FDCWD, PK_SUFFIX_FILE, SUFFIX_FILE_MAX, suffixes);
-		danger = dangers[pk_suffix_classify(pk_buf_str(suffixes), dest->name)];
-	}
+	if (*dest->name)
+		danger = dangers[pk_suffix_classify(dest->name)];
 	if (!danger)
 		return 0;
 	return pk_read_warn(reader, node, "\"%s\" allows %s, so data can leave to a stranger",
@@ -61,12 +55,11 @@ static int warn_if_broad(struct pk_doc_reader *reader, const struct pk_node *nod
 int pk_read_allowed(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	const struct pk_node *item = node->first ?: node;
-	__autobuf struct pk_buf suffixes = {};
 	const struct pk_dests *dests = target;
 	int r = pk_read_dests(reader, node, target);
 
 	for (size_t i = 0; !r && i < dests->count; i++, item = item->next)
-		r = warn_if_broad(reader, item, &dests->items[i], &suffixes);
+		r = warn_if_broad(reader, item, &dests->items[i]);
 	return r;
 }
 

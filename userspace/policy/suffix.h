@@ -1,12 +1,5 @@
-/*
- * The Public Suffix List, read from the publicsuffix package's file. libpsl would map libidn2 and
- * libunistring into the root process for good, to answer a question that is asked once.
- */
+/* Whether strangers can have names below a domain, by the Public Suffix List. */
 #pragma once
-
-#include "base/buf.h"
-
-#define PK_SUFFIX_FILE "/usr/share/publicsuffix/public_suffix_list.dat"
 
 enum pk_suffix {
 	PK_SUFFIX_NONE,
@@ -14,5 +7,4 @@ enum pk_suffix {
 	PK_SUFFIX_HOSTED, /* anyone can host a service below it */
 };
 
-/* `list` is the file's text. Where it is empty, only top-level domains are known. */
-enum pk_suffix pk_suffix_classify(const char *list, const char *domain);
+enum pk_suffix pk_suffix_classify(const char *domain);

@@ -1,9 +1,8 @@
 #include "sensor/host.h"
 
 #include <limits.h>
-#include <linux/capability.h>
 #include <string.h>
-#include <sys/syscall.h>
+#include <sys/capability.h>
 #include <sys/utsname.h>
 
 #include "base/fs.h"
@@ -17,11 +16,13 @@
 
 static bool has_capabilities(void)
 {
-	const uint32_t needed = CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_NET_ADMIN);
-	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+	cap_flag_value_t system = CAP_CLEAR, network = CAP_CLEAR;
+	cap_t held = cap_get_proc();
 
-	return syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective & needed) == needed;
+	cap_get_flag(held, CAP_SYS_ADMIN, CAP_EFFECTIVE, &system);
+	cap_get_flag(held, CAP_NET_ADMIN, CAP_EFFECTIVE, &network);
+	cap_free(held);
+	return system && network;
 }
 
 static int check_privilege(struct pk_error *finding)

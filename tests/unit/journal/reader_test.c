@@ -168,12 +168,12 @@ static void times_are_read_as_people_write_them(void **state)
 	(void)state;
 	setenv("TZ", "EET-2", 1);
 	for (size_t i = 0; i < ARRAY_SIZE(same); i++) {
-		assert_int_equal(pk_time_parse(same[i], &time), 0);
+		assert_int_equal(pk_clock_parse(same[i], &time), 0);
 		assert_int_equal(time, 1798170000 * PK_SEC);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		assert_true(pk_time_parse(bad[i], &time) < 0);
-	assert_int_equal(pk_time_parse("1970-01-01T00:00:00.1234567891Z", &time), 0);
+		assert_true(pk_clock_parse(bad[i], &time) < 0);
+	assert_int_equal(pk_clock_parse("1970-01-01T00:00:00.1234567891Z", &time), 0);
 	assert_int_equal(time, 123456789);
 }
 

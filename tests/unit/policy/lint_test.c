@@ -2,7 +2,6 @@
 
 #include "policy/lint.h"
 #include "policy/shipped.h"
-#include "policy/suffix.h"
 
 #define RULE(on, members) "'rules':[{'id':'r','action':'alert','on':'" on "'," members "}]"
 #define ALLOW(list) "'network':{'allow':[" list "]}"
@@ -13,6 +12,9 @@ static const char *const cases[][2] = {
 	{ALLOW("'*.co.uk:443'"), "a whole public suffix"},
 	{ALLOW("'*.github.io'"), "anyone can host"},
 	{ALLOW("'*.amazonaws.com'"), "anyone can host"},
+	{ALLOW("'*.us-east-2.amazonaws.com'"), "anyone can host"},
+	{ALLOW("'*.co.ck'"), "a whole public suffix"},
+	{ALLOW("'*.mine.s3.amazonaws.com','*.www.ck'"), NULL},
 	{ALLOW("'*'"), "every name"},
 	{ALLOW("'*.example.com','*.me.github.io','github.io','*.internal','example.com'"), NULL},
 	{ALLOW("'*.a.example','*.b.a.example:443'"), "is shadowed by '*.a.example'"},
@@ -75,21 +77,12 @@ static void what_the_base_tier_only_sees_is_said(void **state __maybe_unused)
 	assert_has(policy->warnings.items[0], "only sees a forbidden exec");
 }
 
-static void without_the_list_top_level_domains_are_still_known(void **state __maybe_unused)
-{
-	assert_int_equal(pk_suffix_classify("", "org"), PK_SUFFIX_PUBLIC);
-	assert_int_equal(pk_suffix_classify("", "example.org"), PK_SUFFIX_NONE);
-	assert_int_equal(pk_suffix_classify("\n*.ck\n", "co.ck"), PK_SUFFIX_PUBLIC);
-	assert_int_equal(pk_suffix_classify("\n// see www.a.org\n", "a.org"), PK_SUFFIX_NONE);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_doubt_gets_one_warning),
 		cmocka_unit_test(shipped_policies_get_none),
 		cmocka_unit_test(what_the_base_tier_only_sees_is_said),
-		cmocka_unit_test(without_the_list_top_level_domains_are_still_known),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

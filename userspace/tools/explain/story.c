@@ -128,7 +128,7 @@ static struct pk_story_step step_of(const cJSON *json, uint64_t fallback)
 	struct pk_story_step step = {fallback, *type ? pk_record_type_of(type) : PK_RECORD_EVENT,
 				     json};
 
-	pk_time_parse(pk_get_text(json, "time"), &step.time);
+	pk_clock_parse(pk_get_text(json, "time"), &step.time);
 	return step;
 }
 
