@@ -49,7 +49,7 @@ static int check_name(struct pk_doc_reader *reader, const struct pk_rule *rule, 
 
 /* A name under "not" asks for no call. */
 static int gather(struct pk_doc_reader *reader, const struct pk_rule *rule,
-		  const struct pk_test *test, bool negated, struct pk_buf *found)
+		  const struct pk_test *test, bool negated, uint32_t outcomes, struct pk_buf *found)
 {
 	int r = 0;
 
@@ -60,11 +60,10 @@ static int gather(struct pk_doc_reader *reader, const struct pk_rule *rule,
 		struct pk_call_pattern call;
 
 		if (test->op != PK_TEST_FIELD) {
-			r = gather(reader, rule, &test->children[i], negated, found);
+			r = gather(reader, rule, &test->children[i], negated, outcomes, found);
 			continue;
 		}
-		call = (struct pk_call_pattern){test->patterns[i].text,
-						outcomes_passing(&rule->where)};
+		call = (struct pk_call_pattern){test->patterns[i].text, outcomes};
 		r = check_name(reader, rule, call.pattern);
 		if (!negated && rule->kinds & PK_KIND(PK_EVENT_SYSCALL))
 			pk_buf_append(found, &call, sizeof(call));
@@ -79,7 +78,7 @@ int pk_calls_derive(struct pk_doc_reader *reader)
 
 	for (size_t i = 0; i < policy->rules->count; i++) {
 		const struct pk_rule *rule = &policy->rules->items[i];
-		int r = gather(reader, rule, &rule->where, false, &found);
+		int r = gather(reader, rule, &rule->where, false, outcomes_passing(&rule->where), &found);
 
 		if (r < 0)
 			return r;

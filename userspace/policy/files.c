@@ -78,17 +78,8 @@ static bool covers(const char *directory, const char *path)
 	return rest && (!*rest || *rest == '/');
 }
 
-/* An allowed path that is no exception to a denied one can only mean that the rest is denied. */
-static bool denies_the_rest(const struct lists *lists)
+static bool allows_nothing(const struct lists *lists)
 {
-	for (size_t i = 0; i < lists->allow.count; i++) {
-		bool exception = false;
-
-		for (size_t j = 0; j < lists->deny.count; j++)
-			exception |= covers(lists->deny.items[j], lists->allow.items[i]);
-		if (!exception)
-			return true;
-	}
 	return lists->allow.items && !lists->allow.count && !lists->deny.count;
 }
 
@@ -127,17 +118,48 @@ static void merge_equals(struct pk_files *files)
 	files->count = (size_t)(kept - files->entries) + 1;
 }
 
-/* Each entry passes on what it forbids to those below it, which then have their own say. */
-static void inherit(struct pk_files *files)
+/* The nearest entry that covers the path, from `index` upward. */
+static size_t climb(const struct pk_files *files, size_t index, const char *path)
 {
-	for (size_t i = 0; i < files->count; i++) {
+	while (index && !covers(files->entries[index].path, path))
+		index = files->entries[index].parent;
+	return index;
+}
+
+static void link_entries(struct pk_files *files)
+{
+	for (size_t i = 1; i < files->count; i++)
+		files->entries[i].parent = climb(files, i - 1, files->entries[i].path);
+	for (size_t i = files->count; i--;) {
 		struct pk_file_entry *entry = &files->entries[i];
 
-		entry->forbids = (entry->forbids & ~entry->allows) | entry->denies;
+		entry->last = entry->last ?: i;
+		files->entries[entry->parent].last = files->entries[entry->parent].last ?: entry->last;
+	}
+}
+
+/* An allowed path that is no exception to a denied one can only mean that the rest is denied. */
+static uint32_t denied_elsewhere(struct pk_files *files)
+{
+	uint32_t rest = 0;
+
+	for (struct pk_file_entry *entry = files->entries; entry < files->entries + files->count;
+	     entry++) {
+		entry->forbids = files->entries[entry->parent].forbids | entry->denies;
+		rest |= entry->allows & ~entry->forbids;
+	}
+	return rest;
+}
+
+/* Each entry takes over what the one above it forbids, and then has its own say. */
+static void inherit(struct pk_files *files, uint32_t at_root)
+{
+	files->entries->forbids = at_root;
+	for (struct pk_file_entry *entry = files->entries; entry < files->entries + files->count;
+	     entry++) {
+		entry->forbids =
+			(files->entries[entry->parent].forbids & ~entry->allows) | entry->denies;
 		files->forbids |= entry->forbids;
-		for (entry->last = i; entry->last + 1 < files->count &&
-				      covers(entry->path, files->entries[entry->last + 1].path);)
-			files->entries[++entry->last].forbids = entry->forbids;
 	}
 }
 
@@ -170,24 +192,27 @@ int pk_read_files(struct pk_doc_reader *reader, const struct pk_node *node, void
 	add_entries(files, &section.canaries, 0, PK_ACCESS_CANARY);
 	qsort(files->entries, files->count, sizeof(*files->entries), in_tree_order);
 	merge_equals(files);
-
-	files->entries->forbids = (denies_the_rest(&section.read) ? PK_ACCESS_READ : 0) |
-				  (denies_the_rest(&section.write) ? PK_ACCESS_WRITE : 0);
-	inherit(files);
+	link_entries(files);
+	inherit(files, denied_elsewhere(files) |
+			       (allows_nothing(&section.read) ? PK_ACCESS_READ : 0) |
+			       (allows_nothing(&section.write) ? PK_ACCESS_WRITE : 0));
 	return 0;
 }
 
+/* It is the last entry that does not come after the path, or one above that. */
 const struct pk_file_entry *pk_files_find(const struct pk_files *files, const char *path)
 {
-	const struct pk_file_entry *found = NULL;
+	struct pk_file_entry wanted = {.path = path};
+	size_t low = 0, high = files->count;
 
-	for (size_t i = 0; i < files->count; i++) {
-		if (covers(files->entries[i].path, path))
-			found = &files->entries[i];
-		else
-			i = files->entries[i].last;
+	if (!files->count || !covers("", path))
+		return NULL;
+	while (high - low > 1) {
+		size_t middle = (low + high) / 2;
+
+		*(in_tree_order(&files->entries[middle], &wanted) <= 0 ? &low : &high) = middle;
 	}
-	return found;
+	return &files->entries[climb(files, low, path)];
 }
 
 static bool holds_a_denied_path(const struct pk_files *files, const char *path)

@@ -12,6 +12,7 @@ struct pk_file_entry {
 	uint32_t forbids; /* enum pk_access_bit */
 	uint32_t denies;  /* those that the lists deny of this very path */
 	uint32_t allows;
+	size_t parent; /* the index of the nearest entry above this one; the root's is its own */
 	size_t last; /* the index of the last entry that is below this one, or its own */
 };
 

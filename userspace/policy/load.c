@@ -206,13 +206,13 @@ int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
 
 struct pk_policy *pk_policy_ref(struct pk_policy *policy)
 {
-	policy->references++;
+	__atomic_add_fetch(&policy->references, 1, __ATOMIC_RELAXED);
 	return policy;
 }
 
 void pk_policy_unref(struct pk_policy *policy)
 {
-	if (!policy || --policy->references)
+	if (!policy || __atomic_sub_fetch(&policy->references, 1, __ATOMIC_ACQ_REL))
 		return;
 	pk_rules_release(policy->rules);
 	pk_arena_release(&policy->arena);
