@@ -151,7 +151,8 @@ struct pk_settings {
 	__u32 loader;	      /* the pid that loaded them */
 	__u32 list_head_type; /* the id of struct hlist_head, if there is bpf_rdonly_cast() */
 	__u16 lsm;	      /* enum pk_lsm_part: those that are among them */
-	__u16 files; /* a policy may have `files`; if not, the verifier is spared that code */
+	__u16 files;	/* a policy may have `files`; if not, the verifier is spared that code */
+	__u32 one_page; /* there will be no policies but those of the first page */
 };
 
 /* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
@@ -309,6 +310,13 @@ struct pk_program_key {
 
 /* No policy has this number; the programs that picket itself knows are filed under it. */
 #define PK_POLICY_BUILT_IN 0
+#define PK_POLICY_RESERVED 0xff00 /* nor any from here up */
+#define PK_POLICY_NUMBERS 0x10000
+#define PK_POLICY_PAGE 256 /* the kernel makes room for so many at a time */
+#define PK_POLICY_PAGES (PK_POLICY_NUMBERS / PK_POLICY_PAGE)
+
+/* For `bits`, when all of a trie's key counts. */
+#define PK_KEY_BITS(key) ((sizeof(key) - sizeof((key).bits)) * 8)
 
 /* What a program's one-letter options mean. Each mask has bit 0 for 'A'. */
 struct pk_options {
@@ -344,10 +352,11 @@ PK_WIRE_SIZE(pk_path_rule, 8);
 
 /* A set of marks is picket's own, a policy's by its number, or one sandbox's. */
 #define PK_MARKS_OWN PK_POLICY_BUILT_IN
-#define PK_MARKS_ROOT (~0ULL) /* no set: the file becomes shared.root */
 #define PK_NO_SLOT (~0U)
 
 struct pk_mark_key {
+	__u32 bits;
+	__u32 pad;
 	__u64 set;
 	struct pk_file_id file;
 };
@@ -359,6 +368,7 @@ struct pk_mark {
 };
 
 struct pk_call_key {
+	__u32 bits;
 	__u16 policy;
 	__u16 number;
 	__u32 abi;

@@ -5,7 +5,7 @@
 
 #include "bpf/lib/files.h"
 
-PK_MAP(named_calls, HASH, struct pk_call_key, struct pk_named_call, SIZED_AT_LOAD,
+PK_MAP(named_calls, LPM_TRIE, struct pk_call_key, struct pk_named_call, SIZED_AT_LOAD,
        BPF_F_NO_PREALLOC);
 
 /* In clone()'s flags, the bit of CLONE_NEWTIME belongs to the signal. */
@@ -115,7 +115,8 @@ __global int judge_call(struct pk_slot *slot, struct act_work *work, __u32 row, 
 		return false;
 	fact = fact_of(work);
 	fact->kind = PK_EVENT_SYSCALL;
-	key = (struct pk_call_key){(__u16)slot->policy, fact->act.call, fact->act.abi};
+	key = (struct pk_call_key){PK_KEY_BITS(key), (__u16)slot->policy, fact->act.call,
+				   fact->act.abi};
 	if (row & PK_GUARD_NAMED)
 		named = bpf_map_lookup_elem(&named_calls, &key);
 	fact->act.tripwires = named ? named->tripwires : 0;

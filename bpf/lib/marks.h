@@ -8,7 +8,7 @@
 #include "bpf/lib/inode.h"
 
 PK_MAP(paths, LPM_TRIE, struct pk_text_key, struct pk_path_rule, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
-PK_MAP(file_marks, HASH, struct pk_mark_key, struct pk_mark, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+PK_MAP(file_marks, LPM_TRIE, struct pk_mark_key, struct pk_mark, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
 /* A file with more directories above it than this has no path that could be judged either. */
 #define MARK_STEPS_MAX PK_PATH_MAX
@@ -39,12 +39,12 @@ static long mark_step(__u32 step, struct act_work **context)
 {
 	struct act_work *work = *context;
 	struct dentry *dentry = (struct dentry *)work->cursor;
-	struct pk_mark_key key = {.set = work->marks};
+	struct pk_mark_key key = {.bits = PK_KEY_BITS(key), .set = work->marks};
 	struct pk_mark *mark;
 
 	identify_inode(BPF_CORE_READ(dentry, d_inode), &key.file);
 	mark = bpf_map_lookup_elem(&file_marks, &key);
-	if (mark) {
+	if (mark && mark->rule.first) {
 		work->found = mark->rule;
 		return 1;
 	}

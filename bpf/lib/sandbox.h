@@ -9,8 +9,22 @@
 PK_MAP(slots, ARRAY, __u32, struct pk_slot, SIZED_AT_LOAD, BPF_F_MMAPABLE);
 /* From the id of a sandbox's top cgroup to its slot. */
 PK_MAP(cgroups, HASH, __u64, __u32, SIZED_AT_LOAD, 0);
-PK_MAP(policies, ARRAY, __u32, struct pk_wire_policy, SIZED_AT_LOAD, 0);
 PK_MAP(processes, HASH, __u32, struct pk_wire_process, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+/* The first page of policies. Userspace adds others, so that memory follows use. */
+struct policy_page {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, PK_POLICY_PAGE);
+	__type(key, __u32);
+	__type(value, struct pk_wire_policy);
+} policies __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, PK_POLICY_PAGES);
+	__type(key, __u32);
+	__array(values, struct policy_page);
+} policy_pages __weak SEC(".maps");
 
 #define NO_SLOT (-1)
 
@@ -84,11 +98,15 @@ static __always_inline struct pk_slot *slot_if_living(__u32 index, __u64 life)
 	return slot && slot->life == life ? slot : NULL;
 }
 
+/* The kernel inlines both lookups. To put a page in place takes a while, which `run` is spared. */
 static __always_inline struct pk_wire_policy *policy_of(const struct pk_slot *slot)
 {
-	__u32 index = slot->policy;
+	__u32 number = slot->policy;
+	__u32 index = number / PK_POLICY_PAGE;
+	void *page = settings.one_page ? &policies : bpf_map_lookup_elem(&policy_pages, &index);
 
-	return bpf_map_lookup_elem(&policies, &index);
+	index = number % PK_POLICY_PAGE;
+	return page ? bpf_map_lookup_elem(page, &index) : NULL;
 }
 
 static __always_inline struct pk_wire_process *process_in(const struct pk_slot *slot, __u32 pid)

@@ -2,7 +2,6 @@
  * grants. */
 #include "bpf/lib/access.h"
 #include "bpf/lib/disk.h"
-#include "bpf/lib/marks.h"
 
 static long reclaim_file(void *map, struct pk_file_id *key, struct ledger_entry *entry,
 			 void *context)
@@ -27,15 +26,6 @@ static long reclaim_grant(void *map, struct pk_grant_key *key, struct pk_grant *
 	return 0;
 }
 
-static long reclaim_mark(void *map, struct pk_mark_key *key, struct pk_mark *mark, void *context)
-{
-	struct pk_slot *slot = slot_at(mark->slot);
-
-	if (slot && slot->marks != key->set)
-		bpf_map_delete_elem(map, key);
-	return 0;
-}
-
 /* Run by userspace. */
 SEC("raw_tp")
 int ask_reclaim(void *call)
@@ -44,6 +34,5 @@ int ask_reclaim(void *call)
 
 	bpf_for_each_map_elem(&ledger, reclaim_file, NULL, 0);
 	bpf_for_each_map_elem(&grants, reclaim_grant, &now, 0);
-	bpf_for_each_map_elem(&file_marks, reclaim_mark, NULL, 0);
 	return 0;
 }

@@ -78,7 +78,8 @@ int pk_calls_derive(struct pk_doc_reader *reader)
 
 	for (size_t i = 0; i < policy->rules->count; i++) {
 		const struct pk_rule *rule = &policy->rules->items[i];
-		int r = gather(reader, rule, &rule->where, false, outcomes_passing(&rule->where), &found);
+		int r = gather(reader, rule, &rule->where, false, outcomes_passing(&rule->where),
+			       &found);
 
 		if (r < 0)
 			return r;

@@ -71,7 +71,7 @@ static int read_lists(struct pk_doc_reader *reader, const struct pk_node *node, 
 	return pk_read_object(reader, node, keys, target);
 }
 
-static bool covers(const char *directory, const char *path)
+bool pk_path_covers(const char *directory, const char *path)
 {
 	const char *rest = pk_text_after(path, directory);
 
@@ -121,7 +121,7 @@ static void merge_equals(struct pk_files *files)
 /* The nearest entry that covers the path, from `index` upward. */
 static size_t climb(const struct pk_files *files, size_t index, const char *path)
 {
-	while (index && !covers(files->entries[index].path, path))
+	while (index && !pk_path_covers(files->entries[index].path, path))
 		index = files->entries[index].parent;
 	return index;
 }
@@ -134,7 +134,8 @@ static void link_entries(struct pk_files *files)
 		struct pk_file_entry *entry = &files->entries[i];
 
 		entry->last = entry->last ?: i;
-		files->entries[entry->parent].last = files->entries[entry->parent].last ?: entry->last;
+		files->entries[entry->parent].last =
+			files->entries[entry->parent].last ?: entry->last;
 	}
 }
 
@@ -205,7 +206,7 @@ const struct pk_file_entry *pk_files_find(const struct pk_files *files, const ch
 	struct pk_file_entry wanted = {.path = path};
 	size_t low = 0, high = files->count;
 
-	if (!files->count || !covers("", path))
+	if (!files->count || !pk_path_covers("", path))
 		return NULL;
 	while (high - low > 1) {
 		size_t middle = (low + high) / 2;
@@ -218,7 +219,8 @@ const struct pk_file_entry *pk_files_find(const struct pk_files *files, const ch
 static bool holds_a_denied_path(const struct pk_files *files, const char *path)
 {
 	for (size_t i = 0; i < files->count; i++)
-		if (files->entries[i].denies & READ_WRITE && covers(path, files->entries[i].path))
+		if (files->entries[i].denies & READ_WRITE &&
+		    pk_path_covers(path, files->entries[i].path))
 			return true;
 	return false;
 }

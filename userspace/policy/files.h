@@ -13,7 +13,7 @@ struct pk_file_entry {
 	uint32_t denies;  /* those that the lists deny of this very path */
 	uint32_t allows;
 	size_t parent; /* the index of the nearest entry above this one; the root's is its own */
-	size_t last; /* the index of the last entry that is below this one, or its own */
+	size_t last;   /* the index of the last entry that is below this one, or its own */
 };
 
 /* Each directory comes before what is in it. Unless there are none, the first is the root. */
@@ -23,6 +23,8 @@ struct pk_files {
 	uint32_t forbids; /* anywhere */
 };
 
+/* Whether the path is the directory, or is below it. */
+bool pk_path_covers(const char *directory, const char *path);
 /* The longest entry that is the path or a directory above it; NULL if there is none. */
 const struct pk_file_entry *pk_files_find(const struct pk_files *files, const char *path);
 /* PK_F_DENIED and PK_F_CANARY, as far as the path alone can tell. */

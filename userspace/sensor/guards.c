@@ -70,7 +70,10 @@ void pk_guards_install(struct pk_shared *shared)
 			while ((call = pk_syscall_next(*name, call))) {
 				uint8_t *guard = guard_of(shared, call->abi, call->number);
 
-				*guard = (uint8_t)((*guard & PK_GUARD_NAMED) | (i + 1));
+				/* A worker may be changing the other bit. */
+				__atomic_fetch_xor(
+					guard, (PK_LOAD(*guard) ^ (i + 1)) & (PK_GUARD_NAMED - 1),
+					__ATOMIC_SEQ_CST);
 			}
 		}
 	}
@@ -90,40 +93,22 @@ static struct pk_named_call naming_of(const struct pk_policy *policy, const char
 	return named;
 }
 
-void pk_guards_keep_named(struct pk_sensor *sensor, const bool policies[PK_POLICIES_MAX])
+void pk_guards_set_named(struct pk_shared *shared, const struct pk_call_key *call, bool named)
 {
-	uint8_t named[2][PK_SYSCALLS] = {};
-	struct pk_call_key kept, key;
-	void *previous = NULL;
+	uint8_t *guard = guard_of(shared, call->abi, call->number);
 
-	while (bpf_map_get_next_key(sensor->maps.named_calls, previous, &key) == 0) {
-		if (!policies[key.policy % PK_POLICIES_MAX] &&
-		    bpf_map_delete_elem(sensor->maps.named_calls, &key) == 0)
-			continue;
-		named[key.abi % 2][key.number % PK_SYSCALLS] = PK_GUARD_NAMED;
-		kept = key;
-		previous = &kept;
-	}
-	for (uint32_t abi = 0; abi < 2; abi++) {
-		for (uint32_t number = 0; number < PK_SYSCALLS; number++) {
-			uint8_t *guard = guard_of(sensor->shared, abi, number);
-
-			if ((*guard & PK_GUARD_NAMED) != named[abi][number])
-				*guard ^= PK_GUARD_NAMED;
-		}
-	}
+	if (named)
+		__atomic_fetch_or(guard, PK_GUARD_NAMED, __ATOMIC_SEQ_CST);
+	else
+		__atomic_fetch_and(guard, PK_GUARD_NAMED - 1, __ATOMIC_SEQ_CST);
 }
 
-int pk_guards_name(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy)
+int pk_guards_name(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy,
+		   struct pk_buf *calls)
 {
-	bool others[PK_POLICIES_MAX];
-
-	for (size_t i = 0; i < PK_POLICIES_MAX; i++)
-		others[i] = i != number;
-	pk_guards_keep_named(sensor, others);
-
 	for (const struct pk_syscall *call = NULL; (call = pk_syscall_after(call));) {
-		struct pk_call_key key = {(uint16_t)number, call->number, call->abi};
+		struct pk_call_key key = {PK_KEY_BITS(key), (uint16_t)number, call->number,
+					  call->abi};
 		struct pk_named_call named = naming_of(policy, call->name);
 		int r;
 
@@ -133,7 +118,7 @@ int pk_guards_name(struct pk_sensor *sensor, uint32_t number, const struct pk_po
 		r = r ?: bpf_map_update_elem(sensor->maps.named_calls, &key, &named, BPF_ANY);
 		if (r < 0)
 			return r;
-		*guard_of(sensor->shared, call->abi, call->number) |= PK_GUARD_NAMED;
+		pk_buf_append(calls, &key, sizeof(key));
 	}
-	return 0;
+	return calls->failed ? -ENOMEM : 0;
 }

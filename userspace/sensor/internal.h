@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <pthread.h>
 
 #include "base/buf.h"
 #include "base/syscalls.h"
@@ -17,31 +18,32 @@ typedef uint16_t pk_program_ref;
 #define PK_PROGRAM(name) offsetof(struct picket, progs.name)
 
 /* Each map that userspace touches or sizes: its name, and its entries for `run` and a daemon. */
-#define PK_MAPS(X)                                \
-	X(slots, BY_SANDBOXES, BY_SANDBOXES)      \
-	X(cgroups, BY_SANDBOXES, BY_SANDBOXES)    \
-	X(free_slots, BY_SANDBOXES, BY_SANDBOXES) \
-	X(processes, BY_PROCESSES, BY_PROCESSES)  \
-	X(watches, 1, 256)                        \
-	X(policies, 2, PK_POLICIES_MAX)           \
-	X(ring, 1 << 21, 1 << 22)                 \
-	X(ledger, 1 << 17, 1 << 19)               \
-	X(open_files, 1 << 13, 1 << 15)           \
-	X(grants, 1 << 14, 1 << 17)               \
-	X(queries, 1 << 11, 1 << 13)              \
-	X(repeats, 1 << 10, 1 << 13)              \
-	X(origins, 1, 1 << 13)                    \
-	X(killed_lives, 1, 1 << 12)               \
-	X(volumes, 1 << 11, 1 << 14)              \
-	X(programs, 1 << 20, 1 << 20)             \
-	X(trip_programs, 1 << 20, 1 << 20)        \
-	X(paths, 1 << 20, 1 << 20)                \
-	X(file_marks, 1 << 14, 1 << 16)           \
-	X(named_calls, 1 << 11, 1 << 13)          \
-	X(guarded, 1 << 8, 1 << 10)               \
-	X(addresses, 1 << 20, 1 << 20)            \
-	X(names, 1 << 20, 1 << 20)                \
-	X(ports, 1 << 22, 1 << 22)
+#define PK_MAPS(X)                                        \
+	X(slots, BY_SANDBOXES, BY_SANDBOXES)              \
+	X(cgroups, BY_SANDBOXES, BY_SANDBOXES)            \
+	X(free_slots, BY_SANDBOXES, BY_SANDBOXES)         \
+	X(processes, BY_PROCESSES, BY_PROCESSES)          \
+	X(watches, 1, 256)                                \
+	X(policies, PK_POLICY_PAGE, PK_POLICY_PAGE)       \
+	X(policy_pages, PK_POLICY_PAGES, PK_POLICY_PAGES) \
+	X(ring, 1 << 21, 1 << 22)                         \
+	X(ledger, 1 << 17, 1 << 19)                       \
+	X(open_files, 1 << 13, 1 << 15)                   \
+	X(grants, 1 << 14, 1 << 17)                       \
+	X(queries, 1 << 11, 1 << 13)                      \
+	X(repeats, 1 << 10, 1 << 13)                      \
+	X(origins, 1, 1 << 13)                            \
+	X(killed_lives, 1, 1 << 12)                       \
+	X(volumes, 1 << 11, 1 << 14)                      \
+	X(programs, INT32_MAX, INT32_MAX)                 \
+	X(trip_programs, INT32_MAX, INT32_MAX)            \
+	X(paths, INT32_MAX, INT32_MAX)                    \
+	X(file_marks, INT32_MAX, INT32_MAX)               \
+	X(named_calls, INT32_MAX, INT32_MAX)              \
+	X(guarded, 1 << 8, 1 << 11)                       \
+	X(addresses, INT32_MAX, INT32_MAX)                \
+	X(names, INT32_MAX, INT32_MAX)                    \
+	X(ports, INT32_MAX, INT32_MAX)
 
 #define PK_MAP_MEMBER(name, ...) int name;
 
@@ -51,7 +53,9 @@ typedef uint16_t pk_program_ref;
 struct pk_narrow {
 	char why_not[160]; /* empty for as long as they may serve */
 	bool attached;
-	int preemption; /* for pk_kernel_preempts() */
+	pthread_t loop;	    /* the thread that attached them */
+	const char *wanted; /* a call that a rule names, and that they do not hook */
+	int preemption;	    /* for pk_kernel_preempts() */
 	struct pk_narrow_call {
 		int function; /* its id in the kernel's BTF, or 0 if it needs no hook */
 		int handler;
@@ -79,13 +83,29 @@ struct pk_sensor {
 	struct pk_slot *slots;
 	uint32_t slot_count;
 	uint32_t generation;
-	uint32_t claims; /* how often our files have been claimed anew */
-	bool inherited;	 /* the maps were pinned already */
-	bool succeeds;	 /* and earlier hooks were in force on them */
+	bool inherited; /* the maps were pinned already */
+	bool succeeds;	/* and earlier hooks were in force on them */
 	enum pk_tier tier;
 	char tier_reason[160];
 	struct pk_narrow narrow;
 	struct pk_buf own_objects; /* each a struct pk_guarded */
+
+	/* What workers share. The loop's thread takes none of their locks. */
+	struct pk_registry *registry;
+	struct pk_policy_pages {
+		pthread_mutex_t lock;
+		uint32_t count;
+		int fds[PK_POLICY_PAGES];
+	} pages;
+	struct {
+		pthread_mutex_t lock;
+		struct pk_buf sets;	 /* each a struct pk_mark_set */
+		uint64_t last_inherited; /* of the sets that are yet to be looked for, or 0 */
+	} marks;
+	struct {
+		pthread_mutex_t lock;
+		uint32_t rounds; /* how often they have been claimed anew */
+	} own_files;
 
 	struct ring_buffer *ring;
 	unsigned int drain_left;
@@ -129,12 +149,16 @@ void pk_tier_fall_back(struct pk_sensor *sensor, const char *format, ...) __prin
 void pk_narrow_select(struct pk_sensor *sensor, const struct btf *btf);
 void pk_narrow_attach(struct pk_sensor *sensor);
 void pk_narrow_tend(struct pk_sensor *sensor);
-/* Sees to it that this call reaches the handlers. */
+/* Sees to it that this call reaches the handlers. On a worker, it may wait for the one above. */
 int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call);
 int pk_narrow_give_up(struct pk_sensor *sensor, const char *format, ...) __printf(2, 3);
 
 /* own.c: for pk_own_settle() to claim. */
 int pk_own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd);
+
+/* tables.c */
+int pk_tables_open(struct pk_sensor *sensor);
+void pk_tables_close(struct pk_sensor *sensor);
 
 /* calls.c */
 void pk_calls_install(struct pk_shared *shared);

@@ -8,6 +8,7 @@
 
 int pk_lpm_install_network(struct pk_sensor *sensor, uint32_t number,
 			   const struct pk_policy *policy);
+int pk_lpm_install_built_in(struct pk_sensor *sensor);
 int pk_lpm_install_programs(struct pk_sensor *sensor, uint32_t number,
 			    const struct pk_policy *policy);
 

@@ -22,6 +22,7 @@ struct entry {
 	struct pk_text_key key;
 	struct pk_program program;
 	uint32_t tripwires;
+	const struct entry *wider; /* the nearest that covers it */
 };
 
 static void add_list(struct pk_buf *entries, uint32_t number, struct pk_strings patterns,
@@ -69,38 +70,57 @@ static int install_sum(struct pk_sensor *sensor, const struct entry *sum)
 	return bpf_map_update_elem(sensor->maps.programs, &sum->key, &sum->program, BPF_ANY);
 }
 
+/* Each key comes directly before those that it covers. */
+static int by_key(const void *left, const void *right)
+{
+	const struct pk_text_key *a = left, *b = right;
+
+	return memcmp(a->text, b->text, MIN(a->bits, b->bits) / 8 - sizeof(a->policy))
+		       ?: (int)a->bits - (int)b->bits;
+}
+
 static int install(struct pk_sensor *sensor, const struct pk_buf *list)
 {
-	const struct entry *entries = (const struct entry *)list->data;
+	struct entry *entries = (struct entry *)list->data;
 	size_t count = list->len / sizeof(*entries);
 	int r = list->failed ? -ENOMEM : 0;
 
+	if (count)
+		qsort(entries, count, sizeof(*entries), by_key);
 	for (size_t i = 0; r == 0 && i < count; i++) {
-		struct entry sum = entries[i];
+		const struct entry *wider = i ? &entries[i - 1] : NULL;
+		struct entry *sum = &entries[i];
 
-		for (const struct entry *other = entries; other < entries + count; other++) {
-			if (!pk_text_key_covers(&other->key, &sum.key))
-				continue;
-			sum.program.enters |= other->program.enters;
-			sum.program.allowed |= other->program.allowed;
-			sum.tripwires |= other->tripwires;
+		while (wider && !pk_text_key_covers(&wider->key, &sum->key))
+			wider = wider->wider;
+		if (wider) {
+			sum->program.enters |= wider->program.enters;
+			sum->program.allowed |= wider->program.allowed;
+			sum->tripwires |= wider->tripwires;
 		}
-		r = install_sum(sensor, &sum);
+		sum->wider = wider;
+		if (i + 1 == count || by_key(sum, sum + 1) != 0)
+			r = install_sum(sensor, sum);
 	}
 	return r;
+}
+
+int pk_lpm_install_built_in(struct pk_sensor *sensor)
+{
+	__autobuf struct pk_buf entries = {};
+
+	add_list(&entries, PK_POLICY_BUILT_IN,
+		 (struct pk_strings){multi_call, ARRAY_SIZE(multi_call)},
+		 (struct entry){.program.multi_call = true});
+	for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++)
+		add_interpreter(&entries, interpreters[i]);
+	return install(sensor, &entries);
 }
 
 int pk_lpm_install_programs(struct pk_sensor *sensor, uint32_t number,
 			    const struct pk_policy *policy)
 {
-	__autobuf struct pk_buf built_in = {};
 	__autobuf struct pk_buf entries = {};
-
-	add_list(&built_in, PK_POLICY_BUILT_IN,
-		 (struct pk_strings){multi_call, ARRAY_SIZE(multi_call)},
-		 (struct entry){.program.multi_call = true});
-	for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++)
-		add_interpreter(&built_in, interpreters[i]);
 
 	add_list(&entries, number, policy->exec,
 		 (struct entry){.program.allowed = PK_SCOPE_SANDBOX});
@@ -113,6 +133,5 @@ int pk_lpm_install_programs(struct pk_sensor *sensor, uint32_t number,
 	for (size_t i = 0; i < policy->tripwire_count; i++)
 		add_list(&entries, number, policy->tripwires[i].programs,
 			 (struct entry){.tripwires = 1U << i});
-
-	return install(sensor, &built_in) ?: install(sensor, &entries);
+	return install(sensor, &entries);
 }

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/syscalls.h"
 #include "base/text.h"
@@ -14,6 +15,7 @@
 
 #define LAST_CALL_OF_LINUX_6_1 450
 #define FUNCTION_MAX 64
+#define LOOP_PATIENCE (10 * PK_SEC)
 
 static const pk_program_ref handlers[PK_NARROW_HANDLERS] = {PK_PROGRAM(narrow_call),
 							    PK_PROGRAM(narrow_call_too)};
@@ -64,7 +66,7 @@ int pk_narrow_give_up(struct pk_sensor *sensor, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(narrow->why_not, sizeof(narrow->why_not), format, args);
 	va_end(args);
-	if (PK_TAKE(narrow->attached, false))
+	if (__atomic_exchange_n(&narrow->attached, false, __ATOMIC_SEQ_CST))
 		pk_log("hooking every syscall from now on, because %s", narrow->why_not);
 	return 0;
 }
@@ -192,12 +194,34 @@ void pk_narrow_select(struct pk_sensor *sensor, const struct btf *btf)
 		pk_narrow_give_up(sensor, "the kernel offers no hook for %s", missing);
 }
 
+static int check_wanted(struct pk_sensor *sensor)
+{
+	const char *call = __atomic_load_n(&sensor->narrow.wanted, __ATOMIC_SEQ_CST);
+
+	return call && !pk_sensor_why_wide(sensor)
+		       ? pk_narrow_give_up(sensor, "a rule names the syscall %s", call)
+		       : 0;
+}
+
+/* The links are the loop's to change, so that it never waits for a worker. */
 int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call)
 {
-	if (pk_sensor_why_wide(sensor) || call->abi != PK_ABI_64 ||
-	    call->number >= PK_NATIVE_CALLS || sensor->narrow.calls[call->number].function)
+	struct pk_narrow *narrow = &sensor->narrow;
+	uint64_t deadline = pk_clock_now() + LOOP_PATIENCE;
+
+	if (call->abi != PK_ABI_64 || call->number >= PK_NATIVE_CALLS ||
+	    narrow->calls[call->number].function)
 		return 0;
-	return pk_narrow_give_up(sensor, "a rule names the syscall %s", call->name);
+	__atomic_compare_exchange_n(&narrow->wanted, &(const char *){NULL}, call->name, false,
+				    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	while (__atomic_load_n(&narrow->attached, __ATOMIC_SEQ_CST)) {
+		if (pthread_equal(narrow->loop, pthread_self()))
+			return check_wanted(sensor);
+		if (pk_clock_now() > deadline)
+			return -ETIMEDOUT;
+		usleep(10000);
+	}
+	return 0;
 }
 
 /* A map for the stubs to jump through. The kernel empties it once nobody holds it. */
@@ -277,6 +301,7 @@ void pk_narrow_attach(struct pk_sensor *sensor)
 	const char *what = "";
 	int r;
 
+	check_wanted(sensor);
 	if (pk_sensor_why_wide(sensor))
 		return;
 	r = attach_all(sensor, &what);
@@ -286,12 +311,16 @@ void pk_narrow_attach(struct pk_sensor *sensor)
 	else if (PK_LOAD(sensor->shared->narrow_proof) != sensor->generation)
 		pk_narrow_give_up(sensor, "the hook on kill is attached but does not run");
 
-	sensor->narrow.attached = !pk_sensor_why_wide(sensor);
+	sensor->narrow.loop = pthread_self();
+	PK_STORE(sensor->narrow.attached, !pk_sensor_why_wide(sensor));
 	pk_hooks_drop(sensor, sensor->narrow.attached ? PK_LINKS_WIDE : PK_LINKS_NARROW);
+	check_wanted(sensor);
 }
 
 void pk_narrow_tend(struct pk_sensor *sensor)
 {
 	if (sensor->narrow.attached)
 		check_preemption(sensor);
+	if (sensor->narrow.attached)
+		check_wanted(sensor);
 }

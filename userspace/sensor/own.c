@@ -8,26 +8,39 @@
 #include "policy/doc.h"
 #include "policy/shipped.h"
 #include "sensor/lpm.h"
+#include "sensor/marks.h"
 #include "sensor/paths.h"
+#include "sensor/trie.h"
+
+/* In `guarded`. A page of policies is ours for as long as that map exists. */
+enum {
+	OF_ONE_DAEMON = 1,
+	OF_ALL_DAEMONS,
+};
 
 /* Tells the present claim's entries from earlier ones, and the last daemon's. It is never 0. */
 static uint16_t stamp(const struct pk_sensor *sensor)
 {
-	return (uint16_t)((sensor->generation + sensor->claims) % UINT16_MAX + 1);
+	return (uint16_t)((sensor->generation + sensor->own_files.rounds) % UINT16_MAX + 1);
 }
 
 int pk_own_file(struct pk_sensor *sensor, int dir, const char *path)
 {
-	struct pk_path_rule rule = {.first = stamp(sensor), .forbids = PK_ACCESS_WRITE};
+	struct pk_path_rule rule = {.forbids = PK_ACCESS_WRITE};
 	__autoclose int fd = openat(dir, path, O_PATH | O_CLOEXEC);
 	char link[32], real[PATH_MAX] = "";
+	struct pk_file_id file;
 	int r;
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	if (fd < 0 || readlink(link, real, sizeof(real) - 1) < 0 || *real != '/')
 		return 0;
-	r = pk_paths_mark_file(sensor, fd, PK_MARKS_OWN, rule, PK_NO_SLOT);
+	r = pk_marks_identify(sensor, fd, &file);
+	pthread_mutex_lock(&sensor->own_files.lock);
+	rule.first = stamp(sensor);
+	r = r ?: pk_marks_add(sensor, PK_MARKS_OWN, PK_NO_SLOT, &file, rule);
 	r = r ?: pk_paths_add(sensor, PK_PATHS_OWN, real, rule);
+	pthread_mutex_unlock(&sensor->own_files.lock);
 	PK_STORE(sensor->shared->owns_files, true);
 	/* The mark is enough for all but the calls that leave only a name. */
 	return r == -ENAMETOOLONG ? 0 : r;
@@ -52,32 +65,23 @@ int pk_own_policy(struct pk_sensor *sensor, const struct pk_policy *policy)
 	return own_sources(sensor, policy->document, &(const char *){""});
 }
 
-static void give_up_paths(struct pk_sensor *sensor)
-{
-	struct pk_text_key last, key;
-	struct pk_path_rule rule;
-	void *previous = NULL;
-
-	while (bpf_map_get_next_key(sensor->maps.paths, previous, &key) == 0) {
-		if (key.policy == PK_PATHS_OWN &&
-		    bpf_map_lookup_elem(sensor->maps.paths, &key, &rule) == 0 &&
-		    rule.first != stamp(sensor) &&
-		    bpf_map_delete_elem(sensor->maps.paths, &key) == 0)
-			continue;
-		last = key;
-		previous = &last;
-	}
-}
-
 void pk_own_anew(struct pk_sensor *sensor)
 {
-	sensor->claims++;
+	pthread_mutex_lock(&sensor->own_files.lock);
+	sensor->own_files.rounds++;
+	pthread_mutex_unlock(&sensor->own_files.lock);
 }
 
-void pk_own_no_others(struct pk_sensor *sensor)
+int pk_own_no_others(struct pk_sensor *sensor)
 {
-	pk_paths_unmark(sensor, PK_MARKS_OWN, stamp(sensor));
-	give_up_paths(sensor);
+	struct pk_text_key paths = pk_text_key(PK_PATHS_OWN, "", 0);
+	int r;
+
+	pthread_mutex_lock(&sensor->own_files.lock);
+	r = pk_marks_erase(sensor, PK_MARKS_OWN, stamp(sensor));
+	r = pk_trie_erase(sensor->maps.paths, &paths, stamp(sensor)) ?: r;
+	pthread_mutex_unlock(&sensor->own_files.lock);
+	return r;
 }
 
 static bool is_own_object(const struct pk_sensor *sensor, const struct pk_guarded *object)
@@ -92,10 +96,12 @@ static void give_up_objects(struct pk_sensor *sensor)
 {
 	struct pk_guarded last, key;
 	void *previous = NULL;
+	uint8_t whose;
 
 	while (bpf_map_get_next_key(sensor->maps.guarded, previous, &key) == 0) {
 		if (key.kind != PK_GUARDED_PROCESS && !is_own_object(sensor, &key) &&
-		    bpf_map_delete_elem(sensor->maps.guarded, &key) == 0)
+		    bpf_map_lookup_elem(sensor->maps.guarded, &key, &whose) == 0 &&
+		    whose == OF_ONE_DAEMON && bpf_map_delete_elem(sensor->maps.guarded, &key) == 0)
 			continue;
 		last = key;
 		previous = &last;
@@ -103,16 +109,33 @@ static void give_up_objects(struct pk_sensor *sensor)
 }
 
 /* The description of a map and that of a program both begin with a type and an id. */
-int pk_own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd)
+static int id_of(int fd, uint32_t *id)
 {
 	uint32_t info[2] = {};
 	int r = bpf_obj_get_info_by_fd(fd, info, &(uint32_t){sizeof(info)});
 
+	*id = info[1];
+	return r;
+}
+
+int pk_own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd)
+{
+	struct pk_guarded object = {.kind = kind};
+	int r = id_of(fd, &object.id);
+
 	if (r < 0)
 		return r;
-	pk_buf_append(&sensor->own_objects, &(struct pk_guarded){kind, info[1]},
-		      sizeof(struct pk_guarded));
+	pk_buf_append(&sensor->own_objects, &object, sizeof(object));
 	return sensor->own_objects.failed ? -ENOMEM : 0;
+}
+
+int pk_own_page(struct pk_sensor *sensor, int fd)
+{
+	struct pk_guarded page = {.kind = PK_GUARDED_MAP};
+
+	return id_of(fd, &page.id)
+		       ?: bpf_map_update_elem(sensor->maps.guarded, &page,
+					      &(uint8_t){OF_ALL_DAEMONS}, BPF_ANY);
 }
 
 void pk_own_settle(struct pk_sensor *sensor)
@@ -127,11 +150,9 @@ void pk_own_settle(struct pk_sensor *sensor)
 		if (bpf_program__autoload(program))
 			pk_own_object(sensor, PK_GUARDED_PROGRAM, bpf_program__fd(program));
 
-	if (sensor->inherited) {
-		pk_own_no_others(sensor);
+	if (sensor->inherited)
 		give_up_objects(sensor);
-	}
 	for (size_t at = 0; at < sensor->own_objects.len; at += sizeof(struct pk_guarded))
 		bpf_map_update_elem(sensor->maps.guarded, sensor->own_objects.data + at,
-				    &(uint8_t){true}, BPF_ANY);
+				    &(uint8_t){OF_ONE_DAEMON}, BPF_ANY);
 }

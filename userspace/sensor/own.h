@@ -8,12 +8,18 @@
 int pk_own_file(struct pk_sensor *sensor, int dir, const char *path);
 /* Each file that the policy was read from. */
 int pk_own_policy(struct pk_sensor *sensor, const struct pk_policy *policy);
-/* The second gives up each file that has not been claimed since the first. */
+/*
+ * The second gives up each file that has not been claimed since the first, those of earlier daemons
+ * too. All four are for workers, with one such round at a time.
+ */
 void pk_own_anew(struct pk_sensor *sensor);
-void pk_own_no_others(struct pk_sensor *sensor);
+int pk_own_no_others(struct pk_sensor *sensor);
+
+/* A map that holds policies. */
+int pk_own_page(struct pk_sensor *sensor, int fd);
 
 /*
- * Claims the maps and programs, and gives up what only earlier daemons owned. The hooks themselves
- * follow our process and those that it starts.
+ * Claims the maps and programs, and gives up those that only earlier daemons owned. The hooks
+ * themselves follow our process and those that it starts.
  */
 void pk_own_settle(struct pk_sensor *sensor);

@@ -1,22 +1,42 @@
-/* Tells the hooks which files matter: by path, and by marks on the inodes that the paths lead to.
- */
+/* Tells the hooks which files matter: by path, and by marks on the inodes that paths lead to. */
 #pragma once
 
-#include "policy/policy.h"
+#include "sensor/identities.h"
 #include "sensor/sensor.h"
 
+/*
+ * Finds the files that the entries lead to from the directory `root`, and puts their identities in
+ * place of what `identities` held: at most PK_IDENTITIES_MAX bytes, which can be saved. An entry
+ * that is in `known`, an earlier result or empty, is not resolved again, even if it led nowhere.
+ * If `root` is negative, none is.
+ *
+ * It is for a worker: a filesystem can keep it for ever, so it holds no lock and marks nothing.
+ *
+ * After an error, the result still has all that was found. -E2BIG: a denied directory was too large
+ * to search to its end. -ESTALE: one was to be searched, and is no longer at its path. With
+ * -EBADMSG, `known` is damaged, and the result is empty.
+ */
+int pk_paths_identify(struct pk_sensor *sensor, const struct pk_files *files, int root,
+		      const struct pk_buf *known, struct pk_buf *identities);
+
+/*
+ * Files a new set of marks for the sandbox in a slot, to be stored in slot->marks along with the
+ * policy that has these `files`. It is for a worker, and touches no file. The set lasts until the
+ * slot has a later one, or another cgroup, or none. -EBADMSG: `identities` is damaged.
+ */
+int pk_paths_mark(struct pk_sensor *sensor, uint32_t slot_index, const struct pk_files *files,
+		  const struct pk_buf *identities, uint64_t *set);
+
+/* What holds under every policy. */
+int pk_paths_install_built_in(struct pk_sensor *sensor);
 /* Files the lists under `number`, with marks for the sandboxes that share our root directory. */
 int pk_paths_install(struct pk_sensor *sensor, uint32_t number, const struct pk_files *files);
-
-/* Gives one sandbox a set of marks of its own, as seen from the directory `root`. */
-void pk_paths_mark(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_files *files,
-		   int root);
-
-/* Marks an open file, and all below it. `slot` is the set's owner, or PK_NO_SLOT. */
-int pk_paths_mark_file(struct pk_sensor *sensor, int fd, uint64_t set, struct pk_path_rule rule,
-		       uint32_t slot);
 /* Files a path, and all below it. */
 int pk_paths_add(struct pk_sensor *sensor, uint32_t table, const char *path,
 		 struct pk_path_rule rule);
-/* Removes a set's marks, but for those whose rule has `kept` as its `first`. */
-void pk_paths_unmark(struct pk_sensor *sensor, uint64_t set, uint16_t kept);
+
+/* With four arguments, pk_paths_mark() is this: both steps and the storing, at once. */
+void pk_paths_mark_now(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_files *files,
+		       int root);
+#define PK_SIXTH(a, b, c, d, e, f, ...) f
+#define pk_paths_mark(...) PK_SIXTH(__VA_ARGS__, pk_paths_mark, pk_paths_mark_now, )(__VA_ARGS__)

@@ -98,6 +98,7 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->generation = sensor->generation;
 	settings->loader = (uint32_t)getpid();
 	settings->files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
+	settings->one_page = !!sensor->config.only_policy;
 	return 0;
 }
 
@@ -194,6 +195,8 @@ static int start(struct pk_sensor *sensor, struct pk_error *error)
 	r = r ?: connect_maps(sensor, error);
 	if (r == 0 && sensor->config.pins)
 		r = pk_pins_keep(sensor, error);
+	if (r == 0 && (r = pk_tables_open(sensor)) < 0)
+		return pk_fail_errno(error, r, "cannot prepare the tables of policies");
 	r = r ?: pk_tier_attach(sensor);
 	return r ?: pk_hooks_attach(sensor, error);
 }
@@ -253,6 +256,7 @@ void pk_sensor_close(struct pk_sensor *sensor)
 {
 	if (!sensor)
 		return;
+	pk_tables_close(sensor);
 	pk_hooks_close(sensor);
 	pk_pins_close(sensor);
 	ring_buffer__free(sensor->ring);

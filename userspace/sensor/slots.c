@@ -69,7 +69,7 @@ uint32_t pk_slots_used(const struct pk_sensor *sensor)
 	return MIN(PK_LOAD(sensor->shared->slots_used), sensor->slot_count);
 }
 
-void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MAX])
+void pk_slots_policies_in_use(struct pk_sensor *sensor, bool *used)
 {
 	uint32_t slots = pk_slots_used(sensor);
 	uint64_t id = 0;
@@ -77,9 +77,9 @@ void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MA
 
 	while (bpf_map_get_next_key(sensor->maps.watches, id ? &id : NULL, &id) == 0)
 		if (bpf_map_lookup_elem(sensor->maps.watches, &id, &policy) == 0)
-			used[policy % PK_POLICIES_MAX] = true;
+			used[policy % PK_POLICY_NUMBERS] = true;
 	for (uint32_t i = 0; i < slots; i++)
-		used[sensor->slots[i].policy % PK_POLICIES_MAX] = true;
+		used[PK_LOAD(sensor->slots[i].policy) % PK_POLICY_NUMBERS] = true;
 }
 
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,

@@ -11,8 +11,8 @@ int pk_slots_watch(struct pk_sensor *sensor, int cgroup, uint32_t policy);
 void pk_slots_keep_watches(struct pk_sensor *sensor, const uint64_t *ids, size_t count);
 /* No slot from this index up has been used. */
 uint32_t pk_slots_used(const struct pk_sensor *sensor);
-/* Sets the flag of each policy number that a watch or a sandbox has. */
-void pk_slots_policies_in_use(struct pk_sensor *sensor, bool used[PK_POLICIES_MAX]);
+/* Sets the flag of each policy number that a watch or a sandbox has. For any thread. */
+void pk_slots_policies_in_use(struct pk_sensor *sensor, bool *used);
 
 /* The cgroup's true depth: 0 for the root. */
 int pk_slots_level(struct pk_sensor *sensor, int cgroup);

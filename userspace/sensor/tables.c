@@ -1,114 +1,410 @@
 #include "sensor/tables.h"
 
-#include "base/text.h"
+#include "base/hash.h"
 #include "sensor/decode.h"
 #include "sensor/guards.h"
 #include "sensor/lpm.h"
+#include "sensor/marks.h"
 #include "sensor/own.h"
 #include "sensor/paths.h"
+#include "sensor/slots.h"
+#include "sensor/trie.h"
+#include "sensor/wire_policy.h"
+
+#define INSTALLING 1
+
+struct pk_tables {
+	struct pk_registry *registry;
+	unsigned int references;
+	uint32_t number;
+	int status; /* INSTALLING, and then how that ended */
+	uint64_t digest;
+	struct pk_buf calls;   /* a struct pk_call_key for each that its rules name */
+	struct pk_buf content; /* empty unless it is in the index, where others can find it */
+	UT_hash_handle hh;
+};
+
+/* The lock is for workers, and is never held across a call to the kernel. */
+struct pk_registry {
+	pthread_mutex_t lock;
+	pthread_cond_t installed;
+	pthread_mutex_t sweeping;
+	bool sweep_due;
+	struct pk_tables *index;
+	uint32_t lowest_free; /* or a number below that */
+	uint32_t end;	      /* no number from here up has been used */
+	uint32_t namers[2][PK_SYSCALLS];
+	struct pk_tables *by_number[PK_POLICY_NUMBERS];
+};
+
+static struct pk_tables *add_tables(struct pk_registry *registry, uint32_t number)
+{
+	struct pk_tables *tables = calloc(1, sizeof(*tables));
+
+	if (!tables)
+		return NULL;
+	*tables = (struct pk_tables){.registry = registry, .number = number};
+	registry->by_number[number] = tables;
+	registry->end = MAX(registry->end, number + 1);
+	return tables;
+}
+
+static void unindex(struct pk_tables *tables)
+{
+	if (PK_HASH_ADDED(tables->hh))
+		HASH_DELETE(hh, tables->registry->index, tables);
+	tables->hh.tbl = NULL;
+	pk_buf_release(&tables->content);
+}
+
+static void free_tables(struct pk_tables *tables)
+{
+	struct pk_registry *registry = tables->registry;
+
+	unindex(tables);
+	registry->by_number[tables->number] = NULL;
+	registry->lowest_free = MIN(registry->lowest_free, tables->number);
+	pk_buf_release(&tables->calls);
+	free(tables);
+}
+
+/* A call that no policy names costs nothing again. */
+static void count_calls(struct pk_sensor *sensor, const struct pk_tables *tables, int change)
+{
+	const struct pk_call_key *calls = (const struct pk_call_key *)tables->calls.data;
+
+	for (size_t i = 0; i < tables->calls.len / sizeof(*calls); i++) {
+		uint32_t *namers =
+			&sensor->registry->namers[calls[i].abi % 2][calls[i].number % PK_SYSCALLS];
+
+		*namers += (uint32_t)change;
+		pk_guards_set_named(sensor->shared, &calls[i], *namers);
+	}
+}
+
+/* The fixed part comes first and goes last, so that a later daemon knows what to remove. */
+static int install(struct pk_sensor *sensor, struct pk_tables *tables,
+		   const struct pk_policy *policy, const struct pk_resolvers *resolvers)
+{
+	struct pk_wire_policy encoded = {.resolvers = *resolvers};
+	int r;
+
+	pk_wire_policy_encode(policy, &encoded);
+	r = pk_wire_policy_store(sensor, tables->number, &encoded);
+	r = r ?: pk_lpm_install_network(sensor, tables->number, policy);
+	r = r ?: pk_lpm_install_programs(sensor, tables->number, policy);
+	r = r ?: pk_paths_install(sensor, tables->number, &policy->files);
+	return r ?: pk_guards_name(sensor, tables->number, policy, &tables->calls);
+}
 
 /* Every trie's key starts with its length and then the policy, whose low half comes first. */
-static int clear_trie(int map, uint32_t number)
+static int erase(struct pk_sensor *sensor, uint32_t number)
 {
-	__autobuf struct pk_buf doomed = {};
-	struct pk_text_key key = {};
+	const int tries[] = {sensor->maps.addresses,  sensor->maps.names,
+			     sensor->maps.ports,      sensor->maps.programs,
+			     sensor->maps.paths,      sensor->maps.trip_programs,
+			     sensor->maps.named_calls};
+	struct pk_text_key prefix = pk_text_key(number, "", 0);
+	int r = pk_marks_erase(sensor, number, 0);
 
-	for (void *previous = NULL; bpf_map_get_next_key(map, previous, &key) == 0; previous = &key)
-		if (key.policy == number)
-			pk_buf_append(&doomed, &key, sizeof(key));
-	for (size_t at = 0; at < doomed.len; at += sizeof(key))
-		bpf_map_delete_elem(map, doomed.data + at);
-	return doomed.failed ? -ENOMEM : 0;
+	for (size_t i = 0; i < ARRAY_SIZE(tries); i++)
+		r = pk_trie_erase(tries[i], &prefix, 0) ?: r;
+	return r ?: pk_wire_policy_store(sensor, number, NULL);
 }
 
-static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
-			    struct pk_wire_tripwires *out)
+/* If even the erasing fails, a sweep tries again. */
+static void install_and_tell(struct pk_sensor *sensor, struct pk_tables *tables,
+			     const struct pk_policy *policy, const struct pk_resolvers *resolvers)
 {
-	uint32_t bit = 1U << index;
+	int r = install(sensor, tables, policy, resolvers);
 
-	/* Only userspace can tell a denied lookup from a step in a search. The query is held
-	 * anyway. */
-	if (wire->kind == PK_EVENT_LOOKUP && !(wire->flags_clear & PK_F_DENIED))
+	if (r < 0) {
+		erase(sensor, tables->number);
+		pk_buf_release(&tables->calls);
+	}
+	pthread_mutex_lock(&sensor->registry->lock);
+	count_calls(sensor, tables, 1);
+	if (r < 0)
+		unindex(tables);
+	tables->status = r;
+	pthread_cond_broadcast(&sensor->registry->installed);
+	pthread_mutex_unlock(&sensor->registry->lock);
+}
+
+/* The lowest number, so that the kernel needs few pages. Takes `content` over. */
+static int claim(struct pk_sensor *sensor, struct pk_buf *content, struct pk_tables **result)
+{
+	uint32_t limit = sensor->config.only_policy ? PK_POLICY_PAGE : PK_POLICY_RESERVED;
+	struct pk_registry *registry = sensor->registry;
+	struct pk_tables *tables;
+
+	while (registry->lowest_free < limit && registry->by_number[registry->lowest_free])
+		registry->lowest_free++;
+	if (registry->lowest_free == limit)
+		return -ENOSPC;
+	tables = add_tables(registry, registry->lowest_free);
+	if (!tables)
+		return -ENOMEM;
+	tables->content = PK_TAKE(*content, (struct pk_buf){});
+	HASH_ADD_KEYPTR(hh, registry->index, tables->content.data, tables->content.len, tables);
+	if (!PK_HASH_ADDED(tables->hh)) {
+		free_tables(tables);
+		return -ENOMEM;
+	}
+	*result = pk_tables_ref(tables);
+	return tables->status = INSTALLING;
+}
+
+/* Returns INSTALLING if that is up to the caller. Even an error may come with a reference. */
+static int find_or_claim(struct pk_sensor *sensor, struct pk_buf *content,
+			 struct pk_tables **result)
+{
+	struct pk_registry *registry = sensor->registry;
+	struct pk_tables *tables;
+	int r;
+
+	pthread_mutex_lock(&registry->lock);
+	HASH_FIND(hh, registry->index, content->data, content->len, tables);
+	*result = pk_tables_ref(tables);
+	while (tables && tables->status == INSTALLING)
+		pthread_cond_wait(&registry->installed, &registry->lock);
+	r = tables ? tables->status : claim(sensor, content, result);
+	pthread_mutex_unlock(&registry->lock);
+	return r;
+}
+
+static struct pk_resolvers resolvers_of(const struct pk_policy *policy,
+					const struct pk_resolv *resolv)
+{
+	struct pk_resolvers resolvers = {};
+
+	if (policy->network.resolver_count)
+		pk_encode_resolvers(policy->network.resolvers, policy->network.resolver_count,
+				    &resolvers);
+	else
+		pk_encode_resolvers(resolv->servers, resolv->server_count, &resolvers);
+	return resolvers;
+}
+
+int pk_tables_get(struct pk_sensor *sensor, const struct pk_policy *policy,
+		  const struct pk_resolv *resolv, struct pk_tables **result)
+{
+	static const uint64_t same_in_every_daemon[2] = {};
+	__cleanup(pk_tables_unrefp) struct pk_tables *tables = NULL;
+	struct pk_resolvers resolvers = resolvers_of(policy, resolv);
+	__autobuf struct pk_buf content = {};
+	int r;
+
+	pk_buf_append(&content, &resolvers, sizeof(resolvers));
+	pk_buf_puts(&content, policy->json);
+	r = content.failed ? -ENOMEM : find_or_claim(sensor, &content, &tables);
+	if (r == -ENOSPC && !tables) {
+		pk_tables_sweep(sensor);
+		r = find_or_claim(sensor, &content, &tables);
+	}
+	if (r == INSTALLING) {
+		tables->digest =
+			pk_hash_keyed(same_in_every_daemon, policy->json, strlen(policy->json));
+		install_and_tell(sensor, tables, policy, &resolvers);
+		r = tables->status;
+	}
+	r = r ?: pk_own_policy(sensor, policy);
+	if (r == 0)
+		*result = TAKE_PTR(tables);
+	return r;
+}
+
+struct pk_tables *pk_tables_ref(struct pk_tables *tables)
+{
+	if (tables)
+		PK_ADD(tables->references, 1);
+	return tables;
+}
+
+/* A sweep may free them as soon as the count is down. */
+void pk_tables_unref(struct pk_tables *tables)
+{
+	struct pk_registry *registry = tables ? tables->registry : NULL;
+
+	if (tables && PK_ADD(tables->references, -1U) == 0)
+		PK_STORE(registry->sweep_due, true);
+}
+
+uint32_t pk_tables_number(const struct pk_tables *tables)
+{
+	return tables->number;
+}
+
+uint64_t pk_tables_digest(const struct pk_tables *tables)
+{
+	return tables->digest;
+}
+
+/* Once out of the index, these cannot be held again, and so cannot be put in a slot. */
+static void list_unheld(struct pk_registry *registry, struct pk_buf *unheld)
+{
+	pthread_mutex_lock(&registry->lock);
+	for (uint32_t number = 0; number < registry->end; number++) {
+		struct pk_tables *tables = registry->by_number[number];
+
+		if (!tables || PK_LOAD(tables->references))
+			continue;
+		unindex(tables);
+		pk_buf_append(unheld, &tables, sizeof(void *));
+	}
+	pthread_mutex_unlock(&registry->lock);
+	if (unheld->failed)
+		PK_STORE(registry->sweep_due, true);
+}
+
+/* Those that a slot or a watch names are left for a later sweep. */
+static void drop_named(struct pk_sensor *sensor, struct pk_buf *unheld)
+{
+	struct pk_tables **list = (struct pk_tables **)unheld->data;
+	__autofree bool *named = unheld->len ? calloc(PK_POLICY_NUMBERS, sizeof(*named)) : NULL;
+	size_t kept = 0;
+
+	if (named)
+		pk_slots_policies_in_use(sensor, named);
+	for (size_t i = 0; i < unheld->len / sizeof(void *); i++) {
+		if (!named || named[list[i]->number])
+			PK_STORE(sensor->registry->sweep_due, true);
+		else
+			list[kept++] = list[i];
+	}
+	pk_buf_truncate(unheld, kept * sizeof(void *));
+}
+
+static void remove_tables(struct pk_sensor *sensor, struct pk_tables *tables)
+{
+	struct pk_registry *registry = sensor->registry;
+
+	pthread_mutex_lock(&registry->lock);
+	count_calls(sensor, tables, -1);
+	pthread_mutex_unlock(&registry->lock);
+	pk_buf_release(&tables->calls);
+	if (erase(sensor, tables->number) < 0) {
+		PK_STORE(registry->sweep_due, true);
 		return;
-	out->by_kind[wire->kind] |= bit;
-	for (uint32_t nibble = 0; nibble < ARRAY_SIZE(out->by_flags); nibble++) {
-		uint32_t set = wire->flags_set >> 4 * nibble & 0xf;
-		uint32_t clear = wire->flags_clear >> 4 * nibble & 0xf;
-
-		for (uint32_t value = 0; value < ARRAY_SIZE(out->by_flags[0]); value++)
-			if ((value & set) == set && !(value & clear))
-				out->by_flags[nibble][value] |= bit;
 	}
-	for (uint32_t resource = 0; resource < ARRAY_SIZE(out->by_resource); resource++)
-		if (wire->resources >> resource & 1)
-			out->by_resource[resource] |= bit;
-	if (wire->calls.count)
-		out->need_call |= bit;
-	if (wire->programs.count)
-		*(wire->programs_negated ? &out->shun_program : &out->need_program) |= bit;
-	pk_text_copy(out->rules[index], sizeof(out->rules[index]), wire->rule);
+	pthread_mutex_lock(&registry->lock);
+	free_tables(tables);
+	pthread_mutex_unlock(&registry->lock);
 }
 
-static void encode_limits(const struct pk_limits *limits, __s64 out[PK_COUNTED])
+/*
+ * A hook that read a slot just before it changed is still using the old tables and marks, and one
+ * that read a watch may be about to put the old number in a new slot.
+ */
+void pk_tables_sweep(struct pk_sensor *sensor)
 {
-	for (size_t i = 0; i < PK_COUNTED; i++)
-		out[i] = limits ? (__s64)MIN(limits->of[i], INT64_MAX) : INT64_MAX;
+	struct pk_registry *registry = sensor->registry;
+	__autobuf struct pk_buf unheld = {};
+	__autobuf struct pk_buf marks = {};
+
+	pthread_mutex_lock(&registry->sweeping);
+	if (__atomic_exchange_n(&registry->sweep_due, false, __ATOMIC_SEQ_CST))
+		list_unheld(registry, &unheld);
+	drop_named(sensor, &unheld);
+	pk_marks_take_unused(sensor, &marks);
+	if (unheld.len || marks.len)
+		pk_wire_policy_wait_for_hooks(sensor);
+	drop_named(sensor, &unheld);
+
+	pk_marks_remove(sensor, &marks);
+	for (size_t i = 0; i < unheld.len / sizeof(void *); i++)
+		remove_tables(sensor, ((struct pk_tables **)unheld.data)[i]);
+	pthread_mutex_unlock(&registry->sweeping);
 }
 
-static bool has_names(const struct pk_dests *list)
+/* Nobody holds what earlier daemons installed, so it lasts for as long as it is named. */
+static int inherit(struct pk_sensor *sensor)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (list->items[i].name)
-			return true;
-	return false;
-}
+	struct pk_registry *registry = sensor->registry;
+	struct pk_call_key key;
+	int r = 0;
 
-static void encode_policy(const struct pk_policy *policy, struct pk_wire_policy *out)
-{
-	out->observe = policy->observe;
-	out->loopback = (uint8_t)policy->network.loopback;
-	out->packet_sockets = policy->network.packet_sockets;
-	out->has_names = has_names(&policy->network.allow);
-	out->binds_exec = policy->binds_exec ? PK_SCOPE_SANDBOX : 0;
-	out->forbids_files = policy->files.forbids;
-	out->tool_count = (uint32_t)policy->tool_count;
-	encode_limits(&policy->limits, out->limits[PK_TOOLS_MAX]);
-
-	for (size_t i = 0; i < PK_TOOLS_MAX; i++) {
-		const struct pk_tool *tool = i < policy->tool_count ? &policy->tools[i] : NULL;
-
-		encode_limits(tool ? &tool->limits : NULL, out->limits[i]);
-		out->binds_exec |= tool && tool->binds_exec ? 1U << i : 0;
-		out->binds_network |= tool && tool->binds_network ? 1U << i : 0;
+	for (uint32_t number = registry->lowest_free; r >= 0; number++) {
+		r = pk_wire_policy_exists(sensor, number);
+		if (r > 0 && !add_tables(registry, number))
+			r = -ENOMEM;
 	}
-	for (size_t i = 0; i < policy->tripwire_count && !policy->observe; i++)
-		encode_tripwire(&policy->tripwires[i], i, &out->tripwires);
+	if (r != -ERANGE)
+		return r;
+	for (void *previous = NULL;
+	     (r = bpf_map_get_next_key(sensor->maps.named_calls, previous, &key)) == 0;
+	     previous = &key) {
+		struct pk_tables *tables = registry->by_number[key.policy];
+
+		if (tables)
+			pk_buf_append(&tables->calls, &key, sizeof(key));
+		if (tables && tables->calls.failed)
+			return -ENOMEM;
+	}
+	for (uint32_t number = 0; number < registry->end; number++)
+		if (registry->by_number[number])
+			count_calls(sensor, registry->by_number[number], 1);
+	registry->sweep_due = true;
+	sensor->marks.last_inherited = PK_LOAD(sensor->shared->lives);
+	return r == -ENOENT ? 0 : r;
+}
+
+int pk_tables_open(struct pk_sensor *sensor)
+{
+	struct pk_registry *registry = sensor->registry = calloc(1, sizeof(*registry));
+	int r;
+
+	if (!registry)
+		return -ENOMEM;
+	pthread_mutex_init(&registry->lock, NULL);
+	pthread_mutex_init(&registry->sweeping, NULL);
+	pthread_cond_init(&registry->installed, NULL);
+	pthread_mutex_init(&sensor->pages.lock, NULL);
+	pthread_mutex_init(&sensor->marks.lock, NULL);
+	pthread_mutex_init(&sensor->own_files.lock, NULL);
+	registry->lowest_free = PK_POLICY_BUILT_IN + 1;
+
+	r = pk_wire_policy_open(sensor);
+	r = r ?: pk_lpm_install_built_in(sensor);
+	r = r ?: pk_paths_install_built_in(sensor);
+	return r ?: sensor->config.pins ? inherit(sensor) : 0;
+}
+
+void pk_tables_close(struct pk_sensor *sensor)
+{
+	struct pk_registry *registry = sensor->registry;
+
+	for (uint32_t number = 0; registry && number < registry->end; number++)
+		if (registry->by_number[number])
+			free_tables(registry->by_number[number]);
+	free(registry);
+	pk_buf_release(&sensor->marks.sets);
+	pk_wire_policy_close(sensor);
 }
 
 int pk_tables_install(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy,
 		      const struct pk_resolv *resolv)
 {
-	const int tries[] = {sensor->maps.addresses,	 sensor->maps.names,
-			     sensor->maps.ports,	 sensor->maps.programs,
-			     sensor->maps.trip_programs, sensor->maps.paths};
-	struct pk_wire_policy encoded = {};
-	int r;
+	struct pk_resolvers resolvers = resolvers_of(policy, resolv);
+	struct pk_registry *registry = sensor->registry;
+	struct pk_tables *tables;
 
-	for (size_t i = 0; i < ARRAY_SIZE(tries); i++)
-		if (clear_trie(tries[i], number) < 0)
-			return -ENOMEM;
+	if (registry->by_number[number])
+		remove_tables(sensor, registry->by_number[number]);
+	tables = registry->by_number[number] ? NULL : pk_tables_ref(add_tables(registry, number));
+	if (!tables)
+		return -ENOMEM;
+	install_and_tell(sensor, tables, policy, &resolvers);
+	return tables->status ?: pk_own_policy(sensor, policy);
+}
 
-	encode_policy(policy, &encoded);
-	if (policy->network.resolver_count)
-		pk_encode_resolvers(policy->network.resolvers, policy->network.resolver_count,
-				    &encoded.resolvers);
-	else
-		pk_encode_resolvers(resolv->servers, resolv->server_count, &encoded.resolvers);
+void pk_guards_keep_named(struct pk_sensor *sensor, const bool policies[PK_POLICIES_MAX])
+{
+	for (uint32_t number = 0; number < PK_POLICIES_MAX; number++) {
+		struct pk_tables *tables = sensor->registry->by_number[number];
 
-	r = pk_lpm_install_network(sensor, number, policy);
-	r = r ?: pk_lpm_install_programs(sensor, number, policy);
-	r = r ?: pk_paths_install(sensor, number, &policy->files);
-	r = r ?: pk_guards_name(sensor, number, policy);
-	r = r ?: pk_own_policy(sensor, policy);
-	return r ?: bpf_map_update_elem(sensor->maps.policies, &number, &encoded, BPF_ANY);
+		if (tables && tables->references && !policies[number])
+			pk_tables_unref(tables);
+	}
+	pk_tables_sweep(sensor);
 }

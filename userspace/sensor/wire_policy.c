@@ -1,0 +1,144 @@
+#include "sensor/wire_policy.h"
+
+#include "base/text.h"
+#include "sensor/internal.h"
+#include "sensor/own.h"
+
+static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
+			    struct pk_wire_tripwires *out)
+{
+	uint32_t bit = 1U << index;
+
+	/* Only userspace can tell a denied lookup from a step in a search. The query is held
+	 * anyway. */
+	if (wire->kind == PK_EVENT_LOOKUP && !(wire->flags_clear & PK_F_DENIED))
+		return;
+	out->by_kind[wire->kind] |= bit;
+	for (uint32_t nibble = 0; nibble < ARRAY_SIZE(out->by_flags); nibble++) {
+		uint32_t set = wire->flags_set >> 4 * nibble & 0xf;
+		uint32_t clear = wire->flags_clear >> 4 * nibble & 0xf;
+
+		for (uint32_t value = 0; value < ARRAY_SIZE(out->by_flags[0]); value++)
+			if ((value & set) == set && !(value & clear))
+				out->by_flags[nibble][value] |= bit;
+	}
+	for (uint32_t resource = 0; resource < ARRAY_SIZE(out->by_resource); resource++)
+		if (wire->resources >> resource & 1)
+			out->by_resource[resource] |= bit;
+	if (wire->calls.count)
+		out->need_call |= bit;
+	if (wire->programs.count)
+		*(wire->programs_negated ? &out->shun_program : &out->need_program) |= bit;
+	pk_text_copy(out->rules[index], sizeof(out->rules[index]), wire->rule);
+}
+
+static void encode_limits(const struct pk_limits *limits, __s64 out[PK_COUNTED])
+{
+	for (size_t i = 0; i < PK_COUNTED; i++)
+		out[i] = limits ? (__s64)MIN(limits->of[i], INT64_MAX) : INT64_MAX;
+}
+
+static bool has_names(const struct pk_dests *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (list->items[i].name)
+			return true;
+	return false;
+}
+
+void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy *out)
+{
+	out->observe = policy->observe;
+	out->loopback = (uint8_t)policy->network.loopback;
+	out->packet_sockets = policy->network.packet_sockets;
+	out->has_names = has_names(&policy->network.allow);
+	out->binds_exec = policy->binds_exec ? PK_SCOPE_SANDBOX : 0;
+	out->forbids_files = policy->files.forbids;
+	out->tool_count = (uint32_t)policy->tool_count;
+	encode_limits(&policy->limits, out->limits[PK_TOOLS_MAX]);
+
+	for (size_t i = 0; i < PK_TOOLS_MAX; i++) {
+		const struct pk_tool *tool = i < policy->tool_count ? &policy->tools[i] : NULL;
+
+		encode_limits(tool ? &tool->limits : NULL, out->limits[i]);
+		out->binds_exec |= tool && tool->binds_exec ? 1U << i : 0;
+		out->binds_network |= tool && tool->binds_network ? 1U << i : 0;
+	}
+	for (size_t i = 0; i < policy->tripwire_count && !policy->observe; i++)
+		encode_tripwire(&policy->tripwires[i], i, &out->tripwires);
+}
+
+/* The kernel waits for its programs after each change to a map of maps. */
+int pk_wire_policy_wait_for_hooks(struct pk_sensor *sensor)
+{
+	return bpf_map_update_elem(sensor->maps.policy_pages, &(uint32_t){0},
+				   &sensor->maps.policies, BPF_ANY);
+}
+
+int pk_wire_policy_open(struct pk_sensor *sensor)
+{
+	struct pk_policy_pages *pages = &sensor->pages;
+	uint32_t id;
+
+	pages->fds[pages->count++] = sensor->maps.policies;
+	while (bpf_map_lookup_elem(sensor->maps.policy_pages, &pages->count, &id) == 0) {
+		int fd = bpf_map_get_fd_by_id(id);
+
+		if (fd < 0)
+			return fd;
+		pages->fds[pages->count++] = fd;
+	}
+	return sensor->config.only_policy ? 0 : pk_wire_policy_wait_for_hooks(sensor);
+}
+
+void pk_wire_policy_close(struct pk_sensor *sensor)
+{
+	while (sensor->pages.count > 1)
+		close(sensor->pages.fds[--sensor->pages.count]);
+}
+
+static int add_page(struct pk_sensor *sensor)
+{
+	struct pk_policy_pages *pages = &sensor->pages;
+	__autoclose int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "policies", sizeof(uint32_t),
+					    sizeof(struct pk_wire_policy), PK_POLICY_PAGE, NULL);
+	int r = fd < 0 ? fd : pk_own_page(sensor, fd);
+
+	r = r ?: bpf_map_update_elem(sensor->maps.policy_pages, &pages->count, &fd, BPF_ANY);
+	if (r < 0)
+		return r;
+	pages->fds[pages->count] = TAKE_FD(fd);
+	PK_ADD(pages->count, 1);
+	return 0;
+}
+
+int pk_wire_policy_store(struct pk_sensor *sensor, uint32_t number,
+			 const struct pk_wire_policy *encoded)
+{
+	struct pk_policy_pages *pages = &sensor->pages;
+	uint32_t page = number / PK_POLICY_PAGE, place = number % PK_POLICY_PAGE;
+	int r = 0;
+
+	if (page >= PK_LOAD(pages->count)) {
+		if (!encoded)
+			return 0;
+		pthread_mutex_lock(&pages->lock);
+		while (r == 0 && page >= pages->count)
+			r = add_page(sensor);
+		pthread_mutex_unlock(&pages->lock);
+	}
+	return r
+		       ?: bpf_map_update_elem(pages->fds[page], &place,
+					      encoded ?: &(struct pk_wire_policy){}, BPF_ANY);
+}
+
+int pk_wire_policy_exists(struct pk_sensor *sensor, uint32_t number)
+{
+	uint32_t page = number / PK_POLICY_PAGE, place = number % PK_POLICY_PAGE;
+	struct pk_wire_policy found, none = {};
+
+	if (page >= PK_LOAD(sensor->pages.count))
+		return -ERANGE;
+	return bpf_map_lookup_elem(sensor->pages.fds[page], &place, &found)
+		       ?: memcmp(&found, &none, sizeof(none)) != 0;
+}
