@@ -1,7 +1,5 @@
 """Every test takes `lab`: see tests/lab/lab.py for what it offers."""
 
-import signal
-
 import pytest
 
 pytest.register_assert_rewrite("lab")
@@ -12,9 +10,6 @@ from lab.lab import Lab  # noqa: E402
 
 @pytest.fixture(scope="session")
 def subtree():
-    # A shell starts a background job with these ignored, and every command would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     with isolated() as top:
         yield top
 

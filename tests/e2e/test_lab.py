@@ -33,6 +33,16 @@ def test_a_lab_that_is_killed_leaves_nothing_behind(lab):
     wait_until(lambda: not top.path.exists(), "the janitor")
 
 
+def test_a_command_inherits_no_ignored_or_blocked_signal(lab):
+    def spoil():
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGRTMAX):
+            signal.signal(number, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGCHLD])
+
+    masks = lab.execute("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status", preexec_fn=spoil)
+    assert [int(line.split()[1], 16) for line in masks.lines] == [0, 0]
+
+
 @pytest.mark.parametrize("way", "tcp fast-open io_uring 32-bit udp udp-sendmmsg raw-udp".split())
 def test_unwatched_attempts_are_heard(lab, way):
     listener = lab.udp() if "udp" in way else lab.tcp()

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -71,6 +72,8 @@ def _stage():
 def isolated():
     """Move this thread into the namespaces for good, and yield the top of the cgroup subtree."""
     os.umask(0o022)
+    # While it is ignored, every child seems to exit with 0.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     _unshare()
     _stage()
     top = Cgroup(tempfile.mkdtemp(prefix="picket-lab-", dir=mount_point()))

@@ -1,8 +1,24 @@
-/* Usage: enter CGROUP UID COMMAND...  Runs the command in that cgroup, as that user. */
+/*
+ * Usage: enter CGROUP UID COMMAND...
+ * Runs the command in that cgroup, as that user, with no signal ignored or blocked.
+ */
 #include <fcntl.h>
 #include <grp.h>
 
 #include "workload.h"
+
+/* Both outlast an exec, so they are whatever nohup, a shell or a CI runner left. */
+static void reset_signals(void)
+{
+	const uint64_t default_action[4] = {};
+	sigset_t none;
+
+	/* libc's wrapper refuses the two that it reserves. */
+	for (int signo = 1; signo < NSIG; signo++)
+		syscall(SYS_rt_sigaction, signo, default_action, NULL, NSIG / 8);
+	sigemptyset(&none);
+	must(sigprocmask(SIG_SETMASK, &none, NULL));
+}
 
 int main(int argc, char **argv)
 {
@@ -19,6 +35,7 @@ int main(int argc, char **argv)
 		must(setgid(uid));
 		must(setuid(uid));
 	}
+	reset_signals();
 	execvp(argv[3], argv + 3);
 	err(127, "%s", argv[3]);
 }
