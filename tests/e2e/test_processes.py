@@ -39,17 +39,17 @@ def test_rate_is_no_storm(lab):
 
 @pytest.mark.parametrize("way", ["threads", "zombies"])
 def test_threads_and_zombies_are_tasks_but_no_processes(lab, way):
-    run = lab.run("spawn", way, 300, policy=limits(processes=10)).assert_survived()
-    assert run.report["usage"]["processes"] <= 2
-    # Zombies are counted only when they could pass the limit.
-    assert run.report["usage"]["tasks"] == 301 or way == "zombies"
+    policy = limits(processes=10, tasks=100)
+    within = lab.start_run("spawn", way, 99, 1, policy=policy)
+    past = lab.run("spawn", way, 100, LINGER, policy=policy).assert_killed("fork-storm")
+    assert past.report["usage"]["tasks"] == 101
+    for run in (within.assert_survived(), past):
+        assert run.report["usage"]["processes"] <= 2
 
 
-@pytest.mark.parametrize("way", ["threads", "zombies"])
-def test_threads_and_zombies_are_stopped_near_the_limit_on_tasks(lab, way):
-    run = lab.run("spawn", way, 1000, LINGER, policy=limits(tasks=100)).assert_killed("fork-storm")
-    # How soon the census of zombies comes is a matter of speed.
-    assert 100 <= run.out.count(".") + 1 <= (120 if way == "threads" else 1001)
+def test_threads_are_stopped_near_the_limit_on_tasks(lab):
+    run = lab.run("spawn", "threads", 1000, LINGER, policy=limits(tasks=100))
+    assert 100 <= run.assert_killed("fork-storm").out.count(".") + 1 <= 120
 
 
 def test_forks_that_keep_failing_at_pids_max_are_a_storm(lab):
