@@ -48,8 +48,8 @@ class Cgroup:
         return self.read("cgroup.controllers").split()
 
     def delegate(self):
-        """Give the children every controller that this cgroup has."""
-        for controller in self.controllers():
+        """Give the children every controller but cpuset, under which a move waits for the task."""
+        for controller in set(self.controllers()) - {"cpuset"}:
             self.write("cgroup.subtree_control", f"+{controller}")
         return self
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .dns import RESOLVER, Dnsmasq, ScriptedResolver
+from .fuse import Fuse
 from .isolation import BIN, PATH, STAGE, host
 from .listeners import Listener, WebServer
 from .picket import Daemon, Run, Sandbox
@@ -87,6 +88,9 @@ class Lab(ExitStack):
             self.mount(path, "-t", kind, "-o", "loop", image)
         path.chmod(0o777)
         return path
+
+    def fuse(self, text, interruptible=False):
+        return self.own(Fuse(self, text, interruptible))
 
     def etc(self, name, text):
         """Replace resolv.conf, hosts or nsswitch.conf until the end."""

@@ -129,7 +129,7 @@ static const struct way {
 	long most;
 	void (*make)(long count, const int life[2]);
 } ways[] = {
-	{"processes", 2000, processes}, {"insistent", 2000, insistent},
+	{"processes", 5000, processes}, {"insistent", 2000, insistent},
 	{"tree", 2000, tree},		{"zombies", 2000, zombies},
 	{"threads", 2000, threads},	{"one-at-a-time", 100000, one_at_a_time},
 	{"noisy", 100000, noisy},
