@@ -23,6 +23,12 @@ struct pk_files {
 	uint32_t forbids; /* anywhere */
 };
 
+/*
+ * Takes entries with only their paths and what the lists say, among them the root, in any order.
+ * `denied_anyway` holds where none of them says otherwise.
+ */
+void pk_files_compile(struct pk_files *files, uint32_t denied_anyway);
+
 /* Whether the path is the directory, or is below it. */
 bool pk_path_covers(const char *directory, const char *path);
 /* The longest entry that is the path or a directory above it; NULL if there is none. */

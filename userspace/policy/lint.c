@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "policy/rules.h"
-#include "policy/scope.h"
 #include "policy/shipped.h"
 
 /* A shipped rule waits for its limit or its list by design. */
@@ -234,19 +233,46 @@ static int lint_dests(struct pk_doc_reader *reader, const struct pk_node *node,
 	return r;
 }
 
+static int by_text(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Looks for the name, and then for each of its beginnings with a "*". */
+static bool is_listed(const struct pk_strings *sorted, const char *name)
+{
+	char pattern[PK_PROGRAM_MAX + 1] = "";
+	const char *key = pattern;
+
+	pk_text_copy(pattern, PK_PROGRAM_MAX, name);
+	for (size_t len = strlen(pattern) + 1;
+	     !bsearch(&key, sorted->items, sorted->count, sizeof(key), by_text);) {
+		if (!len--)
+			return false;
+		memcpy(pattern + len, "*", 2);
+	}
+	return true;
+}
+
 static int lint_programs(struct pk_doc_reader *reader, const struct pk_node *node,
 			 const struct pk_strings *programs)
 {
-	const struct pk_policy *policy = reader->policy;
+	const struct pk_strings *allowed = &reader->policy->exec;
+	__autofree const char **items = calloc(allowed->count + 1, sizeof(*items));
+	struct pk_strings sorted = {items, allowed->count};
 	int r = 0;
 
-	/* A path may stand for any name. */
-	for (size_t i = 0; i < policy->exec.count; i++)
-		if (*policy->exec.items[i] == '/')
+	if (!items)
+		return pk_read_no_memory(reader);
+	for (size_t i = 0; i < allowed->count; i++) {
+		items[i] = allowed->items[i];
+		/* A path may stand for any name. */
+		if (*items[i] == '/')
 			return 0;
-	for (size_t i = 0; !r && policy->binds_exec && i < programs->count; i++)
-		if (!strpbrk(programs->items[i], "*/") &&
-		    !pk_programs_have(&policy->exec, programs->items[i]))
+	}
+	qsort(items, sorted.count, sizeof(*items), by_text);
+	for (size_t i = 0; !r && reader->policy->binds_exec && i < programs->count; i++)
+		if (!strpbrk(programs->items[i], "*/") && !is_listed(&sorted, programs->items[i]))
 			r = pk_read_warn(
 				reader, node,
 				"\"%s\" is not in exec.allow, and a tool can only narrow that",
