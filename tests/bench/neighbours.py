@@ -153,7 +153,7 @@ def run(new_lab, rows, options):
         with new_lab() as lab:
             table += cells(NEIGHBOURS[neighbour], measure(lab, neighbour, options.rounds))
     show(
-        f"From offence to death beside a hard neighbour, in {options.rounds * TRIALS} kills of each",
+        f"From offence to death beside a hard neighbour, {options.rounds * TRIALS} times each",
         ["neighbour", "cause", "median", "worst", "to the worst bare", "the same, in each round"],
         *table,
     )
