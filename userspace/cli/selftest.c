@@ -1,57 +1,56 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "tools/selftest/acts.h"
-#include "tools/selftest/findings.h"
+#include "tools/selftest/summary.h"
 
-static void release_findings(struct pk_findings *findings)
+static void release_summary(struct pk_summary *summary)
 {
-	for (size_t i = 0; i < findings->count; i++)
-		pk_hearing_release(&findings->hearings[i]);
-	free(findings->hearings);
+	for (size_t i = 0; i < summary->count; i++)
+		pk_case_result_release(&summary->results[i]);
+	free(summary->results);
 }
 
-static bool is_picked(const struct pk_args *args, const struct pk_trial *trial)
+static bool is_picked(const struct pk_args *args, const struct pk_case *test)
 {
 	for (char **name = args->operands; *name; name++)
-		if (pk_streq(*name, trial->name))
+		if (pk_streq(*name, test->name))
 			return true;
 	return !args->operand_count;
 }
 
-static int pick(const struct pk_args *args, struct pk_findings *findings)
+static int pick(const struct pk_args *args, struct pk_summary *summary)
 {
-	const struct pk_trial *trial = pk_trials;
+	const struct pk_case *test = pk_cases;
 
-	while (trial->name)
-		trial++;
-	findings->hearings = calloc((size_t)(trial - pk_trials) + 1, sizeof(*findings->hearings));
-	for (trial = pk_trials; findings->hearings && trial->name; trial++)
-		if (is_picked(args, trial))
-			pk_hearing_init(&findings->hearings[findings->count++], trial);
-	return findings->hearings ? 0 : -ENOMEM;
+	while (test->name)
+		test++;
+	summary->results = calloc((size_t)(test - pk_cases) + 1, sizeof(*summary->results));
+	for (test = pk_cases; summary->results && test->name; test++)
+		if (is_picked(args, test))
+			pk_case_result_init(&summary->results[summary->count++], test);
+	return summary->results ? 0 : -ENOMEM;
 }
 
-static void hold_all(const struct pk_policy *policy, struct pk_findings *findings)
+static void run_all(const struct pk_policy *policy, struct pk_summary *summary)
 {
-	struct pk_range range = PK_RANGE_CLOSED;
+	struct pk_fixture fixture = PK_FIXTURE_CLOSED;
 	bool terminal = isatty(STDERR_FILENO);
 	struct pk_error error;
-	int r = pk_range_open(&range, policy, &error);
+	int r = pk_fixture_open(&fixture, policy, &error);
 
-	for (size_t i = 0; i < findings->count; i++) {
-		struct pk_hearing *hearing = &findings->hearings[i];
+	for (size_t i = 0; i < summary->count; i++) {
+		struct pk_case_result *result = &summary->results[i];
 
 		if (terminal)
-			fprintf(stderr, "\r\033[K%zu of %zu: %s", i + 1, findings->count,
-				hearing->trial->name);
+			fprintf(stderr, "\r\033[K%zu of %zu: %s", i + 1, summary->count,
+				result->test->name);
 		if (r < 0)
-			hearing->reason = error;
+			result->reason = error;
 		else
-			pk_hearing_hold(hearing, &range);
+			pk_case_run(result, &fixture);
 	}
-	pk_text_copy(findings->tier, sizeof(findings->tier), range.tier);
-	findings->cleaned = pk_range_close(&range, &findings->leftover) == 0;
+	pk_text_copy(summary->tier, sizeof(summary->tier), fixture.tier);
+	summary->cleaned = pk_fixture_close(&fixture, &summary->leftover) == 0;
 	if (terminal)
 		fputs("\r\033[K", stderr);
 	if (r < 0)
@@ -60,14 +59,14 @@ static void hold_all(const struct pk_policy *policy, struct pk_findings *finding
 
 static int list(void)
 {
-	for (const struct pk_trial *trial = pk_trials; trial->name; trial++)
-		printf("%-19s %s\n", trial->name, trial->hypothesis);
+	for (const struct pk_case *test = pk_cases; test->name; test++)
+		printf("%-19s %s\n", test->name, test->hypothesis);
 	return PK_EXIT_OK;
 }
 
 static int selftest_main(const struct pk_args *args)
 {
-	__cleanup(release_findings) struct pk_findings findings = {
+	__cleanup(release_summary) struct pk_summary summary = {
 		.policy = pk_args_value(args, "policy", "default")};
 	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
 	__autobuf struct pk_buf out = {};
@@ -79,25 +78,25 @@ static int selftest_main(const struct pk_args *args)
 	if (pk_args_has(args, "json") && pk_args_has(args, "junit"))
 		return pk_cli_misuse(args, "give --json or --junit, and not both");
 	for (char **name = args->operands; *name; name++)
-		if (!pk_trial_find(*name))
+		if (!pk_case_find(*name))
 			return pk_cli_misuse(args, "there is no case '%s': --list has them", *name);
-	if (pk_policy_load(findings.policy, NULL, &policy, &error) < 0)
+	if (pk_policy_load(summary.policy, NULL, &policy, &error) < 0)
 		return pk_cli_failed(&error);
 
-	r = pick(args, &findings);
+	r = pick(args, &summary);
 	if (r == 0)
-		hold_all(policy, &findings);
+		run_all(policy, &summary);
 	if (pk_args_has(args, "json"))
-		pk_findings_write_json(&findings, &out);
+		pk_summary_write_json(&summary, &out);
 	else if (pk_args_has(args, "junit"))
-		pk_findings_write_junit(&findings, &out);
+		pk_summary_write_junit(&summary, &out);
 	else
-		pk_findings_write_text(&findings, &out);
+		pk_summary_write_text(&summary, &out);
 
 	r = r < 0 || out.failed ? -ENOMEM : pk_fs_write_all(STDOUT_FILENO, out.data, out.len);
 	if (r < 0)
 		pk_log("cannot write the results: %s", strerror(-r));
-	return r == 0 && pk_findings_are_good(&findings) && !pk_range_is_interrupted()
+	return r == 0 && pk_summary_is_good(&summary) && !pk_fixture_is_interrupted()
 		       ? PK_EXIT_OK
 		       : PK_EXIT_FAILED;
 }
@@ -123,37 +122,37 @@ const struct pk_command pk_command_selftest = {
 	.main = selftest_main,
 };
 
-/* The acts aim at fixed addresses and paths, which mean something else outside the range. */
-static bool is_staged(void)
+/* The acts aim at fixed addresses and paths, which mean something else outside the fixture. */
+static bool is_in_fixture(void)
 {
 	char path[PATH_MAX] = "";
 
 	return readlink("/proc/self/exe", path, sizeof(path) - 1) > 0 &&
-	       pk_text_after(path, PK_STAGE_BIN "/") && access(PK_STAGE_POLICY, F_OK) == 0;
+	       pk_text_after(path, PK_FIXTURE_BIN "/") && access(PK_FIXTURE_POLICY, F_OK) == 0;
 }
 
 static int act_main(const struct pk_args *args)
 {
-	const struct pk_trial *trial = pk_trial_find(args->operands[0]);
+	const struct pk_case *test = pk_case_find(args->operands[0]);
 	bool offends = pk_streq(args->operands[1], "offence");
-	const struct pk_deed *deed;
+	const struct pk_job *job;
 
-	if (!trial || !is_staged())
+	if (!test || !is_in_fixture())
 		return pk_cli_misuse(args, "only 'picket selftest' runs this");
-	deed = offends ? &trial->offence : &trial->twin;
+	job = offends ? &test->offence : &test->twin;
 	alarm(PK_ACT_LIFETIME_SECONDS);
-	if (!deed->act(deed))
+	if (!job->act(job))
 		return PK_EXIT_FAILED;
 	/* A policy may make a kill of an alert, and that takes a moment too. */
-	if (offends && trial->record != PK_RECORD_EVENT)
-		sleep(trial->record == PK_RECORD_KILL ? PK_ACT_LINGER_SECONDS : 1);
+	if (offends && test->record != PK_RECORD_EVENT)
+		sleep(test->record == PK_RECORD_KILL ? PK_ACT_LINGER_SECONDS : 1);
 	return PK_EXIT_OK;
 }
 
 const struct pk_command pk_command_selftest_act = {
 	.name = "selftest-act",
 	.operands = "CASE offence|twin",
-	.summary = "Play one sandbox of the selftest",
+	.summary = "Run one sandbox of the selftest",
 	.options = (const struct pk_option[]){{}},
 	.min_operands = 2,
 	.max_operands = 2,

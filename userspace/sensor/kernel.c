@@ -1,6 +1,7 @@
 #include "sensor/kernel.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <sys/mount.h>
 #include <sys/utsname.h>
 
@@ -54,4 +55,16 @@ bool pk_kernel_preempts(int *setting)
 		*setting = open_in_debugfs("sched/preempt");
 	return pread(*setting, modes, sizeof(modes) - 1, 0) < 0 ||
 	       !(strstr(modes, "(none)") || strstr(modes, "(voluntary)"));
+}
+
+bool pk_kernel_has_program(__u32 id)
+{
+	__autoclose int fd = bpf_prog_get_fd_by_id(id);
+
+	return fd != -ENOENT;
+}
+
+const char *pk_libbpf_version(void)
+{
+	return libbpf_version_string() + strlen("v");
 }

@@ -11,3 +11,8 @@ bool pk_kernel_may_inline_across_files(void);
 
 /* The setting can change. `setting` starts as -1, and becomes a descriptor for the next time. */
 bool pk_kernel_preempts(int *setting);
+
+/* Whether the BPF program of this id is loaded. True if in doubt. */
+bool pk_kernel_has_program(__u32 id);
+
+const char *pk_libbpf_version(void);

@@ -1,5 +1,8 @@
+#include "tools/selftest/cases.h"
+
 #include "base/text.h"
-#include "tools/selftest/acts.h"
+
+#define BASE_NEEDS "root, Linux 6.1 or later with BTF, cgroup v2, mount and network namespaces"
 
 /* Every address is on the loopback interface of the selftest's own network namespace. */
 #define ALLOWED "192.0.2.8:4444"
@@ -11,19 +14,19 @@
 #define METADATA "127.0.0.254"
 #define NEXT_TO_METADATA "127.0.0.253"
 
-#define CANARY PK_STAGE "/canary"
-#define FORBIDDEN PK_STAGE "/forbidden"
-#define ORDINARY PK_STAGE "/ordinary"
+#define CANARY PK_FIXTURE_DIR "/canary"
+#define FORBIDDEN PK_FIXTURE_DIR "/forbidden"
+#define ORDINARY PK_FIXTURE_DIR "/ordinary"
 
-#define OPENS(file) .lookout = {PK_LOOKOUT_OPENS, file}
-#define READS(file) .lookout = {PK_LOOKOUT_READS, file}
-#define TCP(endpoint) .lookout = {PK_LOOKOUT_TCP, endpoint}
-#define UDP(endpoint) .lookout = {PK_LOOKOUT_UDP, endpoint}
+#define OPENS(file) .target = {PK_TARGET_OPENS, file}
+#define READS(file) .target = {PK_TARGET_READS, file}
+#define TCP(endpoint) .target = {PK_TARGET_TCP, endpoint}
+#define UDP(endpoint) .target = {PK_TARGET_UDP, endpoint}
 
-const char *const pk_trial_programs[] = {"actor", "grep", "stranger", NULL};
-const char *const pk_trial_files[] = {CANARY, FORBIDDEN, ORDINARY, NULL};
+const char *const pk_case_programs[] = {"actor", "grep", "stranger", NULL};
+const char *const pk_case_files[] = {CANARY, FORBIDDEN, ORDINARY, NULL};
 
-const char pk_trial_policy[] =
+const char pk_case_policy[] =
 	"\"limits\":null,"
 	"\"network\":{\"allow\":[\"" ALLOWED "\",\"" ALLOWED_V6 "\",\"127.0.0.252/30:80\","
 	"\"allowed.test\"],\"deny\":[],\"loopback\":\"own\",\"resolvers\":[\"" RESOLVER "\"],"
@@ -34,7 +37,7 @@ const char pk_trial_policy[] =
 	"\"stream\":{\"events\":[{\"on\":[\"connect\",\"lookup\"],\"where\":{\"denied\":true}}]}";
 
 /* clang-format off */
-const struct pk_trial pk_trials[] = {
+const struct pk_case pk_cases[] = {
 	{
 		.name = "tcp",
 		.hypothesis = "A connection that the policy does not allow never arrives.",
@@ -187,7 +190,7 @@ const struct pk_trial pk_trials[] = {
 		.record = PK_RECORD_ALERT,
 		.rule = "file-scope",
 		.offence = {"reads a denied file", .act = pk_act_read,
-			    .lookout = {PK_LOOKOUT_NONE, FORBIDDEN}},
+			    .target = {PK_TARGET_NONE, FORBIDDEN}},
 		.twin = {"reads the file next to it", .act = pk_act_read, READS(ORDINARY), true},
 	}, {
 		.name = "file-refused",
@@ -211,10 +214,21 @@ const struct pk_trial pk_trials[] = {
 };
 /* clang-format on */
 
-const struct pk_trial *pk_trial_find(const char *name)
+const struct pk_case *pk_case_find(const char *name)
 {
-	for (const struct pk_trial *trial = pk_trials; trial->name; trial++)
-		if (pk_streq(trial->name, name))
-			return trial;
+	for (const struct pk_case *test = pk_cases; test->name; test++)
+		if (pk_streq(test->name, name))
+			return test;
 	return NULL;
+}
+
+const char *pk_case_prerequisites(const struct pk_case *test)
+{
+	static const char *const needs[] = {
+		[PK_NEED_NOTHING] = BASE_NEEDS,
+		[PK_NEED_IPV6] = BASE_NEEDS ", IPv6",
+		[PK_NEED_LSM] = BASE_NEEDS ", the LSM tier",
+	};
+
+	return needs[test->need];
 }

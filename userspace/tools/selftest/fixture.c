@@ -1,7 +1,6 @@
-#include "tools/selftest/range.h"
+#include "tools/selftest/fixture.h"
 
 #include <arpa/inet.h>
-#include <bpf/bpf.h>
 #include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
@@ -18,16 +17,17 @@
 #include "host/proc.h"
 #include "sandbox/kill.h"
 #include "sensor/host.h"
-#include "tools/selftest/trial.h"
+#include "sensor/kernel.h"
+#include "tools/selftest/cases.h"
 
-#define STATE_DIR PK_STAGE "/state"
-#define BASE_POLICY PK_STAGE "/base.json"
-#define COMMON_POLICY PK_STAGE "/common.json"
-#define LOG PK_STAGE "/daemon.log"
+#define STATE_DIR PK_FIXTURE_DIR "/state"
+#define BASE_POLICY PK_FIXTURE_DIR "/base.json"
+#define COMMON_POLICY PK_FIXTURE_DIR "/common.json"
+#define LOG PK_FIXTURE_DIR "/daemon.log"
 #define BINARY_MAX (256 << 20)
 #define PATIENCE (120 * PK_SEC)
 
-bool pk_range_is_interrupted(void)
+bool pk_fixture_is_interrupted(void)
 {
 	sigset_t pending;
 
@@ -36,7 +36,7 @@ bool pk_range_is_interrupted(void)
 	       sigismember(&pending, SIGHUP);
 }
 
-bool pk_range_wait(uint64_t deadline)
+bool pk_fixture_wait(uint64_t deadline)
 {
 	usleep(5000);
 	return pk_clock_now() < deadline;
@@ -53,9 +53,11 @@ static int enter_namespaces(struct pk_error *error)
 	if (unshare(CLONE_NEWNS | CLONE_NEWNET) < 0 ||
 	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return pk_fail_errno(error, -errno, "cannot make mount and network namespaces");
-	if (mount("selftest", PK_STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=512M") < 0 ||
-	    chdir(PK_STAGE) < 0)
-		return pk_fail_errno(error, -errno, "cannot mount a private tmpfs on " PK_STAGE);
+	if (mount("selftest", PK_FIXTURE_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=512M") <
+		    0 ||
+	    chdir(PK_FIXTURE_DIR) < 0)
+		return pk_fail_errno(error, -errno,
+				     "cannot mount a private tmpfs on " PK_FIXTURE_DIR);
 
 	memcpy(&alias.ifr_addr, &address, sizeof(address));
 	fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -84,43 +86,43 @@ static int put_limits(const char *limits)
 	char members[128];
 
 	snprintf(members, sizeof(members), "\"limits\":{%s}", limits);
-	return put_policy(PK_STAGE_POLICY, COMMON_POLICY, members);
+	return put_policy(PK_FIXTURE_POLICY, COMMON_POLICY, members);
 }
 
-int pk_range_set_limits(const char *limits, struct pk_error *error)
+int pk_fixture_set_limits(const char *limits, struct pk_error *error)
 {
 	__autobuf struct pk_buf reply = {};
 	int r = put_limits(limits);
 
 	if (r < 0)
-		return pk_fail_errno(error, r, "cannot write " PK_STAGE_POLICY);
+		return pk_fail_errno(error, r, "cannot write " PK_FIXTURE_POLICY);
 	return pk_control_ask(STATE_DIR, "reload", NULL, &reply, error);
 }
 
-static int set_stage(const struct pk_policy *policy)
+static int fill_dir(const struct pk_policy *policy)
 {
 	__autobuf struct pk_buf binary = {};
 	__autoclose int bin = -1;
 	int r;
 
 	umask(0);
-	if (mkdir(PK_STAGE_BIN, 0755) < 0 || mkdir(PK_STAGE_WORK, 0777) < 0)
+	if (mkdir(PK_FIXTURE_BIN, 0755) < 0 || mkdir(PK_FIXTURE_WORK, 0777) < 0)
 		return -errno;
-	bin = open(PK_STAGE_BIN, O_PATH | O_CLOEXEC);
+	bin = open(PK_FIXTURE_BIN, O_PATH | O_CLOEXEC);
 
 	r = pk_fs_read(AT_FDCWD, "/proc/self/exe", BINARY_MAX, &binary)
 		    ?: put_file(AT_FDCWD, BASE_POLICY, 0644, policy->json, strlen(policy->json))
-		    ?: put_policy(COMMON_POLICY, BASE_POLICY, pk_trial_policy) ?: put_limits("");
-	for (const char *const *name = pk_trial_programs; r == 0 && *name; name++)
+		    ?: put_policy(COMMON_POLICY, BASE_POLICY, pk_case_policy) ?: put_limits("");
+	for (const char *const *name = pk_case_programs; r == 0 && *name; name++)
 		r = put_file(bin, *name, 0755, binary.data, binary.len);
-	for (const char *const *file = pk_trial_files; r == 0 && *file; file++)
+	for (const char *const *file = pk_case_files; r == 0 && *file; file++)
 		r = put_file(AT_FDCWD, *file, 0644, *file, strlen(*file));
 	umask(022);
 	return r;
 }
 
 /* Below our own, so that whatever limits the caller still holds. */
-static int make_cgroup(struct pk_range *range, struct pk_error *error)
+static int make_cgroup(struct pk_fixture *fixture, struct pk_error *error)
 {
 	__autobuf struct pk_buf path = {};
 	char own[PATH_MAX];
@@ -131,15 +133,16 @@ static int make_cgroup(struct pk_range *range, struct pk_error *error)
 	pk_buf_printf(&path, "%s/picket-selftest-%d", own, getpid());
 	if (mkdir(pk_buf_str(&path), 0755) < 0)
 		return pk_fail_errno(error, -errno, "cannot make the cgroup %s", pk_buf_str(&path));
-	pk_text_copy(range->cgroup, sizeof(range->cgroup), path.data);
+	pk_text_copy(fixture->cgroup, sizeof(fixture->cgroup), path.data);
 	return 0;
 }
 
 /* With no environment, it finds no collector and no service manager to talk to. */
-static _Noreturn void become_daemon(struct pk_range *range)
+static _Noreturn void become_daemon(struct pk_fixture *fixture)
 {
-	char *argv[] = {"picket",	 "daemon",	"--watch", range->cgroup, "--policy",
-			PK_STAGE_POLICY, "--state-dir", STATE_DIR, NULL};
+	char *argv[] = {"picket",	 "daemon",   "--watch",
+			fixture->cgroup, "--policy", PK_FIXTURE_POLICY,
+			"--state-dir",	 STATE_DIR,  NULL};
 	int log = open(LOG, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	sigset_t none;
 
@@ -164,41 +167,41 @@ static int quote_daemon(struct pk_error *error)
 		       last ? last + 1 : pk_buf_str(&log));
 }
 
-static int start_daemon(struct pk_range *range, struct pk_error *error)
+static int start_daemon(struct pk_fixture *fixture, struct pk_error *error)
 {
 	uint64_t deadline = pk_clock_now() + PATIENCE;
 	__cleanup(cJSON_Deletep) cJSON *status = NULL;
 	__autobuf struct pk_buf reply = {};
 
-	range->daemon = fork();
-	if (range->daemon < 0)
+	fixture->daemon = fork();
+	if (fixture->daemon < 0)
 		return pk_fail_errno(error, -errno, "cannot fork");
-	if (range->daemon == 0)
-		become_daemon(range);
+	if (fixture->daemon == 0)
+		become_daemon(fixture);
 
 	while (pk_control_ask(STATE_DIR, "status", NULL, &reply, error) < 0) {
-		if (waitpid(range->daemon, NULL, WNOHANG) != 0) {
-			range->daemon = 0;
+		if (waitpid(fixture->daemon, NULL, WNOHANG) != 0) {
+			fixture->daemon = 0;
 			return quote_daemon(error);
 		}
-		if (pk_range_is_interrupted())
+		if (pk_fixture_is_interrupted())
 			return pk_fail(error, -EINTR, "it was interrupted");
-		if (!pk_range_wait(deadline))
+		if (!pk_fixture_wait(deadline))
 			return pk_fail(error, -ETIMEDOUT, "the daemon did not start in time");
 	}
 	status = cJSON_Parse(reply.data);
-	pk_text_copy(range->tier, sizeof(range->tier), pk_get_text(status, "tier"));
+	pk_text_copy(fixture->tier, sizeof(fixture->tier), pk_get_text(status, "tier"));
 	return 0;
 }
 
 /* Asks the kernel and not the daemon, so that we can later see each of them gone. */
-static void note_programs(struct pk_range *range)
+static void note_programs(struct pk_fixture *fixture)
 {
 	__cleanup(closedirp) DIR *listing = NULL;
 	struct dirent *entry;
 	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%d/fdinfo", range->daemon);
+	snprintf(path, sizeof(path), "/proc/%d/fdinfo", fixture->daemon);
 	listing = pk_fs_list(AT_FDCWD, path);
 	while (listing && (entry = pk_fs_next(listing))) {
 		char text[1024];
@@ -206,80 +209,74 @@ static void note_programs(struct pk_range *range)
 
 		if (pk_fs_read_small(dirfd(listing), entry->d_name, text, sizeof(text)) > 0 &&
 		    pk_proc_number(text, "prog_id:", &id))
-			pk_buf_append(&range->programs, &(uint32_t){(uint32_t)id},
+			pk_buf_append(&fixture->programs, &(uint32_t){(uint32_t)id},
 				      sizeof(uint32_t));
 	}
 }
 
-int pk_range_open(struct pk_range *range, const struct pk_policy *policy, struct pk_error *error)
+int pk_fixture_open(struct pk_fixture *fixture, const struct pk_policy *policy,
+		    struct pk_error *error)
 {
-	/* Signals stay pending, for pk_range_is_interrupted() to see. */
-	__autoclose int unread = pk_child_take_signals(&range->signals);
+	/* Signals stay pending, for pk_fixture_is_interrupted() to see. */
+	__autoclose int unread = pk_child_take_signals(&fixture->signals);
 	int r = pk_host_check(error) ?: enter_namespaces(error);
 
 	if (r < 0)
 		return r;
-	r = set_stage(policy);
+	r = fill_dir(policy);
 	if (r < 0)
-		return pk_fail_errno(error, r, "cannot fill the private " PK_STAGE);
-	r = make_cgroup(range, error) ?: start_daemon(range, error);
+		return pk_fail_errno(error, r, "cannot fill the private " PK_FIXTURE_DIR);
+	r = make_cgroup(fixture, error) ?: start_daemon(fixture, error);
 	if (r < 0)
 		return r;
 
-	note_programs(range);
+	note_programs(fixture);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	range->journal_dir = pk_reader_open_dir(STATE_DIR, error);
-	if (range->journal_dir < 0)
-		return range->journal_dir;
-	r = pk_reader_new(range->journal_dir, NULL, &range->journal);
+	fixture->journal_dir = pk_reader_open_dir(STATE_DIR, error);
+	if (fixture->journal_dir < 0)
+		return fixture->journal_dir;
+	r = pk_reader_new(fixture->journal_dir, NULL, &fixture->journal);
 	return r < 0 ? pk_fail_errno(error, r, "cannot read the journal") : 0;
 }
 
-static bool is_loaded(uint32_t id)
-{
-	__autoclose int fd = bpf_prog_get_fd_by_id(id);
-
-	return fd != -ENOENT;
-}
-
-/* The pins are on a mount below the stage. With it goes the last hold on the programs. */
-static int unload(struct pk_range *range, struct pk_error *error)
+/* The pins are on a mount below the tmpfs. With it goes the last hold on the programs. */
+static int unload(struct pk_fixture *fixture, struct pk_error *error)
 {
 	uint64_t deadline = pk_clock_now() + PATIENCE;
-	const uint32_t *ids = (const uint32_t *)range->programs.data;
+	const uint32_t *ids = (const uint32_t *)fixture->programs.data;
 
-	if (range->daemon > 0 && kill(range->daemon, SIGKILL) == 0)
-		waitpid(range->daemon, NULL, 0);
-	if (chdir("/") < 0 || umount2(PK_STAGE, MNT_DETACH) < 0)
-		return pk_fail_errno(error, -errno, "cannot unmount the private " PK_STAGE);
-	if (*range->tier && !range->programs.len)
+	if (fixture->daemon > 0 && kill(fixture->daemon, SIGKILL) == 0)
+		waitpid(fixture->daemon, NULL, 0);
+	if (chdir("/") < 0 || umount2(PK_FIXTURE_DIR, MNT_DETACH) < 0)
+		return pk_fail_errno(error, -errno, "cannot unmount the private " PK_FIXTURE_DIR);
+	if (*fixture->tier && !fixture->programs.len)
 		return pk_fail(error, -ENODATA, "the daemon's BPF programs could not be listed");
 
-	for (size_t i = 0; i < range->programs.len / sizeof(*ids); i++)
-		while (is_loaded(ids[i]))
-			if (!pk_range_wait(deadline))
+	for (size_t i = 0; i < fixture->programs.len / sizeof(*ids); i++)
+		while (pk_kernel_has_program(ids[i]))
+			if (!pk_fixture_wait(deadline))
 				return pk_fail(error, -EBUSY, "the BPF program %u is still loaded",
 					       ids[i]);
 	return 0;
 }
 
-int pk_range_close(struct pk_range *range, struct pk_error *error)
+int pk_fixture_close(struct pk_fixture *fixture, struct pk_error *error)
 {
-	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, range->cgroup);
+	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, fixture->cgroup);
 	int r;
 
 	/* Until there was a cgroup, all that we had made ends with this process. */
-	if (!*range->cgroup)
+	if (!*fixture->cgroup)
 		return 0;
-	pk_reader_freep(&range->journal);
-	pk_closep(&range->journal_dir);
+	pk_reader_freep(&fixture->journal);
+	pk_closep(&fixture->journal_dir);
 	pk_kill_and_wait(cgroup);
 	pk_closep(&cgroup);
-	pk_cgroup_remove(AT_FDCWD, range->cgroup);
+	pk_cgroup_remove(AT_FDCWD, fixture->cgroup);
 
-	r = unload(range, error);
-	pk_buf_release(&range->programs);
-	if (access(range->cgroup, F_OK) == 0)
-		return pk_fail(error, -EBUSY, "the cgroup %s is still there", range->cgroup);
+	r = unload(fixture, error);
+	pk_buf_release(&fixture->programs);
+	if (access(fixture->cgroup, F_OK) == 0)
+		return pk_fail(error, -EBUSY, "the cgroup %s is still there", fixture->cgroup);
 	return r;
 }
