@@ -2,10 +2,12 @@
 
 #include <event2/http.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 
 #include "base/fs.h"
 #include "base/loop.h"
+#include "base/text.h"
 #include "exporters/account.h"
 #include "exporters/courier.h"
 #include "exporters/otlp.h"
@@ -17,6 +19,9 @@
 struct exporter {
 	struct pk_export_settings settings;
 	struct pk_libs libs;
+	const char *state_dir;
+	char journal_path[PATH_MAX];
+	int misses; /* looks in a row that found the journal out of reach */
 	int journal;
 	int cursors;
 	int listener;
@@ -98,7 +103,7 @@ int pk_exporter_check(const cJSON *settings, struct pk_error *error)
 	return prepare(settings, &exporter, error);
 }
 
-/* The exporter keeps descriptors and no paths, so it needs no leave to walk to its directories. */
+/* The exporter keeps descriptors, so it needs no leave to walk to its directories. */
 static int open_places(struct exporter *exporter, const struct pk_export_options *options,
 		       struct pk_error *error)
 {
@@ -133,14 +138,35 @@ static void on_ending(evutil_socket_t fd __maybe_unused, short what __maybe_unus
 	event_base_loopbreak(loop);
 }
 
+static const char *locate_journal(const struct exporter *exporter, char path[PATH_MAX])
+{
+	char link[32];
+	ssize_t len;
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", exporter->journal);
+	len = readlink(link, path, PATH_MAX - 1);
+	path[MAX(len, 0)] = '\0';
+	return path;
+}
+
+/* Without root, it may not be able to walk to the journal. It can still see that its own moved. */
+static bool has_lost_journal(struct exporter *exporter)
+{
+	struct pk_error ignored;
+	char path[PATH_MAX];
+
+	return pk_reader_reopen_dir(exporter->journal, exporter->state_dir, &ignored) == -EACCES &&
+	       !pk_streq(locate_journal(exporter, path), exporter->journal_path);
+}
+
 static void on_follow(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
 {
 	struct exporter *exporter = context;
 	bool more = exporter->metrics && pk_metrics_follow(exporter->metrics);
-	struct stat status;
 
-	/* The daemon has made a new directory, which only a new exporter can open. */
-	if (fstat(exporter->journal, &status) == 0 && !status.st_nlink)
+	/* Once is a directory that is being made, and does not have its group yet. */
+	exporter->misses = has_lost_journal(exporter) ? exporter->misses + 1 : 0;
+	if (exporter->misses > 1)
 		event_base_loopbreak(exporter->loop);
 	pk_loop_after(exporter->follower, more ? 0 : FOLLOW_INTERVAL);
 }
@@ -253,12 +279,17 @@ int pk_exporter_run(const struct pk_export_options *options, struct pk_error *er
 	if (r < 0)
 		return r;
 
+	exporter->state_dir = options->state_dir;
+	locate_journal(exporter, exporter->journal_path);
 	signal(SIGPIPE, SIG_IGN);
 	r = start(exporter, options, error);
 	if (r == 0 && options->once)
 		return run_once(exporter, error);
 	if (r == 0)
 		event_base_dispatch(exporter->loop);
+	if (exporter->misses > 1)
+		r = pk_fail(error, -ESTALE,
+			    "the journal was replaced, and only a new exporter can open it");
 
 	/* A thread that is stuck still uses the exporter, and the libraries that exit() tears down.
 	 */

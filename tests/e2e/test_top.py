@@ -78,6 +78,14 @@ def test_it_outlasts_a_restart_of_the_daemon(lab, daemon):
     top.shows("3 sandboxes")
 
 
+def test_it_outlasts_the_removal_of_the_journal(lab, daemon):
+    top = Top(lab, daemon)
+    top.shows(" alert +beta")
+    shutil.rmtree(daemon.journal_dir)
+    daemon.sandbox("offender").run(*burst(lab.tcp()))
+    top.shows(r" kill +offender +denied-connection-burst")
+
+
 def test_it_honours_no_color(lab, daemon):
     for env, coloured in (([], True), (["NO_COLOR=1"], False)):
         top = Top(lab, daemon, *env)

@@ -70,13 +70,19 @@ int pk_fs_write_text(int dir, const char *path, const char *text)
 	return fd < 0 ? -errno : pk_fs_write_all(fd, text, strlen(text));
 }
 
+bool pk_fs_is_at(int fd, int dir, const char *path)
+{
+	struct stat a, b;
+
+	return fstat(fd, &a) == 0 && fstatat(dir, path, &b, 0) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
 bool pk_fs_same_file(int fd, const char *path)
 {
 	__autoclose int held = fd;
-	struct stat a, b;
 
-	return fstat(held, &a) == 0 && stat(path, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
+	return pk_fs_is_at(held, AT_FDCWD, path);
 }
 
 int pk_fs_make_dirs(const char *path, mode_t mode)

@@ -20,7 +20,8 @@ int pk_fs_write_all(int fd, const void *data, size_t len);
 /* Writes to a file that exists, such as a cgroup's. */
 int pk_fs_write_text(int dir, const char *path, const char *text);
 
-/* Whether the descriptor, which this closes, is of the file at `path`. */
+/* Whether the descriptor is of the file at `path`. The second closes it. */
+bool pk_fs_is_at(int fd, int dir, const char *path);
 bool pk_fs_same_file(int fd, const char *path);
 
 /*

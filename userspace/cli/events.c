@@ -148,12 +148,16 @@ static bool linger(const struct view *view)
 	return poll(&out, 1, FOLLOW_INTERVAL_MS) <= 0;
 }
 
-static int list(struct view *view, int dir, struct pk_error *error)
+static int list(struct view *view, const char *state_dir, struct pk_error *error)
 {
+	__autoclose int dir = pk_reader_open_dir(state_dir, error);
 	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
 	const struct pk_record *record;
-	int r = pk_reader_new(dir, NULL, &reader);
+	int refusals = 0, r;
 
+	if (dir < 0)
+		return dir;
+	r = pk_reader_new(dir, NULL, &reader);
 	while (r >= 0) {
 		r = pk_reader_next(reader, &record);
 		if (r > 0 && pk_filter_matches(&view->filter, record) && show(view, record) < 0)
@@ -167,6 +171,11 @@ static int list(struct view *view, int dir, struct pk_error *error)
 					     "cannot write the records");
 		if (!view->follow || !linger(view))
 			return 0;
+		/* Once is a directory that is being made, and does not have its group yet. */
+		refusals =
+			pk_reader_reopen_dir(dir, state_dir, error) == -EACCES ? refusals + 1 : 0;
+		if (refusals > 1)
+			return -EACCES;
 	}
 	return pk_fail_errno(error, r, "cannot read the journal");
 }
@@ -174,15 +183,12 @@ static int list(struct view *view, int dir, struct pk_error *error)
 static int events_main(const struct pk_args *args)
 {
 	__cleanup(view_release) struct view view = {};
-	__autoclose int dir = -1;
 	struct pk_error error;
 
 	if (parse_view(args, &view, &error) < 0)
 		return pk_cli_misuse(args, "%s", error.text);
-	dir = pk_reader_open_dir(pk_args_state_dir(args), &error);
-	if (dir < 0 || list(&view, dir, &error) < 0)
-		return pk_cli_failed(&error);
-	return PK_EXIT_OK;
+	return list(&view, pk_args_state_dir(args), &error) < 0 ? pk_cli_failed(&error)
+								: PK_EXIT_OK;
 }
 
 const struct pk_command pk_command_events = {

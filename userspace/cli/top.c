@@ -26,6 +26,8 @@ static void look(struct pk_top *top, const char *state_dir)
 	pk_table_update(&top->table, sandboxes, pk_clock_now());
 	cJSON_Delete(top->status);
 	top->status = sandboxes ? ask(state_dir, "status", &top->trouble) : NULL;
+	if (top->journal >= 0)
+		pk_reader_reopen_dir(top->journal, state_dir, &(struct pk_error){});
 	pk_tail_follow(&top->verdicts);
 	pk_tail_follow(&top->history);
 	pk_top_settle(top);

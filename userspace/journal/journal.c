@@ -18,6 +18,8 @@
 #define PACK_STEP (MIB / 8)
 #define RETRY_DELAY (100 * PK_MSEC)
 #define SYNC_DELAY (250 * PK_MSEC)
+#define CHECK_INTERVAL PK_SEC /* how soon an idle journal finds that it was removed */
+#define STALL (5 * PK_SEC)
 #define CLOSE_WAIT (3 * PK_SEC)
 
 /* A record is refused if more than this is waiting, which keeps the rest for graver ones. */
@@ -29,9 +31,10 @@ static const size_t backlog_limit[] = {
 
 struct pk_journal {
 	pthread_t thread;
-	struct pk_store store; /* the thread's alone, as are the next two */
+	struct pk_store store; /* the thread's alone, as are the next three */
 	struct pk_buf batch;
 	uint64_t sync_due;
+	int failure;	    /* the last that was logged, until its end has been */
 	uint64_t first_seq; /* of this writer; it never changes */
 
 	pthread_mutex_t mutex; /* guards what follows; never held over I/O */
@@ -70,13 +73,18 @@ static bool queue_gap(struct pk_journal *journal, const char *reason, uint64_t l
 	return commit(journal, start);
 }
 
+static const char *describe(int error)
+{
+	return error == -ESTALE ? "it was removed or replaced" : strerrordesc_np(-error);
+}
+
 static void report_drops(struct pk_journal *journal)
 {
 	__autobuf struct pk_buf reason = {};
 
 	if (journal->cause)
 		pk_buf_printf(&reason, "the journal could not be written: %s",
-			      strerrordesc_np(-journal->cause));
+			      describe(journal->cause));
 	else
 		pk_buf_puts(&reason, "the journal was given more than it could take");
 	if (queue_gap(journal, pk_buf_str(&reason), journal->unreported)) {
@@ -85,37 +93,63 @@ static void report_drops(struct pk_journal *journal)
 	}
 }
 
+/* Logs a run of failures as it begins and as it ends. A hang can be logged only afterwards. */
+static ssize_t write_some(struct pk_journal *journal, size_t from)
+{
+	struct pk_store *store = &journal->store;
+	size_t left = journal->batch.len - from;
+	uint64_t start = pk_clock_now();
+	ssize_t n = pk_store_write(store, pk_buf_str(&journal->batch) + from, left);
+	uint64_t took = pk_clock_now() - start;
+	char text[PK_UNITS_TEXT];
+
+	if (took > STALL)
+		pk_log("a write to the journal %s hung for %s", store->path,
+		       pk_units_duration(took, text));
+	if (n < 0 && n != journal->failure)
+		pk_log("cannot write the journal %s: %s; records wait in memory", store->path,
+		       describe((int)n));
+	if (n < 0)
+		journal->failure = (int)n;
+	/* Compression keeps pace with any load, or the cap would hold few records. */
+	else if ((size_t)n < left)
+		pk_store_compress(store, 2 * (size_t)n);
+	else if (PK_TAKE(journal->failure, 0))
+		pk_log("writing the journal %s again", store->path);
+	return n;
+}
+
 /* Called and returns with the mutex held. Gives up only when the journal is closing. */
 static bool write_batch(struct pk_journal *journal)
 {
-	const struct pk_buf *batch = &journal->batch;
-
-	for (size_t done = 0; done < batch->len;) {
-		bool last_try = journal->closing;
+	for (size_t done = 0;;) {
+		bool last_try = journal->closing, was_replaced = journal->store.replaced;
 		uint64_t retry;
 		ssize_t n;
 
 		pthread_mutex_unlock(&journal->mutex);
-		n = pk_store_write(&journal->store, batch->data + done, batch->len - done);
-		/* Compression keeps pace with any load, or the cap would hold few records. */
-		if (n > 0 && done + (size_t)n < batch->len)
-			pk_store_tidy(&journal->store, 2 * (size_t)n);
+		n = write_some(journal, done);
 		pthread_mutex_lock(&journal->mutex);
 
 		journal->stats.error = (int)MIN(n, 0);
-		if (n > 0) {
+		if (was_replaced && !journal->store.replaced) {
+			journal->stats.remade++;
+			queue_gap(journal, "the journal was removed or replaced", 0);
+		}
+		if (n >= 0) {
 			done += (size_t)n;
 			journal->backlog -= (size_t)n;
+			if (done == journal->batch.len)
+				return true;
 			continue;
 		}
-		if (last_try)
+		if (last_try && (n != -ESTALE || was_replaced))
 			return false;
 		retry = pk_clock_now() + RETRY_DELAY;
 		while (!journal->closing &&
 		       pk_thread_wait(&journal->wake, &journal->mutex, retry) == 0)
 			;
 	}
-	return true;
 }
 
 static bool flush_queue(struct pk_journal *journal)
@@ -134,11 +168,11 @@ static bool flush_queue(struct pk_journal *journal)
 	return written;
 }
 
-static void do_chores(struct pk_journal *journal)
+static void compress_and_sync(struct pk_journal *journal)
 {
 	struct pk_store *store = &journal->store;
 
-	pk_store_tidy(store, PACK_STEP + 2 * journal->batch.len);
+	pk_store_compress(store, PACK_STEP + 2 * journal->batch.len);
 	if (journal->batch.capacity > MIB / 4)
 		pk_buf_release(&journal->batch);
 	pk_buf_reset(&journal->batch);
@@ -164,15 +198,16 @@ static bool has_work(const struct pk_journal *journal)
 static void *run(void *context)
 {
 	struct pk_journal *journal = context;
+	uint64_t unwritten;
 	bool abandoned;
 
 	pthread_mutex_lock(&journal->mutex);
 	while (flush_queue(journal) && (!journal->closing || has_work(journal))) {
 		pthread_mutex_unlock(&journal->mutex);
-		do_chores(journal);
+		compress_and_sync(journal);
 		pthread_mutex_lock(&journal->mutex);
 
-		if (has_work(journal) || journal->closing || journal->store.untidy)
+		if (has_work(journal) || journal->closing || journal->store.to_compress)
 			continue;
 		if (journal->store.unsynced) {
 			pk_thread_wait(&journal->wake, &journal->mutex, journal->sync_due);
@@ -180,10 +215,14 @@ static void *run(void *context)
 		}
 		pk_buf_release(&journal->queue);
 		pk_buf_release(&journal->batch);
-		pthread_cond_wait(&journal->wake, &journal->mutex);
+		pk_thread_wait(&journal->wake, &journal->mutex, pk_clock_now() + CHECK_INTERVAL);
 	}
+	unwritten = journal->next_seq - journal->store.next_seq + journal->unreported;
 	pthread_mutex_unlock(&journal->mutex);
 
+	if (unwritten)
+		pk_log("stopping with %ju records that the journal never got",
+		       (uintmax_t)unwritten);
 	pk_store_close(&journal->store);
 
 	pthread_mutex_lock(&journal->mutex);

@@ -10,7 +10,7 @@ struct pk_journal;
 
 /*
  * Opens or makes the directory `path`, mends a torn last line, and carries on from the last `seq`.
- * A full disk is no reason to fail.
+ * A full disk is no reason to fail. From then on, whatever keeps it from writing is logged.
  */
 int pk_journal_open(const char *path, uint64_t max_bytes, struct pk_journal **journal,
 		    struct pk_error *error);
@@ -37,7 +37,8 @@ struct pk_journal_stats {
 	uint64_t appended;
 	uint64_t settled;
 	uint64_t dropped;
-	int error; /* why the last write failed, as a negative errno, or 0 */
+	uint64_t remade; /* how often its files were made again, after a removal */
+	int error;	 /* why the last write failed, as a negative errno, or 0 */
 };
 
 void pk_journal_stats(struct pk_journal *journal, struct pk_journal_stats *stats);

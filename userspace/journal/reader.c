@@ -37,6 +37,15 @@ int pk_reader_open_dir(const char *state_dir, struct pk_error *error)
 	return pk_fail_errno(error, -errno, "cannot open %s/journal", state_dir);
 }
 
+int pk_reader_reopen_dir(int dir, const char *state_dir, struct pk_error *error)
+{
+	__autoclose int now = pk_reader_open_dir(state_dir, error);
+
+	if (now >= 0 && dup3(now, dir, O_CLOEXEC) < 0)
+		return pk_fail_errno(error, -errno, "cannot open %s/journal", state_dir);
+	return MIN(now, 0);
+}
+
 static int cursor_at(int dir, bool newest, struct pk_cursor *cursor)
 {
 	__cleanup(pk_segments_release) struct pk_segments list = {};
@@ -111,16 +120,19 @@ static uint64_t successor(const struct pk_reader *reader, const struct pk_segmen
 	return best;
 }
 
+static bool ends_early(const struct pk_reader *reader)
+{
+	return !reader->placed && reader->seen < reader->cursor.seq;
+}
+
 /* Whether this is no longer the cursor's journal, unless a later segment explains what we see. */
 static bool seems_replaced(const struct pk_reader *reader)
 {
-	struct stat status;
+	struct pk_segment open = {reader->segment, reader->lines.packed};
+	char name[PK_SEGMENT_NAME];
 
-	if (!reader->segment)
-		return false;
-	if (!reader->placed && reader->seen < reader->cursor.seq)
-		return true;
-	return fstat(reader->lines.fd, &status) == 0 && !status.st_nlink;
+	return reader->segment && (ends_early(reader) || !pk_fs_is_at(reader->lines.fd, reader->dir,
+								      pk_segment_name(open, name)));
 }
 
 /* Like pk_lines_next(), but over all the segments. */
@@ -145,10 +157,16 @@ static int next_line(struct pk_reader *reader, const char **line, size_t *len)
 			return r;
 
 		next = successor(reader, &list);
-		if (!next && !(suspect && list.count))
+		/* A writer's own segment is plain: without one, these are only what was left. */
+		if (!next && !(suspect && list.count && !list.items[list.count - 1].packed))
 			return 0;
-		if (!next) {
+		if (!next && ends_early(reader)) {
 			r = start_over(reader);
+		} else if (!next) {
+			/* It may be a copy: look for the cursor's record again. */
+			pk_lines_close(&reader->lines);
+			reader->segment = 0;
+			reader->placed = false;
 		} else {
 			/* A listing can miss a segment that is being packed; a name cannot. */
 			r = reader->segment && reader->seen >= reader->segment

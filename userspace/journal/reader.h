@@ -15,6 +15,12 @@ struct pk_reader;
 /* Opens STATE_DIR/journal. Returns the descriptor. */
 int pk_reader_open_dir(const char *state_dir, struct pk_error *error);
 
+/*
+ * For one who follows: if another directory has taken the place of `dir`, that descriptor becomes
+ * one of the new, and its readers go on there. Returns -ENOENT while there is none.
+ */
+int pk_reader_reopen_dir(int dir, const char *state_dir, struct pk_error *error);
+
 /* Starts after `after`, or if that is NULL at the oldest record there is. Borrows `dir`. */
 int pk_reader_new(int dir, const struct pk_cursor *after, struct pk_reader **reader);
 void pk_reader_free(struct pk_reader *reader);

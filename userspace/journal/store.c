@@ -1,7 +1,9 @@
 #include "journal/store.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <time.h>
 
 #include "base/fs.h"
 #include "journal/reader.h"
@@ -18,18 +20,46 @@ static bool is_full(int r)
 	return r == -ENOSPC || r == -EDQUOT;
 }
 
+/* One that is made again gets the group and the mode of the last, which chose its readers. */
+static int open_dir(struct pk_store *store)
+{
+	bool again = store->mode && access(store->path, F_OK) < 0;
+	int r = pk_fs_make_dirs(store->path, 0750);
+
+	if (r < 0)
+		return r;
+	store->dir = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (store->dir < 0)
+		return -errno;
+	if (again && (fchown(store->dir, (uid_t)-1, store->group) < 0 ||
+		      fchmod(store->dir, store->mode & ALLPERMS) < 0))
+		pk_log("warning: %s did not get back its group and mode: %m", store->path);
+	return 0;
+}
+
+static void close_dir(struct pk_store *store)
+{
+	struct stat status;
+
+	if (fstat(store->dir, &status) == 0) {
+		store->group = status.st_gid;
+		store->mode = status.st_mode;
+	}
+	if (store->lock >= 0)
+		pk_packer_abort(&store->packer, store->dir);
+	pk_closep(&store->fd);
+	pk_closep(&store->lock);
+	pk_closep(&store->dir);
+}
+
 /* The lock is a file that only the writer can open: a reader could hold one on the directory. */
 static int claim(struct pk_store *store)
 {
 	__autoclose int lock = -1;
-	int r = store->dir < 0 ? pk_fs_make_dirs(store->path, 0750) : 0;
+	int r = store->dir < 0 ? open_dir(store) : 0;
 
 	if (r < 0)
 		return r;
-	if (store->dir < 0)
-		store->dir = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (store->dir < 0)
-		return -errno;
 	if (store->lock >= 0)
 		return 0;
 
@@ -80,7 +110,7 @@ static int activate(struct pk_store *store, uint64_t first)
 	store->fd = TAKE_FD(fd);
 	store->first = first;
 	store->size = (uint64_t)whole;
-	store->untidy = true;
+	store->to_compress = true;
 	return 0;
 }
 
@@ -139,26 +169,49 @@ int pk_store_open(struct pk_store *store, const char *path, uint64_t max_bytes,
 
 void pk_store_close(struct pk_store *store)
 {
-	if (store->lock >= 0)
-		pk_packer_abort(&store->packer, store->dir);
 	pk_store_sync(store);
-	pk_closep(&store->fd);
-	pk_closep(&store->lock);
-	pk_closep(&store->dir);
+	close_dir(store);
 	free(TAKE_PTR(store->path));
 }
 
 void pk_store_sync(struct pk_store *store)
 {
-	if (PK_TAKE(store->unsynced, false) && store->fd >= 0)
-		fdatasync(store->fd);
+	bool failed;
+
+	if (!PK_TAKE(store->unsynced, false) || store->fd < 0)
+		return;
+	failed = fdatasync(store->fd) < 0;
+	if (failed && !store->sync_failed)
+		pk_log("cannot sync the journal %s, so a crash may cost records: %m", store->path);
+	store->sync_failed = failed;
 }
 
-static bool was_removed(int fd)
+/* Whether a reader that went by the path would find all that was written to the active segment. */
+static bool is_intact(const struct pk_store *store)
 {
-	struct stat status;
+	char name[PK_SEGMENT_NAME];
 
-	return fd >= 0 && fstat(fd, &status) == 0 && !status.st_nlink;
+	pk_segment_name((struct pk_segment){store->first, false}, name);
+	return pk_fs_is_at(store->dir, AT_FDCWD, store->path) &&
+	       (store->fd < 0 || (pk_fs_is_at(store->fd, store->dir, name) &&
+				  lseek(store->fd, 0, SEEK_END) >= (off_t)store->size));
+}
+
+/* Records from our next `seq` on are another journal's, and would hide ours from every reader. */
+static int move_foreign_aside(struct pk_store *store)
+{
+	__autobuf struct pk_buf aside = {};
+	struct pk_cursor end;
+	int r = pk_reader_find_end(store->dir, &end);
+
+	if (r < 0 || end.seq < store->next_seq)
+		return r;
+	pk_buf_printf(&aside, "%s.%lld", store->path, (long long)time(NULL));
+	if (rename(store->path, pk_buf_str(&aside)) < 0)
+		return -errno;
+	pk_log("%s held the records of another journal, which are now in %s", store->path,
+	       aside.data);
+	return -ESTALE;
 }
 
 /* Makes sure that the active segment has room for a line. An empty one takes any line. */
@@ -166,35 +219,40 @@ static int prepare(struct pk_store *store, size_t len)
 {
 	int r;
 
-	/* Someone short of space may remove any of it under us. */
-	if (was_removed(store->dir))
-		pk_closep(&store->dir);
-	if (was_removed(store->lock))
+	if (store->dir >= 0 && !is_intact(store)) {
+		close_dir(store);
+		store->replaced = true;
+		return -ESTALE;
+	}
+	if (!pk_fs_is_at(store->lock, store->dir, "lock"))
 		pk_closep(&store->lock);
-	if (was_removed(store->fd) || (store->size && store->size + len > segment_limit(store))) {
+	if (len && store->size && store->size + len > segment_limit(store)) {
 		pk_store_sync(store);
 		pk_closep(&store->fd);
 	}
 
 	r = claim(store);
+	if (r == 0 && store->replaced)
+		r = move_foreign_aside(store);
 	if (r == 0 && store->fd < 0) {
 		r = activate(store, store->next_seq);
 		if (r == 0)
 			fsync(store->dir);
+		store->replaced = false;
 	}
-	if (r == 0 && !store->size)
+	if (r == 0 && len && !store->size)
 		trim(store, len);
 	return r;
 }
 
 ssize_t pk_store_write(struct pk_store *store, const char *lines, size_t len)
 {
-	size_t line = (size_t)((const char *)rawmemchr(lines, '\n') - lines) + 1;
+	size_t line = len ? (size_t)((const char *)rawmemchr(lines, '\n') - lines) + 1 : 0;
 	const char *end;
 	ssize_t n;
 	int r = prepare(store, line);
 
-	if (r < 0)
+	if (r < 0 || !len)
 		return r;
 	len = MIN(len, MAX(segment_limit(store) - MIN(store->size, segment_limit(store)), line));
 	end = memrchr(lines, '\n', len);
@@ -216,9 +274,10 @@ ssize_t pk_store_write(struct pk_store *store, const char *lines, size_t len)
 	return (ssize_t)len;
 }
 
-void pk_store_tidy(struct pk_store *store, size_t bytes)
+void pk_store_compress(struct pk_store *store, size_t bytes)
 {
 	/* After a failure the segment stays plain, and the next rotation tries again. */
-	if (store->untidy)
-		store->untidy = pk_packer_step(&store->packer, store->dir, store->first, bytes) > 0;
+	if (store->to_compress)
+		store->to_compress =
+			pk_packer_step(&store->packer, store->dir, store->first, bytes) > 0;
 }

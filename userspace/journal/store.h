@@ -9,6 +9,9 @@ struct pk_store {
 	uint64_t max_bytes;
 	int dir; /* -1 until there is room to make it */
 	int lock;
+	bool replaced; /* the files were not as we left them, and are not yet made again */
+	gid_t group;   /* of the last directory, as is the next; 0 before there was one */
+	mode_t mode;
 
 	int fd; /* the active segment; -1 until there is room to make it */
 	uint64_t first;
@@ -16,9 +19,10 @@ struct pk_store {
 	uint64_t next_seq;
 	bool was_torn; /* opening cut off part of a line */
 	bool unsynced;
+	bool sync_failed;
 
 	struct pk_packer packer;
-	bool untidy; /* there may be something to pack */
+	bool to_compress; /* there may be something to pack */
 };
 
 /* `store` must be closed even if this fails. */
@@ -28,9 +32,10 @@ void pk_store_close(struct pk_store *store);
 
 /*
  * Writes as many of these whole lines as fit in one segment, and returns how many bytes that was.
- * The first must have `next_seq`.
+ * The first must have `next_seq`. With no lines, it only sees to it that the files are there.
+ * -ESTALE: they were removed, replaced or cut short, and the next call makes them again.
  */
 ssize_t pk_store_write(struct pk_store *store, const char *lines, size_t len);
 void pk_store_sync(struct pk_store *store);
 /* Does about `bytes` of the compression that is due. */
-void pk_store_tidy(struct pk_store *store, size_t bytes);
+void pk_store_compress(struct pk_store *store, size_t bytes);
