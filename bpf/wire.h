@@ -361,10 +361,14 @@ struct pk_mark_key {
 	struct pk_file_id file;
 };
 
+#define PK_SUMMARY_WORDS 4
+
+/* A key with only the set leads to its summary, which is what a file with no mark finds. */
 struct pk_mark {
 	struct pk_path_rule rule;
 	__u32 slot; /* of the sandbox whose set it is in, or PK_NO_SLOT */
-	__u32 pad;
+	__u32 is_summary;
+	__u64 inodes[PK_SUMMARY_WORDS]; /* a summary's: a bit for each mark, by its low bits */
 };
 
 struct pk_call_key {

@@ -23,9 +23,10 @@ struct act_work {
 	__u32 index;
 	__u32 path_size; /* of record.path, with the NUL; 0 if there is none */
 	__u32 pad;
-	kernel_ptr cursor;	   /* the dentry that a search for marks has reached */
-	__u64 marks;		   /* the set that it looks in */
-	struct pk_path_rule found; /* what the last search or lookup gave */
+	kernel_ptr cursor;		/* the dentry that a search for marks has reached */
+	__u64 marks;			/* the set that it looks in */
+	__u64 inodes[PK_SUMMARY_WORDS]; /* those that may have a mark in it */
+	struct pk_path_rule found;	/* what the last search or lookup gave */
 	struct pk_act_record record;
 	struct pk_text_key key;
 	struct path_builder path;

@@ -40,11 +40,14 @@ static long mark_step(__u32 step, struct act_work **context)
 	struct act_work *work = *context;
 	struct dentry *dentry = (struct dentry *)work->cursor;
 	struct pk_mark_key key = {.bits = PK_KEY_BITS(key), .set = work->marks};
-	struct pk_mark *mark;
+	struct pk_mark *mark = NULL;
 
 	identify_inode(BPF_CORE_READ(dentry, d_inode), &key.file);
-	mark = bpf_map_lookup_elem(&file_marks, &key);
-	if (mark && mark->rule.first) {
+	if (work->inodes[WITHIN(key.file.inode / 64, PK_SUMMARY_WORDS)] >> key.file.inode % 64 & 1)
+		mark = bpf_map_lookup_elem(&file_marks, &key);
+	if (mark && mark->is_summary) {
+		__builtin_memcpy(work->inodes, mark->inodes, sizeof(work->inodes));
+	} else if (mark && mark->rule.first) {
 		work->found = mark->rule;
 		return 1;
 	}
@@ -61,6 +64,7 @@ __global int look_up_mark(struct act_work *work, __u64 set, kernel_ptr dentry)
 		return false;
 	work->found = (struct pk_path_rule){};
 	work->marks = set;
+	__builtin_memset(work->inodes, 0xff, sizeof(work->inodes));
 	work->cursor = dentry;
 	if (dentry)
 		bpf_loop(MARK_STEPS_MAX, mark_step, &context, 0);

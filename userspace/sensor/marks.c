@@ -24,18 +24,34 @@ int pk_marks_identify(void *context, int fd, struct pk_file_id *file)
 	return 0;
 }
 
+static struct pk_mark_key key_of_set(uint64_t set)
+{
+	return (struct pk_mark_key){
+		.bits = (offsetof(struct pk_mark_key, file) - sizeof(uint32_t)) * 8, .set = set};
+}
+
+/* The summary takes the latest mark's rule, so that it stays whenever a mark with a stamp does. */
 int pk_marks_add(struct pk_sensor *sensor, uint64_t set, uint32_t slot,
 		 const struct pk_file_id *file, struct pk_path_rule rule)
 {
 	struct pk_mark_key key = {.bits = PK_KEY_BITS(key), .set = set, .file = *file};
-	struct pk_mark mark = {.rule = rule, .slot = slot};
+	struct pk_mark mark = {.rule = rule, .slot = slot}, summary = mark;
+	struct pk_mark_key whole = key_of_set(set);
+	int map = sensor->maps.file_marks;
+	int r = bpf_map_lookup_elem(map, &whole, &summary);
 
-	return bpf_map_update_elem(sensor->maps.file_marks, &key, &mark, BPF_ANY);
+	if (r < 0 && r != -ENOENT)
+		return r;
+	summary.rule = rule;
+	summary.is_summary = true;
+	summary.inodes[file->inode / 64 % PK_SUMMARY_WORDS] |= UINT64_C(1) << file->inode % 64;
+	return bpf_map_update_elem(map, &whole, &summary, BPF_ANY)
+		       ?: bpf_map_update_elem(map, &key, &mark, BPF_ANY);
 }
 
 int pk_marks_erase(struct pk_sensor *sensor, uint64_t set, uint16_t stamp)
 {
-	struct pk_mark_key key = {.bits = PK_KEY_BITS(key) - sizeof(key.file) * 8, .set = set};
+	struct pk_mark_key key = key_of_set(set);
 
 	return pk_trie_erase(sensor->maps.file_marks, &key, stamp);
 }

@@ -7,7 +7,10 @@
 /* What the hooks know an open file by. It is a pk_identify_fn. */
 int pk_marks_identify(void *sensor, int fd, struct pk_file_id *file);
 
-/* Marks a file, and with it all that is below. `slot` is the set's owner, or PK_NO_SLOT. */
+/*
+ * Marks a file, and with it all that is below. `slot` is the set's owner, or PK_NO_SLOT. Only one
+ * thread at a time may change a set.
+ */
 int pk_marks_add(struct pk_sensor *sensor, uint64_t set, uint32_t slot,
 		 const struct pk_file_id *file, struct pk_path_rule rule);
 /* `stamp` is as for pk_trie_erase(). */

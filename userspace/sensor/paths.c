@@ -109,6 +109,11 @@ int pk_paths_identify(struct pk_sensor *sensor, const struct pk_files *files, in
 	return pk_identities_resolve(files, root, known, identities, pk_marks_identify, sensor);
 }
 
+int pk_paths_identify_fd(const struct pk_sensor *sensor)
+{
+	return bpf_program__fd(sensor->bpf->progs.ask_identity);
+}
+
 struct marker {
 	struct pk_sensor *sensor;
 	const struct pk_files *files;

@@ -18,6 +18,8 @@
  */
 int pk_paths_identify(struct pk_sensor *sensor, const struct pk_files *files, int root,
 		      const struct pk_buf *known, struct pk_buf *identities);
+/* The only descriptor of the sensor's that this needs. */
+int pk_paths_identify_fd(const struct pk_sensor *sensor);
 
 /*
  * Files a new set of marks for the sandbox in a slot, to be stored in slot->marks along with the

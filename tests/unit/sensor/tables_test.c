@@ -209,6 +209,7 @@ static void a_set_of_marks_lasts_until_its_slot_has_a_later_one(void **state)
 	__autobuf struct pk_buf identities = {};
 	struct pk_slot *slot = &sensor->slots[1];
 	int marks = sensor->maps.file_marks;
+	const size_t each = 2; /* a mark and the summary */
 	uint64_t first, second;
 
 	slot->cgroup = 1;
@@ -219,14 +220,14 @@ static void a_set_of_marks_lasts_until_its_slot_has_a_later_one(void **state)
 	assert_int_equal(pk_paths_mark(sensor, 1, &policy->files, &identities, &first), 0);
 	assert_int_equal(pk_paths_mark(sensor, 1, &policy->files, &identities, &second), 0);
 	pk_tables_sweep(sensor);
-	assert_int_equal(entries_in(marks), 2);
+	assert_int_equal(entries_in(marks), 2 * each);
 
 	slot->marks = first;
 	pk_tables_sweep(sensor);
-	assert_int_equal(entries_in(marks), 2);
+	assert_int_equal(entries_in(marks), 2 * each);
 	slot->marks = second;
 	pk_tables_sweep(sensor);
-	assert_int_equal(entries_in(marks), 1);
+	assert_int_equal(entries_in(marks), each);
 
 	*slot = (struct pk_slot){.cgroup = 2};
 	pk_tables_sweep(sensor);
