@@ -43,6 +43,15 @@ uint64_t pk_codec_u64(struct pk_codec *codec, uint64_t number);
 			pk_codec_check(codec, (uint64_t)(*(pointer)) == number_); \
 		}                                                                 \
 	} while (0)
+/* An array of such numbers, as a list. */
+#define pk_codec_array(codec, array)                              \
+	do {                                                      \
+		pk_codec_begin(codec);                            \
+		for (size_t i_ = 0; i_ < ARRAY_SIZE(array); i_++) \
+			pk_codec_number(codec, &(array)[i_]);     \
+		pk_codec_end(codec);                              \
+	} while (0)
+/* One that is not finite is a failure. */
 void pk_codec_double(struct pk_codec *codec, double *number);
 
 /* These two give a reader pointers into its data. The text may be NULL. */

@@ -9,14 +9,11 @@
 	(PK_KIND(PK_EVENT_CONNECT) | PK_KIND(PK_EVENT_FAILURE) | PK_KIND(PK_EVENT_LOOKUP) | \
 	 PK_KIND(PK_EVENT_ANSWER))
 
-static void release_states(struct pk_engine *engine)
+static void state_free(struct pk_rule_state *state)
 {
-	for (size_t i = 0; engine->states && i < engine->policy->rules->count; i++) {
-		if (engine->states[i])
-			pk_windows_release(&engine->states[i]->windows);
-		free(engine->states[i]);
-	}
-	free(engine->states);
+	if (state)
+		pk_windows_release(&state->windows);
+	free(state);
 }
 
 int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *context,
@@ -32,42 +29,121 @@ int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *con
 	return 0;
 }
 
+void pk_engine_clear_tallies(struct pk_engine *engine)
+{
+	for (size_t i = 0; engine->policy && i < engine->policy->rules->count; i++)
+		state_free(TAKE_PTR(engine->states[i]));
+	pk_evidence_release(&engine->counted, &engine->processes);
+	pk_evidence_release(&engine->fired, &engine->processes);
+	pk_names_release(&engine->names);
+	pk_report_release(&engine->report);
+	*engine = (struct pk_engine){
+		.policy = engine->policy,
+		.on_verdict = engine->on_verdict,
+		.context = engine->context,
+		.sparing = engine->sparing,
+		.states = engine->states,
+		.processes = engine->processes,
+		.stream = {.emit = engine->stream.emit, .context = engine->context},
+	};
+}
+
 void pk_engine_free(struct pk_engine *engine)
 {
 	if (!engine)
 		return;
-	release_states(engine);
-	pk_evidence_release(&engine->counted, &engine->processes);
-	pk_evidence_release(&engine->fired, &engine->processes);
+	pk_engine_clear_tallies(engine);
 	pk_processes_release(&engine->processes);
-	pk_names_release(&engine->names);
-	pk_report_release(&engine->report);
 	pk_policy_unref(engine->policy);
+	free(engine->states);
 	free(engine);
+}
+
+static double decayed(const struct pk_engine *engine, uint64_t half_life, uint64_t now)
+{
+	if (engine->score == 0 || now <= engine->scored_at || half_life == PK_FOREVER)
+		return engine->score;
+	return engine->score * exp2(-(double)(now - engine->scored_at) / (double)half_life);
+}
+
+double pk_engine_score(const struct pk_engine *engine, uint64_t now)
+{
+	return decayed(engine, engine->policy->rules->score.half_life, now);
+}
+
+struct pk_terms pk_terms_of(const struct pk_policy *policy)
+{
+	struct pk_terms terms = {policy->digest, policy->rules->score.half_life, {}};
+
+	memcpy(terms.tool_names, policy->tool_names, sizeof(terms.tool_names));
+	return terms;
+}
+
+/* A set of the old policy's tools, as the new one numbers those that it still has. */
+static uint32_t renumber(uint32_t tools, const struct pk_terms *old, const struct pk_policy *policy)
+{
+	uint32_t found = 0;
+
+	for (size_t i = 0; i < PK_TOOLS_MAX; i++)
+		for (size_t j = 0; (tools >> i & 1) && old->tool_names[i] && j < policy->tool_count;
+		     j++)
+			if (pk_streq(old->tool_names[i], policy->tool_names[j]))
+				found |= 1U << j;
+	return found;
+}
+
+void pk_engine_carry_over(struct pk_engine *engine, const struct pk_terms *old)
+{
+	struct pk_evidence_item *item;
+
+	if (old->digest == engine->policy->digest)
+		return;
+	engine->score = decayed(engine, old->half_life, engine->now);
+	engine->scored_at = engine->now;
+	for (size_t i = 0; (item = pk_evidence_at(&engine->counted, i)); i++)
+		item->event.tools = renumber(item->event.tools, old, engine->policy);
+	for (size_t i = 0; (item = pk_evidence_at(&engine->fired, i)); i++)
+		item->event.tools = renumber(item->event.tools, old, engine->policy);
+	/* A use that is still past its limit is news to the new rules, as a sample is to the
+	 * stream. */
+	memset(engine->meter.over, 0, sizeof(engine->meter.over));
+	memset(engine->stream.next_sample, 0, sizeof(engine->stream.next_sample));
+	engine->has_changed = true;
+}
+
+int pk_engine_find_rule(const struct pk_engine *engine, uint64_t digest)
+{
+	for (size_t i = 0; i < engine->policy->rules->count; i++)
+		if (engine->policy->rules->items[i].digest == digest)
+			return (int)i;
+	return -1;
 }
 
 int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy)
 {
-	const struct pk_rules *rules = policy->rules;
-	struct pk_rule_state **states = calloc(rules->count + 1, sizeof(struct pk_rule_state *));
+	__autofree struct pk_rule_state **states =
+		calloc(policy->rules->count + 1, sizeof(struct pk_rule_state *));
+	__cleanup(pk_policy_unrefp) struct pk_policy *old = NULL;
+	struct pk_terms terms;
 
 	if (!states)
 		return -ENOMEM;
-	if (engine->policy) {
-		const struct pk_rules *old = engine->policy->rules;
+	old = PK_TAKE(engine->policy, pk_policy_ref(policy));
+	states = PK_TAKE(engine->states, states);
+	if (!old)
+		return 0;
+	for (size_t i = 0; i < old->rules->count; i++) {
+		int same =
+			states[i] ? pk_engine_find_rule(engine, old->rules->items[i].digest) : -1;
 
-		for (size_t i = 0; i < old->count; i++)
-			for (size_t j = 0; engine->states[i] && j < rules->count; j++)
-				if (pk_streq(old->items[i].json, rules->items[j].json))
-					states[j] = TAKE_PTR(engine->states[i]);
-		engine->score = pk_engine_score(engine, engine->now);
-		engine->scored_at = engine->now;
+		if (same < 0)
+			state_free(states[i]);
+		else
+			engine->states[same] = states[i];
 	}
-	release_states(engine);
-	engine->states = states;
-	pk_policy_unref(PK_TAKE(engine->policy, pk_policy_ref(policy)));
-	/* A use that is still past its limit is news to the new rules. */
-	memset(engine->meter.over, 0, sizeof(engine->meter.over));
+	terms = pk_terms_of(old);
+	pk_engine_carry_over(engine, &terms);
+	engine->save_next = 0;
 	return 0;
 }
 
@@ -80,15 +156,6 @@ void pk_engine_stream_to(struct pk_engine *engine, pk_stream_fn *emit)
 void pk_engine_flush_stream(struct pk_engine *engine)
 {
 	pk_stream_flush(&engine->stream, engine->now);
-}
-
-double pk_engine_score(const struct pk_engine *engine, uint64_t now)
-{
-	uint64_t half_life = engine->policy->rules->score.half_life;
-
-	if (engine->score == 0 || now <= engine->scored_at || half_life == PK_FOREVER)
-		return engine->score;
-	return engine->score * exp2(-(double)(now - engine->scored_at) / (double)half_life);
 }
 
 bool pk_engine_has_fired(const struct pk_engine *engine, const char *rule)
@@ -166,16 +233,18 @@ static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
 		  struct pk_finding *finding)
 {
 	const struct pk_rule *rule = &engine->policy->rules->items[index];
-	struct pk_exhibit *exhibit;
+	struct pk_evidence_item *item;
 	uint64_t points;
 
 	*finding = (struct pk_finding){.rule = rule, .action = rule->action};
 	if (!engine->states[index])
 		engine->states[index] = calloc(1, sizeof(struct pk_rule_state));
 	count_hit(engine, view, engine->states[index], finding);
+	engine->has_changed = true;
 	if (!finding->tally.counted)
 		return false;
 
+	engine->has_counted = true;
 	if (finding->tally.firings && engine->states[index])
 		engine->states[index]->has_fired = true;
 	points = rule->score * finding->tally.firings;
@@ -184,25 +253,25 @@ static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
 		engine->scored_at = engine->now;
 		engine->last_scorer = rule->id;
 	}
-	exhibit = pk_evidence_add(finding->tally.firings ? &engine->fired : &engine->counted,
-				  &engine->processes, view);
-	if (exhibit) {
-		pk_text_copy(exhibit->rule, sizeof(exhibit->rule), rule->id);
-		exhibit->order = engine->order;
-		exhibit->key = finding->key;
-		exhibit->points = points;
-		exhibit->score = pk_engine_score(engine, engine->now);
+	item = pk_evidence_add(finding->tally.firings ? &engine->fired : &engine->counted,
+			       &engine->processes, view);
+	if (item) {
+		pk_text_copy(item->rule, sizeof(item->rule), rule->id);
+		item->order = engine->order;
+		item->key = finding->key;
+		item->points = points;
+		item->score = pk_engine_score(engine, engine->now);
 	}
 	return finding->tally.firings;
 }
 
-static void pronounce_all(struct pk_engine *engine, struct pk_view *view,
-			  struct pk_finding *findings, size_t count)
+static void decide_all(struct pk_engine *engine, struct pk_view *view, struct pk_finding *findings,
+		       size_t count)
 {
 	for (enum pk_action action = PK_ACTION_KILL; action != PK_ACTION_NONE; action--) {
 		for (size_t i = 0; i < count; i++) {
 			const struct pk_rule *rule = findings[i].rule;
-			struct pk_damper *damper = &engine->score_damper;
+			struct pk_throttle *throttle = &engine->score_throttle;
 
 			if (findings[i].action != action)
 				continue;
@@ -210,9 +279,9 @@ static void pronounce_all(struct pk_engine *engine, struct pk_view *view,
 				struct pk_rule_state *state =
 					engine->states[rule - engine->policy->rules->items];
 
-				damper = state ? &state->damper : damper;
+				throttle = state ? &state->throttle : throttle;
 			}
-			pk_engine_pronounce(engine, view, &findings[i], damper);
+			pk_engine_decide(engine, view, &findings[i], throttle);
 		}
 	}
 }
@@ -245,7 +314,7 @@ static void judge(struct pk_engine *engine, struct pk_view *view)
 		findings[count++] =
 			(struct pk_finding){.action = crossed(rules, before, engine->score)};
 	if (count)
-		pronounce_all(engine, view, findings, count);
+		decide_all(engine, view, findings, count);
 }
 
 static void take_sample(struct pk_engine *engine, struct pk_view *view)
@@ -268,8 +337,7 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 	struct pk_event sample;
 	struct pk_view view;
 
-	if (event->kind >= PK_EVENT_KINDS ||
-	    (event->kind == PK_EVENT_LIMIT && event->limit.resource >= PK_RESOURCES))
+	if (!pk_event_is_known(event))
 		return;
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
@@ -281,12 +349,15 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 	case PK_EVENT_CONNECT:
 	case PK_EVENT_LOOKUP:
 	case PK_EVENT_FILE:
-		if (event->flags & PK_F_DENIED)
-			pk_report_note_denial(&engine->report, engine->policy, &view);
+		if (!(event->flags & PK_F_DENIED))
+			break;
+		pk_report_note_denial(&engine->report, engine->policy, &view);
+		engine->has_counted = true;
 		break;
 	case PK_EVENT_ANSWER:
 		if (event->net.name)
-			pk_names_note(&engine->names, &event->net.dest.addr, event->net.name);
+			engine->has_changed |= pk_names_note(&engine->names, &event->net.dest.addr,
+							     event->net.name);
 		break;
 	case PK_EVENT_SAMPLE:
 		sample = *event;

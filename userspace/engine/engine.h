@@ -17,7 +17,7 @@ int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *con
 void pk_engine_free(struct pk_engine *engine);
 PK_DEFINE_CLEANUP(struct pk_engine *, pk_engine_free)
 
-/* Keeps the score, the processes and the windows of unchanged rules. */
+/* Keeps all but what belongs to a rule that has changed. Tools are matched by name. */
 int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy);
 
 /* What an engine remembers is saved in parts, none of which needs another. */

@@ -5,7 +5,7 @@
 
 #define PK_EVIDENCE_MAX 24
 
-struct pk_exhibit {
+struct pk_evidence_item {
 	struct pk_event event; /* its strings are in `strings`, cut to fit; argv is the image's */
 	struct pk_image *image;
 	const char *name;
@@ -19,13 +19,16 @@ struct pk_exhibit {
 
 /* A ring, which grows as it is first filled. A zeroed one is empty. */
 struct pk_evidence {
-	struct pk_exhibit **slots;
+	struct pk_evidence_item **slots;
 	uint64_t added;
 };
 
 void pk_evidence_release(struct pk_evidence *evidence, struct pk_processes *processes);
 /* Copies the event. The caller fills in the rest. NULL if memory ran out. */
-struct pk_exhibit *pk_evidence_add(struct pk_evidence *evidence, struct pk_processes *processes,
-				   const struct pk_view *view);
+struct pk_evidence_item *pk_evidence_add(struct pk_evidence *evidence,
+					 struct pk_processes *processes,
+					 const struct pk_view *view);
 /* From the oldest, at 0; NULL past the newest. */
-struct pk_exhibit *pk_evidence_at(const struct pk_evidence *evidence, size_t index);
+struct pk_evidence_item *pk_evidence_at(const struct pk_evidence *evidence, size_t index);
+void pk_evidence_code(struct pk_evidence *evidence, struct pk_processes *processes,
+		      struct pk_codec *codec);

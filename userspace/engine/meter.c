@@ -31,6 +31,7 @@ static uint64_t failed_this_minute(struct pk_meter *meter, const struct pk_event
 		meter->minute_start = sample->time;
 		meter->minute_base = meter->failed_forks;
 	}
+	meter->changed |= sample->sample.of[PK_RES_FAILED_FORKS] > meter->failed_forks;
 	meter->failed_forks = MAX(meter->failed_forks, sample->sample.of[PK_RES_FAILED_FORKS]);
 	return meter->failed_forks - meter->minute_base;
 }
@@ -60,6 +61,7 @@ size_t pk_meter_sample(struct pk_meter *meter, const struct pk_policy *policy,
 		passed[count].limit.used = used;
 		passed[count++].limit.limit = limits->of[i];
 	}
+	meter->changed |= meter->over[scope] != over;
 	meter->over[scope] = (uint16_t)over;
 	return count;
 }
@@ -71,7 +73,10 @@ void pk_meter_growth(struct pk_meter *meter, struct pk_event *sample)
 	sample->growth = (struct pk_usage){};
 	if (scope_of(sample))
 		return;
-	/* What a sandbox has when it is first seen may have come slowly. */
+	/* What a sandbox has when it is first seen, or seen again after long, may have come slowly.
+	 */
+	if (PK_TAKE(meter->loaded, false) && sample->time >= meter->span_start + 3 * GROWTH_SPAN)
+		meter->span_start = 0;
 	if (!meter->span_start || sample->time >= meter->span_start + GROWTH_SPAN) {
 		*before = meter->span_start ? *now : sample->sample;
 		*now = sample->sample;
@@ -89,6 +94,19 @@ bool pk_meter_limit(struct pk_meter *meter, const struct pk_event *limit)
 	size_t scope = scope_of(limit);
 	bool known = meter->over[scope] & bit;
 
+	meter->changed |= !known;
 	meter->over[scope] |= bit;
 	return !known;
+}
+
+void pk_meter_code(struct pk_meter *meter, struct pk_codec *codec)
+{
+	pk_codec_array(codec, meter->over);
+	pk_codec_number(codec, &meter->minute_start);
+	pk_codec_number(codec, &meter->minute_base);
+	pk_codec_number(codec, &meter->failed_forks);
+	pk_codec_array(codec, meter->least[0].of);
+	pk_codec_array(codec, meter->least[1].of);
+	pk_codec_number(codec, &meter->span_start);
+	meter->loaded |= !codec->out;
 }

@@ -23,13 +23,14 @@ static struct pk_name *find(const struct pk_names *names, const struct pk_addr *
 	return entry;
 }
 
-void pk_names_note(struct pk_names *names, const struct pk_addr *addr, const char *name)
+bool pk_names_note(struct pk_names *names, const struct pk_addr *addr, const char *name)
 {
 	size_t size = strnlen(name, PK_NAME_MAX - 1) + 1;
 	struct pk_name *entry = find(names, addr);
+	bool known = entry && pk_streq(entry->text, name);
 
-	if (entry && !entry->hh.next && pk_streq(entry->text, name))
-		return;
+	if (known && !entry->hh.next)
+		return false;
 	if (!entry && HASH_COUNT(names->by_addr) == PK_NAMES_MAX)
 		entry = names->by_addr;
 	if (entry)
@@ -38,13 +39,14 @@ void pk_names_note(struct pk_names *names, const struct pk_addr *addr, const cha
 		free(entry);
 		entry = malloc(sizeof(*entry) + size);
 		if (!entry)
-			return;
+			return true;
 	}
 	entry->addr = *addr;
 	pk_text_copy(entry->text, size, name);
 	HASH_ADD(hh, names->by_addr, addr, sizeof(entry->addr), entry);
 	if (!PK_HASH_ADDED(entry->hh))
 		free(entry);
+	return !known;
 }
 
 const char *pk_names_find(const struct pk_names *names, const struct pk_addr *addr)
@@ -52,4 +54,26 @@ const char *pk_names_find(const struct pk_names *names, const struct pk_addr *ad
 	const struct pk_name *entry = find(names, addr);
 
 	return entry ? entry->text : NULL;
+}
+
+static void code_name(struct pk_names *names, struct pk_codec *codec, struct pk_addr addr,
+		      const char *text)
+{
+	pk_codec_begin(codec);
+	pk_codec_fixed(codec, &addr, sizeof(addr));
+	pk_codec_text(codec, &text);
+	pk_codec_end(codec);
+	if (pk_codec_check(codec, text))
+		pk_names_note(names, &addr, text);
+}
+
+void pk_names_code(struct pk_names *names, struct pk_codec *codec)
+{
+	pk_codec_begin(codec);
+	for (const struct pk_name *entry = names->by_addr; codec->out && entry;
+	     entry = entry->hh.next)
+		code_name(names, codec, entry->addr, entry->text);
+	while (pk_codec_more(codec))
+		code_name(names, codec, (struct pk_addr){}, NULL);
+	pk_codec_end(codec);
 }

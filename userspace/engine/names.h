@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/addr.h"
+#include "base/codec.h"
 
 #define PK_NAMES_MAX 4096
 
@@ -11,5 +12,7 @@ struct pk_names {
 };
 
 void pk_names_release(struct pk_names *names);
-void pk_names_note(struct pk_names *names, const struct pk_addr *addr, const char *name);
+/* Returns false if the address had that name already. */
+bool pk_names_note(struct pk_names *names, const struct pk_addr *addr, const char *name);
 const char *pk_names_find(const struct pk_names *names, const struct pk_addr *addr);
+void pk_names_code(struct pk_names *names, struct pk_codec *codec);

@@ -113,19 +113,15 @@ static uint64_t key_of(const struct pk_view *view)
 	return pk_hash_keyed(key, program, strlen(program));
 }
 
-static struct pk_denial *add_denial(struct pk_report *report, const struct pk_policy *policy,
-				    struct pk_view *view, uint64_t key)
+static struct pk_denial *add_denial(struct pk_report *report, uint64_t key, const char *members)
 {
-	__autobuf struct pk_buf members = {};
-	__autofree struct pk_denial *denial = NULL;
+	size_t size = strlen(members) + 1;
+	__autofree struct pk_denial *denial = calloc(1, sizeof(*denial) + size);
 
-	(view->event->kind == PK_EVENT_FILE ? write_file_denial : write_denial)(policy, view,
-										&members);
-	denial = members.failed ? NULL : calloc(1, sizeof(*denial) + members.len + 1);
 	if (!denial)
 		return NULL;
 	denial->key = key;
-	memcpy(denial->members, members.data, members.len);
+	memcpy(denial->members, members, size);
 	HASH_ADD(hh, report->denials, key, sizeof(key), denial);
 	return PK_HASH_ADDED(denial->hh) ? TAKE_PTR(denial) : NULL;
 }
@@ -133,22 +129,52 @@ static struct pk_denial *add_denial(struct pk_report *report, const struct pk_po
 void pk_report_note_denial(struct pk_report *report, const struct pk_policy *policy,
 			   struct pk_view *view)
 {
+	__autobuf struct pk_buf members = {};
 	uint64_t key = key_of(view);
 	struct pk_denial *denial;
 
 	HASH_FIND(hh, report->denials, &key, sizeof(key), denial);
-	if (!denial && HASH_COUNT(report->denials) < PK_DENIALS_MAX)
-		denial = add_denial(report, policy, view, key);
+	if (!denial && HASH_COUNT(report->denials) < PK_DENIALS_MAX) {
+		(view->event->kind == PK_EVENT_FILE ? write_file_denial
+						    : write_denial)(policy, view, &members);
+		denial = members.failed ? NULL : add_denial(report, key, members.data);
+	}
 	*(denial ? &denial->count : &report->denials_omitted) += view->event->count;
 }
 
-static bool add_alert(struct pk_report *report, const struct pk_verdict *verdict)
+static bool add_alert(struct pk_report *report, const char *rule, const char *json)
 {
-	__autobuf struct pk_buf json = {};
+	size_t size = strlen(json) + 1;
 	struct pk_alert *alert;
 	size_t of_rule = 0;
 	size_t total = 0;
 
+	LL_FOREACH(report->alerts, alert) {
+		of_rule += pk_streq(alert->rule, rule);
+		total++;
+	}
+	/* The first alert of a rule always has room: there are only so many rules. */
+	if (of_rule >= PK_ALERTS_PER_RULE || (of_rule && total >= PK_ALERTS_MAX))
+		return false;
+	alert = calloc(1, sizeof(*alert) + size);
+	if (!alert)
+		return false;
+	alert->first_of_rule = !of_rule;
+	pk_text_copy(alert->rule, sizeof(alert->rule), rule);
+	memcpy(alert->json, json, size);
+	LL_APPEND(report->alerts, alert);
+	return true;
+}
+
+void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *verdict)
+{
+	__autobuf struct pk_buf json = {};
+
+	if (verdict->action == PK_ACTION_KILL) {
+		free(PK_TAKE(report->killed_for, strdup(verdict->rule)));
+		free(PK_TAKE(report->reason, strdup(verdict->reason)));
+		return;
+	}
 	pk_json_object(&json, NULL);
 	pk_json_string(&json, "rule", verdict->rule);
 	pk_json_string(&json, "reason", verdict->reason);
@@ -157,32 +183,8 @@ static bool add_alert(struct pk_report *report, const struct pk_verdict *verdict
 	else if (verdict->action != PK_ACTION_ALERT)
 		pk_json_string(&json, "action", pk_action_names[verdict->action]);
 	pk_json_object_end(&json);
-
-	LL_FOREACH(report->alerts, alert) {
-		of_rule += pk_streq(alert->rule, verdict->rule);
-		total++;
-	}
-	/* The first alert of a rule always has room: there are only so many rules. */
-	if (json.failed || of_rule >= PK_ALERTS_PER_RULE || (of_rule && total >= PK_ALERTS_MAX))
-		return false;
-	alert = calloc(1, sizeof(*alert) + json.len + 1);
-	if (!alert)
-		return false;
-	alert->first_of_rule = !of_rule;
-	pk_text_copy(alert->rule, sizeof(alert->rule), verdict->rule);
-	memcpy(alert->json, json.data, json.len);
-	LL_APPEND(report->alerts, alert);
-	return true;
-}
-
-void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *verdict)
-{
-	if (verdict->action == PK_ACTION_KILL) {
-		report->killed_for = strdup(verdict->rule);
-		report->reason = strdup(verdict->reason);
-	} else if (!add_alert(report, verdict)) {
+	if (json.failed || !add_alert(report, verdict->rule, json.data))
 		report->alerts_omitted++;
-	}
 }
 
 /* The first alert of each rule goes before the repeats of any. */
@@ -261,4 +263,55 @@ void pk_report_write(const struct pk_report *report, size_t budget, struct pk_bu
 	write_list("alerts", &alerts, out);
 	if (alerts_omitted)
 		pk_json_uint(out, "alerts_omitted", alerts_omitted);
+}
+
+static void code_denial(struct pk_report *report, struct pk_codec *codec, uint64_t key,
+			uint64_t count, const char *members)
+{
+	struct pk_denial *denial;
+
+	pk_codec_begin(codec);
+	pk_codec_number(codec, &key);
+	pk_codec_number(codec, &count);
+	pk_codec_text(codec, &members);
+	pk_codec_end(codec);
+	if (!pk_codec_check(codec, members && HASH_COUNT(report->denials) < PK_DENIALS_MAX))
+		return;
+	denial = add_denial(report, key, members);
+	if (pk_codec_check(codec, denial))
+		denial->count = count;
+}
+
+static void code_alert(struct pk_report *report, struct pk_codec *codec, const char *rule,
+		       const char *json)
+{
+	pk_codec_begin(codec);
+	pk_codec_text(codec, &rule);
+	pk_codec_text(codec, &json);
+	pk_codec_end(codec);
+	if (pk_codec_check(codec, rule && json))
+		report->alerts_omitted += !add_alert(report, rule, json);
+}
+
+void pk_report_code(struct pk_report *report, struct pk_codec *codec)
+{
+	pk_codec_string(codec, &report->killed_for);
+	pk_codec_string(codec, &report->reason);
+	pk_codec_number(codec, &report->denials_omitted);
+	pk_codec_number(codec, &report->alerts_omitted);
+
+	pk_codec_begin(codec);
+	for (struct pk_denial *denial = report->denials; codec->out && denial;
+	     denial = denial->hh.next)
+		code_denial(report, codec, denial->key, denial->count, denial->members);
+	while (pk_codec_more(codec))
+		code_denial(report, codec, 0, 0, NULL);
+	pk_codec_end(codec);
+
+	pk_codec_begin(codec);
+	for (struct pk_alert *alert = report->alerts; codec->out && alert; alert = alert->next)
+		code_alert(report, codec, alert->rule, alert->json);
+	while (pk_codec_more(codec))
+		code_alert(report, codec, NULL, NULL);
+	pk_codec_end(codec);
 }

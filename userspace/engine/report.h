@@ -1,7 +1,7 @@
 /* What the agent is told at the end: what was refused, what raised an alert, and why it died. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/codec.h"
 #include "model/view.h"
 #include "policy/policy.h"
 
@@ -25,3 +25,4 @@ void pk_report_note_denial(struct pk_report *report, const struct pk_policy *pol
 			   struct pk_view *view);
 void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *verdict);
 void pk_report_write(const struct pk_report *report, size_t budget, struct pk_buf *out);
+void pk_report_code(struct pk_report *report, struct pk_codec *codec);

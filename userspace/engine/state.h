@@ -8,8 +8,8 @@
 #include "engine/stream.h"
 #include "engine/window.h"
 
-/* The alerts that one rule has given in its current minute. */
-struct pk_damper {
+/* The alerts that one rule has given in its current minute, and its last freeze. */
+struct pk_throttle {
 	uint64_t start;
 	uint64_t last_freeze;
 	uint64_t held; /* since the last verdict that got through */
@@ -21,7 +21,7 @@ struct pk_damper {
 /* Made when the rule first matches. */
 struct pk_rule_state {
 	struct pk_windows windows;
-	struct pk_damper damper;
+	struct pk_throttle throttle;
 	bool has_fired;
 };
 
@@ -41,15 +41,18 @@ struct pk_engine {
 
 	uint64_t now; /* the latest time of any event */
 	uint64_t order;
+	bool sparing; /* freezes where it would kill */
 	bool killed;
+	bool has_counted; /* these two: in the tallies, since their last save began */
+	bool has_changed;
+	uint32_t save_next; /* the record that a save of them has got to; 0 makes it begin anew */
 	char kill_rule[PK_RULE_ID_MAX]; /* these two pick the kill's evidence */
 	uint64_t kill_key;
-	bool sparing; /* freezes where it would kill */
 
 	double score;
 	uint64_t scored_at;
 	const char *last_scorer; /* only while an event is being judged */
-	struct pk_damper score_damper;
+	struct pk_throttle score_throttle;
 
 	struct pk_rule_state **states; /* in the order of the policy's rules */
 	struct pk_processes processes;
@@ -62,10 +65,24 @@ struct pk_engine {
 	struct pk_evidence fired;
 };
 
+/* All of a policy that the tallies depend on, but for its rules. */
+struct pk_terms {
+	uint64_t digest;
+	uint64_t half_life;
+	const char *tool_names[PK_TOOLS_MAX];
+};
+
+struct pk_terms pk_terms_of(const struct pk_policy *policy);
+/* Carries tallies that were made under `old` over to the engine's policy. */
+void pk_engine_carry_over(struct pk_engine *engine, const struct pk_terms *old);
+/* The place of the rule with this digest among the policy's, or -1. */
+int pk_engine_find_rule(const struct pk_engine *engine, uint64_t digest);
+void pk_engine_clear_tallies(struct pk_engine *engine);
+
 /* `line` is the view's scratch. */
 struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
 			      struct pk_image *image, char line[PK_LINE_MAX]);
-/* Gives the finding's verdict, unless it repeats one that was just given. */
-void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
-			 struct pk_damper *damper);
+/* Gives the finding's verdict, unless it is an alert that repeats a recent one. */
+void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
+		      struct pk_throttle *throttle);
 uint64_t pk_score_threshold(const struct pk_rules *rules, enum pk_action action);

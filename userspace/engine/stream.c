@@ -12,7 +12,7 @@ void pk_stream_flush(struct pk_stream *stream, uint64_t now)
 {
 	__autobuf struct pk_buf members = {};
 
-	if (!stream->dropped)
+	if (!stream->dropped || !stream->emit)
 		return;
 	pk_json_string(&members, "reason",
 		       "events past the stream's budget were judged but not kept");
@@ -21,6 +21,7 @@ void pk_stream_flush(struct pk_stream *stream, uint64_t now)
 	if (members.failed)
 		return;
 	stream->dropped = 0;
+	stream->changed = true;
 	stream->emit(stream->context, now, "gap", members.data);
 }
 
@@ -83,6 +84,15 @@ void pk_stream_offer(struct pk_stream *stream, const struct pk_stream_policy *po
 		return;
 	if (pay(stream, policy, now) && emit(stream, view))
 		return;
+	stream->changed = true;
 	if (!stream->dropped++)
 		stream->report_due = now + REPORT_INTERVAL;
+}
+
+void pk_stream_code(struct pk_stream *stream, struct pk_codec *codec)
+{
+	pk_codec_number(codec, &stream->paid_until);
+	pk_codec_array(codec, stream->next_sample);
+	pk_codec_number(codec, &stream->dropped);
+	pk_codec_number(codec, &stream->report_due);
 }

@@ -1,6 +1,7 @@
 /* The events that a policy sends to the journal, held to the sandbox's budget. */
 #pragma once
 
+#include "base/codec.h"
 #include "model/view.h"
 #include "policy/policy.h"
 
@@ -15,9 +16,11 @@ struct pk_stream {
 	uint64_t next_sample[PK_TOOLS_MAX + 1];
 	uint64_t dropped;
 	uint64_t report_due;
+	bool changed; /* `dropped`; the owner clears it */
 };
 
 /* `now` is the latest time of any event. */
 void pk_stream_offer(struct pk_stream *stream, const struct pk_stream_policy *policy,
 		     struct pk_view *view, uint64_t now);
 void pk_stream_flush(struct pk_stream *stream, uint64_t now);
+void pk_stream_code(struct pk_stream *stream, struct pk_codec *codec);

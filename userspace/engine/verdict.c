@@ -9,19 +9,19 @@
 #include "model/describe.h"
 
 #define ALERT_PERIOD (60 * PK_SEC)
-/* Events that were on their way when a sandbox froze must not each freeze it again. */
 #define FREEZE_PERIOD PK_SEC
 
 /* What tells one alert of a rule from another: who did what, whatever the amounts. */
 static uint32_t fingerprint(struct pk_view *view, const struct pk_finding *finding)
 {
 	enum pk_event_kind kind = view->event->kind;
-	uint64_t hash = view->event->tools;
+	uint64_t hash;
 
 	if (!finding->rule)
 		return finding->action;
 	if (pk_rule_counts(finding->rule))
 		return (uint32_t)finding->key;
+	hash = pk_field_hash(pk_field_find("tool"), view, 0);
 	for (const struct pk_field *field = pk_fields; field->name; field++)
 		if (field->storage > PK_STORED_FLAG && field->storage != PK_STORED_ARGV &&
 		    !pk_type_is_ordered(field->type) && pk_field_is_stored(field, kind))
@@ -29,32 +29,32 @@ static uint32_t fingerprint(struct pk_view *view, const struct pk_finding *findi
 	return (uint32_t)hash;
 }
 
-static bool admits_alert(struct pk_damper *damper, uint64_t now, struct pk_view *view,
+static bool admits_alert(struct pk_throttle *throttle, uint64_t now, struct pk_view *view,
 			 const struct pk_finding *finding)
 {
 	uint32_t print;
 
-	if (!damper->count || now - damper->start >= ALERT_PERIOD) {
-		damper->start = now;
-		damper->count = 0;
+	if (!throttle->count || now - throttle->start >= ALERT_PERIOD) {
+		throttle->start = now;
+		throttle->count = 0;
 	}
-	if (damper->count == ARRAY_SIZE(damper->given))
+	if (throttle->count == ARRAY_SIZE(throttle->given))
 		return false;
 	print = fingerprint(view, finding);
-	for (uint32_t i = 0; i < damper->count; i++)
-		if (damper->given[i] == print)
+	for (uint32_t i = 0; i < throttle->count; i++)
+		if (throttle->given[i] == print)
 			return false;
-	damper->given[damper->count++] = print;
+	throttle->given[throttle->count++] = print;
 	return true;
 }
 
-static bool admits_freeze(struct pk_damper *damper, uint64_t now)
+static bool repeats_freeze(struct pk_throttle *throttle, uint64_t now)
 {
-	if (damper->has_frozen && now - damper->last_freeze < FREEZE_PERIOD)
-		return false;
-	damper->has_frozen = true;
-	damper->last_freeze = now;
-	return true;
+	if (throttle->has_frozen && now - throttle->last_freeze < FREEZE_PERIOD)
+		return true;
+	throttle->has_frozen = true;
+	throttle->last_freeze = now;
+	return false;
 }
 
 static void describe_window(const struct pk_finding *finding, struct pk_buf *out)
@@ -108,12 +108,14 @@ static void give(struct pk_engine *engine, const struct pk_verdict *verdict)
 {
 	if (verdict->action == PK_ACTION_KILL && PK_TAKE(engine->killed, true))
 		return;
-	pk_report_note_verdict(&engine->report, verdict);
+	engine->has_counted = true;
+	if (!verdict->repeat)
+		pk_report_note_verdict(&engine->report, verdict);
 	engine->on_verdict(engine->context, verdict);
 }
 
-void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
-			 struct pk_damper *damper)
+void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
+		      struct pk_throttle *throttle)
 {
 	__autobuf struct pk_buf reason = {};
 	struct pk_verdict verdict = {
@@ -128,15 +130,15 @@ void pk_engine_pronounce(struct pk_engine *engine, struct pk_view *view, struct 
 		verdict.action = PK_ACTION_FREEZE;
 	if (verdict.action != PK_ACTION_ALERT && engine->killed)
 		return;
-	if (verdict.action == PK_ACTION_FREEZE && !admits_freeze(damper, engine->now))
-		return;
+	verdict.repeat =
+		verdict.action == PK_ACTION_FREEZE && repeats_freeze(throttle, engine->now);
 	if (verdict.action == PK_ACTION_ALERT &&
-	    !admits_alert(damper, engine->now, view, finding)) {
-		damper->held++;
+	    !admits_alert(throttle, engine->now, view, finding)) {
+		throttle->held++;
 		engine->report.alerts_omitted++;
 		return;
 	}
-	finding->held = PK_TAKE(damper->held, 0);
+	finding->held = PK_TAKE(throttle->held, 0);
 	describe_finding(engine, view, finding, &reason);
 	if (verdict.action == PK_ACTION_FREEZE && verdict.would == PK_ACTION_KILL)
 		pk_buf_puts(&reason, "; frozen and not killed, as the cap on kills was reached");
@@ -156,5 +158,5 @@ void pk_engine_spare(struct pk_engine *engine, bool sparing)
 void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const char *rule,
 		      const char *reason, const struct pk_event *event)
 {
-	give(engine, &(struct pk_verdict){action, action, rule, reason, event, NULL});
+	give(engine, &(struct pk_verdict){action, action, rule, reason, event, NULL, false});
 }

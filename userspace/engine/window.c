@@ -6,10 +6,13 @@
 #define KEYS_MIN 16
 #define KEYS_MAX 2048
 
+/* Saved as it is, for speed: a window may have thousands. */
 struct mark {
 	uint64_t time;
 	uint64_t value; /* a weight, or a distinct value */
 };
+
+_Static_assert(sizeof(struct mark) == 16, "saved state holds marks as two 64-bit words");
 
 struct pk_window {
 	UT_hash_handle hh;
@@ -105,6 +108,19 @@ static void inherit(struct pk_window *window, const struct pk_window *shared)
 	window->used = shared->used;
 }
 
+/* Frees the window if it fails. */
+static bool insert(struct pk_windows *windows, struct pk_window *window, uint64_t key)
+{
+	window->key = key;
+	HASH_ADD(hh, windows->by_key, key, sizeof(key), window);
+	if (!PK_HASH_ADDED(window->hh)) {
+		window_free(window);
+		return false;
+	}
+	DL_APPEND(windows->by_age, window);
+	return true;
+}
+
 static struct pk_window *own_window(struct pk_windows *windows, const struct pk_rule *rule,
 				    const struct pk_hit *hit)
 {
@@ -128,13 +144,8 @@ static struct pk_window *own_window(struct pk_windows *windows, const struct pk_
 			return NULL;
 	}
 
-	window->key = hit->key;
-	HASH_ADD(hh, windows->by_key, key, sizeof(window->key), window);
-	if (!PK_HASH_ADDED(window->hh)) {
-		window_free(window);
+	if (!insert(windows, window, hit->key))
 		return NULL;
-	}
-	DL_APPEND(windows->by_age, window);
 	if (windows->shared)
 		inherit(window, &windows->shared[hit->key % windows->shared_count]);
 	return window;
@@ -194,4 +205,82 @@ struct pk_tally pk_windows_add(struct pk_windows *windows, const struct pk_rule 
 	if (weight && push(window, (struct mark){hit->time, rule->distinct ? hit->value : weight}))
 		window->total += weight;
 	return tally;
+}
+
+static bool load_marks(struct pk_window *window, const struct pk_rule *rule, const char *bytes,
+		       size_t len)
+{
+	struct mark mark;
+
+	for (; len >= sizeof(mark); len -= sizeof(mark), bytes += sizeof(mark)) {
+		uint64_t weight;
+
+		memcpy(&mark, bytes, sizeof(mark));
+		weight = rule->distinct ? 1 : mark.value;
+		if (!weight || weight >= rule->count - window->total || !push(window, mark))
+			return false;
+		window->total += weight;
+	}
+	return !len;
+}
+
+/* What follows a window's key, to the end of its list. */
+static void code_window(struct pk_window *window, const struct pk_rule *rule,
+			struct pk_codec *codec)
+{
+	size_t len = (window->end - window->first) * sizeof(struct mark);
+	const void *marks = len ? window->marks + window->first : NULL;
+
+	pk_codec_number(codec, &window->used);
+	pk_codec_number(codec, &window->last);
+	pk_codec_bytes(codec, &marks, &len);
+	pk_codec_end(codec);
+	if (pk_codec_check(codec, true))
+		pk_codec_check(codec, load_marks(window, rule, marks, len));
+}
+
+static void save_window(struct pk_window *window, const struct pk_rule *rule, bool shared,
+			uint64_t key, struct pk_codec *codec)
+{
+	pk_codec_begin(codec);
+	pk_codec_u64(codec, shared);
+	pk_codec_u64(codec, key);
+	code_window(window, rule, codec);
+}
+
+static void load_window(struct pk_windows *windows, const struct pk_rule *rule,
+			struct pk_codec *codec)
+{
+	struct pk_window *window;
+	uint64_t key;
+	bool shared;
+
+	pk_codec_begin(codec);
+	shared = pk_codec_u64(codec, 0);
+	key = pk_codec_u64(codec, 0);
+	if (shared) {
+		window = shared_window(windows, rule, key);
+	} else {
+		window = HASH_COUNT(windows->by_key) < pk_windows_capacity(rule)
+				 ? calloc(1, sizeof(*window))
+				 : NULL;
+		window = window && insert(windows, window, key) ? window : NULL;
+	}
+	if (pk_codec_check(codec, window && !window->end))
+		code_window(window, rule, codec);
+}
+
+void pk_windows_code(struct pk_windows *windows, const struct pk_rule *rule, struct pk_codec *codec)
+{
+	struct pk_window *window;
+
+	pk_codec_begin(codec);
+	DL_FOREACH(windows->by_age, window)
+		save_window(window, rule, false, window->key, codec);
+	for (size_t i = 0; i < windows->shared_count; i++)
+		if (windows->shared[i].used)
+			save_window(&windows->shared[i], rule, true, i, codec);
+	while (pk_codec_more(codec))
+		load_window(windows, rule, codec);
+	pk_codec_end(codec);
 }

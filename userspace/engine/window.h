@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/codec.h"
 #include "policy/rules.h"
 
 /* A zeroed one is empty. */
@@ -35,3 +36,5 @@ struct pk_tally pk_windows_add(struct pk_windows *windows, const struct pk_rule 
 			       const struct pk_hit *hit);
 /* How many keys get a window of their own. */
 size_t pk_windows_capacity(const struct pk_rule *rule);
+void pk_windows_code(struct pk_windows *windows, const struct pk_rule *rule,
+		     struct pk_codec *codec);

@@ -16,7 +16,7 @@ static void write_score(double score, struct pk_buf *out)
 }
 
 /* Leaves the object open. */
-static void open_exhibit(struct pk_view *view, uint64_t clock_offset, struct pk_buf *out)
+static void open_item(struct pk_view *view, uint64_t clock_offset, struct pk_buf *out)
 {
 	__autobuf struct pk_buf summary = {};
 	char time[PK_TIME_TEXT];
@@ -28,18 +28,18 @@ static void open_exhibit(struct pk_view *view, uint64_t clock_offset, struct pk_
 	pk_event_write(view, PK_ARGV_BRIEF, out);
 }
 
-static void write_exhibit(const struct pk_engine *engine, const struct pk_exhibit *exhibit,
-			  uint64_t clock_offset, struct pk_buf *out)
+static void write_item(const struct pk_engine *engine, const struct pk_evidence_item *item,
+		       uint64_t clock_offset, struct pk_buf *out)
 {
 	char line[PK_LINE_MAX];
-	struct pk_view view = {engine->policy->tool_names, &exhibit->event, exhibit->image,
-			       exhibit->name, line};
+	struct pk_view view = {engine->policy->tool_names, &item->event, item->image, item->name,
+			       line};
 
-	open_exhibit(&view, clock_offset, out);
-	pk_json_string(out, "rule", exhibit->rule);
-	if (exhibit->points)
-		pk_json_uint(out, "points", exhibit->points);
-	write_score(exhibit->score, out);
+	open_item(&view, clock_offset, out);
+	pk_json_string(out, "rule", item->rule);
+	if (item->points)
+		pk_json_uint(out, "points", item->points);
+	write_score(item->score, out);
 	pk_json_object_end(out);
 }
 
@@ -51,16 +51,17 @@ static void write_evidence(const struct pk_engine *engine, const char *rule, uin
 	size_t next_fired = 0;
 
 	for (;;) {
-		const struct pk_exhibit *counted = pk_evidence_at(&engine->counted, next_counted);
-		const struct pk_exhibit *fired = pk_evidence_at(&engine->fired, next_fired);
+		const struct pk_evidence_item *counted =
+			pk_evidence_at(&engine->counted, next_counted);
+		const struct pk_evidence_item *fired = pk_evidence_at(&engine->fired, next_fired);
 
 		if (counted && (!fired || counted->order <= fired->order)) {
 			next_counted++;
 			if (rule && counted->key == key && pk_streq(counted->rule, rule))
-				write_exhibit(engine, counted, clock_offset, out);
+				write_item(engine, counted, clock_offset, out);
 		} else if (fired) {
 			next_fired++;
-			write_exhibit(engine, fired, clock_offset, out);
+			write_item(engine, fired, clock_offset, out);
 		} else {
 			return;
 		}
@@ -166,7 +167,7 @@ void pk_engine_write_verdict(const struct pk_engine *engine, const struct pk_ver
 		struct pk_view view = pk_engine_view(
 			engine, event, pk_processes_find(&engine->processes, event), line);
 
-		open_exhibit(&view, clock_offset, out);
+		open_item(&view, clock_offset, out);
 		pk_json_object_end(out);
 	}
 	pk_json_array_end(out);

@@ -76,3 +76,10 @@ struct pk_event {
 		} limit;
 	};
 };
+
+/* A later release may have stored one that this build has no words for. */
+static inline bool pk_event_is_known(const struct pk_event *event)
+{
+	return event->kind < PK_EVENT_KINDS &&
+	       (event->kind != PK_EVENT_LIMIT || event->limit.resource < PK_RESOURCES);
+}

@@ -23,6 +23,11 @@ struct pk_verdict {
 	const char *reason;
 	const struct pk_event *event;	  /* the one that decided it */
 	const struct pk_finding *finding; /* the engine's own notes; NULL if it was imposed */
+	/*
+	 * A freeze within a second of the same rule's last. Unless the sandbox was thawed in
+	 * between, its event was only on its way when the sandbox froze.
+	 */
+	bool repeat;
 };
 
 typedef void pk_verdict_fn(void *context, const struct pk_verdict *verdict);

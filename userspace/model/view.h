@@ -18,7 +18,8 @@ struct pk_invocation {
 struct pk_image {
 	struct pk_image *parent;
 	uint64_t id;
-	uint32_t pid; /* of the process that made the exec */
+	uint64_t serial; /* its turn among all the images that its table has saved */
+	uint32_t pid;	 /* of the process that made the exec */
 	uint32_t references;
 	uint32_t depth;
 	uint32_t capacity;

@@ -113,6 +113,7 @@ static int finish(struct pk_doc_reader *reader, const char *file, const struct p
 				    "with what it extends, the policy passes the limit of %u MiB",
 				    PK_DOC_SIZE_MAX >> 20);
 	policy->document = document;
+	policy->digest = pk_hash_keyed((const uint64_t[2]){}, json.data, json.len);
 	policy->json = pk_arena_strdup(reader->arena, pk_buf_str(&json));
 	policy->name = pk_arena_strndup(reader->arena, name,
 					dot && pk_streq(dot, ".json") ? (size_t)(dot - name)

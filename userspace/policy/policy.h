@@ -140,6 +140,7 @@ struct pk_policy {
 
 	/* The merged document. It extends nothing, and loads to an equal policy. */
 	const char *json;
+	uint64_t digest; /* of `json`, the same in every run */
 
 	struct pk_rules *rules;
 	const struct pk_node *document; /* the merged one, with each value's place in its file */

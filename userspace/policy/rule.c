@@ -154,6 +154,7 @@ static int read_rule(struct pk_doc_reader *reader, const struct pk_node *node, s
 	rule->count = MAX(rule->count, 1);
 
 	pk_node_write(node, &json);
+	rule->digest = pk_hash_keyed((const uint64_t[2]){}, json.data, json.len);
 	rule->json = pk_arena_strdup(reader->arena, pk_buf_str(&json));
 	return json.failed || !rule->json ? pk_read_no_memory(reader) : 0;
 }

@@ -45,6 +45,7 @@ struct pk_test {
 struct pk_rule {
 	const char *id;
 	const char *json;
+	uint64_t digest; /* of `json`, the same in every run */
 	const struct pk_node *node;
 	uint32_t kinds;
 	struct pk_test where;

@@ -89,12 +89,16 @@ static void repeated_alerts_are_held_back_and_counted(void **state __maybe_unuse
 	assert_has(rig->records.data, "'held_back':43");
 }
 
-static void a_freeze_holds_again_after_a_thaw(void **state __maybe_unused)
+static void a_freeze_is_given_again_however_soon(void **state __maybe_unused)
 {
 	__rig struct rig *rig = rig_new(ONLY("{'id':'f','on':'connect','action':'freeze'}"));
 
-	rig_play(rig, DENIED ",'repeat':9}," DENIED ",'after':'5s'}");
-	rig_expect(rig, "freeze f;freeze f;");
+	rig_play(rig, DENIED "}," DENIED ",'after':'1ms'}," DENIED ",'after':'5s'}");
+	rig_expect(rig, "freeze f;freeze f again;freeze f;");
+	assert_has(
+		rig_report(rig, 4096),
+		"'alerts':[{'rule':'f','reason':'curl tried to reach 192.0.2.1:443','action':'freeze'},"
+		"{'rule':'f','reason':'curl tried to reach 192.0.2.1:443','action':'freeze'}]}");
 }
 
 static void the_score_halves_and_two_halves_make_a_whole(void **state __maybe_unused)
@@ -335,7 +339,7 @@ int main(void)
 		cmocka_unit_test(the_gravest_comes_first_and_only_one_kill),
 		cmocka_unit_test(observe_mode_softens_all_but_what_is_imposed),
 		cmocka_unit_test(repeated_alerts_are_held_back_and_counted),
-		cmocka_unit_test(a_freeze_holds_again_after_a_thaw),
+		cmocka_unit_test(a_freeze_is_given_again_however_soon),
 		cmocka_unit_test(the_score_halves_and_two_halves_make_a_whole),
 		cmocka_unit_test(a_limit_fires_once_each_time_that_it_is_passed),
 		cmocka_unit_test(a_reload_keeps_the_windows_of_unchanged_rules),

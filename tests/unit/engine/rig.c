@@ -51,23 +51,35 @@ static void on_verdict(void *context, const struct pk_verdict *verdict)
 {
 	struct rig *rig = context;
 
-	pk_buf_printf(&rig->verdicts, "%s%s %s;", verdict->would != verdict->action ? "would " : "",
-		      pk_action_names[verdict->would], verdict->rule);
+	pk_buf_printf(
+		&rig->verdicts, "%s%s %s%s;", verdict->would != verdict->action ? "would " : "",
+		pk_action_names[verdict->would], verdict->rule, verdict->repeat ? " again" : "");
 	pk_recorder_note(rig->recorder, verdict);
 	pk_json_object(&rig->records, NULL);
 	pk_engine_write_verdict(rig->engine, verdict, 0, &rig->records);
 	pk_buf_puts(&rig->records, "}\n");
 }
 
-struct rig *rig_new(const char *members)
+void rig_reset(struct rig *rig, struct pk_policy *policy)
+{
+	pk_engine_free(rig->engine);
+	assert_int_equal(pk_engine_new(policy, on_verdict, rig, &rig->engine), 0);
+}
+
+struct rig *rig_with(struct pk_policy *policy)
 {
 	struct rig *rig = calloc(1, sizeof(*rig));
 
 	rig->recording = -1;
-	rig->policy = make_policy(members);
-	rig->stage = pk_stage_new(rig->policy);
-	assert_int_equal(pk_engine_new(rig->policy, on_verdict, rig, &rig->engine), 0);
+	rig->policy = policy;
+	rig->stage = pk_stage_new(policy);
+	rig_reset(rig, policy);
 	return rig;
+}
+
+struct rig *rig_new(const char *members)
+{
+	return rig_with(make_policy(members));
 }
 
 void rig_free(struct rig *rig)

@@ -34,6 +34,10 @@ struct pk_policy *make_policy(const char *members);
 const char *requote(const char *text, struct pk_buf *out);
 
 struct rig *rig_new(const char *members);
+/* Takes over the reference. */
+struct rig *rig_with(struct pk_policy *policy);
+/* Replaces the engine with a fresh one. */
+void rig_reset(struct rig *rig, struct pk_policy *policy);
 void rig_free(struct rig *rig);
 PK_DEFINE_CLEANUP(struct rig *, rig_free)
 

@@ -56,7 +56,7 @@ static void on_verdict(void *context, const struct pk_verdict *verdict)
 
 	clear_progress(session);
 	session->killed |= verdict->action == PK_ACTION_KILL;
-	if (session->replay->on_verdict)
+	if (session->replay->on_verdict && !verdict->repeat)
 		session->replay->on_verdict(session->replay, verdict);
 }
 

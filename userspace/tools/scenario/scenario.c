@@ -121,6 +121,8 @@ static void on_verdict(void *context, const struct pk_verdict *verdict)
 	const struct expectation *expected =
 		trial->given < trial->expected_count ? &trial->expected[trial->given] : NULL;
 
+	if (verdict->repeat)
+		return;
 	if (trial->given++ < VERDICTS_SHOWN)
 		list_verdict(&trial->verdicts, "got",
 			     &(struct expectation){verdict->rule, verdict->would, verdict->reason});
