@@ -104,8 +104,8 @@ struct pk_shared {
 	};
 	__u32 contained; /* sandboxes and strays that must die at their next syscall */
 	__u32 level_count;
-	__u32 monitor; /* the pid of picket, or 0 while it is down */
-	__u32 levels[PK_LEVELS_MAX];
+	__u32 monitor;		     /* the pid of picket, or 0 while it is down */
+	__u32 levels[PK_LEVELS_MAX]; /* where sandboxes sit, or 0. An entry never moves */
 	__u32 proxy_netns; /* picket's network namespace, once a proxy reports to it; else 0 */
 	union {
 		struct {
@@ -127,8 +127,14 @@ struct pk_shared {
 	__u64 missed_notes; /* births and removals that the ring had no room for */
 	__u64 turned_away;  /* births that no slot was free for, and that are yet to be reported */
 	__u64 no_kills_until; /* the cap on kills: until then, tripwires only report */
-	__u32 slots_used;     /* no slot from here up has been used */
-	__u32 polling;	      /* userspace will look soon without being woken */
+	__u64 slots_taken; /* from removed sandboxes, and yet to be reported; like the next two */
+	__u64 causes_lost; /* with those */
+	__u64 killed_slotless; /* processes, by kill_if_ungated() */
+	__u64 watch_changes;   /* a watched directory, or a child with no slot, came or went */
+	__u64 reclaim_by;   /* after this time, if not 0, the hooks reclaim in the daemon's place */
+	__u32 slots_used;   /* no slot from here up has been used */
+	__u32 next_to_take; /* where the search for a removed sandbox's slot begins */
+	__u32 polling;	    /* userspace will look soon without being woken */
 };
 
 /* What the hooks of the LSM tier can refuse. */
@@ -224,6 +230,35 @@ enum pk_slot_kind {
 	PK_SLOT_OPAQUE,	   /* it has a kernel of its own, so every process is */
 };
 
+/* From the root of the hierarchy, and padded with NULs. */
+struct pk_cgroup_path {
+	union {
+		char text[PK_PATH_MAX];
+		__u64 words[PK_PATH_MAX / 8];
+	};
+};
+
+/* What stands between the children of a watched directory and the network. */
+enum pk_gate_state {
+	PK_GATE_ATTACHED,
+	PK_GATE_AWAITED, /* only the hook on an ancestor, which refuses them sockets */
+	PK_GATE_NONE,	 /* that ancestor was made anew too */
+};
+
+#define PK_RULE_NO_GATE "no-gate"
+
+struct pk_wire_watch {
+	__u64 id;	/* of the first directory that was watched at this path */
+	__u64 ancestor; /* the id of the cgroup that has the hook for PK_GATE_AWAITED */
+	__u32 policy;
+	__u32 refused; /* sockets, by that hook */
+	__u16 level;   /* of the children */
+	__u16 ancestor_level;
+	__u16 gate; /* enum pk_gate_state */
+	__u16 fail_closed;
+};
+PK_WIRE_SIZE(pk_wire_watch, 32);
+
 /*
  * A slot's `claim` is its cgroup's id until a daemon claims it. No value comes back for another
  * cgroup, so one compare-and-swap settles who has the slot of a removed sandbox.
@@ -265,8 +300,9 @@ struct pk_slot {
 
 	__u64 cpu_before; /* what the cgroup had used when this life began */
 	__u64 claim;
-	__u64 watch; /* the id of the watched directory that it is in, or 0 */
-	__u64 kind;  /* enum pk_slot_kind */
+	__u64 watch; /* the id of the pk_wire_watch that it is under, or 0 */
+	__u32 kind;  /* enum pk_slot_kind */
+	__u32 level; /* its cgroup's depth, or 0 if that is not known */
 	char name[PK_TEXT_MAX];
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;
@@ -456,6 +492,7 @@ enum pk_note {
 	PK_NOTE_REMOVED,   /* its cgroup is gone */
 	PK_NOTE_ENTERED,   /* a process came in from outside */
 	PK_NOTE_CENSUS,	   /* with its zombies, it may be past limits.tasks */
+	PK_NOTE_WATCH,	   /* of no slot: shared.watch_changes has risen from 0 */
 };
 
 /* The part of a record that a hook fills in. */

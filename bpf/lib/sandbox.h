@@ -9,6 +9,8 @@
 PK_MAP(slots, ARRAY, __u32, struct pk_slot, SIZED_AT_LOAD, BPF_F_MMAPABLE);
 /* From the id of a sandbox's top cgroup to its slot. */
 PK_MAP(cgroups, HASH, __u64, __u32, SIZED_AT_LOAD, 0);
+/* A closed socket can outlive its sandbox, so the incarnations that ended in a kill are listed. */
+PK_MAP(killed_lives, LRU_HASH, __u64, __u8, SIZED_AT_LOAD, 0);
 PK_MAP(processes, HASH, __u32, struct pk_wire_process, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
 /* The first page of policies. Userspace adds others, so that memory follows use. */
@@ -29,19 +31,25 @@ struct {
 #define NO_SLOT (-1)
 
 /* Asks only about the depths at which some sandbox sits: usually there is one. */
-#define FIND_SLOT(id_at_level)                                                \
-	({                                                                    \
-		__u32 *found_ = NULL;                                         \
-		for (__u32 i_ = 0; i_ < PK_LEVELS_MAX && !found_; i_++) {     \
-			int level = (int)shared.levels[i_];                   \
-			__u64 id_;                                            \
-			if (i_ >= shared.level_count)                         \
-				break;                                        \
-			id_ = (id_at_level);                                  \
-			if (id_)                                              \
-				found_ = bpf_map_lookup_elem(&cgroups, &id_); \
-		}                                                             \
-		found_ ? (int)*found_ : NO_SLOT;                              \
+#define FIND_BY_LEVEL(map, id_at_level)                                     \
+	({                                                                  \
+		void *found_ = NULL;                                        \
+		for (__u32 i_ = 0; i_ < PK_LEVELS_MAX && !found_; i_++) {   \
+			int level = (int)shared.levels[i_];                 \
+			__u64 id_;                                          \
+			if (i_ >= shared.level_count)                       \
+				break;                                      \
+			id_ = level ? (id_at_level) : 0;                    \
+			if (id_)                                            \
+				found_ = bpf_map_lookup_elem(&(map), &id_); \
+		}                                                           \
+		found_;                                                     \
+	})
+
+#define FIND_SLOT(id_at_level)                                      \
+	({                                                          \
+		__u32 *slot_ = FIND_BY_LEVEL(cgroups, id_at_level); \
+		slot_ ? (int)*slot_ : NO_SLOT;                      \
 	})
 
 static __always_inline bool is_v2(struct cgroup *cgroup)
@@ -49,14 +57,18 @@ static __always_inline bool is_v2(struct cgroup *cgroup)
 	return cgroup->root->hierarchy_id == 0;
 }
 
+static __always_inline struct cgroup *ancestor_at(struct cgroup *cgroup, int level)
+{
+	return pointer_at((char *)cgroup + bpf_core_field_offset(cgroup->ancestors), (__u32)level);
+}
+
 static __always_inline __u64 ancestor_id(struct cgroup *cgroup, int level)
 {
-	char *ancestors = (char *)cgroup + bpf_core_field_offset(cgroup->ancestors);
 	struct cgroup *ancestor;
 
 	if (level > PEEK(cgroup, level))
 		return 0;
-	ancestor = pointer_at(ancestors, (__u32)level);
+	ancestor = ancestor_at(cgroup, level);
 	return PEEK(PEEK(ancestor, kn), id);
 }
 

@@ -5,16 +5,22 @@
 
 #include "bpf/lib/disk.h"
 #include "bpf/lib/flow.h"
+#include "bpf/lib/watch.h"
 
-/* These reach a network, or the hypervisor, without passing the IP layer. */
+/* `slot` may be NULL. */
 __global int socket_made(struct pk_slot *slot, __u32 family, __u32 type)
 {
 	struct pk_fact fact = {.kind = PK_EVENT_SOCKET, .flags = PK_F_PACKET, .count = 1};
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	bool below_ip;
 
 	if (family == AF_INET && (type & SOCK_TYPE_MASK) == SOCK_PACKET)
 		family = AF_PACKET;
-	if (!policy || (family != AF_PACKET && family != AF_XDP && family != AF_VSOCK))
+	/* These reach a network, or the hypervisor, without passing the IP layer. */
+	below_ip = family == AF_PACKET || family == AF_XDP || family == AF_VSOCK;
+	if (below_ip || family == AF_INET || family == AF_INET6)
+		kill_if_ungated(slot, below_ip);
+	if (!policy || !below_ip)
 		return 0;
 	fact.flags |= policy->packet_sockets ? 0 : PK_F_DENIED;
 	fact.pid = current_pid();

@@ -69,7 +69,6 @@ static __always_inline void after_success(struct pk_slot *slot, __u32 call, stru
 					  long ret)
 {
 	__u32 first = (__u32)syscall_argument(regs, 0);
-	struct sock *sk;
 
 	switch (call) {
 	case PK_CALL_WRITE:
@@ -96,21 +95,29 @@ static __always_inline void after_success(struct pk_slot *slot, __u32 call, stru
 		if (is_beyond_seccomp(regs))
 			count_names(slot, -1);
 		break;
-	case PK_CALL_SOCKET:
-		socket_made(slot, first, (__u32)syscall_argument(regs, 1));
-		break;
-	case PK_CALL_SOCKETCALL:
-		/* Its arguments were in user memory, so ask the new socket what it is. */
-		sk = socket_of(current_file((__u32)ret));
-		if (first == SYS_SOCKET)
-			socket_made(slot, BPF_CORE_READ(sk, __sk_common.skc_family), 0);
-		break;
 	case PK_CALL_ASYNC:
 		slot->asynchronous = true;
 		break;
 	case PK_CALL_BIND:
 		socket_bound(slot, syscall_argument(regs, 1));
 		break;
+	}
+}
+
+/* These matter in a sandbox that has no slot too. */
+static __always_inline void after_new_socket(struct pk_slot *slot, __u32 call, struct pt_regs *regs,
+					     long ret)
+{
+	if (call == PK_CALL_SOCKET) {
+		socket_made(slot, (__u32)syscall_argument(regs, 0),
+			    (__u32)syscall_argument(regs, 1));
+	} else if (call == PK_CALL_SOCKETCALL && (__u32)syscall_argument(regs, 0) == SYS_SOCKET) {
+		/* Its arguments were in user memory, so ask the new socket what it is. */
+		struct sock *sk = socket_of(current_file((__u32)ret));
+
+		socket_made(slot, BPF_CORE_READ(sk, __sk_common.skc_family), 0);
+	} else if (call == PK_CALL_ASYNC) {
+		kill_if_ungated(slot, false);
 	}
 }
 
@@ -151,6 +158,8 @@ static __attribute__((noinline)) int handle_syscall(struct pt_regs *regs, long r
 	slot = current_slot();
 	if (slot && guard)
 		guard_call(slot, guard, ret);
+	if (ret >= 0 && !(slot && slot->contained))
+		after_new_socket(slot, call, regs, ret);
 	if (slot && !slot->contained) {
 		if (ret < 0)
 			after_failure(slot, call, regs, ret);

@@ -2,6 +2,7 @@
 #include <linux/in6.h>
 
 #include "bpf/lib/flow.h"
+#include "bpf/lib/watch.h"
 
 enum {
 	REFUSE,
@@ -67,7 +68,7 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 	slot = current_slot();
 	policy = slot ? policy_of(slot) : NULL;
 	if (!policy)
-		return PERMIT;
+		return is_blocked((kernel_ptr)current_cgroup()) ? REFUSE : PERMIT;
 	flow = bpf_sk_storage_get(&flows, call->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 	if (slot->contained || !flow)
 		return REFUSE;

@@ -186,6 +186,8 @@ int BPF_PROG(task_exit, struct task_struct *task)
 		return 0;
 	if (last && fact.pid == shared.monitor)
 		shared.monitor = 0;
+	if (last && fact.pid == shared.claimant)
+		shared.its_claim = shared.claimant = 0;
 	if (last)
 		set_guarded(fact.pid, false);
 	process = bpf_map_lookup_elem(&processes, &fact.pid);

@@ -3,11 +3,19 @@
 #include "bpf/lib/access.h"
 #include "bpf/lib/disk.h"
 
+/* A removed sandbox may keep its slot for long, but has no more use for its entries. */
+static __always_inline struct pk_slot *slot_if_present(__u32 index, __u64 life)
+{
+	struct pk_slot *slot = slot_if_living(index, life);
+
+	return slot && !slot->removed ? slot : NULL;
+}
+
 static long reclaim_file(void *map, struct pk_file_id *key, struct ledger_entry *entry,
 			 void *context)
 {
 	struct pk_file_id id = *key;
-	if (!slot_if_living(entry->slot, entry->life))
+	if (!slot_if_present(entry->slot, entry->life))
 		bpf_map_delete_elem(map, &id);
 	else if (entry->in_memory && !entry->charged)
 		ledger_refresh(&id);
@@ -16,7 +24,7 @@ static long reclaim_file(void *map, struct pk_file_id *key, struct ledger_entry 
 
 static long reclaim_grant(void *map, struct pk_grant_key *key, struct pk_grant *entry, __u64 *now)
 {
-	struct pk_slot *slot = slot_if_living(entry->slot, key->life);
+	struct pk_slot *slot = slot_if_present(entry->slot, key->life);
 
 	for (int i = 0; slot && i < PK_GRANT_SETS; i++)
 		if (entry->expires[i] > *now)
@@ -26,13 +34,31 @@ static long reclaim_grant(void *map, struct pk_grant_key *key, struct pk_grant *
 	return 0;
 }
 
+static __always_inline int reclaim(void)
+{
+	__u64 now = bpf_ktime_get_ns();
+
+	shared.reclaim_by = 0;
+	bpf_for_each_map_elem(&ledger, reclaim_file, NULL, 0);
+	bpf_for_each_map_elem(&grants, reclaim_grant, &now, 0);
+	return 0;
+}
+
 /* Run by userspace. */
 SEC("raw_tp")
 int ask_reclaim(void *call)
 {
-	__u64 now = bpf_ktime_get_ns();
+	return reclaim();
+}
 
-	bpf_for_each_map_elem(&ledger, reclaim_file, NULL, 0);
-	bpf_for_each_map_elem(&grants, reclaim_grant, &now, 0);
-	return 0;
+/*
+ * When no daemon has done so, a sandbox pays for it, just before it could need the room. The hook
+ * at a cgroup's removal could not: it runs with interrupts off.
+ */
+SEC("tp_btf/sched_process_exec")
+int reclaim_overdue(void *context)
+{
+	__u64 due = shared.reclaim_by;
+
+	return due && in_force() && bpf_ktime_get_ns() > due && current_slot() ? reclaim() : 0;
 }

@@ -3,6 +3,7 @@
  * connect() announced, hands DNS to dns.h, and counts the bytes.
  */
 #include "bpf/lib/dns_stream.h"
+#include "bpf/lib/watch.h"
 
 PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0);
 
@@ -258,16 +259,16 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	return stream_out(skb, slot, &packet, flow);
 }
 
-/* A closed socket can outlive its sandbox. Userspace lists the lives that ended in a kill. */
-PK_MAP(killed_lives, LRU_HASH, __u64, __u8, SIZED_AT_LOAD, 0);
-
-static __always_inline bool was_refused(struct __sk_buff *skb)
+/* Either the socket has outlived its sandbox, or it was never in one that had a slot. */
+static __always_inline bool is_refused_without_slot(struct __sk_buff *skb)
 {
 	struct bpf_sock *sk = full_socket(skb);
 	struct flow *flow = sk ? bpf_sk_storage_get(&flows, sk, NULL, 0) : NULL;
 	__u64 life = flow ? flow->life : 0;
 
-	return flow && (flow->marks & FLOW_REFUSED || bpf_map_lookup_elem(&killed_lives, &life));
+	if (life)
+		return flow->marks & FLOW_REFUSED || bpf_map_lookup_elem(&killed_lives, &life);
+	return is_blocked((kernel_ptr)PEEK((struct sock *)address_of(sk), sk_cgrp_data.cgroup));
 }
 
 SEC("cgroup_skb/egress")
@@ -279,7 +280,7 @@ int gate_egress(struct __sk_buff *skb)
 	if (!in_force())
 		return PASS;
 	if (!slot)
-		return was_refused(skb) ? DROP : PASS;
+		return is_refused_without_slot(skb) ? DROP : PASS;
 	verdict = judge_egress(skb, slot);
 	check_limits(slot, 0);
 	return slot->contained ? DROP : (int)WITHIN((__u32)verdict, 4);

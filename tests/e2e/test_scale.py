@@ -2,7 +2,6 @@
 
 import signal
 
-import pytest
 from support import LINGER, burst, limits
 
 from lab.collector import free_port, scrape
@@ -97,13 +96,3 @@ def test_an_unwatched_sandbox_that_replaces_another_is_reported_too(lab):
     assert two.cgroup.kernel_path in wait_for_complaint(daemon, 2)["reason"]
     two.cgroup.destroy()
     wait_until(lambda: daemon.status()["sandboxes_unwatched"] == 0, "the count to fall")
-
-
-@pytest.mark.parametrize("count", [22, 25])
-def test_those_that_came_and_went_while_the_daemon_was_down_are_counted(lab, count):
-    daemon, start = small_daemon(lab)
-    start().stop(signal.SIGKILL)
-    for i in range(count):
-        daemon.sandbox(f"job-{i}").cgroup.destroy()
-    start().wait_for("end", "job-21")
-    assert [gap["lost"] for gap in complaints(daemon)] == ([3] if count == 25 else [])

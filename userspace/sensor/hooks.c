@@ -10,6 +10,7 @@ enum place {
 	TRACEPOINT, /* the one that its section names */
 	FILESYSTEM, /* a tracepoint that exists only while its filesystem is loaded */
 	GATE,	    /* each gated cgroup */
+	ANCESTOR,   /* one above each watched directory */
 };
 
 static const struct hook {
@@ -21,6 +22,7 @@ static const struct hook {
 	{PK_PROGRAM(cgroup_rmdir), TRACEPOINT, NULL},
 	{PK_PROGRAM(task_fork), TRACEPOINT, NULL},
 	{PK_PROGRAM(task_exec), TRACEPOINT, NULL},
+	{PK_PROGRAM(reclaim_overdue), TRACEPOINT, NULL},
 	{PK_PROGRAM(task_exit), TRACEPOINT, NULL},
 	{PK_PROGRAM(task_move), TRACEPOINT, NULL},
 	{PK_PROGRAM(signal_sent), TRACEPOINT, NULL},
@@ -39,6 +41,7 @@ static const struct hook {
 	{PK_PROGRAM(gate_egress), GATE, NULL},
 	{PK_PROGRAM(gate_ingress), GATE, NULL},
 };
+static const struct hook await_gate = {PK_PROGRAM(await_gate), ANCESTOR, NULL};
 _Static_assert(ARRAY_SIZE(hooks) <= 64, "hooks_attached is too narrow");
 
 /* What the names of their pins begin with. */
@@ -107,25 +110,35 @@ void pk_hooks_drop(struct pk_sensor *sensor, enum pk_link_group group)
 	pk_async_close(&sensor->links[group]);
 }
 
-/* `cgroup` and `id` matter only to the gate. */
+/* `cgroup` and `id` matter only to those that go on a cgroup. */
 static int attach(struct pk_sensor *sensor, const struct hook *hook, int cgroup, uint64_t id)
 {
 	struct bpf_program *program = pk_program(sensor, hook->program);
+	bool on_cgroup = hook->place == GATE || hook->place == ANCESTOR;
 	char name[LINK_NAME_MAX];
 	int fd;
 
+	if (!bpf_program__autoload(program))
+		return 0;
 	/* With no link, the gate belongs to the cgroup, and lasts as long as its last socket does.
 	 */
-	if (hook->place == GATE && sensor->pinned_links < 0)
+	if (on_cgroup && sensor->pinned_links < 0)
 		return bpf_prog_attach(bpf_program__fd(program), cgroup,
 				       bpf_program__expected_attach_type(program),
 				       BPF_F_ALLOW_MULTI);
-	if (hook->place == GATE)
+	if (on_cgroup)
 		fd = bpf_link_create(bpf_program__fd(program), cgroup,
 				     bpf_program__expected_attach_type(program), NULL);
 	else
 		fd = bpf_raw_tracepoint_open(hook->tracepoint, bpf_program__fd(program));
 	return pk_hooks_keep(sensor, PK_LINKS_LASTING, link_name(sensor, hook, id, name), fd);
+}
+
+/* A monitor of one sandbox has no use for these, and starts sooner without. */
+void pk_hooks_select(struct pk_sensor *sensor)
+{
+	bpf_program__set_autoload(sensor->bpf->progs.await_gate, sensor->config.fleet);
+	bpf_program__set_autoload(sensor->bpf->progs.reclaim_overdue, sensor->config.fleet);
 }
 
 int pk_hooks_attach_one(struct pk_sensor *sensor, pk_program_ref program)
@@ -199,13 +212,35 @@ int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error)
 	return hook_syscalls(sensor, error) ?: attach_all(sensor, TRACEPOINT, -1, 0, error);
 }
 
+static int count_gate(struct pk_sensor *sensor, struct pk_error *error)
+{
+	return sensor->pinned_links >= 0 && sensor->gated++ == 0 ? hook_syscalls(sensor, error) : 0;
+}
+
+int pk_hooks_keep_syscalls(struct pk_sensor *sensor, struct pk_error *error)
+{
+	return PK_TAKE(sensor->keeps_syscalls, true) ? 0 : count_gate(sensor, error);
+}
+
+int pk_hooks_attach_ancestor(struct pk_sensor *sensor, int cgroup)
+{
+	int r = attach(sensor, &await_gate, cgroup, pk_cgroup_id(cgroup));
+
+	return r == -EEXIST ? 0 : r;
+}
+
+void pk_hooks_leave_ancestor(struct pk_sensor *sensor, uint64_t cgroup_id)
+{
+	char name[LINK_NAME_MAX];
+
+	unlinkat(sensor->pinned_links, link_name(sensor, &await_gate, cgroup_id, name), 0);
+}
+
 int pk_sensor_gate(struct pk_sensor *sensor, int cgroup, struct pk_error *error)
 {
 	uint64_t id = pk_cgroup_id(cgroup);
-	int r = 0;
+	int r = count_gate(sensor, error);
 
-	if (sensor->pinned_links >= 0 && sensor->gated++ == 0)
-		r = hook_syscalls(sensor, error);
 	if (r == 0)
 		r = attach_all(sensor, GATE, cgroup, id, error);
 	if (r < 0)

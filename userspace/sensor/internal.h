@@ -23,7 +23,9 @@ typedef uint16_t pk_program_ref;
 	X(cgroups, BY_SANDBOXES, BY_SANDBOXES)            \
 	X(free_slots, BY_SANDBOXES, BY_SANDBOXES)         \
 	X(processes, BY_PROCESSES, BY_PROCESSES)          \
-	X(watches, 1, 256)                                \
+	X(occupants, BY_SANDBOXES, BY_SANDBOXES)          \
+	X(watched_paths, 1, 256)                          \
+	X(watched, 1, 512)                                \
 	X(policies, PK_POLICY_PAGE, PK_POLICY_PAGE)       \
 	X(policy_pages, PK_POLICY_PAGES, PK_POLICY_PAGES) \
 	X(ring, 1 << 21, 1 << 22)                         \
@@ -113,6 +115,7 @@ struct pk_sensor {
 	struct pk_buf links[PK_LINK_GROUPS]; /* descriptors of those that are not pinned */
 	struct pk_buf lingering;	     /* and of those on cgroups that have been removed */
 	size_t gated;			     /* cgroups, if the links are pinned */
+	bool keeps_syscalls;		     /* which counts as one of those */
 	uint64_t hooks_attached;	     /* by row of the table in hooks.c */
 	int pins;			     /* directories, or -1 */
 	int pinned_links;
@@ -126,11 +129,19 @@ static inline struct bpf_program *pk_program(const struct pk_sensor *sensor, pk_
 }
 
 /* hooks.c */
+/* Before the load. */
+void pk_hooks_select(struct pk_sensor *sensor);
 int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error);
 /* For a program whose section says where it goes. */
 int pk_hooks_attach_one(struct pk_sensor *sensor, pk_program_ref program);
 /* Attaches sys_exit, if anything is watched. */
 int pk_hooks_attach_wide(struct pk_sensor *sensor);
+/* From now on syscalls are hooked even while nothing is gated. */
+int pk_hooks_keep_syscalls(struct pk_sensor *sensor, struct pk_error *error);
+/* The hook that refuses sockets below a watched directory with no gate. Once is as good as twice.
+ */
+int pk_hooks_attach_ancestor(struct pk_sensor *sensor, int cgroup);
+void pk_hooks_leave_ancestor(struct pk_sensor *sensor, uint64_t cgroup_id);
 /* Pins `fd` or holds it, and takes it over in any case. It may be an error, which is returned. */
 int pk_hooks_keep(struct pk_sensor *sensor, enum pk_link_group group, const char *name, int fd);
 void pk_hooks_drop(struct pk_sensor *sensor, enum pk_link_group group);

@@ -62,7 +62,10 @@ static uint64_t provoke(struct pk_sensor *sensor, enum pk_proof_depth depth)
 	mkdir(pk_buf_str(&path), 0700);
 	cgroup = pk_cgroup_open(AT_FDCWD, pk_buf_str(&path));
 	if (cgroup >= 0 && pk_sensor_gate(sensor, cgroup, &error) == 0) {
+		/* A failure shows as a hook that did not run. */
+		pk_hooks_attach_ancestor(sensor, cgroup);
 		happened = run_probe(cgroup, depth);
+		pk_hooks_leave_ancestor(sensor, pk_cgroup_id(cgroup));
 		pk_sensor_ungate(sensor, pk_cgroup_id(cgroup), false);
 	}
 	pk_cgroup_remove(AT_FDCWD, pk_buf_str(&path));

@@ -61,6 +61,7 @@ static int fit_to_kernel(struct pk_sensor *sensor, int types)
 		settings->list_head_type = (uint32_t)head;
 	settings->lsm = pk_tier_select(sensor, kernel);
 	pk_narrow_select(sensor, kernel);
+	pk_hooks_select(sensor);
 	return pk_types_abridge(kernel, bpf_object__btf(sensor->bpf->obj), types);
 }
 

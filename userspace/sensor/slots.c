@@ -9,9 +9,9 @@
 #include "sensor/internal.h"
 
 /* Runs one of the programs that are attached to nothing, and returns what it does. */
-static int ask(struct bpf_program *program, int cgroup, uint64_t second, uint64_t third)
+static int ask(struct bpf_program *program, int first, uint64_t second, uint64_t third)
 {
-	uint64_t args[] = {(uint64_t)cgroup, second, third};
+	uint64_t args[] = {(uint64_t)first, second, third};
 	LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = args, .ctx_size_in = sizeof(args));
 
 	return bpf_prog_test_run_opts(bpf_program__fd(program), &call) ?: (int)call.retval;
@@ -22,45 +22,93 @@ int pk_slots_level(struct pk_sensor *sensor, int cgroup)
 	return ask(sensor->bpf->progs.ask_level, cgroup, 0, 0);
 }
 
-/* Tells the hooks that sandboxes sit this far below the cgroup. */
-static int add_level(struct pk_sensor *sensor, int cgroup, uint32_t below)
+int pk_slots_ancestor_name(struct pk_sensor *sensor, int cgroup, int level, char name[NAME_MAX + 1])
+{
+	for (size_t i = 0; i <= NAME_MAX; i++) {
+		int byte = ask(sensor->bpf->progs.ask_name, cgroup, (uint64_t)level, i);
+
+		name[i] = (char)byte;
+		if (byte <= 0)
+			return byte;
+	}
+	return -ENAMETOOLONG;
+}
+
+/* For either map of watches, with room for either key. That starts zeroed. */
+static bool next_watch(int map, struct pk_cgroup_path *key, struct pk_wire_watch *watch)
+{
+	while (bpf_map_get_next_key(map, key->words[0] ? key : NULL, key) == 0)
+		if (bpf_map_lookup_elem(map, key, watch) == 0)
+			return true;
+	return false;
+}
+
+static bool is_level_in_use(struct pk_sensor *sensor, uint32_t level)
+{
+	struct pk_cgroup_path key = {};
+	struct pk_wire_watch watch;
+
+	while (next_watch(sensor->maps.watched_paths, &key, &watch))
+		if (watch.level == level)
+			return true;
+	/* One whose depth is not known could be at any. */
+	for (const struct pk_slot *slot = sensor->slots;
+	     slot < sensor->slots + pk_slots_used(sensor); slot++)
+		if (PK_LOAD(slot->cgroup) && (slot->level ?: level) == level)
+			return true;
+	return false;
+}
+
+/*
+ * The hooks make sandboxes only at the depth of a watch, and we are the ones to make all others. So
+ * none can come to a depth between the test and its release.
+ */
+void pk_slots_release_levels(struct pk_sensor *sensor)
 {
 	struct pk_shared *shared = sensor->shared;
-	int level = pk_slots_level(sensor, cgroup);
 
-	if (level < 0)
-		return level;
 	for (uint32_t i = 0; i < shared->level_count; i++)
-		if (shared->levels[i] == (uint32_t)level + below)
-			return 0;
-	if (shared->level_count == PK_LEVELS_MAX)
+		if (shared->levels[i] && !is_level_in_use(sensor, shared->levels[i]))
+			PK_STORE(shared->levels[i], 0);
+	while (shared->level_count && !shared->levels[shared->level_count - 1])
+		PK_ADD(shared->level_count, -1U);
+}
+
+static uint32_t find_level(const struct pk_shared *shared, uint32_t level)
+{
+	uint32_t i = 0;
+
+	while (i < PK_LEVELS_MAX && shared->levels[i] != level)
+		i++;
+	return i;
+}
+
+int pk_slots_add_level(struct pk_sensor *sensor, uint32_t level)
+{
+	struct pk_shared *shared = sensor->shared;
+	uint32_t i = find_level(shared, level);
+
+	if (i == PK_LEVELS_MAX) {
+		pk_slots_release_levels(sensor);
+		i = find_level(shared, 0);
+	}
+	if (i == PK_LEVELS_MAX)
 		return -E2BIG;
-	shared->levels[shared->level_count] = (uint32_t)level + below;
-	PK_ADD(shared->level_count, 1);
+	PK_STORE(shared->levels[i], level);
+	PK_STORE(shared->level_count, MAX(shared->level_count, i + 1));
 	return 0;
 }
 
 int pk_slots_watch(struct pk_sensor *sensor, int cgroup, uint32_t policy)
 {
 	uint64_t id = pk_cgroup_id(cgroup);
+	struct pk_wire_watch watch = {.id = id, .policy = policy};
+	struct pk_cgroup_path key = {.words = {id}};
 
-	return add_level(sensor, cgroup, 1)
-		       ?: bpf_map_update_elem(sensor->maps.watches, &id, &policy, BPF_ANY);
-}
-
-void pk_slots_keep_watches(struct pk_sensor *sensor, const uint64_t *ids, size_t count)
-{
-	uint64_t kept = 0;
-	uint64_t id;
-
-	while (bpf_map_get_next_key(sensor->maps.watches, kept ? &kept : NULL, &id) == 0) {
-		size_t i = 0;
-
-		while (i < count && ids[i] != id)
-			i++;
-		if (i < count || bpf_map_delete_elem(sensor->maps.watches, &id) < 0)
-			kept = id;
-	}
+	watch.level = (uint16_t)(pk_slots_level(sensor, cgroup) + 1);
+	return pk_slots_add_level(sensor, watch.level)
+		       ?: bpf_map_update_elem(sensor->maps.watched_paths, &key, &watch, BPF_ANY)
+		       ?: bpf_map_update_elem(sensor->maps.watched, &id, &watch, BPF_ANY);
 }
 
 /* Hooks that race for the last slot can take the count past the end. */
@@ -72,12 +120,12 @@ uint32_t pk_slots_used(const struct pk_sensor *sensor)
 void pk_slots_policies_in_use(struct pk_sensor *sensor, bool *used)
 {
 	uint32_t slots = pk_slots_used(sensor);
-	uint64_t id = 0;
-	uint32_t policy;
+	int maps[] = {sensor->maps.watched_paths, sensor->maps.watched};
+	struct pk_wire_watch watch;
 
-	while (bpf_map_get_next_key(sensor->maps.watches, id ? &id : NULL, &id) == 0)
-		if (bpf_map_lookup_elem(sensor->maps.watches, &id, &policy) == 0)
-			used[policy % PK_POLICY_NUMBERS] = true;
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
+		for (struct pk_cgroup_path key = {}; next_watch(maps[i], &key, &watch);)
+			used[watch.policy % PK_POLICY_NUMBERS] = true;
 	for (uint32_t i = 0; i < slots; i++)
 		used[PK_LOAD(sensor->slots[i].policy) % PK_POLICY_NUMBERS] = true;
 }
@@ -85,7 +133,8 @@ void pk_slots_policies_in_use(struct pk_sensor *sensor, bool *used)
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
 		   enum pk_slot_kind kind, struct pk_slot **result)
 {
-	int index = add_level(sensor, cgroup, 0)
+	int level = pk_slots_level(sensor, cgroup);
+	int index = (level < 0 ? level : pk_slots_add_level(sensor, (uint32_t)level))
 			    ?: ask(sensor->bpf->progs.ask_adopt, cgroup,
 				   (uint64_t)kind << 32 | policy, watch);
 	struct pk_slot *slot = pk_sensor_slot(sensor, (uint32_t)index);
@@ -94,6 +143,7 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 		return index < 0 ? index : -EIO;
 	if (!pk_slots_claim(sensor, slot, pk_cgroup_id(cgroup)))
 		return -EEXIST;
+	slot->level = (uint32_t)level;
 	*result = slot;
 	return 0;
 }
@@ -121,6 +171,9 @@ bool pk_slots_claim(struct pk_sensor *sensor, struct pk_slot *slot, uint64_t cgr
 			return false;
 	} while (!__atomic_compare_exchange_n(&slot->claim, &seen, ours, false, __ATOMIC_SEQ_CST,
 					      __ATOMIC_SEQ_CST));
+	/* It comes from a build that had no claims, and no such list. */
+	if (!seen && !PK_LOAD(slot->removed))
+		bpf_map_update_elem(sensor->maps.occupants, &cgroup_id, &(uint8_t){true}, BPF_ANY);
 	return true;
 }
 
@@ -131,7 +184,7 @@ void pk_slots_unclaim(struct pk_sensor *sensor __maybe_unused, struct pk_slot *s
 
 uint32_t pk_slots_capacity(const struct pk_sensor *sensor)
 {
-	return sensor->slot_count;
+	return bpf_map__max_entries(sensor->bpf->maps.occupants);
 }
 
 bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection)
@@ -164,13 +217,7 @@ void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const stru
 
 void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot)
 {
-	uint32_t index = slot->index;
-
-	remember_if_killed(sensor, slot);
-	bpf_map_delete_elem(sensor->maps.cgroups, &slot->cgroup);
-	uncontain(sensor, slot);
-	*slot = (struct pk_slot){.index = index};
-	bpf_map_update_elem(sensor->maps.free_slots, NULL, &index, BPF_ANY);
+	ask(sensor->bpf->progs.ask_free, (int)slot->index, 0, 0);
 }
 
 void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot)

@@ -1,14 +1,16 @@
-/* The kernel's books on sandboxes and their processes. */
+/* What the hooks keep on sandboxes and their processes. */
 #pragma once
+
+#include <limits.h>
 
 #include "base/addr.h"
 #include "base/buf.h"
 #include "sensor/sensor.h"
+#include "sensor/watched.h"
 
 /* From now on each new child of the cgroup is a sandbox under this policy. */
 int pk_slots_watch(struct pk_sensor *sensor, int cgroup, uint32_t policy);
-/* Ends every watch but those with the given ids. */
-void pk_slots_keep_watches(struct pk_sensor *sensor, const uint64_t *ids, size_t count);
+#define pk_slots_keep_watches pk_watched_keep_only
 /* No slot from this index up has been used. */
 uint32_t pk_slots_used(const struct pk_sensor *sensor);
 /* Sets the flag of each policy number that a watch or a sandbox has. For any thread. */
@@ -16,6 +18,12 @@ void pk_slots_policies_in_use(struct pk_sensor *sensor, bool *used);
 
 /* The cgroup's true depth: 0 for the root. */
 int pk_slots_level(struct pk_sensor *sensor, int cgroup);
+int pk_slots_ancestor_name(struct pk_sensor *sensor, int cgroup, int level,
+			   char name[NAME_MAX + 1]);
+/* Has the hooks look for sandboxes at this depth. -E2BIG: they look at too many. */
+int pk_slots_add_level(struct pk_sensor *sensor, uint32_t level);
+/* Spares the hooks each depth that has no slot and no watch. */
+void pk_slots_release_levels(struct pk_sensor *sensor);
 
 /*
  * Makes the cgroup a sandbox, unless it is one, and claims its slot. -ENOSPC: there is no room.
@@ -44,7 +52,7 @@ bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection);
 
 /* Does what a tripwire does. If one was first, its cause stands. */
 void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_cause *cause);
-/* Gives an empty sandbox a new life, with nothing counted. Its cause is kept. */
+/* Gives an empty sandbox a new incarnation, with nothing counted. Its cause is kept. */
 void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot);
 
 int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire_process *process);
@@ -58,9 +66,12 @@ void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid);
 void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,
 			     const uint32_t bits[PK_TOOLS_MAX]);
 
-/* Measures the files that are open for writing. Returns whether to do so again very soon. */
+/*
+ * Measures the files that are open for writing, and returns whether to do so again very soon. This,
+ * the next and pk_slots_traffic() may run on any thread.
+ */
 bool pk_slots_measure_files(struct pk_sensor *sensor);
-/* Frees the entries of ended lives, and expired grants. */
+/* Frees the entries of ended incarnations and removed sandboxes, and expired grants. */
 void pk_slots_reclaim(struct pk_sensor *sensor);
 
 /* From now on the hooks remember who opens each connection, for the second to tell. */
@@ -73,7 +84,7 @@ struct pk_traffic {
 	struct pk_volume bytes;
 };
 
-/* Appends a struct pk_traffic for each destination of a life, the busiest first. */
+/* Appends a struct pk_traffic for each destination of an incarnation, the busiest first. */
 void pk_slots_traffic(struct pk_sensor *sensor, uint64_t life, struct pk_buf *out);
 
 static inline struct pk_account *pk_slot_whole(struct pk_slot *slot)
