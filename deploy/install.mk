@@ -14,7 +14,7 @@ put = install -D -m 644 /dev/stdin "$1"
 
 install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 	$(Q)install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/picket"
-	$(if $(HELPERS),$(Q)install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/picket" $(HELPERS))
+	$(Q)install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/picket" $(HELPERS)
 	$(Q)sed 's|@BINDIR@|$(PREFIX)/bin|; s|@SYSCONFDIR@|$(SYSCONFDIR)|' deploy/picket.service.in | \
 		$(call put,$(DESTDIR)$(UNITDIR)/picket.service)
 	$(Q)install -d -m 755 "$(DESTDIR)$(SYSCONFDIR)/picket/policies"

@@ -8,17 +8,24 @@
 #include "base/fs.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "exporters/account.h"
-#include "exporters/courier.h"
-#include "exporters/otlp.h"
-#include "exporters/prometheus.h"
+#include "exporters/delivery.h"
+#include "exporters/privileges.h"
+#include "exporters/settings.h"
+#include "exporters/sinks/otlp_metrics.h"
+#include "exporters/sinks/prometheus.h"
+#include "exporters/sinks/sinks.h"
 
 #define FOLLOW_INTERVAL (500 * PK_MSEC)
 #define LAST_ROUND (2 * PK_SEC)
 
+static const struct pk_sink_class *const classes[PK_SINK_KINDS] = {
+	[PK_SINK_WEBHOOK] = &pk_sink_webhook, [PK_SINK_SLACK] = &pk_sink_slack,
+	[PK_SINK_OTLP] = &pk_sink_otlp_logs,  [PK_SINK_SYSLOG] = &pk_sink_syslog,
+	[PK_SINK_STDOUT] = &pk_sink_stdout,
+};
+
 struct exporter {
 	struct pk_export_settings settings;
-	struct pk_libs libs;
 	const char *state_dir;
 	char journal_path[PATH_MAX];
 	int misses; /* looks in a row that found the journal out of reach */
@@ -27,8 +34,8 @@ struct exporter {
 	int listener;
 	int stop;
 
-	struct pk_courier couriers[PK_SINKS_MAX];
-	size_t courier_count;
+	struct pk_delivery deliveries[PK_SINKS_MAX];
+	size_t delivery_count;
 	struct pk_pusher pushers[PK_SINKS_MAX];
 	size_t pusher_count;
 	struct pk_metrics *metrics;
@@ -41,8 +48,8 @@ struct exporter {
 
 static void exporter_free(struct exporter *exporter)
 {
-	for (size_t i = 0; i < exporter->courier_count; i++)
-		pk_courier_release(&exporter->couriers[i]);
+	for (size_t i = 0; i < exporter->delivery_count; i++)
+		pk_delivery_release(&exporter->deliveries[i]);
 	for (size_t i = 0; i < exporter->pusher_count; i++)
 		pk_otlp_release(&exporter->pushers[i].otlp);
 	for (size_t i = 0; i < ARRAY_SIZE(exporter->endings); i++)
@@ -67,11 +74,10 @@ static int prepare_sink(struct exporter *exporter, const struct pk_sink_settings
 	int r = 0;
 
 	if (!otlp || pk_otlp_wanted(sink, PK_OTLP_LOGS))
-		r = pk_sink_new(sink, &exporter->libs,
-				&exporter->couriers[exporter->courier_count++].sink, error);
+		r = pk_sink_new(classes[sink->kind], sink,
+				&exporter->deliveries[exporter->delivery_count++].sink, error);
 	if (r == 0 && otlp && pk_otlp_wanted(sink, PK_OTLP_METRICS))
-		r = pk_pusher_prepare(&exporter->pushers[exporter->pusher_count++], sink,
-				      &exporter->libs, error);
+		r = pk_pusher_prepare(&exporter->pushers[exporter->pusher_count++], sink, error);
 	return r;
 }
 
@@ -87,7 +93,7 @@ static int prepare(const cJSON *json, struct exporter **exporter, struct pk_erro
 
 	r = pk_export_settings_parse(json, &made->settings, error);
 	if (r == 0)
-		r = pk_account_check(made->settings.user, error);
+		r = pk_privileges_check(made->settings.user, error);
 	for (size_t i = 0; r == 0 && i < made->settings.sink_count; i++)
 		r = prepare_sink(made, &made->settings.sinks[i], error);
 	if (r < 0)
@@ -202,9 +208,9 @@ static int make_loop(struct exporter *exporter, int feed, bool once)
 
 static struct pk_worker *worker_at(struct exporter *exporter, size_t i)
 {
-	if (i < exporter->courier_count)
-		return &exporter->couriers[i].worker;
-	i -= exporter->courier_count;
+	if (i < exporter->delivery_count)
+		return &exporter->deliveries[i].worker;
+	i -= exporter->delivery_count;
 	return i < exporter->pusher_count ? &exporter->pushers[i].worker : NULL;
 }
 
@@ -214,19 +220,21 @@ static int start(struct exporter *exporter, const struct pk_export_options *opti
 	struct pk_worker *worker;
 	int r = 0;
 
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		return pk_fail(error, -ELIBBAD, "libcurl cannot be started");
 	if (exporter->listener >= 0 || exporter->pusher_count)
 		r = pk_metrics_new(exporter->journal, exporter->cursors, options->feed,
 				   exporter->settings.metrics_sandboxes, &exporter->metrics, error);
 	if (r == 0 && make_loop(exporter, options->feed, options->once) < 0)
 		r = pk_fail(error, -ENOMEM, "cannot make the exporter's event loop");
 
-	for (size_t i = 0; r == 0 && i < exporter->courier_count; i++) {
-		exporter->couriers[i].once = options->once;
-		r = pk_courier_open(&exporter->couriers[i], exporter->journal, exporter->cursors,
-				    error);
+	for (size_t i = 0; r == 0 && i < exporter->delivery_count; i++) {
+		exporter->deliveries[i].once = options->once;
+		r = pk_delivery_open(&exporter->deliveries[i], exporter->journal, exporter->cursors,
+				     error);
 	}
-	for (size_t i = 0; r == 0 && i < exporter->pusher_count; i++)
-		r = pk_pusher_open(&exporter->pushers[i], exporter->metrics, error);
+	for (size_t i = 0; i < exporter->pusher_count; i++)
+		exporter->pushers[i].metrics = exporter->metrics;
 
 	for (size_t i = 0; r == 0 && (worker = worker_at(exporter, i)); i++) {
 		worker->stop = exporter->stop;
@@ -256,8 +264,8 @@ static int run_once(struct exporter *exporter, struct pk_error *error)
 
 	while (exporter->metrics && pk_metrics_follow(exporter->metrics))
 		;
-	for (size_t i = 0; i < exporter->courier_count; i++)
-		pk_worker_join(&exporter->couriers[i].worker, INT64_MAX);
+	for (size_t i = 0; i < exporter->delivery_count; i++)
+		pk_worker_join(&exporter->deliveries[i].worker, INT64_MAX);
 	finish(exporter, INT64_MAX);
 	for (size_t i = 0; (worker = worker_at(exporter, i)); i++)
 		if (worker->down)
@@ -274,8 +282,8 @@ int pk_exporter_run(const struct pk_export_options *options, struct pk_error *er
 		return r;
 	r = open_places(exporter, options, error);
 	if (r == 0)
-		r = pk_account_assume(exporter->settings.user, exporter->journal, exporter->cursors,
-				      error);
+		r = pk_privileges_drop(exporter->settings.user, exporter->journal,
+				       exporter->cursors, error);
 	if (r < 0)
 		return r;
 

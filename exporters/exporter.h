@@ -12,7 +12,7 @@ struct pk_export_options {
 	int feed;		/* the daemon's socket, or -1 */
 };
 
-/* Whether an exporter could start with these settings: reads their files, and loads nothing. */
+/* Whether an exporter could start with these settings. It reads the files that they name. */
 int pk_exporter_check(const cJSON *settings, struct pk_error *error);
 
 /* Gives up root, and runs until it is signalled or its daemon has gone. */

@@ -1,4 +1,4 @@
-"""build/picket is all that a host needs."""
+"""build/picket and its helper programs are all that a host needs."""
 
 import re
 
@@ -16,7 +16,15 @@ def test_it_runs_with_no_checkout_compiler_or_headers(lab):
 def test_it_loads_few_libraries(lab):
     libraries = set(re.findall(r"^\s*(lib[a-z_]+)", lab.execute("ldd", BIN / "picket").out, re.M))
     assert "libbpf" in libraries
-    assert not libraries & {"libcurl", "libssl", "libgnutls", "libclang", "libstdc"}
+    assert not libraries & {
+        "libcurl",
+        "libcrypto",
+        "libsqlite",
+        "libssl",
+        "libgnutls",
+        "libclang",
+        "libstdc",
+    }
 
 
 def test_every_command_has_help(lab):

@@ -26,6 +26,8 @@ def files(root):
 def assert_kills(lab, picket):
     assert lab.execute(picket, "run", "--", *burst(lab.tcp())).returncode == 137
     lab.execute(picket, "run", "--", "true").succeed()
+    assert [file.name for file in picket.parent.iterdir()] == ["picket"]
+    lab.execute(picket, "export", "--check", "--stdout").succeed()
 
 
 @pytest.fixture
@@ -49,6 +51,8 @@ def test_the_package_holds_a_picket_that_kills(lab):
     package = max((CHECKOUT / "build").glob("picket_*.deb"), key=os.path.getmtime)
     subprocess.run(["dpkg-deb", "-x", package, lab.dir / "root"], check=True)
     assert_kills(lab, lab.dir / "root/usr/bin/picket")
+    depends = subprocess.check_output(["dpkg-deb", "-f", package, "Depends"], text=True).split()
+    assert {"libcurl4", "libssl3", "libsqlite3-0", "libseccomp2"} <= {d.strip(",") for d in depends}
 
 
 def test_a_config_is_valid_and_outlives_installing_and_uninstalling(lab, root):

@@ -32,6 +32,11 @@ def exporter_of(daemon, but=None):
     return wait_until(find, "the exporter")
 
 
+def heavy_libraries(pid):
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    return set(re.findall(r"/(lib(?:curl|crypto|ssl|gnutls|sqlite3))[-.]", maps))
+
+
 def offend(lab, daemon, count, stem="job"):
     listener = lab.tcp()
     sandboxes = [daemon.sandbox(f"{stem}-{i}") for i in range(count)]
@@ -77,10 +82,42 @@ def test_the_exporter_is_unprivileged_wherever_the_state_is(lab):
     wait_until(lambda: killed(hook) == names, "the kill")
 
     exporter = Path(f"/proc/{exporter_of(daemon)}")
-    assert "libcurl" in (exporter / "maps").read_text()
-    assert "libcurl" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+    assert heavy_libraries(exporter.name) >= {"libcurl", "libcrypto"}
+    assert heavy_libraries(daemon.process.pid) == set()
     assert re.search(r"CapPrm:\s0+\n", (exporter / "status").read_text())
     assert not [fd for fd in (exporter / "fd").iterdir() if "bpf" in os.path.realpath(fd)]
+
+
+@pytest.fixture
+def installed(lab):
+    """A picket and its helpers that a test may spoil."""
+    shutil.copytree(
+        BIN, lab.dir / "bin", ignore=lambda _, all: {n for n in all if "picket" not in n}
+    )
+    return lab.dir / "bin"
+
+
+def test_a_missing_exporter_is_named(lab, installed):
+    (installed / "picket-export").unlink()
+    watch = ["--watch", lab.unwatched().cgroup, "--state-dir", lab.dir / "state"]
+    for argv in ["export"], ["daemon", *watch], ["daemon", "--check", *watch]:
+        result = lab.execute(installed / "picket", *argv, "--stdout")
+        assert_one_sentence(result, 1, "picket-export", str(installed), "libexec")
+    lab.execute(installed / "picket", "daemon", "--check", *watch).succeed()
+
+
+def test_a_daemon_keeps_its_own_exporter_through_an_upgrade(lab, installed):
+    hook = lab.own(Collector()).start()
+    daemon = lab.daemon(flags=["--webhook", hook.url], start=False)
+    daemon.start(env={"PATH": str(installed)})
+    first = exporter_of(daemon)
+    assert os.readlink(f"/proc/{first}/exe") == str(installed / "picket-export")
+    for name in "picket", "picket-export":
+        shutil.copy("/bin/false", installed / "new")
+        (installed / "new").rename(installed / name)
+    os.kill(first, signal.SIGKILL)
+    names = offend(lab, daemon, 1)
+    wait_until(lambda: killed(hook) == names, "the next exporter's delivery")
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

@@ -3,8 +3,8 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "exporters/shrink.h"
-#include "journal/phrase.h"
+#include "exporters/lib/truncate.h"
+#include "journal/format.h"
 #include "journal/reader.h"
 #include "tools/explain/story.h"
 
@@ -31,9 +31,9 @@ static void read_all(int dir)
 		REQUIRE(record->synthetic ? record->seq > seq : record->seq == seq + 1,
 			"seq jumps");
 		seq = record->seq;
-		pk_shrink_record(record, 256, &text);
+		pk_truncate_record(record, 256, &text);
 		REQUIRE(text.len <= 256, pk_buf_str(&text));
-		pk_phrase_record(&text, record);
+		pk_format_record(&text, record);
 		require_inert(&text);
 	}
 }

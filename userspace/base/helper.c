@@ -2,35 +2,42 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-int pk_helper_open(const char *name, struct pk_error *error)
+int pk_helper_find(const char *name, char path[PATH_MAX], struct pk_error *error)
 {
 	static const char *const places[] = {"", "../libexec/picket/"};
-	char self[PATH_MAX] = "", path[2 * PATH_MAX];
+	char self[PATH_MAX] = "";
 	const char *dir;
 
 	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
 		return pk_fail_errno(error, -errno, "cannot look for %s", name);
 	dir = dirname(self);
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		int fd;
-
-		snprintf(path, sizeof(path), "%s/%s%s", dir, places[i], name);
-		fd = access(path, X_OK) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
-		if (fd >= 0)
-			return fd;
+		snprintf(path, PATH_MAX, "%s/%s%s", dir, places[i], name);
+		if (access(path, X_OK) == 0)
+			return 0;
 		if (errno != ENOENT)
 			return pk_fail_errno(error, -errno, "cannot run %s", path);
 	}
 	return pk_fail(error, -ENOENT,
 		       "the program %s is neither in %s nor in %s/%s: install picket again", name,
 		       dir, dir, places[1]);
+}
+
+int pk_helper_open(const char *name, struct pk_error *error)
+{
+	char path[PATH_MAX];
+	int r = pk_helper_find(name, path, error);
+
+	if (r < 0)
+		return r;
+	r = open(path, O_PATH | O_CLOEXEC);
+	return r < 0 ? pk_fail_errno(error, -errno, "cannot open %s", path) : r;
 }
 
 /* By way of numbers above them all, since one descriptor may sit in the place of another. */

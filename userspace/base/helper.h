@@ -1,12 +1,15 @@
 /* The programs named picket-*, which link the libraries that the daemon must not load. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/error.h"
 
-/*
- * Finds `name` beside the running binary, or in ../libexec/picket. Returns a descriptor: whoever
- * keeps it goes on starting the helper of its own version after an upgrade has replaced the file.
- */
+#define PK_HELPER_EXPORT "picket-export"
+
+/* Finds `name` beside the running binary, or in ../libexec/picket. */
+int pk_helper_find(const char *name, char path[PATH_MAX], struct pk_error *error);
+/* Whoever keeps the descriptor can start this version after an upgrade has replaced the file. */
 int pk_helper_open(const char *name, struct pk_error *error);
 
 /*

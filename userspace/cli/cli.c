@@ -82,7 +82,7 @@ int pk_cli_dispatch(const struct pk_command *command, int argc, char **argv)
 	__autobuf struct pk_buf letters = {};
 	__autofree struct option *table = getopt_tables(command, &letters);
 	__autofree struct pk_given *given = NULL;
-	struct pk_args args = {.command = command};
+	struct pk_args args = {.command = command, .argv = argv};
 	size_t most = 1;
 	int c;
 

@@ -52,6 +52,7 @@ struct pk_command {
 
 struct pk_args {
 	const struct pk_command *command;
+	char **argv;	 /* from the command's name on */
 	char **operands; /* ends with NULL */
 	int operand_count;
 	struct pk_given {

@@ -1,9 +1,9 @@
 #include "daemon/daemon.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/sinks.h"
+#include "cli/export_options.h"
+#include "daemon/export.h"
 #include "daemon/scouting.h"
-#include "exporters/exporter.h"
 
 /* What read_config() returns for a fault of the command line, and not of a file. */
 #define MISUSE (-EDOM)
@@ -79,9 +79,7 @@ static int read_config(const void *args, struct pk_daemon_config *config, struct
 					    .processes = PK_PROCESSES_DEFAULT};
 	pk_container_settings_init(&config->containers);
 	r = file ? pk_config_load(file, config, error) : 0;
-	if (r == 0)
-		r = read_flags(args, config, error);
-	return r == 0 && config->export ? pk_exporter_check(config->export, error) : r;
+	return r ?: read_flags(args, config, error);
 }
 
 static int daemon_main(const struct pk_args *args)
@@ -94,6 +92,8 @@ static int daemon_main(const struct pk_args *args)
 
 	if (r == MISUSE)
 		return pk_cli_misuse(args, "%s", error.text);
+	if (r == 0 && config.export)
+		r = pk_export_check(config.export, &error);
 	if (r == 0 && pk_args_has(args, "check"))
 		r = pk_policy_set_load(&config, &policies, &error);
 	else if (r == 0 && restart)

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "journal/filter.h"
-#include "journal/phrase.h"
+#include "journal/format.h"
 #include "journal/reader.h"
 
 #define FOLLOW_INTERVAL_MS 100
@@ -96,12 +96,12 @@ static void format_text(const struct view *view, const struct pk_record *record,
 	__autobuf struct pk_buf shown = {};
 
 	pk_text_display(&shown, *name ? name : "-");
-	pk_phrase_time(out, record->time);
+	pk_format_time(out, record->time);
 	pk_buf_printf(out, "  %s%-6s%s  %-12s  ",
 		      view->color ? colors[pk_record_severity(record)] : "",
 		      pk_record_type_name(record->type), view->color ? "\033[0m" : "",
 		      pk_buf_str(&shown));
-	pk_phrase_record(out, record);
+	pk_format_record(out, record);
 	if (*id && pk_record_is_verdict(record)) {
 		pk_buf_puts(out, "  id ");
 		pk_text_display(out, id);

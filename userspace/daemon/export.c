@@ -4,17 +4,17 @@
 #include <event2/bufferevent.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/fs.h"
+#include "base/helper.h"
 #include "base/json.h"
 #include "base/loop.h"
-#include "exporters/feed.h"
+#include "base/text.h"
+#include "exporters/metrics/feed.h"
 
 #define DELAY_FIRST (100 * PK_MSEC)
 #define DELAY_MOST (10 * PK_SEC)
@@ -29,6 +29,7 @@
 struct pk_export {
 	struct event_base *loop;
 	char *state_dir;
+	int helper;
 	int settings;
 	pk_export_answer_fn *answer;
 	void *context;
@@ -111,45 +112,29 @@ static void on_death(evutil_socket_t fd __maybe_unused, short what __maybe_unuse
 	retry(export);
 }
 
-/*
- * A fresh image, and not a fork, so that it has none of the daemon's memory or descriptors. A
- * session of its own keeps a Ctrl-C from ending it before the daemon has written its last records.
- */
-static int spawn(const struct pk_export *export, int feed, pid_t *pid)
+/* One of our standard streams, unless that was closed and its number is now another file's. */
+static int inherited(int fd)
 {
-	char *argv[] = {
-		"picket",	   "export",	      "--supervised",	       "--state-dir",
-		export->state_dir, "--export-config", PATH_OF(PK_SETTINGS_FD), NULL};
-	__autoclose int high = fcntl(export->settings, F_DUPFD_CLOEXEC, PK_SETTINGS_FD + 1);
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t attributes;
-	sigset_t none;
-	int r;
+	return fcntl(fd, F_GETFD) == 0 ? fd : -1;
+}
 
-	if (high < 0)
-		return -errno;
-	sigemptyset(&none);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+/* Its own session keeps a Ctrl-C from ending it before the daemon has written its last records. */
+static int spawn(const struct pk_export *export, int feed)
+{
+	const char *argv[] = {
+		PK_HELPER_EXPORT,  "--supervised",	    "--state-dir", export->state_dir,
+		"--export-config", PATH_OF(PK_SETTINGS_FD), NULL};
+	const int fds[] = {
+		-1, inherited(STDOUT_FILENO),
+		inherited(STDERR_FILENO), [PK_FEED_FD] = feed, [PK_SETTINGS_FD] = export->settings};
 
-	posix_spawn_file_actions_init(&files);
-	r = posix_spawn_file_actions_adddup2(&files, feed, PK_FEED_FD);
-	r = r ?: posix_spawn_file_actions_adddup2(&files, high, PK_SETTINGS_FD);
-	r = r ?: posix_spawn_file_actions_addclosefrom_np(&files, PK_SETTINGS_FD + 1);
-	r = r ?: posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	r = r ?: posix_spawn(pid, "/proc/self/exe", &files, &attributes, argv, environ);
-	posix_spawn_file_actions_destroy(&files);
-	posix_spawnattr_destroy(&attributes);
-	return -r;
+	return pk_helper_spawn(export->helper, argv, fds, ARRAY_SIZE(fds));
 }
 
 static int launch(struct pk_export *export)
 {
 	__autoclose int theirs = -1;
 	int pair[2];
-	pid_t pid = 0;
-	int r;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
 		return -errno;
@@ -161,12 +146,9 @@ static int launch(struct pk_export *export)
 	bufferevent_setcb(export->feed, on_question, NULL, NULL, export);
 	bufferevent_enable(export->feed, EV_READ);
 
-	r = spawn(export, theirs, &pid);
-	if (r < 0)
-		return r;
-	export->process = pidfd_open(pid, 0);
+	export->process = spawn(export, theirs);
 	if (export->process < 0)
-		return -errno;
+		return export->process;
 	export->death = event_new(export->loop, export->process, EV_READ, on_death, export);
 	return export->death && event_add(export->death, NULL) == 0 ? 0 : -ENOMEM;
 }
@@ -202,26 +184,62 @@ void pk_export_stop(struct pk_export *export)
 		return;
 	pk_export_leave_loop(export);
 	reap(export, STOP_WAIT_MS, &(siginfo_t){});
+	pk_closep(&export->helper);
 	pk_closep(&export->settings);
 	free(export->state_dir);
 	free(export);
 }
 PK_DEFINE_CLEANUP(struct pk_export *, pk_export_stop)
 
+static int write_settings(const cJSON *settings, struct pk_error *error)
+{
+	__autofree char *text = cJSON_PrintUnformatted(settings);
+	__autoclose int fd = memfd_create("export-settings", MFD_CLOEXEC);
+	int r = fd < 0 ? -errno : text ? pk_fs_write_all(fd, text, strlen(text)) : -ENOMEM;
+
+	return r < 0 ? pk_fail_errno(error, r, "cannot hand the exporter its settings")
+		     : TAKE_FD(fd);
+}
+
+int pk_export_check(const cJSON *settings, struct pk_error *error)
+{
+	const char *argv[] = {PK_HELPER_EXPORT, "--check", "--export-config", PATH_OF(STDIN_FILENO),
+			      NULL};
+	__autoclose int helper = pk_helper_open(PK_HELPER_EXPORT, error);
+	__autoclose int input = write_settings(settings, error);
+	__autoclose int output = memfd_create("export-check", MFD_CLOEXEC);
+	__autoclose int process = -1;
+	char text[sizeof(error->text)] = "";
+	siginfo_t how = {};
+
+	if (helper < 0 || input < 0)
+		return MIN(helper, input);
+	process = pk_helper_spawn(helper, argv, (int[]){input, -1, output}, 3);
+	if (process < 0)
+		return pk_fail_errno(error, process, "cannot run " PK_HELPER_EXPORT);
+	/* This fails if SIGCHLD is ignored, and then only its words tell. */
+	waitid(P_PIDFD, (id_t)process, &how, WEXITED);
+	if (pread(output, text, sizeof(text) - 1, 0) <= 0 && how.si_status)
+		return pk_fail(error, -EINVAL, PK_HELPER_EXPORT " crashed on these settings");
+	if (how.si_pid ? !how.si_status : !*text)
+		return 0;
+	text[strcspn(text, "\n")] = '\0';
+	return pk_fail(error, -EINVAL, "%s", pk_text_after(text, "picket: ") ?: text);
+}
+
 int pk_export_start(struct event_base *loop, const char *state_dir, const cJSON *settings,
 		    pk_export_answer_fn *answer, void *context, struct pk_export **export,
 		    struct pk_error *error)
 {
 	__cleanup(pk_export_stopp) struct pk_export *made = malloc(sizeof(*made));
-	__autofree char *text = cJSON_PrintUnformatted(settings);
-	int r;
 
 	if (!made)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	*made = (struct pk_export){
 		.loop = loop,
 		.state_dir = strdup(state_dir),
-		.settings = memfd_create("export-settings", MFD_CLOEXEC),
+		.helper = pk_helper_open(PK_HELPER_EXPORT, error),
+		.settings = write_settings(settings, error),
 		.answer = answer,
 		.context = context,
 		.restart = evtimer_new(loop, on_restart, made),
@@ -230,11 +248,10 @@ int pk_export_start(struct event_base *loop, const char *state_dir, const cJSON 
 		.process = -1,
 		.socket = -1,
 	};
-	if (!text || !made->state_dir || !made->restart || !made->rested)
+	if (made->helper < 0 || made->settings < 0)
+		return MIN(made->helper, made->settings);
+	if (!made->state_dir || !made->restart || !made->rested)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	r = made->settings < 0 ? -errno : pk_fs_write_all(made->settings, text, strlen(text));
-	if (r < 0)
-		return pk_fail_errno(error, r, "cannot hand the exporter its settings");
 	on_restart(-1, 0, made);
 	*export = TAKE_PTR(made);
 	return 0;

@@ -8,11 +8,14 @@
 
 struct pk_export;
 
-/* Appends the members of an answer, as exporters/feed.h has them. */
+/* Appends the members of an answer, as exporters/metrics/feed.h has them. */
 typedef void pk_export_answer_fn(void *context, struct pk_buf *out);
 
+/* Whether the exporter is installed, and could start with these settings. It waits for its word. */
+int pk_export_check(const cJSON *settings, struct pk_error *error);
+
 /*
- * The journal must be open. Check the settings with pk_exporter_check() beforehand: from here on,
+ * The journal must be open. Check the settings with pk_export_check() beforehand: from here on,
  * an exporter that fails says why, and is tried again.
  */
 int pk_export_start(struct event_base *loop, const char *state_dir, const cJSON *settings,

@@ -7,8 +7,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "exporters/proto.h"
-#include "exporters/shrink.h"
+#include "exporters/lib/proto.h"
+#include "exporters/lib/truncate.h"
 
 static void nested_lengths_are_right_at_each_width(void **state __maybe_unused)
 {
@@ -86,7 +86,7 @@ static void a_shrunken_record_fits_and_is_still_the_record(void **state __maybe_
 		pk_record_write(&line, 9, 0, "kill", members.data);
 		assert_int_equal(pk_record_parse(line.data, line.len - 1, &record), 0);
 
-		pk_shrink_record(&record, max, &out);
+		pk_truncate_record(&record, max, &out);
 		assert_true(out.len <= max);
 		assert_int_equal(pk_record_parse(out.data, out.len, &small), 0);
 		assert_string_equal(pk_get_text(small.json, "rule"), "canary");

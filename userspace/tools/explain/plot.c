@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "journal/phrase.h"
+#include "journal/format.h"
 
 #define LEFT 64.0
 #define RIGHT 24.0
@@ -31,7 +31,7 @@ struct point {
 
 struct series {
 	const char *title;
-	const char *unit; /* a key, as pk_phrase_amount() takes it */
+	const char *unit; /* a key, as pk_format_amount() takes it */
 	double limit;	  /* or 0 */
 	bool decays;
 	struct pk_buf points;
@@ -126,7 +126,7 @@ static void draw_level(const struct series *series, const char *class, double va
 	pk_buf_printf(
 		out, "<path class=%s d='M%.0f %.1fH%.0f'/><text class=scale x='%.0f' y='%.1f'>",
 		class, LEFT, y_of(value, top), PLOT_WIDTH - RIGHT, LEFT - 6, y_of(value, top) + 4);
-	pk_phrase_amount(out, series->unit, value);
+	pk_format_amount(out, series->unit, value);
 	pk_buf_puts(out, "</text>");
 }
 
@@ -174,7 +174,7 @@ static void draw(const struct pk_story *story, struct series *series, struct pk_
 		if (story->time - axis.from < PK_USEC)
 			axis.from = MIN(story->steps[0].time, story->time);
 		pk_buf_printf(out, "<figure><figcaption>%s <span>peak ", series->title);
-		pk_phrase_amount(out, series->unit, peak);
+		pk_format_amount(out, series->unit, peak);
 		pk_buf_printf(out, "</span></figcaption><svg role=img viewBox='0 0 %.0f %.0f'>",
 			      PLOT_WIDTH, PLOT_FLOOR + 24);
 		draw_axis(&axis, PLOT_FLOOR, 2, out);

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "journal/phrase.h"
+#include "journal/format.h"
 #include "tools/explain/story.h"
 
 #define BAR_WIDTH 30

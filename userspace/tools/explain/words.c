@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/phrase.h"
+#include "journal/format.h"
 #include "tools/explain/story.h"
 
 void pk_story_headline(const struct pk_story *story, struct pk_buf *out)
@@ -26,7 +26,7 @@ void pk_story_headline(const struct pk_story *story, struct pk_buf *out)
 void pk_story_branch(const struct pk_branch *branch, struct pk_buf *out)
 {
 	pk_buf_printf(out, "%" PRIu64 " ", pk_get_count(branch->process, "pid"));
-	pk_phrase_command(out, branch->process);
+	pk_format_command(out, branch->process);
 	if (branch->twins)
 		pk_buf_printf(out, "  (and %zu like it)", branch->twins);
 	if (branch->offender)
@@ -55,7 +55,7 @@ static void write_step(const struct pk_story_step *step, struct pk_buf *out)
 	if (step->type == PK_RECORD_START)
 		pk_buf_puts(out, "picket began to watch");
 	else
-		pk_phrase_record(
+		pk_format_record(
 			out, &(struct pk_record){.type = step->type, .json = (cJSON *)step->json});
 }
 
@@ -109,7 +109,7 @@ static void plain(const struct pk_story *story, const char *path, struct pk_buf 
 	const cJSON *value = pk_get(story->verdict, path);
 
 	if (value && !cJSON_IsNull(value))
-		pk_phrase_value(out, value);
+		pk_format_value(out, value);
 }
 
 static void when(const struct pk_story *story, const char *path __maybe_unused, struct pk_buf *out)
@@ -119,7 +119,7 @@ static void when(const struct pk_story *story, const char *path __maybe_unused, 
 	struct tm parts;
 
 	strftime(zone, sizeof(zone), " %Z", localtime_r(&seconds, &parts));
-	pk_phrase_time(out, story->time);
+	pk_format_time(out, story->time);
 	pk_buf_puts(out, zone);
 }
 
@@ -139,7 +139,7 @@ static void members(const struct pk_story *story, const char *path, struct pk_bu
 		pk_buf_puts(out, member == object->child ? "" : ", ");
 		pk_text_display(out, name ? name : "");
 		pk_buf_putc(out, ' ');
-		pk_phrase_value(out, member);
+		pk_format_value(out, member);
 	}
 }
 
@@ -167,7 +167,7 @@ static void definition(const struct pk_story *story, const char *path, struct pk
 		return;
 	cJSON_DeleteItemFromObjectCaseSensitive(rule, "description");
 	cJSON_DeleteItemFromObjectCaseSensitive(rule, "reason");
-	pk_phrase_value(out, rule);
+	pk_format_value(out, rule);
 }
 
 const struct pk_story_fact pk_story_facts[] = {

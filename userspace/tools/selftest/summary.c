@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "journal/phrase.h"
+#include "journal/format.h"
 #include "sensor/kernel.h"
 #include "tools/explain/plot.h"
 
@@ -81,7 +81,7 @@ static void write_side(struct pk_buf *out, const char *side, const struct pk_job
 	    pk_record_parse(result->record.data, result->record.len, &record) == 0) {
 		pk_buf_printf(&phrase, "#%llu %s: ", (unsigned long long)record.seq,
 			      pk_record_type_name(record.type));
-		pk_phrase_record(&phrase, &record);
+		pk_format_record(&phrase, &record);
 		pk_record_release(&record);
 	}
 	write_line(out, side, job->what);

@@ -4,7 +4,7 @@
 #include <wchar.h>
 
 #include "base/text.h"
-#include "journal/phrase.h"
+#include "journal/format.h"
 #include "tools/top/top.h"
 
 #define VERDICT_LINES 5
@@ -202,7 +202,7 @@ static void draw_use(int y, const cJSON *use, double limit)
 
 	pk_resource_label(use->string, &text);
 	put_line(y, style, &text);
-	pk_phrase_value(&text, use);
+	pk_format_value(&text, use);
 	put(y, 11, 12, style, pk_buf_str(&text));
 	if (limit <= 0)
 		return;
@@ -212,7 +212,7 @@ static void draw_use(int y, const cJSON *use, double limit)
 	for (int i = 0; i < BAR_WIDTH; i++)
 		pk_buf_putc(&text, i + 0.5 < fullness * BAR_WIDTH ? '#' : '.');
 	pk_buf_printf(&text, "] %3.0f%% of ", fullness * 100);
-	pk_phrase_amount(&text, use->string, limit);
+	pk_format_amount(&text, use->string, limit);
 	put(y, 24, COLS, style, pk_buf_str(&text));
 }
 

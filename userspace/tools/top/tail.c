@@ -1,7 +1,7 @@
 #include "tools/top/tail.h"
 
 #include "base/text.h"
-#include "journal/phrase.h"
+#include "journal/format.h"
 
 /* How many records to look back over, and the most to read before the screen is drawn again. */
 #define REACH 20000
@@ -29,7 +29,7 @@ static void add(struct pk_tail *tail, const struct pk_record *record)
 	const char *name = pk_get_text(record->json, "sandbox.name");
 	__autobuf struct pk_buf time = {};
 
-	pk_phrase_time(&time, record->time);
+	pk_format_time(&time, record->time);
 	pk_buf_reset(&line->text);
 	pk_buf_printf(&line->text, "%.8s %-6s ", time.failed ? "" : strchr(time.data, ' ') + 1,
 		      pk_record_type_name(record->type));
@@ -37,7 +37,7 @@ static void add(struct pk_tail *tail, const struct pk_record *record)
 		pk_text_display(&line->text, name);
 		pk_buf_puts(&line->text, "  ");
 	}
-	pk_phrase_record(&line->text, record);
+	pk_format_record(&line->text, record);
 	line->severity = pk_record_severity(record);
 }
 
