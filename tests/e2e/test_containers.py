@@ -3,14 +3,16 @@
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import socket
+import subprocess
 
 import pytest
 from support import LINGER, allow, assert_inert, burst, limits, phoning
 
-from lab.containers import LAYOUTS, Host, write
+from lab.containers import LAYOUTS, Container, Host, write
 from lab.isolation import BIN
 from lab.journal import HOSTILE
 from lab.waiting import PATIENCE, wait_until
@@ -25,6 +27,42 @@ def idle(host, name, **options):
     container = host.run(name, *IDLE, **options)
     container.process.wait_for_output("up")
     return container
+
+
+def waiting(host, name, *argv):
+    """A selected container whose start is held, while an unselected one has come and gone."""
+    container = host.create(name, *argv)
+    container.held = container.begin_start()
+    assert host.run("other", *OFFENCE, policy=None).wait() == 0
+    assert container.held.alive and container.process.alive
+    return container
+
+
+def assert_refused(container):
+    assert "not permitted" in container.begin_start().finish().err
+    assert container.process.alive and container.process.out == ""
+
+
+def gaps(host, *words):
+    """The reasons that have all of these words."""
+    reasons = [gap["reason"] for gap in host.daemon.records("gap")]
+    return [reason for reason in reasons if all(word in reason for word in words)]
+
+
+def gap_with(host, *words):
+    return wait_until(lambda: gaps(host, *words), f"a gap with {words}")
+
+
+def failing(host):
+    """The environment in which a call fails while host.dir has a file of its name."""
+    return {"LD_PRELOAD": str(BIN / "fail_call.so"), "FAIL_DIR": str(host.dir)}
+
+
+def doctor(host):
+    process = host.daemon.command("doctor", "--json")
+    rows = json.loads(process.out)
+    rows = [row for row in rows if row["check"] in ("runtime", "start gate")]
+    return process.returncode, [(row["result"], row["detail"]) for row in rows]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -127,13 +165,6 @@ def test_a_start_that_was_not_held_is_found_and_said_to_be_late(lab):
     assert "before" in host.daemon.wait_for("gap", "late")["reason"]
 
 
-def test_an_upgraded_runtime_is_held_too(lab):
-    host = Host(lab)
-    shutil.copy(BIN / "runtime", host.dir / "new")
-    os.rename(host.dir / "new", host.runtime)
-    wait_until(lambda: host.run("job", *OFFENCE).wait() == 137, "the new file to be held")
-
-
 def test_a_stuck_daemon_holds_up_only_selected_containers(lab):
     host = Host(lab, start_timeout="3s")
     host.daemon.process.send_signal(signal.SIGSTOP)
@@ -145,49 +176,6 @@ def test_a_stuck_daemon_holds_up_only_selected_containers(lab):
     held = selected.begin_start()
     host.daemon.process.send_signal(signal.SIGCONT)
     assert held.succeed() and selected.wait() == 0
-
-
-def test_containers_start_though_all_of_picket_is_frozen(lab):
-    host = Host(lab, start=False)
-    own = lab.cgroup.child("picket")
-    host.daemon.start(cgroup=own)
-    own.write("cgroup.freeze", 1)
-    assert host.run("other", "true", policy=None).wait() == 0
-    own.write("cgroup.freeze", 0)
-    wait_until(lambda: host.run("job", *OFFENCE).wait() == 137, "starts to be held again")
-
-
-def test_an_engine_that_hangs_delays_no_kill_and_is_reported(lab):
-    host = Host(lab)
-    victim, stuck = idle(host, "victim"), host.create("stuck", *IDLE)
-    (stuck.bundle / "config.json").unlink()
-    os.mkfifo(stuck.bundle / "config.json")
-    held = stuck.begin_start()
-    victim.exec(*burst(lab.tcp()))
-    host.daemon.wait_for("kill", "victim", rule=BURST)
-    held.succeed()
-    assert stuck.id in host.daemon.wait_for("gap")["reason"]
-
-
-def test_a_rootless_engines_files_are_read_as_its_user(lab):
-    host = Host(lab)
-    container = host.create("job", *IDLE, layout="podman-rootless")
-    (host.dir / "storage/libpod/bolt_state.db").chmod(0o600)
-    container.start()
-    assert "denied" in host.daemon.wait_for("gap")["reason"] and not host.daemon.ps()
-
-
-def test_a_damaged_database_stops_no_start(lab):
-    host, chance = Host(lab), random.Random(5)
-    database = host.dir / "storage/libpod/bolt_state.db"
-    for i in range(25):
-        container = host.create(f"c{i}", "true", layout="podman-systemd")
-        data = bytearray(database.read_bytes())
-        for _ in range(20):
-            data[chance.randrange(2, len(data) // 4096) * 4096 + chance.randrange(96)] ^= 0xFF
-        write(database, bytes(data))
-        assert container.start().wait() == 0
-    assert host.run("after", *OFFENCE, layout="podman-systemd").wait() == 137
 
 
 def test_a_restart_names_the_living_and_those_that_died_meanwhile(lab):
@@ -234,8 +222,7 @@ def test_a_start_waits_out_a_restart_that_is_held(lab):
 
     done.write_text("")
     holder.succeed()
-    host.daemon.stop()
-    assert host.run("later", *OFFENCE).wait() == 0
+    assert host.gate_pids()
 
 
 def test_a_restart_is_not_begun_with_a_broken_policy_and_its_failure_is_passed_on(lab):
@@ -340,14 +327,6 @@ def test_no_syscall_hook_is_attached_while_nothing_is_watched(lab):
     wait_until(lambda: not hooked(), "the hook to go")
 
 
-def test_nothing_of_picket_outlives_the_daemon(lab):
-    host = Host(lab, start=False)
-    own = lab.cgroup.child("picket")
-    host.daemon.start(cgroup=own).stop(signal.SIGKILL)
-    own.wait_empty()
-    assert host.run("job", *OFFENCE).wait() == 0
-
-
 def test_systemd_hears_of_readiness_and_of_the_loop_turning(lab):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(lab.dir / "notify"))
@@ -355,3 +334,263 @@ def test_systemd_hears_of_readiness_and_of_the_loop_turning(lab):
         env = {"NOTIFY_SOCKET": str(lab.dir / "notify"), "WATCHDOG_USEC": "400000"}
         Host(lab, start=False).daemon.start(env=env)
         assert [systemd.recv(64) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+
+
+# The start gate
+
+
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL", "cgroup.kill"])
+def test_selected_containers_wait_while_the_daemon_is_down(lab, how):
+    host, own = Host(lab, start=False), lab.cgroup.child("service")
+    host.daemon.start(cgroup=own)
+    if how == "cgroup.kill":
+        own.write(how, 1)
+    else:
+        host.daemon.stop(signal.Signals[how])
+    own.wait_empty()
+    offender, honest = waiting(host, "offender", *OFFENCE), waiting(host, "honest", "true")
+    host.daemon.start()
+    assert (offender.wait(), honest.wait()) == (137, 0)
+    assert host.gate_pids() and not gaps(host, "start gate") and not gaps(host, "was running")
+
+
+@pytest.mark.parametrize("on_failure", ["closed", "open"])
+def test_a_start_that_no_daemon_took_is_journalled_by_the_next(lab, on_failure):
+    host = Host(lab, start_timeout="1s")
+    if on_failure == "open":
+        host.configure("open", start_timeout="1s")
+        host.daemon.command("reload").succeed()
+    host.daemon.stop(signal.SIGKILL)
+    container = host.create("job", "echo", "ran")
+    if on_failure == "open":
+        assert container.start().wait() == 0
+    else:
+        assert_refused(container)
+    assert host.run("other", "true", policy=None).wait() == 0
+
+    host.daemon.start()
+    gap_with(host, "container job", "went ahead" if on_failure == "open" else "refused")
+    wait_until(lambda: not list(host.daemon.state_dir.glob("start-gate/gap-*")), "it to be dropped")
+    assert len(gaps(host, "the container")) == 1
+
+
+@pytest.mark.parametrize("how", ["detach", "a daemon with no containers", "the state's removal"])
+def test_the_gate_can_be_ended_and_leaves_no_process(lab, how):
+    host = Host(lab)
+    host.daemon.stop()
+    container = waiting(host, "job", *OFFENCE)
+    if how == "detach":
+        host.daemon.command("detach").succeed()
+    elif how == "the state's removal":
+        shutil.rmtree(host.daemon.state_dir / "start-gate")
+    else:
+        lab.daemon(state_dir=host.daemon.state_dir)
+    host.gate.wait_empty()
+    assert container.wait() == 0 and host.run("later", *OFFENCE).wait() == 0
+
+
+def test_the_gate_keeps_none_of_the_daemons_output_open(lab):
+    host = Host(lab, start=False)
+    daemon = host.daemon.start(stdout=subprocess.PIPE, stderr=subprocess.STDOUT).process
+    daemon.terminate()
+    assert b"stopping" in daemon.communicate(timeout=PATIENCE)[0] and host.gate.populated()
+
+
+def test_no_start_slips_through_restarts_and_reloads(lab):
+    listener, host = lab.tcp(), Host(lab)
+    containers = []
+    for i in range(9):
+        batch = [host.create(f"c{i}-{j}", "dial", "tcp", *listener.endpoint) for j in range(3)]
+        containers += batch
+        batch[0].begin_start()
+        if i % 3:
+            host.configure(labels=[f"round-{i}"])
+            host.daemon.process.send_signal(signal.SIGHUP)
+        else:
+            host.daemon.stop(signal.SIGKILL)
+        batch[1].begin_start()
+        if not i % 3:
+            host.daemon.start()
+        batch[2].begin_start()
+    assert [c.process.finish().lines for c in containers] == [["EPERM"]] * len(containers)
+
+
+def test_a_standby_that_gives_up_leaves_the_gate_as_it_was(lab):
+    host = Host(lab)
+    before = host.gate_pids()
+    standby = lab.start("picket", "daemon", "--standby", *host.daemon.flags)
+    wait_until(lambda: "standing by" in standby.err, "the standby")
+    standby.close()
+    assert host.gate_pids() == before and host.run("job", *OFFENCE).wait() == 137
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_gate_outlives_the_loss_of_either_process(lab, how):
+    host = Host(lab, start_timeout=f"{PATIENCE * 2}s")
+    host.daemon.stop()
+    offender, honest = waiting(host, "offender", *OFFENCE), waiting(host, "honest", "true")
+    for victim in (0, 1, 0) if how == signal.SIGKILL else (0,):
+        pid = host.gate_pids()[victim]
+        os.kill(pid, how)
+        wait_until(lambda: pid not in host.gate.pids(), "its end")
+        assert host.run("other", "true", policy=None).wait() == 0 and offender.held.alive
+    host.daemon.start()
+    assert (offender.wait(), honest.wait()) == (137, 0)
+
+
+@pytest.mark.parametrize("how", ["cgroup.freeze", "cgroup.kill"])
+def test_the_loss_of_the_whole_gate_wedges_nothing_and_is_a_gap(lab, how):
+    host = Host(lab)
+    host.gate_pids()
+    if how == "cgroup.freeze":
+        host.daemon.stop()
+    host.gate.write(how, 1)
+    assert host.run("other", "true", policy=None).wait() == 0
+    if how == "cgroup.freeze":
+        host.gate.write(how, 0)
+        host.daemon.start()
+    gap_with(host, "start gate was found dead")
+    assert host.run("job", *OFFENCE).wait() == 137 and host.run("honest", "true").wait() == 0
+
+
+def crowd(host, container, count):
+    """That many starts of one container at once. One that runs finds no such file as its FIFO."""
+    script = f"for i in $(seq {count}); do {host.runtime} start {container.id} & done"
+    return host.lab.start("sh", "-c", f"{script}; echo made; wait", env={"BUNDLE": str(host.dir)})
+
+
+def test_a_513th_start_waits_like_the_first(lab):
+    host = Host(lab, start_timeout=f"{PATIENCE * 4}s")
+    host.daemon.process.send_signal(signal.SIGSTOP)
+    starts = crowd(host, host.create("first", "true"), 520).wait_for_output("made")
+    offender = waiting(host, "offender", *OFFENCE)
+    assert starts.err == ""
+    host.daemon.process.send_signal(signal.SIGCONT)
+    assert offender.wait() == 137 and starts.finish().err.count("No such file") == 520
+
+
+def test_starts_past_the_gates_room_are_refused_and_others_go_on(lab):
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+
+    host = Host(lab, start=False)
+    host.daemon.state_dir.mkdir()
+    ours, theirs = socket.socketpair()
+    settings = json.dumps(json.loads((host.dir / "config.json").read_text())["containers"])
+    argv = ["picket", "scout", "--state-dir", host.daemon.state_dir, settings]
+    with ours, theirs:
+        lab.start(*argv, stdin=theirs, preexec_fn=few_files)
+        assert ours.recv(1) == b"h"
+        starts = crowd(host, host.create("job", "true"), 130)
+        wait_until(lambda: starts.err.count("not permitted") >= 40, "refusals")
+        assert (
+            host.run("other", "true", policy=None).wait() == 0 and "No such file" not in starts.err
+        )
+    host.daemon.start()
+    gap_with(host, "container job", "refused", "too many")
+
+
+def test_with_no_process_to_spare_starts_wait_and_a_runtimes_other_calls_do_not(lab):
+    host = Host(lab, start=False, start_timeout="1s")
+    host.daemon.start(env=failing(host))
+    running = idle(host, "running")
+    offender, honest = host.create("offender", *OFFENCE), host.create("honest", "true")
+    (host.dir / "fork").touch()
+    assert_refused(offender)
+    gap_with(host, offender.id, "refused", "cannot make a process")
+
+    held = honest.begin_start()
+    assert running.exec("true").succeed() and held.alive
+    (host.dir / "fork").unlink()
+    assert honest.wait() == 0 and offender.start().wait() == 137
+
+
+@pytest.mark.parametrize("call", ["fanotify_init", "fanotify_mark"])
+def test_a_runtime_that_cannot_be_marked_is_a_gap_until_it_can(lab, call):
+    host = Host(lab, start=False)
+    (host.dir / call).touch()
+    host.daemon.start(env=failing(host))
+    gap_with(host, str(host.runtime), "NOT held")
+    status, [(result, detail)] = doctor(host)
+    assert (status, result) == (1, "fail") and f"{host.runtime} is NOT marked" in detail
+    assert "fail  hold" in host.daemon.command("doctor", env=failing(host)).out
+
+    (host.dir / call).unlink()
+    gap_with(host, str(host.runtime), "held from now on")
+    assert host.run("job", *OFFENCE).wait() == 137 and len(gaps(host, "NOT held")) == 1
+
+
+def test_doctor_says_which_runtimes_are_marked(lab):
+    host = Host(lab, start=False)
+    assert [result for result, _ in doctor(host)[1]] == ["note"]
+    host.configure(runtimes=[str(host.runtime), f"{host.dir}/crun", f"{host.dir}/no-*"])
+    host.daemon.start().stop()
+    marked, absent = f"{host.runtime} is marked", f"{host.dir}/crun is not there"
+    assert doctor(host) == (0, [("ok", marked), ("note", absent)])
+
+
+def test_an_upgraded_runtime_is_held_too_and_the_moment_between_is_a_gap(lab):
+    host = Host(lab)
+    shutil.copy(BIN / "runtime", host.dir / "new")
+    os.rename(host.dir / "new", host.runtime)
+    gap_with(host, str(host.runtime), "held from now on")
+    assert host.run("job", *OFFENCE).wait() == 137
+
+
+def test_a_runtime_that_a_reload_drops_is_no_longer_held(lab):
+    host = Host(lab)
+    host.configure(runtimes=[])
+    host.daemon.command("reload").succeed()
+    wait_until(lambda: not (host.daemon.state_dir / "start-gate/runtimes").read_text(), "no mark")
+    host.daemon.stop()
+    assert host.run("job", *OFFENCE).wait() == 0
+
+
+@pytest.mark.parametrize("on_failure", ["closed", "open"])
+def test_an_engine_that_hangs_delays_no_kill_and_no_other_start(lab, on_failure):
+    host = Host(lab, start_timeout="1s", on_failure=None if on_failure == "closed" else "open")
+    victim, stuck = idle(host, "victim"), host.create("stuck", *IDLE)
+    (stuck.bundle / "config.json").unlink()
+    os.mkfifo(stuck.bundle / "config.json")
+    held = stuck.begin_start()
+    victim.exec(*burst(lab.tcp()))
+    host.daemon.wait_for("kill", "victim", rule=BURST)
+    assert host.run("other", "true", policy=None).wait() == 0
+    assert (held.finish().returncode == 0) == (on_failure == "open")
+    gap_with(host, stuck.id, "went ahead" if on_failure == "open" else "refused")
+
+
+def test_a_rootless_engines_files_are_read_as_its_user(lab):
+    host = Host(lab)
+    container = host.create("job", *IDLE, layout="podman-rootless")
+    (host.dir / "storage/libpod/bolt_state.db").chmod(0o600)
+    assert_refused(container)
+    assert gap_with(host, container.id, "denied") and not host.daemon.ps()
+
+
+def test_a_running_container_whose_files_are_unreadable_is_a_gap(lab):
+    host = Host(lab, start=False)
+    container = idle(host, "job")
+    (container.bundle / "config.json").unlink()
+    host.daemon.start()
+    gap_with(host, container.id, "NOT watched")
+
+
+def test_a_damaged_database_stops_no_start_under_fail_open(lab):
+    host, chance = Host(lab, on_failure="open"), random.Random(5)
+    database = host.dir / "storage/libpod/bolt_state.db"
+    for i in range(25):
+        container = host.create(f"c{i}", "true", layout="podman-systemd")
+        data = bytearray(database.read_bytes())
+        for _ in range(20):
+            data[chance.randrange(2, len(data) // 4096) * 4096 + chance.randrange(96)] ^= 0xFF
+        write(database, bytes(data))
+        assert container.start().wait() == 0
+    assert host.run("after", *OFFENCE, layout="podman-systemd").wait() == 137
+
+
+def test_a_container_may_be_called_create(lab):
+    host = Host(lab)
+    container = Container(host, "create", {"picket.policy": "default"}, "podman-systemd")
+    container.shim_args += ["-n", "create"]
+    assert container.create(*OFFENCE).start().wait() == 137

@@ -21,7 +21,7 @@ def examine(lab, **options):
 def test_doctor_fires_the_hooks_and_names_the_tier(lab):
     status, checks = examine(lab)
     assert status == 0, checks
-    for name in "kernel", "btf", "cgroups", "tier":
+    for name in "kernel", "btf", "cgroups", "tier", "hold":
         assert checks[name]["result"] == "ok"
     for hook in "task_fork", "task_exec", "task_move", "syscall_exit", "gate_egress":
         assert checks[f"hook {hook}"]["detail"] == "fired"

@@ -1,10 +1,12 @@
 """Containers with each engine's cgroups and files, under tests/workloads/runtime.c."""
 
 import json
+import os
 import secrets
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 from . import bolt
 from .cgroup import Cgroup
@@ -37,6 +39,7 @@ class Host:
         self.policy_dir.mkdir()
         for name, document in (policies or {}).items():
             self.policy(name, document)
+        self.gate = Cgroup(lab.cgroup.path / "picket-start-gate")
         self.databases = {}
         self.node = None
         self.configure(**settings)
@@ -46,9 +49,24 @@ class Host:
         if start:
             self.daemon.start()
 
-    def configure(self, **settings):
+    def configure(self, on_failure=None, **settings):
         own = {"cgroup": str(self.cgroup.path), "runtimes": [str(self.runtime)]}
-        write(self.dir / "config.json", {"containers": own | settings, "policy_dir": "policies"})
+        config = {"containers": own | settings, "policy_dir": "policies"}
+        write(self.dir / "config.json", config | ({"on_failure": on_failure} if on_failure else {}))
+
+    def gate_pids(self):
+        """The start gate's server and its backup, once there is just that pair."""
+
+        def pair():
+            parents = {}
+            for pid in self.gate.pids():
+                with suppress(OSError):
+                    if any("fanotify" in os.readlink(f) for f in Path(f"/proc/{pid}/fd").iterdir()):
+                        parents[pid] = int(Path(f"/proc/{pid}/stat").read_text().split()[3])
+            pairs = [(parent, pid) for pid, parent in parents.items() if parent in parents]
+            return len(parents) == 2 and pairs
+
+        return wait_until(pair, "the start gate's two processes")[0]
 
     def policy(self, name, document):
         write(self.policy_dir / f"{name}.json", {"version": 1, **document})
@@ -75,7 +93,7 @@ class Container:
     ):
         self.host, self.name, self.labels, self.image, self.oci = host, name, labels, image, oci
         self.id = id or secrets.token_hex(32)
-        self.owner, self.keeper, self.keeper_args = ROOT, SHIM, []
+        self.owner, self.shim, self.shim_args = ROOT, SHIM, []
         self.termination_log = host.dir / f"kubelet/pods/uid/containers/{name}/0a1b2c3d"
         lay_out, cgroup = LAYOUTS[layout]
         self.cgroup = Cgroup(host.cgroup.path / cgroup.format(self.id))
@@ -91,10 +109,10 @@ class Container:
 
     def create(self, *command):
         self.cgroup.path.mkdir(parents=True, exist_ok=True)
-        keeper = self.host.dir / self.keeper
-        if not keeper.exists():
-            keeper.symlink_to(BIN / "runtime")
-        self.process = self._call(keeper, "keep", *self.keeper_args, command=command)
+        shim = self.host.dir / self.shim
+        if not shim.exists():
+            shim.symlink_to(BIN / "runtime")
+        self.process = self._call(shim, "keep", *self.shim_args, command=command)
         self.pid = int(wait_until(lambda: self.process.err, "the first process"))
         return self
 
@@ -124,7 +142,7 @@ class Container:
 
     def _conmon_bundle(self, spec, storage="storage"):
         self.bundle = self.host.dir / storage / "overlay-containers" / self.id / "userdata"
-        self.keeper, self.keeper_args = "conmon", ["-r", f"/usr/bin/{self.oci}", "-b", self.bundle]
+        self.shim, self.shim_args = "conmon", ["-r", f"/usr/bin/{self.oci}", "-b", self.bundle]
         write(self.bundle / "config.json", spec)
         return self.host.dir / storage
 

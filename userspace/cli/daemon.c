@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "cli/export_options.h"
 #include "daemon/export.h"
-#include "daemon/scouting.h"
+#include "daemon/gate_link.h"
 
 /* What read_config() returns for a fault of the command line, and not of a file. */
 #define MISUSE (-EDOM)
@@ -98,7 +98,7 @@ static int daemon_main(const struct pk_args *args)
 		r = pk_policy_set_load(&config, &policies, &error);
 	else if (r == 0 && restart)
 		r = pk_policy_set_load(&config, &policies, &error)
-			    ?: pk_scouting_cover(&config, restart, &error);
+			    ?: pk_gate_link_hold_during(&config, restart, &error);
 	else if (r == 0)
 		r = pk_daemon_run(&config, &(struct pk_config_source){read_config, args}, &error);
 	return r < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;

@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "container/gate_dir.h"
 #include "daemon/state.h"
 #include "sensor/pins.h"
 
@@ -14,7 +15,7 @@ static int detach_main(const struct pk_args *args)
 	}
 	if (access(path, F_OK) < 0 && errno == ENOENT)
 		return PK_EXIT_OK;
-	if (pk_state_dir_open(path, &state, &error) < 0 ||
+	if (pk_state_dir_open(path, &state, &error) < 0 || pk_gate_dir_end(path, &error) < 0 ||
 	    pk_pins_detach(state.pins.data, &error) < 0)
 		return pk_cli_failed(&error);
 	return PK_EXIT_OK;
@@ -22,8 +23,8 @@ static int detach_main(const struct pk_args *args)
 
 const struct pk_command pk_command_detach = {
 	.name = "detach",
-	.summary = "Remove the programs that a stopped daemon left in the kernel",
-	.details = "Its sandboxes run on, unwatched. The journal stays.",
+	.summary = "Remove the programs and the start gate that a stopped daemon left",
+	.details = "Its sandboxes run on, and containers start, unwatched. The journal stays.",
 	.options = (const struct pk_option[]){PK_OPTION_STATE_DIR, {}},
 	.main = detach_main,
 };

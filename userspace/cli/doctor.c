@@ -6,6 +6,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "container/gate_dir.h"
+#include "container/hold.h"
 #include "host/cgroup.h"
 #include "sensor/host.h"
 #include "sensor/prove.h"
@@ -124,6 +126,53 @@ static void examine_hooks(struct chart *chart)
 	pk_sensor_close(sensor);
 }
 
+static void examine_runtime(struct chart *chart, const char *line)
+{
+	char *path;
+	int error = (int)strtol(line, &path, 10);
+
+	if (!error)
+		note(chart, GRADE_OK, "runtime", "%s is marked", path + 1);
+	else if (error == ENOENT)
+		note(chart, GRADE_NOTE, "runtime", "%s is not there", path + 1);
+	else
+		note(chart, GRADE_FAIL, "runtime",
+		     "%s is NOT marked, so its containers start unwatched: %s", path + 1,
+		     strerror(error));
+}
+
+/* It marks no runtime itself, so no container is held up. */
+static void examine_start_gate(struct chart *chart, const char *state_dir)
+{
+	__autobuf struct pk_buf lines = {};
+	int r = pk_gate_dir_read_runtimes(state_dir, &lines);
+	struct pk_error error;
+	char *rest;
+
+	if (pk_hold_prove(&error) < 0)
+		note(chart, GRADE_FAIL, "hold",
+		     "%s; --containers needs CONFIG_FANOTIFY_ACCESS_PERMISSIONS, CAP_SYS_ADMIN and "
+		     "CAP_SYS_PTRACE",
+		     error.text);
+	else
+		note(chart, GRADE_OK, "hold", "an exec was held, read and refused");
+
+	if (r == -ESRCH)
+		note(chart, GRADE_NOTE, "start gate",
+		     "none runs on %s, so no runtime is marked: 'picket daemon --containers' starts one",
+		     state_dir);
+	else if (r < 0)
+		note(chart, GRADE_FAIL, "start gate",
+		     "cannot learn which runtimes it has marked: %s", strerror(-r));
+	else if (!lines.len)
+		note(chart, GRADE_NOTE, "start gate",
+		     "it has found no runtime: list yours under \"runtimes\" in the config");
+	else
+		for (char *line = strtok_r(lines.data, "\n", &rest); line;
+		     line = strtok_r(NULL, "\n", &rest))
+			examine_runtime(chart, line);
+}
+
 static int doctor_main(const struct pk_args *args)
 {
 	struct chart chart = {.json = pk_args_has(args, "json")};
@@ -133,6 +182,8 @@ static int doctor_main(const struct pk_args *args)
 		examine_hooks(&chart);
 	if (chart.failed)
 		note(&chart, GRADE_FAIL, "tier", "none: picket cannot enforce here");
+	else
+		examine_start_gate(&chart, pk_args_state_dir(args));
 
 	printf(chart.json ? "[%s]\n" : "%s", pk_buf_str(&chart.text));
 	pk_buf_release(&chart.text);
@@ -143,7 +194,10 @@ const struct pk_command pk_command_doctor = {
 	.name = "doctor",
 	.summary = "Say what this host can do, and the remedy for each lack",
 	.details =
-		"It loads the hooks and proves each by firing it. Exits 1 if picket cannot enforce here.",
-	.options = (const struct pk_option[]){{"json", 0, NULL, "print one JSON array"}, {}},
+		"It loads the hooks and proves each by firing it, holds an exec as the start gate would,\n"
+		"and lists the runtimes that the gate has marked. Exits 1 if picket cannot enforce here.",
+	.options = (const struct pk_option[]){{"json", 0, NULL, "print one JSON array"},
+					      PK_OPTION_STATE_DIR,
+					      {}},
 	.main = doctor_main,
 };

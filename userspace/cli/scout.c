@@ -1,29 +1,23 @@
-#include <string.h>
-
+#include "base/helper.h"
 #include "cli/cli.h"
-#include "container/scout.h"
+#include "container/messages.h"
 
 static int scout_main(const struct pk_args *args)
 {
-	struct pk_scout_config config = {.state_dir = pk_args_state_dir(args)};
-	__autoarena struct pk_arena arena = {};
-	const char *json = args->operands[0];
+	const char *argv[] = {PK_START_GATE, pk_args_state_dir(args), "closed", args->operands[0],
+			      NULL};
 	struct pk_error error;
-	struct pk_doc_reader reader = {.arena = &arena, .error = &error};
-	struct pk_node *root;
+	__autoclose int helper = pk_helper_open(PK_START_GATE, &error);
 
-	pk_container_settings_init(&config.settings);
-	if (pk_doc_parse(&arena, "containers", json, strlen(json), &root, &error) < 0 ||
-	    pk_container_settings_read(&reader, root, &config.settings) < 0 ||
-	    pk_scout_run(&config, &error) < 0)
-		return pk_cli_failed(&error);
-	return PK_EXIT_OK;
+	if (helper >= 0 && fexecve(helper, (char **)argv, environ) < 0)
+		pk_fail_errno(&error, -errno, "cannot run " PK_START_GATE);
+	return pk_cli_failed(&error);
 }
 
 const struct pk_command pk_command_scout = {
 	.name = "scout",
 	.operands = "SETTINGS",
-	.summary = "Find containers for the daemon, which starts this itself",
+	.summary = "An older name of " PK_START_GATE ", which the daemon starts itself",
 	.options = (const struct pk_option[]){PK_OPTION_STATE_DIR, {}},
 	.min_operands = 1,
 	.max_operands = 1,

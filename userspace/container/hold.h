@@ -5,19 +5,26 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/fanotify.h>
 
-#include "container/settings.h"
+#include "base/error.h"
 
-/* Returns the fanotify descriptor. Closing it lets go of all that it holds. */
+/* Returns the fanotify descriptor. Its last close lets go of all that it holds. */
 int pk_hold_open(void);
-/* From now on, holds each exec of the runtimes that exist. An upgrade makes new files. */
-void pk_hold_mark(int hold, const struct pk_container_settings *settings);
-void pk_hold_unmark(int hold);
+/* Begins or ceases to hold each exec of a file, which may be open with O_PATH. */
+int pk_hold_mark(int hold, int file, bool held);
+int pk_hold_unmark_all(int hold);
 
-/* Takes the next held exec: the descriptor that stands for it, and its thread. -EAGAIN if none. */
-int pk_hold_next(int hold, uint32_t *thread);
-/* Closes `exec`. */
-void pk_hold_answer(int hold, int exec, bool allow);
+/*
+ * Takes the next held exec, whose `pid` is a thread's. -EAGAIN if there is none. On any other
+ * failure the kernel has refused one.
+ */
+int pk_hold_next(int hold, struct fanotify_event_metadata *exec);
+/* Closes the exec's descriptor. */
+int pk_hold_answer(int hold, const struct fanotify_event_metadata *exec, bool allow);
 
-/* Whether the held thread is about to run `... start ID`. */
-bool pk_hold_is_start(uint32_t thread, char id[NAME_MAX + 1]);
+/* Whether the held thread is about to run `... start ID`: 1, 0 or a negative errno. */
+int pk_hold_is_start(uint32_t thread, char id[NAME_MAX + 1]);
+
+/* Holds an exec of a file of its own making, reads its arguments, and refuses it. */
+int pk_hold_prove(struct pk_error *error);

@@ -13,8 +13,7 @@
 #define CRIO "io.kubernetes.cri-o."
 
 struct reading {
-	const struct pk_keeper *keeper;
-	void *sqlite;
+	const struct pk_shim *shim;
 	struct pk_identity *identity;
 	const cJSON *spec;
 	const cJSON *annotations;
@@ -114,7 +113,7 @@ static int read_docker(struct reading *reading)
 static int read_podman(struct reading *reading)
 {
 	struct pk_identity *identity = reading->identity;
-	const char *bundle = reading->keeper->bundle;
+	const char *bundle = reading->shim->bundle;
 	__autobuf struct pk_buf text = {};
 	const cJSON *config;
 	int r;
@@ -122,8 +121,7 @@ static int read_podman(struct reading *reading)
 	r = pk_bolt_get(path_of(reading, "%.*s/libpod/bolt_state.db", up(bundle, 3), bundle),
 			(const char *[]){"ctr", identity->id, "config", NULL}, &text);
 	for (int i = 0; r == -ENOENT && i < 2; i++)
-		r = pk_sqlite_get(reading->sqlite,
-				  path_of(reading, "%.*s/%sdb.sql", up(bundle, 3), bundle,
+		r = pk_sqlite_get(path_of(reading, "%.*s/%sdb.sql", up(bundle, 3), bundle,
 					  i ? "libpod/" : ""),
 				  "SELECT JSON FROM ContainerConfig WHERE ID = ?", identity->id,
 				  &text);
@@ -140,7 +138,7 @@ static int read_podman(struct reading *reading)
 static int read_crio(struct reading *reading)
 {
 	struct pk_identity *identity = reading->identity;
-	const char *bundle = reading->keeper->bundle;
+	const char *bundle = reading->shim->bundle;
 	const cJSON *own = reading->annotations;
 	const cJSON *pod = pk_get(
 		load(reading, path_of(reading, "%.*s/%s/userdata/config.json", up(bundle, 2),
@@ -163,7 +161,7 @@ static int read_crio(struct reading *reading)
 static int ask_containerd(struct reading *reading, const char *id, const char *key,
 			  const char *subkey, struct pk_buf *out)
 {
-	const char *bundle = reading->keeper->bundle;
+	const char *bundle = reading->shim->bundle;
 	char work[PATH_MAX] = "", namespace[NAME_MAX + 1];
 
 	snprintf(namespace, sizeof(namespace), "%.*s", up(bundle, 1) - up(bundle, 2) - 1,
@@ -227,7 +225,7 @@ static int read_containerd(struct reading *reading)
 	return r == -ENOENT ? 0 : r;
 }
 
-/* Goes by what the keeper was told to run, which nothing in the container can change. */
+/* Goes by what the shim was told to run, which nothing in the container can change. */
 static const char *find_own_kernel(struct reading *reading)
 {
 	static const char *const kinds[][2] = {
@@ -235,13 +233,13 @@ static const char *find_own_kernel(struct reading *reading)
 		{"kata", "kata"},
 		{"firecracker", "firecracker"},
 	};
-	const struct pk_keeper *keeper = reading->keeper;
+	const struct pk_shim *shim = reading->shim;
 	char binary[PATH_MAX] = "";
 
-	pk_fs_read_small(AT_FDCWD, path_of(reading, "%s/runtime", keeper->bundle), binary,
+	pk_fs_read_small(AT_FDCWD, path_of(reading, "%s/runtime", shim->bundle), binary,
 			 sizeof(binary));
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (strstr(keeper->program, kinds[i][0]) || strstr(keeper->runtime, kinds[i][0]) ||
+		if (strstr(shim->program, kinds[i][0]) || strstr(shim->runtime, kinds[i][0]) ||
 		    strstr(pk_text_basename(binary), kinds[i][0]))
 			return kinds[i][1];
 	return NULL;
@@ -266,7 +264,7 @@ static const char *find_termination_log(const struct reading *reading)
 
 static int read_engine(struct reading *reading)
 {
-	const char *bundle = reading->keeper->bundle;
+	const char *bundle = reading->shim->bundle;
 
 	if (pk_streq(pk_text_basename(bundle), "userdata"))
 		return says(reading->annotations, "io.container.manager", "cri-o")
@@ -276,15 +274,15 @@ static int read_engine(struct reading *reading)
 							       : read_containerd(reading);
 }
 
-int pk_identity_read(const struct pk_keeper *keeper, const char *id, void *sqlite,
-		     struct pk_identity *identity, struct pk_error *error)
+int pk_identity_read(const struct pk_shim *shim, const char *id, struct pk_identity *identity,
+		     struct pk_error *error)
 {
-	struct reading reading = {.keeper = keeper, .sqlite = sqlite, .identity = identity};
+	struct reading reading = {.shim = shim, .identity = identity};
 	int r;
 
 	*identity = (struct pk_identity){.id = id, .documents = cJSON_CreateArray()};
 	identity->labels = (cJSON *)keep(&reading, cJSON_CreateObject());
-	reading.spec = load(&reading, path_of(&reading, "%s/config.json", keeper->bundle));
+	reading.spec = load(&reading, path_of(&reading, "%s/config.json", shim->bundle));
 	if (!reading.spec)
 		return pk_fail(error, -ESRCH, "cannot read %s", reading.path);
 	reading.annotations = pk_get(reading.spec, "annotations");

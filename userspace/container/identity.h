@@ -2,11 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "container/keeper.h"
-#include "container/settings.h"
+#include "container/shim.h"
 #include "journal/record.h"
-
-#define PK_POLICY_LABEL "picket.policy"
 
 /* What is unknown is NULL. All of it belongs to `documents`. */
 struct pk_identity {
@@ -23,11 +20,7 @@ struct pk_identity {
 	cJSON *documents;
 };
 
-/* Call it as the keeper. -ESRCH: there is no bundle. `sqlite` is from pk_sqlite_load(). */
-int pk_identity_read(const struct pk_keeper *keeper, const char *id, void *sqlite,
-		     struct pk_identity *identity, struct pk_error *error);
+/* Call it as the shim. -ESRCH: there is no bundle. */
+int pk_identity_read(const struct pk_shim *shim, const char *id, struct pk_identity *identity,
+		     struct pk_error *error);
 void pk_identity_release(struct pk_identity *identity);
-
-/* If the container is selected, appends what the daemon needs to know of it, as a JSON object. */
-void pk_identity_select(const struct pk_identity *identity,
-			const struct pk_container_settings *settings, struct pk_buf *out);

@@ -1,9 +1,11 @@
+#include "container/select.h"
+
 #include <fnmatch.h>
 
 #include "base/json.h"
 #include "base/text.h"
-#include "container/identity.h"
 
+#define POLICY_LABEL "picket.policy"
 /* With every byte escaped, the request still fits the control socket. */
 #define TEXT_MAX 255
 #define LABELS_BYTES 2048
@@ -52,12 +54,12 @@ static void put_labels(const cJSON *labels, const struct pk_strings *wanted, str
 	pk_json_object_end(out);
 }
 
-void pk_identity_select(const struct pk_identity *identity,
-			const struct pk_container_settings *settings, struct pk_buf *out)
+void pk_select_container(const struct pk_identity *identity,
+			 const struct pk_container_settings *settings, struct pk_buf *out)
 {
 	const struct pk_selector *selector = find_selector(identity, &settings->select);
 	const char *label = cJSON_GetStringValue(
-		cJSON_GetObjectItemCaseSensitive(identity->labels, PK_POLICY_LABEL));
+		cJSON_GetObjectItemCaseSensitive(identity->labels, POLICY_LABEL));
 
 	/* With a kernel of its own, the whole pod runs in that first container. */
 	if ((!selector && !label) || (identity->holds_a_pod && !identity->own_kernel))

@@ -1,5 +1,7 @@
 #include "container/settings.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 
 static int read_selector(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
@@ -74,4 +76,15 @@ int pk_container_settings_read(struct pk_doc_reader *reader, const struct pk_nod
 	if (json.failed || !settings->json)
 		return pk_read_no_memory(reader);
 	return pk_read_object(reader, node, keys, settings);
+}
+
+int pk_container_settings_parse(struct pk_arena *arena, const char *json,
+				struct pk_container_settings *settings, struct pk_error *error)
+{
+	struct pk_doc_reader reader = {.arena = arena, .error = error};
+	struct pk_node *root;
+
+	pk_container_settings_init(settings);
+	return pk_doc_parse(arena, "containers", json, strlen(json), &root, error)
+		       ?: pk_container_settings_read(&reader, root, settings);
 }

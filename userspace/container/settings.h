@@ -30,3 +30,6 @@ struct pk_container_settings {
 void pk_container_settings_init(struct pk_container_settings *settings);
 /* Reads true, false or an object, over what pk_container_settings_init() set. */
 pk_read_fn pk_container_settings_read;
+/* Both steps, from the text of `json`. */
+int pk_container_settings_parse(struct pk_arena *arena, const char *json,
+				struct pk_container_settings *settings, struct pk_error *error);

@@ -28,14 +28,15 @@ static bool is_named_after(const char *name, const char *wanted, char id[NAME_MA
 	return wanted ? pk_streq(id, wanted) : strspn(id, "0123456789abcdef") == ID_DIGITS;
 }
 
-void pk_tree_walk(const char *top, const char *id, pk_tree_fn *visit, void *context)
+int pk_tree_walk(const char *top, const char *id, pk_tree_fn *visit, void *context)
 {
 	char parent[PATH_MAX], path[PATH_MAX];
 	__autobuf struct pk_buf queue = {};
 	unsigned int left = CGROUPS_MAX;
+	int r = top ? 0 : pk_cgroup_mount_point(parent);
 
-	if (!top && pk_cgroup_mount_point(parent) < 0)
-		return;
+	if (r < 0)
+		return r;
 	pk_buf_puts(&queue, top ?: parent);
 	pk_buf_putc(&queue, '\0');
 
@@ -45,6 +46,8 @@ void pk_tree_walk(const char *top, const char *id, pk_tree_fn *visit, void *cont
 
 		pk_text_copy(parent, sizeof(parent), queue.data + next);
 		listing = pk_fs_list(AT_FDCWD, parent);
+		if (!listing && errno != ENOENT && errno != ENODEV)
+			r = -errno;
 		while (listing && (entry = pk_fs_next(listing))) {
 			struct pk_container_cgroup found = {.path = path,
 							    .cgroup_id = entry->d_ino};
@@ -53,13 +56,15 @@ void pk_tree_walk(const char *top, const char *id, pk_tree_fn *visit, void *cont
 			if (entry->d_type != DT_DIR || snprintf(path, sizeof(path), "%s/%s", parent,
 								entry->d_name) >= PATH_MAX)
 				continue;
-			if (!left-- ||
-			    (is_named_after(entry->d_name, id, found.id) && visit(context, &found)))
-				return;
+			if (!left--)
+				return -E2BIG;
+			if (is_named_after(entry->d_name, id, found.id) && visit(context, &found))
+				return 0;
 			/* Most have no children, and listing their files is the larger cost. */
 			if (fstatat(dirfd(listing), entry->d_name, &info, 0) == 0 &&
 			    info.st_nlink > 2)
 				pk_buf_append(&queue, path, strlen(path) + 1);
 		}
 	}
+	return queue.failed ? -ENOMEM : r;
 }

@@ -6,12 +6,13 @@
 #include <sys/resource.h>
 
 #include "daemon/containers.h"
+#include "daemon/gate_link.h"
 #include "daemon/harden.h"
 #include "daemon/notify.h"
 #include "daemon/reload.h"
 #include "daemon/requests.h"
-#include "daemon/scouting.h"
 #include "journal/reader.h"
+#include "sandbox/records.h"
 #include "sensor/host.h"
 #include "sensor/own.h"
 
@@ -21,7 +22,7 @@ static void close_daemon(struct pk_daemon *daemon)
 	for (size_t i = 0; i < ARRAY_SIZE(daemon->signals); i++)
 		event_freep(&daemon->signals[i]);
 	pk_export_leave_loop(daemon->export);
-	pk_scouting_stop(daemon->scouting);
+	pk_gate_link_close(daemon->start_gate);
 	event_freep(&daemon->watchdog);
 	pk_monitor_free(daemon->monitor);
 	pk_containers_free(daemon->containers);
@@ -66,7 +67,7 @@ static int take_state_dir(struct pk_daemon *daemon, struct pk_error *error)
 
 	if (r < 0 && !waits)
 		return r;
-	r = config->containers.enabled ? pk_scouting_start(config, &daemon->scouting, error) : 0;
+	r = pk_gate_link_open(config, &daemon->start_gate, error);
 	if (r < 0 || !waits)
 		return r;
 	pk_log("standing by until the daemon on %s stops", config->state_dir);
@@ -78,8 +79,10 @@ static int open_state(struct pk_daemon *daemon, struct pk_error *error)
 	const struct pk_daemon_config *config = daemon->config;
 	int r = take_state_dir(daemon, error);
 
-	if (r == 0)
-		r = pk_state_dir_place_pins(&daemon->state, config->pin_dir, error);
+	if (r < 0)
+		return r;
+	pk_gate_link_commit(daemon->start_gate, config);
+	r = pk_state_dir_place_pins(&daemon->state, config->pin_dir, error);
 	if (r == 0)
 		r = pk_journal_open(daemon->state.journal.data, config->journal_size,
 				    &daemon->journal, error);
@@ -146,7 +149,8 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 /* Not the state directory as a whole, which may hold what is none of ours. */
 int pk_daemon_own_files(struct pk_daemon *daemon, struct pk_error *error)
 {
-	static const char *const state[] = {"journal", "cursors", "lock", PK_CONTROL_SOCKET};
+	static const char *const state[] = {"journal", "cursors", "lock", "start-gate",
+					    PK_CONTROL_SOCKET};
 	struct pk_sensor *sensor = daemon->monitor->sensor;
 	const char *const others[] = {daemon->state.pins.data, daemon->config->policy_dir,
 				      daemon->config->file};
@@ -181,6 +185,11 @@ static void become_ready(void *context)
 	reason = pk_sensor_why_wide(daemon->monitor->sensor);
 	if (reason)
 		pk_log("hooking every syscall, because %s", reason);
+}
+
+static void write_gap(void *context, uint64_t lost, const char *reason)
+{
+	pk_records_gap(((struct pk_daemon *)context)->monitor, NULL, lost, reason);
 }
 
 int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source *source,
@@ -220,9 +229,11 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 		return r;
 
 	pk_harden_go_live(&hardening);
-	if (!daemon.scouting)
+	if (!daemon.start_gate)
 		become_ready(&daemon);
-	else if (pk_scouting_join(daemon.scouting, daemon.monitor->loop, become_ready, &daemon) < 0)
+	else if (pk_gate_link_join(daemon.start_gate, daemon.monitor->loop,
+				   &(struct pk_gate_observer){become_ready, write_gap, &daemon}) <
+		 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	if (event_base_dispatch(daemon.monitor->loop) < 0)
 		return pk_fail_errno(error, -errno, "the event loop failed");

@@ -19,7 +19,7 @@ struct pk_daemon {
 	struct pk_export *export;
 	struct event *signals[3];
 	struct pk_containers *containers; /* these two are NULL without --containers */
-	struct pk_scouting *scouting;
+	struct pk_gate_link *start_gate;
 	struct event *watchdog;
 	bool ready; /* all that there is to watch is being watched */
 	uint64_t started;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "daemon/containers.h"
-#include "daemon/scouting.h"
+#include "daemon/gate_link.h"
 #include "monitor/rebind.h"
 
 /* All that can go wrong does so here, before anything is in force. */
@@ -54,9 +54,8 @@ int pk_reload(struct pk_daemon *daemon, struct pk_error *error)
 		set = PK_TAKE(daemon->policies, set);
 		pk_cap_set(daemon->monitor, (uint32_t)daemon->config->kills_per_minute);
 		r = move_sandboxes(daemon);
-		if (daemon->scouting &&
-		    !pk_streq(config.containers.json, daemon->config->containers.json))
-			pk_scouting_renew(daemon->scouting);
+		if (daemon->start_gate)
+			pk_gate_link_commit(daemon->start_gate, daemon->config);
 		pk_log("reloaded; sandboxes whose policy changed: %d", r);
 	}
 	pk_policy_set_prune(&daemon->policies, daemon->monitor);

@@ -1,10 +1,9 @@
-#include "container/keeper.h"
+#include "container/shim.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/syscall.h>
+#include <sys/capability.h>
 
 #include "base/fs.h"
 #include "base/text.h"
@@ -23,27 +22,27 @@ static const char *argument(const struct pk_buf *line, const char *flag)
 	return NULL;
 }
 
-static bool find_bundle(struct pk_keeper *keeper, const struct pk_buf *line, const char *id)
+static bool find_bundle(struct pk_shim *shim, const struct pk_buf *line, const char *id)
 {
 	const char *given = argument(line, "-b");
 	const char *own = given ? strstr(given, id) : NULL;
 	__autobuf struct pk_buf path = {};
 	char cwd[PATH_MAX];
 
-	if (pk_text_after(keeper->program, SHIM)) {
+	if (pk_text_after(shim->program, SHIM)) {
 		/* The containers of a pod share a shim, which stands in the first one's bundle. */
-		pk_proc_read_link(keeper->pid, "cwd", cwd, sizeof(cwd));
+		pk_proc_read_link(shim->pid, "cwd", cwd, sizeof(cwd));
 		pk_buf_printf(&path, "%.*s%s", (int)(pk_text_basename(cwd) - cwd), cwd, id);
 	} else if (own) {
 		/* That of an exec is further down. */
 		pk_buf_printf(&path, "%.*s%s/userdata", (int)(own - given), given, id);
-	} else if (pk_streq(keeper->program, "conmonrs")) {
+	} else if (pk_streq(shim->program, "conmonrs")) {
 		pk_buf_printf(&path, STORAGE "/%s/userdata", id);
 	}
-	return path.len && pk_text_copy(keeper->bundle, sizeof(keeper->bundle), path.data);
+	return path.len && pk_text_copy(shim->bundle, sizeof(shim->bundle), path.data);
 }
 
-static int consider(uint32_t pid, const char *id, struct pk_keeper *keeper)
+static int consider(uint32_t pid, const char *id, struct pk_shim *shim)
 {
 	__autoclose int fd = pk_proc_open(pid, "cmdline", O_RDONLY);
 	__autobuf struct pk_buf line = {};
@@ -54,15 +53,16 @@ static int consider(uint32_t pid, const char *id, struct pk_keeper *keeper)
 	    pk_proc_read_small(pid, "status", status, sizeof(status)) < 0 ||
 	    !pk_proc_number(status, "Uid:", &uid))
 		return -EAGAIN;
-	if (argument(&line, "create"))
-		return -EAGAIN;
 
-	keeper->pid = pid;
-	keeper->uid = (uint32_t)uid;
-	pk_text_copy(keeper->program, sizeof(keeper->program), pk_text_basename(pk_buf_str(&line)));
-	pk_text_copy(keeper->runtime, sizeof(keeper->runtime),
+	shim->pid = pid;
+	shim->uid = (uint32_t)uid;
+	pk_text_copy(shim->program, sizeof(shim->program), pk_text_basename(pk_buf_str(&line)));
+	pk_text_copy(shim->runtime, sizeof(shim->runtime),
 		     pk_text_basename(argument(&line, "-r") ?: ""));
-	return find_bundle(keeper, &line, id) ? 0 : -ESRCH;
+	/* The parent is still `RUNTIME create`. Among conmon's arguments, that is only a name. */
+	if (argument(&line, "create") && !pk_text_after(shim->program, "conmon"))
+		return -EAGAIN;
+	return find_bundle(shim, &line, id) ? 0 : -ESRCH;
 }
 
 static bool is_listed(const struct pk_buf *pids, uint32_t pid)
@@ -81,12 +81,11 @@ static bool shares_mounts(uint32_t a, uint32_t b)
 	       pk_proc_read_link(b, "ns/mnt", of_b, sizeof(of_b)) == 0 && pk_streq(of_a, of_b);
 }
 
-int pk_keeper_find(int cgroup, const char *id, struct pk_keeper *keeper)
+int pk_shim_find(int cgroup, const char *id, struct pk_shim *shim)
 {
 	__autobuf struct pk_buf pids = {};
-	bool settled = false, busy = false;
+	bool settled = false, busy = pk_cgroup_processes(cgroup, &pids) < 0;
 
-	pk_cgroup_processes(cgroup, &pids);
 	for (size_t i = 0; i < pk_pids_count(&pids); i++) {
 		uint32_t pid = pk_pids_at(&pids, i);
 		struct pk_proc proc;
@@ -94,11 +93,11 @@ int pk_keeper_find(int cgroup, const char *id, struct pk_keeper *keeper)
 
 		if (pk_proc_read(pid, &proc) < 0 || is_listed(&pids, proc.ppid))
 			continue;
-		keeper->waiting = pk_pids_count(&pids) == 1 && proc.only_forked ? pid : 0;
-		r = consider(proc.ppid, id, keeper);
+		shim->waiting = pk_pids_count(&pids) == 1 && proc.only_forked ? pid : 0;
+		r = consider(proc.ppid, id, shim);
 		/* Kata's shim joins its sandbox. No workload has the mounts of what started it. */
 		if (r == -ESRCH && shares_mounts(pid, proc.ppid))
-			r = consider(pid, id, keeper);
+			r = consider(pid, id, shim);
 		if (r == 0)
 			return 0;
 		settled |= r == -ESRCH;
@@ -110,33 +109,33 @@ int pk_keeper_find(int cgroup, const char *id, struct pk_keeper *keeper)
 /* Root cannot do without this one, where an engine gives its files to a container's ids. */
 static int keep_only_file_access(void)
 {
-	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {
-		{.effective = 1U << CAP_DAC_OVERRIDE, .permitted = 1U << CAP_DAC_OVERRIDE}};
+	cap_t kept = cap_from_text("cap_dac_override=ep");
+	int r = !kept || cap_set_proc(kept) < 0 ? -errno : 0;
 
-	return syscall(SYS_capset, &header, data) < 0 ? -errno : 0;
+	cap_free(kept);
+	return r;
 }
 
-int pk_keeper_impersonate(const struct pk_keeper *keeper)
+int pk_shim_impersonate(const struct pk_shim *shim)
 {
-	__autoclose int root = pk_proc_open(keeper->pid, "root", O_PATH | O_DIRECTORY);
-	__autoclose int users = pk_proc_open(keeper->pid, "ns/user", O_RDONLY);
+	__autoclose int root = pk_proc_open(shim->pid, "root", O_PATH | O_DIRECTORY);
+	__autoclose int users = pk_proc_open(shim->pid, "ns/user", O_RDONLY);
 	char status[1024];
 	uint64_t gid;
 
 	if (root < 0 || users < 0)
 		return MIN(root, users);
-	if (pk_proc_read_small(keeper->pid, "status", status, sizeof(status)) < 0 ||
+	if (pk_proc_read_small(shim->pid, "status", status, sizeof(status)) < 0 ||
 	    !pk_proc_number(status, "Gid:", &gid))
 		return -ESRCH;
 	if (fchdir(root) < 0 || chroot(".") < 0)
 		return -errno;
-	if (keeper->uid == 0)
+	if (shim->uid == 0)
 		return keep_only_file_access();
 
-	if (setgroups(0, NULL) < 0 || setgid((gid_t)gid) < 0 || setuid(keeper->uid) < 0)
+	if (setgroups(0, NULL) < 0 || setgid((gid_t)gid) < 0 || setuid(shim->uid) < 0)
 		return -errno;
-	/* Some of a rootless engine's files belong to the user's other ids. */
+	/* Some of a rootless engine's files belong to its other ids. If this fails, so do those. */
 	setns(users, CLONE_NEWUSER);
 	return 0;
 }

@@ -1,0 +1,9 @@
+/* Which containers are taken: those with the label, and those that a selector matches. */
+#pragma once
+
+#include "container/identity.h"
+#include "container/settings.h"
+
+/* If the container is selected, appends what the daemon needs to know of it, as a JSON object. */
+void pk_select_container(const struct pk_identity *identity,
+			 const struct pk_container_settings *settings, struct pk_buf *out);
