@@ -136,3 +136,11 @@ enum pk_loopback {
 /* Sizes, with the NUL. */
 #define PK_PROGRAM_MAX 64
 #define PK_RULE_ID_MAX 64
+
+/* A policy's lists of destinations. Those of the tools come first. */
+enum pk_dest_list {
+	PK_LIST_ALLOW = PK_TOOLS_MAX,
+	PK_LIST_DENY,
+	PK_LIST_METADATA,
+	PK_LISTS,
+};

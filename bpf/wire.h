@@ -157,8 +157,8 @@ struct pk_settings {
 	__u32 loader;	      /* the pid that loaded them */
 	__u32 list_head_type; /* the id of struct hlist_head, if there is bpf_rdonly_cast() */
 	__u16 lsm;	      /* enum pk_lsm_part: those that are among them */
-	__u16 files;	/* a policy may have `files`; if not, the verifier is spared that code */
-	__u32 one_page; /* there will be no policies but those of the first page */
+	__u16 files;   /* a policy may have `files`; if not, the verifier is spared that code */
+	__u32 reloads; /* likewise, there may be more than one policy */
 };
 
 /* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
@@ -179,12 +179,14 @@ struct pk_wire_policy {
 	__u8 observe;
 	__u8 loopback; /* enum pk_loopback */
 	__u8 packet_sockets;
-	__u8 has_names;
+	__u8 spare;
 	__u32 binds_exec;    /* scopes with a list of programs */
 	__u32 binds_network; /* tools with a list of destinations */
 	__u32 tool_count;
 	__u32 forbids_files; /* enum pk_access_bit: all that `files` forbids anywhere */
 	__u32 pad;
+	__u64 serial;		      /* never used twice, as a policy's number is */
+	__u32 tool_ids[PK_TOOLS_MAX]; /* the same for a tool of that name in any policy; not 0 */
 	__s64 limits[PK_TOOLS_MAX + 1][PK_COUNTED]; /* by scope */
 	struct pk_resolvers resolvers;		    /* for a sandbox with none of its own */
 	struct pk_wire_tripwires tripwires;
@@ -304,6 +306,7 @@ struct pk_slot {
 	__u32 kind;  /* enum pk_slot_kind */
 	__u32 level; /* its cgroup's depth, or 0 if that is not known */
 	char name[PK_TEXT_MAX];
+	__u64 has_connected; /* if not, a change of policy has no connection to reset */
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;
 	struct pk_account accounts[PK_TOOLS_MAX + 1]; /* by scope */
@@ -436,7 +439,7 @@ struct pk_address_key {
 	__u32 addr[4];
 };
 
-/* An address or a name leads to a set, and a set and a port to a pk_access. */
+/* An address or a name leads to a set, and a set and a port to a pk_port_rule. */
 struct pk_port_key {
 	__u32 bits;
 	__u32 policy;
@@ -450,23 +453,40 @@ struct pk_access {
 	__u32 flags;   /* PK_F_LISTED, PK_F_METADATA */
 };
 
+struct pk_port_rule {
+	__u32 allowed; /* as in pk_access */
+	__u32 flags;
+	__u64 next; /* the set of a wider prefix or pattern, which adds to this; or 0 */
+};
+
 struct pk_wire_name {
-	__u64 set; /* a hash of the pattern, so that what it opened outlives a reload */
+	__u64 set;		 /* a hash of the pattern */
 	struct pk_access access; /* on any port */
 };
 
-/* An address that a lookup opened. */
+/* An address that lookups opened. */
 struct pk_grant_key {
 	__u64 life;
 	__u32 addr[4];
 };
 
+/* It has a place for each of a few names. */
 struct pk_grant {
 	__u32 slot;
-	__u32 pad;
+	__u32 fresh; /* a bit for each place whose answer no connection has followed */
 	__u64 sets[PK_GRANT_SETS];
+	__u64 names[PK_GRANT_SETS];   /* hashes */
+	__u64 serials[PK_GRANT_SETS]; /* of the policy that gave the set */
 	__u64 expires[PK_GRANT_SETS];
 };
+
+struct pk_descriptor {
+	__u32 thread;
+	__u32 fd;
+};
+
+/* At this level, setsockopt() succeeds just if a change of policy has revoked the connection. */
+#define PK_SOL_REVOKED 0x7069636b
 
 struct pk_peer_key {
 	__u64 life;

@@ -203,6 +203,7 @@ struct sock_common {
 	__u16 skc_num;
 	struct in6_addr skc_v6_rcv_saddr;
 	unsigned short skc_family;
+	unsigned char skc_state;
 	possible_net_t skc_net;
 };
 
@@ -331,6 +332,17 @@ struct bpf_prog {
 
 struct bpf_link {
 	struct bpf_prog *prog;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task_file {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+	__u32 fd;
+	struct file *file;
 };
 
 #pragma clang attribute pop

@@ -3,11 +3,24 @@
 
 #include <linux/in.h>
 
+#include "bpf/decide.h"
 #include "bpf/lib/account.h"
 
 PK_MAP(addresses, LPM_TRIE, struct pk_address_key, __u64, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
-PK_MAP(ports, LPM_TRIE, struct pk_port_key, struct pk_access, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+PK_MAP(names, LPM_TRIE, struct pk_text_key, struct pk_wire_name, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+PK_MAP(ports, LPM_TRIE, struct pk_port_key, struct pk_port_rule, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 PK_MAP(grants, HASH, struct pk_grant_key, struct pk_grant, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+struct grant_place {
+	struct pk_grant_key grant;
+	__u64 index;
+};
+
+/* The names themselves, as keys of `names`, by which a later policy can judge a grant. */
+PK_MAP(grant_names, HASH, struct grant_place, struct pk_text_key, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+#define ALL_PLACES ((1U << PK_GRANT_SETS) - 1)
+#define NESTING_MAX 129 /* prefixes of one address; a name has fewer patterns */
 
 static __always_inline void peer_set_v4(struct pk_peer *peer, __be32 addr)
 {
@@ -56,86 +69,131 @@ __global int is_resolver(struct pk_slot *slot, struct pk_peer *peer)
 	return false;
 }
 
-__global int add_access(struct pk_access *sum, __u32 policy, __u64 set, __u32 port)
-{
-	struct pk_port_key key = {
-		.bits = (sizeof(key.policy) + sizeof(key.set) + sizeof(key.port)) * 8,
-		.policy = policy,
-		.set = set,
-		.port = bpf_htons((__u16)port),
-	};
-	struct pk_access *access = bpf_map_lookup_elem(&ports, &key);
+struct port_walk {
+	struct pk_port_key key;
+	struct pk_access sum;
+};
 
-	if (sum && access) {
-		sum->allowed |= access->allowed;
-		sum->flags |= access->flags;
+static long port_step(__u32 step, struct port_walk *walk)
+{
+	struct pk_port_rule *rule = bpf_map_lookup_elem(&ports, &walk->key);
+
+	if (!rule)
+		return 1;
+	walk->sum.allowed |= rule->allowed;
+	walk->sum.flags |= rule->flags;
+	walk->key.set = rule->next;
+	return !rule->next;
+}
+
+__global int add_access(struct pk_access *sum, __u32 number, __u64 set, __u32 port)
+{
+	struct port_walk walk = {
+		.key.bits = (offsetof(struct pk_port_key, pad) - sizeof(walk.key.bits)) * 8,
+		.key.policy = number,
+		.key.set = set,
+		.key.port = bpf_htons((__u16)port),
+	};
+
+	if (!sum || !set)
+		return 0;
+	walk.sum = *sum;
+	bpf_loop(NESTING_MAX, port_step, &walk, 0);
+	*sum = walk.sum;
+	return 0;
+}
+
+/*
+ * The stack has no room for the key, so it is used where it lies. There, a hook that began under
+ * the last policy can change it once more.
+ */
+static __always_inline __u64 set_of_name(struct pk_text_key *name, __u32 number)
+{
+	struct pk_wire_name *found;
+
+	name->policy = (typeof(name->policy))number;
+	found = bpf_map_lookup_elem(&names, name);
+	if (name->policy != number) {
+		name->policy = (typeof(name->policy))number;
+		found = bpf_map_lookup_elem(&names, name);
+	}
+	return found ? found->set : 0;
+}
+
+static __always_inline struct pk_grant *
+grant_of(const struct pk_slot *slot, const struct pk_peer *peer, struct pk_grant_key *key)
+{
+	key->life = slot->life;
+	__builtin_memcpy(key->addr, peer->addr, sizeof(key->addr));
+	return slot->grants ? bpf_map_lookup_elem(&grants, key) : NULL;
+}
+
+__global int live_places(struct pk_grant *grant)
+{
+	__u64 now = bpf_ktime_get_ns();
+	__u64 places = 0;
+
+	for (__u32 i = 0; grant && i < PK_GRANT_SETS; i++)
+		places |= (now - grant->expires[i]) >> 63 << i;
+	return (int)places;
+}
+
+/* What the names that hold the address open add, in so far as they are in these places. */
+__global int add_granted_access(struct pk_access *sum, struct pk_slot *slot, __u32 number,
+				struct pk_peer *peer, __u32 places)
+{
+	struct pk_wire_policy *policy;
+	struct grant_place place;
+	struct pk_grant *grant;
+
+	grant = slot && peer ? grant_of(slot, peer, &place.grant) : NULL;
+	policy = grant ? policy_at(number) : NULL;
+	if (!policy)
+		return 0;
+	places &= (__u32)live_places(grant);
+	for (__u32 i = 0; i < PK_GRANT_SETS; i++) {
+		struct pk_text_key *name = NULL;
+
+		if (!(places >> i & 1))
+			continue;
+		place.index = i;
+		if (settings.reloads && grant->serials[i] != policy->serial)
+			name = bpf_map_lookup_elem(&grant_names, &place);
+		add_access(sum, number, name ? set_of_name(name, number) : grant->sets[i],
+			   peer->port);
 	}
 	return 0;
 }
 
-__global int add_granted_access(struct pk_access *sum, struct pk_slot *slot, struct pk_peer *peer)
+/* Returns the flags of an attempt, given what the peer's names allow. */
+__global int judge_access(struct pk_access *access, struct pk_slot *slot, __u32 number,
+			  struct pk_peer *peer, __u32 tools)
 {
-	struct pk_grant_key key;
-	struct pk_grant *grant;
-	__u64 now;
-
-	if (!slot || !peer)
-		return 0;
-	key.life = slot->life;
-	__builtin_memcpy(key.addr, peer->addr, sizeof(key.addr));
-	grant = bpf_map_lookup_elem(&grants, &key);
-	if (!grant)
-		return 0;
-
-	now = bpf_ktime_get_ns();
-	for (int i = 0; i < PK_GRANT_SETS; i++)
-		if (grant->expires[i] > now)
-			add_access(sum, slot->policy, grant->sets[i], peer->port);
-	return 0;
-}
-
-/* Returns the flags of an attempt. Port 0 stands for a protocol that has none. */
-__global int judge_peer(struct pk_slot *slot, struct pk_peer *peer, __u32 tools)
-{
-	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
-	struct pk_address_key key = {.bits = (sizeof(key) - sizeof(key.bits)) * 8};
-	struct pk_access access = {};
-	__u32 flags;
+	struct pk_address_key key = {.bits = PK_KEY_BITS(key), .policy = number};
+	struct pk_wire_policy *policy = policy_at(number);
+	__u32 known;
 	__u64 *set;
 
-	if (!policy || !peer)
+	if (!policy || !access || !peer)
 		return PK_F_DENIED;
-	flags = peer_is_loopback(peer) ? PK_F_LOOPBACK : 0;
-	if (peer->port && is_resolver(slot, peer))
-		return (int)(flags | PK_F_RESOLVER);
-
-	key.policy = slot->policy;
+	known = (peer_is_loopback(peer) ? PK_F_LOOPBACK : 0) |
+		(peer->port && is_resolver(slot, peer) ? PK_F_RESOLVER : 0);
 	__builtin_memcpy(key.addr, peer->addr, sizeof(key.addr));
-	set = bpf_map_lookup_elem(&addresses, &key);
+	set = known & PK_F_RESOLVER ? NULL : bpf_map_lookup_elem(&addresses, &key);
 	if (set)
-		add_access(&access, slot->policy, *set, peer->port);
-	if (policy->has_names)
-		add_granted_access(&access, slot, peer);
-	if (flags && policy->loopback == PK_LOOPBACK_ANY)
-		access.allowed |= PK_SCOPE_SANDBOX;
-
-	flags |= access.flags;
-	if (tools & policy->binds_network & ~access.allowed)
-		flags |= PK_F_DENIED | PK_F_TOOL_SCOPE;
-	if (access.flags || !(access.allowed & PK_SCOPE_SANDBOX))
-		flags |= PK_F_DENIED;
-	/* An allowed address is no way round the list of names. */
-	if (!(flags & PK_F_DENIED) && peer->port == PK_DNS_PORT)
-		flags |= PK_F_RESOLVER;
-	return (int)flags;
+		add_access(access, number, *set, peer->port);
+	return (int)pk_decide_peer(*access, tools & policy->binds_network, known, peer->port,
+				   policy->loopback);
 }
 
-/* Whether the verdict now turns on who is listening. */
-static __always_inline bool may_be_own(const struct pk_wire_policy *policy, __u32 flags)
+/* Port 0 stands for a protocol that has none. */
+static __always_inline __u32 judge_peer(struct pk_slot *slot, struct pk_peer *peer, __u32 tools)
 {
-	return policy->loopback != PK_LOOPBACK_NONE &&
-	       (flags & (PK_F_LOOPBACK | PK_F_DENIED | PK_F_LISTED | PK_F_METADATA)) ==
-		       (PK_F_LOOPBACK | PK_F_DENIED);
+	__u32 number = policy_number(slot);
+	struct pk_access access = {};
+
+	add_granted_access(&access, slot, number, peer, ALL_PLACES);
+	return (__u32)judge_access(&access, slot, number, peer, tools);
 }
 
 /* The socket that a packet between these two would reach. The caller releases it. */
@@ -162,9 +220,14 @@ static __always_inline struct bpf_sock *find_socket(void *context, const struct 
 	return bpf_sk_lookup_udp(context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0);
 }
 
+static __always_inline int find_socket_slot(struct sock *sk)
+{
+	return find_cgroup((kernel_ptr)BPF_CORE_READ(sk, sk_cgrp_data.cgroup));
+}
+
 static __always_inline bool socket_is_in(const struct pk_slot *slot, struct sock *sk)
 {
-	return find_cgroup((kernel_ptr)BPF_CORE_READ(sk, sk_cgrp_data.cgroup)) == (int)slot->index;
+	return find_socket_slot(sk) == (int)slot->index;
 }
 
 /* A port on which nobody listens counts as the sandbox's own: the kernel will refuse as usual. */
@@ -179,48 +242,4 @@ static __always_inline bool is_own(void *context, const struct pk_slot *slot,
 	own = socket_is_in(slot, (struct sock *)address_of(found));
 	bpf_sk_release(found);
 	return own;
-}
-
-/* Opens an address to the ports of a name's set, for the TTL and the grace. */
-__global int grant(struct pk_slot *slot, struct pk_peer *peer, __u64 set, __u32 ttl)
-{
-	__u64 expires = bpf_ktime_get_ns() + PK_GRANT_SECONDS(ttl) * SECOND;
-	struct pk_grant fresh = {};
-	struct pk_grant_key key;
-	struct pk_grant *entry;
-	__u64 pick = 0;
-
-	if (!slot || !peer)
-		return 0;
-	key.life = slot->life;
-	__builtin_memcpy(key.addr, peer->addr, sizeof(key.addr));
-	fresh.slot = slot->index;
-	fresh.sets[0] = set;
-	fresh.expires[0] = expires;
-
-	entry = bpf_map_lookup_elem(&grants, &key);
-	if (!entry && slot->grants < PK_GRANTS_MAX) {
-		if (bpf_map_update_elem(&grants, &key, &fresh, BPF_NOEXIST) == 0) {
-			__sync_fetch_and_add(&slot->grants, 1);
-			return 0;
-		}
-		entry = bpf_map_lookup_elem(&grants, &key);
-	}
-	if (!entry) {
-		count_loss(slot);
-		return 0;
-	}
-
-	for (__u64 i = 0; i < PK_GRANT_SETS; i++) {
-		if (entry->sets[i] == set) {
-			entry->expires[i] = max(entry->expires[i], expires);
-			return 0;
-		}
-		if (entry->expires[i] < entry->expires[WITHIN(pick, PK_GRANT_SETS)])
-			pick = i;
-	}
-	pick = WITHIN(pick, PK_GRANT_SETS);
-	entry->sets[pick] = set;
-	entry->expires[pick] = expires;
-	return 0;
 }

@@ -12,8 +12,6 @@
 #define DNS_WORK_PER_CPU 4
 #define DNS_PENDING_FOR (60 * SECOND)
 
-PK_MAP(names, LPM_TRIE, struct pk_text_key, struct pk_wire_name, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
-
 /* A query that really left, for one of the sandbox's resolvers. */
 struct pending_key {
 	__u64 socket;
@@ -25,9 +23,10 @@ struct pending_key {
 
 struct pending {
 	__u64 sent;
-	__u64 set; /* 0 if the answer opens nothing: a denied name, in observe mode */
+	__u64 set;    /* 0 for a denied name, in observe mode: only a later policy can allow it */
+	__u64 serial; /* of the policy that gave the set */
 	__u32 pid;
-	__u32 pad;
+	__u32 by_denied_alias;
 };
 
 PK_MAP(queries, LRU_HASH, struct pending_key, struct pending, SIZED_AT_LOAD, 0);
@@ -47,6 +46,8 @@ struct dns_work {
 	struct pending pending;
 	struct pk_wire_name access;
 	struct pk_text_key key;
+	struct pk_text_key asked; /* the key of a reply's question */
+	struct pk_grant no_grant; /* all 0, but for its slot */
 	struct pk_dns_record record;
 	struct dns_message message;
 };
@@ -151,9 +152,9 @@ static __always_inline void keep_question(struct dns_work *work)
 	bpf_probe_read_kernel(work->record.name, PK_TEXT_MAX, message->name.text);
 }
 
-__global int dns_expect_reply(struct dns_work *work, __u64 set)
+__global int dns_expect_reply(struct dns_work *work, __u64 set, __u64 serial)
 {
-	struct pending pending = {.sent = bpf_ktime_get_ns(), .set = set};
+	struct pending pending = {.sent = bpf_ktime_get_ns(), .set = set, .serial = serial};
 	struct pending_key key;
 
 	if (!work)
@@ -176,7 +177,7 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_fact *fact;
-	__u32 flags = 0;
+	__u32 flags = PK_F_DENIED;
 	bool well_formed, reported;
 
 	if (!policy || !work || !packet || !resolver)
@@ -184,12 +185,8 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 	well_formed = dns_is_query(&work->message);
 	keep_question(work);
 	judge_name(work->index);
-	if (!well_formed)
-		flags = PK_F_DENIED;
-	else if (work->access.access.flags || !(work->access.access.allowed & PK_SCOPE_SANDBOX))
-		flags = PK_F_DENIED | work->access.access.flags;
-	else if (work->tools & policy->binds_network & ~work->access.access.allowed)
-		flags = PK_F_DENIED | PK_F_TOOL_SCOPE;
+	if (well_formed)
+		flags = pk_decide_name(work->access.access, work->tools & policy->binds_network);
 	if (flags) {
 		__sync_fetch_and_add(&slot->denials, 1);
 		flags |= policy->observe ? 0 : PK_F_PREVENTED;
@@ -218,12 +215,53 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 		return well_formed && reported && shared.monitor ? DROP_QUIETLY : DROP;
 
 	if (well_formed)
-		dns_expect_reply(work, flags ? 0 : work->access.set);
+		dns_expect_reply(work, flags ? 0 : work->access.set, policy->serial);
 	return PASS;
 }
 
-__global int dns_take_address(struct dns_work *work)
+__global int place_answer(struct pk_grant *grant, struct dns_work *work, __u32 ttl)
 {
+	__u64 now = bpf_ktime_get_ns();
+	__u64 place;
+
+	if (!grant || !work)
+		return 0;
+	place = WITHIN(pk_grant_place(grant, work->question.name, work->pending.set, now),
+		       PK_GRANT_SETS);
+	pk_grant_put(grant, place, work->question.name, work->pending.set,
+		     now + PK_GRANT_SECONDS(ttl) * SECOND);
+	grant->serials[place] = work->pending.serial;
+	__sync_fetch_and_or(&grant->fresh, 1U << place);
+	return (int)place;
+}
+
+/* Opens an address to the ports of the name that was asked for, for the TTL and the grace. */
+static __always_inline void grant(struct pk_slot *slot, struct dns_work *work, struct pk_peer *peer,
+				  __u32 ttl)
+{
+	struct grant_place place;
+	struct pk_grant *entry = grant_of(slot, peer, &place.grant);
+
+	if (!entry && slot->grants < PK_GRANTS_MAX) {
+		work->no_grant.slot = slot->index;
+		if (bpf_map_update_elem(&grants, &place.grant, &work->no_grant, BPF_NOEXIST) == 0)
+			__sync_fetch_and_add(&slot->grants, 1);
+		entry = bpf_map_lookup_elem(&grants, &place.grant);
+	}
+	if (!entry) {
+		count_loss(slot);
+		return;
+	}
+	place.index = (__u32)place_answer(entry, work, ttl);
+	if (settings.reloads && bpf_map_update_elem(&grant_names, &place, &work->asked, BPF_ANY)) {
+		bpf_map_delete_elem(&grant_names, &place);
+		count_loss(slot);
+	}
+}
+
+__global int dns_take_address(__u32 work_index)
+{
+	struct dns_work *work = bpf_map_lookup_elem(&dns_work, &work_index);
 	struct pk_slot *slot = work ? slot_at(work->slot) : NULL;
 	struct dns_record *record;
 	struct pk_fact *fact;
@@ -242,8 +280,8 @@ __global int dns_take_address(struct dns_work *work)
 		bpf_probe_read_kernel(fact->net.peer.addr, sizeof(fact->net.peer.addr), data);
 
 	/* Metadata addresses and network.deny outrank a grant, when it comes to be used. */
-	if (work->pending.set)
-		grant(slot, &fact->net.peer, work->pending.set, record->ttl);
+	if (!work->pending.by_denied_alias && (work->pending.set || settings.reloads))
+		grant(slot, work, &fact->net.peer, record->ttl);
 	report_long(slot, &work->record.head, sizeof(work->record));
 	return 0;
 }
@@ -267,10 +305,10 @@ static __always_inline bool dns_take_record(struct dns_work *work)
 		work->wanted = message->name.hash;
 		judge_name(work->index);
 		if (work->access.access.flags & PK_F_LISTED)
-			work->pending.set = 0;
+			work->pending.by_denied_alias = true;
 	} else if (message->record.type == DNS_TYPE_A || message->record.type == DNS_TYPE_AAAA) {
 		if (on_chain && work->granting)
-			dns_take_address(work);
+			dns_take_address(work->index);
 	}
 	return true;
 }
@@ -299,6 +337,8 @@ __global int dns_reply(struct dns_work *work)
 	    bpf_ktime_get_ns() - pending->sent > DNS_PENDING_FOR)
 		return 0;
 	work->pending = *pending;
+	judge_name(work->index);
+	bpf_probe_read_kernel(&work->asked, sizeof(work->asked), &work->key);
 	work->malformed = false;
 	answers = work->message.cursor;
 

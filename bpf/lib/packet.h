@@ -10,6 +10,7 @@
 
 #define UDP_HEADER_LEN 8
 #define TCP_FLAG_SYN 0x02
+#define TCP_FLAG_RST 0x04
 
 struct packet {
 	struct pk_peer source;
@@ -19,8 +20,8 @@ struct packet {
 	__u32 payload; /* its offset */
 	__u8 protocol;
 	__u8 syn;
+	__u8 rst;
 	__u8 rerouted; /* it has options or extension headers, which can send it on elsewhere */
-	__u8 pad;
 };
 
 struct port_pair {
@@ -104,6 +105,7 @@ __global int parse_packet(struct __sk_buff *skb, struct packet *packet)
 	packet->seq = header.seq;
 	packet->ack_seq = header.ack_seq;
 	packet->syn = header.flags & TCP_FLAG_SYN;
+	packet->rst = header.flags & TCP_FLAG_RST;
 	return 0;
 }
 

@@ -111,14 +111,24 @@ static __always_inline struct pk_slot *slot_if_living(__u32 index, __u64 life)
 }
 
 /* The kernel inlines both lookups. To put a page in place takes a while, which `run` is spared. */
-static __always_inline struct pk_wire_policy *policy_of(const struct pk_slot *slot)
+static __always_inline struct pk_wire_policy *policy_at(__u32 number)
 {
-	__u32 number = slot->policy;
 	__u32 index = number / PK_POLICY_PAGE;
-	void *page = settings.one_page ? &policies : bpf_map_lookup_elem(&policy_pages, &index);
+	void *page = settings.reloads ? bpf_map_lookup_elem(&policy_pages, &index) : &policies;
 
 	index = number % PK_POLICY_PAGE;
 	return page ? bpf_map_lookup_elem(page, &index) : NULL;
+}
+
+/* A verdict reads this once, or a change half way could deny what both policies allow. */
+static __always_inline __u32 policy_number(const struct pk_slot *slot)
+{
+	return *(const volatile __u32 *)&slot->policy;
+}
+
+static __always_inline struct pk_wire_policy *policy_of(const struct pk_slot *slot)
+{
+	return policy_at(slot->policy);
 }
 
 static __always_inline struct pk_wire_process *process_in(const struct pk_slot *slot, __u32 pid)

@@ -1,7 +1,7 @@
 /* The gate's first half: it sees the address that a program asks for, and can refuse at once. */
 #include <linux/in6.h>
 
-#include "bpf/lib/flow.h"
+#include "bpf/lib/connection.h"
 #include "bpf/lib/watch.h"
 
 enum {
@@ -24,7 +24,8 @@ static __always_inline int open_stream(struct bpf_sock_addr *call, struct pk_slo
 {
 	struct pk_peer anywhere = {};
 
-	if (may_be_own(policy, flags) && is_own(call, slot, &anywhere, &flow->dest, true))
+	if (pk_may_be_own(flags, policy->loopback) &&
+	    is_own(call, slot, &anywhere, &flow->dest, true))
 		flags = PK_F_LOOPBACK | PK_F_OWN;
 	flow->marks = flags & PK_F_OWN	      ? FLOW_OWN
 		      : flags & PK_F_RESOLVER ? FLOW_RESOLVER
@@ -45,12 +46,41 @@ static __always_inline int aim_datagrams(struct pk_slot *slot, struct pk_wire_po
 		return PERMIT;
 	}
 	/* With no route to it, no packet would come. */
-	if (sending && !policy->observe && !may_be_own(policy, flags)) {
+	if (sending && !policy->observe && !pk_may_be_own(flags, policy->loopback)) {
 		attempt(slot, &flow->dest, flags, IPPROTO_UDP, flow->pid);
 		return REFUSE;
 	}
 	__sync_fetch_and_or(&flow->marks, FLOW_TAINTED);
 	return PERMIT;
+}
+
+/* Keeps what a later policy needs to judge the connection. Returns whether it could. */
+static __always_inline bool remember(struct bpf_sock_addr *call, struct pk_slot *slot,
+				     struct pk_wire_policy *policy, struct flow *flow, __u32 flags)
+{
+	struct connection *connection =
+		bpf_sk_storage_get(&connections, call->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+	bool stream = call->type == SOCK_STREAM;
+	struct pk_peer anywhere = {};
+
+	if (!connection)
+		return false;
+	/* If this connect() fails, a datagram socket keeps its last peer, which we then forget. */
+	if (!stream && connection->peer.port && !same_peer(&connection->peer, &flow->dest)) {
+		connection->moved = true;
+		if (connection->serial != policy->serial)
+			__sync_fetch_and_or(&flow->marks, FLOW_TAINTED);
+	}
+	connection->stream = stream;
+	connection->peer = flow->dest;
+	connection->inside =
+		flags & PK_F_LOOPBACK &&
+		(flow->marks & FLOW_OWN || is_own(call, slot, &anywhere, &flow->dest, stream));
+	connection_begin(slot, policy, flow, connection);
+	if (flags & PK_F_DENIED && !policy->observe &&
+	    !(connection->inside && pk_may_be_own(flags, policy->loopback)))
+		connection->state = CONNECTION_DENIED;
+	return true;
 }
 
 static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_peer *peer,
@@ -83,12 +113,15 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 	flow->dest = *peer;
 	flow->pid = current_pid();
 	flow->tools = tools_of(slot, flow->pid);
-	flags = (__u32)judge_peer(slot, peer, flow->tools);
+	flags = judge_peer(slot, peer, flow->tools);
 
 	if (!sending && call->type == SOCK_STREAM)
 		verdict = open_stream(call, slot, policy, flow, flags);
 	else
 		verdict = aim_datagrams(slot, policy, flow, flags, sending);
+	if (settings.reloads && !sending && verdict == PERMIT && peer->port &&
+	    !remember(call, slot, policy, flow, flags))
+		return REFUSE;
 
 	/* From a bound socket, the unspecified address leads to the bound one, and not to loopback.
 	 */
@@ -139,6 +172,18 @@ int gate_sendmsg6(struct bpf_sock_addr *call)
 	return gate_v6(call, true);
 }
 
+/* The caller is picket, with a copy of the descriptor: an idle connection sends nothing to judge.
+ */
+static __always_inline bool answer_revoked(struct bpf_sockopt *call)
+{
+	struct bpf_sock *sk = call->sk;
+	struct connection *connection = bpf_sk_storage_get(&connections, sk, NULL, 0);
+	struct flow *flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
+	struct pk_slot *slot = slot_at((__u32)find_socket_slot((struct sock *)address_of(sk)));
+
+	return connection && flow && slot && is_revoked(slot, flow, connection);
+}
+
 /*
  * A denied query must seem to have been sent, so that the program waits for picket's NXDOMAIN and
  * then tries its next search domain. IP_RECVERR, which glibc sets, would turn the drop into an
@@ -155,6 +200,8 @@ int gate_setsockopt(struct bpf_sockopt *call)
 		call->optlen = 0;
 		return PERMIT;
 	}
+	if (settings.reloads && call->level == PK_SOL_REVOKED && in_force() && answer_revoked(call))
+		call->optlen = -1;
 	if (!(call->level == IPPROTO_IP && call->optname == IP_RECVERR) &&
 	    !(call->level == IPPROTO_IPV6 && call->optname == IPV6_RECVERR))
 		return PERMIT;

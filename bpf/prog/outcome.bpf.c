@@ -54,7 +54,7 @@ int BPF_PROG(socket_state, struct sock *sk, int from, int to)
 	flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
 	if (made)
 		connection_made(sk, flow);
-	else if (flow)
+	else if (flow && !(flow->marks & FLOW_REFUSED))
 		connection_failed(sk, flow);
 	return 0;
 }

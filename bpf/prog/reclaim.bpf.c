@@ -29,6 +29,8 @@ static long reclaim_grant(void *map, struct pk_grant_key *key, struct pk_grant *
 	for (int i = 0; slot && i < PK_GRANT_SETS; i++)
 		if (entry->expires[i] > *now)
 			return 0;
+	for (__u32 i = 0; i < PK_GRANT_SETS; i++)
+		bpf_map_delete_elem(&grant_names, &(struct grant_place){*key, i});
 	if (bpf_map_delete_elem(map, key) == 0 && slot)
 		__sync_fetch_and_sub(&slot->grants, 1);
 	return 0;

@@ -2,6 +2,7 @@
  * The gate's second half sees every packet of every socket made in a sandbox. It stops what no
  * connect() announced, hands DNS to dns.h, and counts the bytes.
  */
+#include "bpf/lib/connection.h"
 #include "bpf/lib/dns_stream.h"
 #include "bpf/lib/watch.h"
 
@@ -37,6 +38,26 @@ __global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resou
 	return 0;
 }
 
+static __always_inline struct connection *connection_of(struct __sk_buff *skb, __u64 flags)
+{
+	struct bpf_sock *sk = full_socket(skb);
+
+	return sk ? bpf_sk_storage_get(&connections, sk, NULL, flags) : NULL;
+}
+
+/* Whether the packet is one of a revoked connection. Those are dropped, and count for nothing. */
+__global int is_cut_off(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			struct flow *flow)
+{
+	struct connection *connection = connection_of(skb, 0);
+	struct bpf_sock *sk = full_socket(skb);
+
+	if (!slot || !packet || !flow || !sk || !connection || !is_revoked(slot, flow, connection))
+		return false;
+	/* A datagram socket that is no longer connected is free to go elsewhere. */
+	return connection->stream || sk->state == BPF_TCP_ESTABLISHED;
+}
+
 /* Judges a packet by its own header. */
 __global int judge_packet(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
 			  __u32 tools)
@@ -46,8 +67,8 @@ __global int judge_packet(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 
 	if (!policy || !packet)
 		return PK_F_DENIED;
-	flags = (__u32)judge_peer(slot, &packet->dest, tools);
-	if (!may_be_own(policy, flags))
+	flags = judge_peer(slot, &packet->dest, tools);
+	if (!pk_may_be_own(flags, policy->loopback))
 		return (int)flags;
 
 	/* An echo request, from a ping socket, reaches no service. */
@@ -71,6 +92,22 @@ __global int is_from_server(struct __sk_buff *skb, struct packet *packet)
 	return true;
 }
 
+/* Keeps what a later policy needs to judge a stream, unless connect() has. */
+static __always_inline bool remember_stream(struct __sk_buff *skb, struct pk_slot *slot,
+					    struct pk_wire_policy *policy, struct packet *packet,
+					    struct flow *flow, bool own)
+{
+	struct connection *connection = connection_of(skb, BPF_SK_STORAGE_GET_F_CREATE);
+
+	if (connection && !same_peer(&connection->peer, &packet->dest)) {
+		connection->stream = true;
+		connection->inside = own;
+		connection->peer = packet->dest;
+		connection_begin(slot, policy, flow, connection);
+	}
+	return connection;
+}
+
 /*
  * For a connection that no connect() vouched for: it is older than the watch, or a subflow, or
  * bound for loopback, where NAT or another listener may since have come between.
@@ -78,9 +115,10 @@ __global int is_from_server(struct __sk_buff *skb, struct packet *packet)
 __global int vet_stream(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
 			struct flow *flow)
 {
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	__u32 flags;
 
-	if (!slot || !packet || !flow)
+	if (!policy || !packet || !flow)
 		return false;
 	if (!packet->syn && !flow->marks && is_from_server(skb, packet)) {
 		flow->marks = FLOW_SERVER;
@@ -95,6 +133,8 @@ __global int vet_stream(struct __sk_buff *skb, struct pk_slot *slot, struct pack
 			return false;
 		}
 	}
+	if (settings.reloads && !remember_stream(skb, slot, policy, packet, flow, flags & PK_F_OWN))
+		return false;
 	flow->marks = flags & PK_F_OWN	      ? FLOW_OWN
 		      : flags & PK_F_RESOLVER ? FLOW_RESOLVER
 					      : FLOW_VETTED;
@@ -115,6 +155,15 @@ static __always_inline void count_stream(struct __sk_buff *skb, struct pk_slot *
 	count_bytes(slot, remote, resource, payload_len(skb, packet), flow->tools);
 }
 
+/* A loopback port on which nobody listens passed for the sandbox's own, but may lead elsewhere. */
+static __always_inline void mind_nat(struct __sk_buff *skb, const struct packet *packet)
+{
+	struct connection *connection = connection_of(skb, 0);
+
+	if (connection && !same_peer(&connection->peer, &packet->dest))
+		connection->inside = false;
+}
+
 /* This may run in an interrupt, where the current task has nothing to do with it. */
 static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slot,
 				      struct packet *packet, struct flow *flow)
@@ -123,6 +172,8 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 
 	if (!policy || flow->marks & FLOW_REFUSED)
 		return DROP;
+	if (settings.reloads && packet->syn)
+		mind_nat(skb, packet);
 	if (!flow->marks || flow->marks & FLOW_TAINTED || (flow->marks == FLOW_OWN && packet->syn))
 		if (!vet_stream(skb, slot, packet, flow))
 			return DROP;
@@ -216,7 +267,7 @@ __global int other_out(struct __sk_buff *skb, struct pk_slot *slot, struct packe
 		return DROP;
 	tools = tools_of(slot, pid);
 	packet->dest.port = 0;
-	flags = (__u32)judge_peer(slot, &packet->dest, tools);
+	flags = judge_peer(slot, &packet->dest, tools);
 	if (packet->rerouted || is_resolver(slot, &packet->dest))
 		flags |= PK_F_DENIED;
 	if (!attempt(slot, &packet->dest, flags, packet->protocol, pid))
@@ -241,6 +292,8 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	if (!flow || (flow->life && flow->life != slot->life))
 		return DROP;
 	flow->life = slot->life;
+	if (settings.reloads && sk->state != BPF_TCP_LISTEN && is_cut_off(skb, slot, &packet, flow))
+		return packet.rst && !packet.rerouted ? PASS : DROP;
 
 	if (sk->type != SOCK_STREAM) {
 		kernel_ptr socket = address_of(sk);
@@ -300,6 +353,8 @@ static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *
 		return PASS;
 	listening = packet.protocol == IPPROTO_TCP && sk->state == BPF_TCP_LISTEN;
 	flow = bpf_sk_storage_get(&flows, sk, NULL, listening ? BPF_SK_STORAGE_GET_F_CREATE : 0);
+	if (settings.reloads && !listening && is_cut_off(skb, slot, &packet, flow))
+		return packet.rst ? PASS : DROP;
 	trusted = flow && flow->marks & (FLOW_RESOLVER | FLOW_TAINTED) && !from_inside &&
 		  packet.source.port && is_resolver(slot, &packet.source);
 

@@ -128,7 +128,7 @@ def test_the_clouds_metadata_addresses_are_marked_in_the_kernel(lab):
         address = ipaddress.ip_address(text if ":" in text else f"::ffff:{text}")
         ports = lookup("addresses", struct.pack("=II", 160, policy) + address.packed)
         access = lookup("ports", struct.pack("=II", 112, policy) + ports + struct.pack("!H6x", 80))
-        return bool(struct.unpack("=II", access)[1] & METADATA_FLAG)
+        return bool(struct.unpack_from("=II", access)[1] & METADATA_FLAG)
 
     [policy] = {
         row["formatted"]["key"]["policy"] for row in bpftool("dump", "id", maps["addresses"])

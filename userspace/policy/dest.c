@@ -130,7 +130,16 @@ int pk_read_dests(struct pk_doc_reader *reader, const struct pk_node *node, void
 			    &dests->count);
 }
 
-static bool has_ports(const struct pk_dest *dest)
+const struct pk_dests *pk_policy_dests(const struct pk_policy *policy, enum pk_dest_list list)
+{
+	if (list < PK_LIST_ALLOW)
+		return &policy->tools[list].network;
+	if (list == PK_LIST_ALLOW)
+		return &policy->network.allow;
+	return list == PK_LIST_DENY ? &policy->network.deny : &policy->network.metadata;
+}
+
+bool pk_dest_has_ports(const struct pk_dest *dest)
 {
 	return dest->first_port > 1 || dest->last_port < UINT16_MAX;
 }
@@ -186,7 +195,7 @@ bool pk_policy_denies_name(const struct pk_policy *policy, const char *name)
 
 	/* A name that is denied on some ports only is still of use on the others. */
 	for (size_t i = 0; i < deny->count; i++)
-		if (!has_ports(&deny->items[i]) && covers_name(&deny->items[i], name))
+		if (!pk_dest_has_ports(&deny->items[i]) && covers_name(&deny->items[i], name))
 			return true;
 	return false;
 }

@@ -177,6 +177,10 @@ bool pk_glob_matches(const char *pattern, const char *text);
 /* Whether the sandbox as a whole may look the name up. */
 bool pk_policy_allows_name(const struct pk_policy *policy, const char *name);
 
+/* Empty for a tool that the policy does not have. */
+const struct pk_dests *pk_policy_dests(const struct pk_policy *policy, enum pk_dest_list list);
+/* Whether the entry leaves out a port that a service could have. */
+bool pk_dest_has_ports(const struct pk_dest *dest);
 /* Whether the entry covers an endpoint, by its address or by `name`, which may be NULL. */
 bool pk_dest_covers(const struct pk_dest *dest, const struct pk_endpoint *endpoint,
 		    const char *name);

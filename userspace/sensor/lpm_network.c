@@ -1,158 +1,239 @@
-/* The network lists, as tries of addresses, of names and of ports. */
+/*
+ * The network lists, as tries of addresses, of names and of ports. Each prefix or name pattern has
+ * a set of ports that holds only its own entries, and leads on to the set of a wider one. So the
+ * tries grow in line with the lists, however those nest.
+ */
 #include <arpa/inet.h>
 
 #include "base/hash.h"
+#include "bpf/decide.h"
 #include "sensor/lpm.h"
 
-/* One entry of any list, with what it says of the destinations that it covers. */
+#define PORTS 65536U
+
+/* A prefix of an address, or of a name written backwards. The rest is zero. */
+struct pattern {
+	bool is_name;
+	uint8_t bytes[PK_TEXT_MAX];
+	uint32_t bits;
+};
+
+/* One entry of any list. The first with each pattern stands for all that have it. */
 struct entry {
+	struct pattern pattern;
 	const struct pk_dest *dest;
-	struct pk_access access;
-	struct pk_text_key name;
+	enum pk_dest_list list; /* PK_LISTS for none */
+
+	const struct entry *wider;
+	/* Masks of lists, with this pattern or a wider one. */
+	uint32_t on_every_port;
+	uint32_t on_some_port;
+	uint32_t on_every_service; /* port 0 is none */
+	uint64_t ranged; /* the narrowest set, from this one on, that has ranges of ports; or 0 */
+};
+
+/* Where a list's range of ports begins or ends. */
+struct edge {
+	uint32_t port;
+	enum pk_dest_list list;
+	int step;
 };
 
 struct builder {
 	struct pk_sensor *sensor;
 	uint32_t number;
-	struct entry *entries;
-	size_t count;
-	const struct entry **covering; /* those that cover the address or name in hand */
-	size_t covering_count;
+	struct edge *edges; /* room for those of all entries */
 };
 
-static struct pk_text_key name_key(uint32_t number, const struct pk_dest *dest)
+static struct pattern pattern_of(const struct pk_dest *dest)
 {
-	size_t len = strnlen(dest->name, PK_TEXT_MAX - 1);
-	char backwards[PK_TEXT_MAX];
+	struct pattern pattern = {.is_name = dest->name, .bits = dest->cidr.bits};
+	size_t len;
 
+	if (!dest->name) {
+		memcpy(pattern.bytes, &dest->cidr.addr, sizeof(dest->cidr.addr));
+		return pattern;
+	}
+	len = strnlen(dest->name, PK_NAME_MAX - 1);
 	for (size_t i = 0; i < len; i++)
-		backwards[i] = dest->name[len - 1 - i];
-	backwards[len] = dest->wildcard ? '.' : '\0';
-	return pk_text_key(number, backwards, len ? len + 1 : 0);
+		pattern.bytes[i] = (uint8_t)dest->name[len - 1 - i];
+	pattern.bytes[len] = len && dest->wildcard ? '.' : '\0';
+	pattern.bits = len ? (uint32_t)(len + 1) * 8 : 0;
+	return pattern;
 }
 
-static void add_list(struct builder *builder, const struct pk_dests *list, struct pk_access access)
+/* In this order, a pattern comes just before all those that it covers. */
+static int compare_entries(const void *left, const void *right)
 {
-	for (size_t i = 0; i < list->count; i++) {
-		struct entry *entry = &builder->entries[builder->count++];
+	const struct pattern *a = &((const struct entry *)left)->pattern;
+	const struct pattern *b = &((const struct entry *)right)->pattern;
 
-		entry->dest = &list->items[i];
-		entry->access = access;
-		if (entry->dest->name)
-			entry->name = name_key(builder->number, entry->dest);
+	return a->is_name - b->is_name
+		       ?: memcmp(a->bytes, b->bytes, sizeof(a->bytes))
+		       ?: (int)a->bits - (int)b->bits;
+}
+
+static int compare_edges(const void *left, const void *right)
+{
+	return (int)((const struct edge *)left)->port - (int)((const struct edge *)right)->port;
+}
+
+/* `narrow` sorts after `wide`. */
+static bool covers(const struct entry *wide, const struct entry *narrow)
+{
+	if (wide->pattern.is_name != narrow->pattern.is_name)
+		return false;
+	if (!wide->pattern.is_name)
+		return pk_cidr_contains(&wide->dest->cidr, &narrow->dest->cidr.addr);
+	return memcmp(wide->pattern.bytes, narrow->pattern.bytes, wide->pattern.bits / 8) == 0;
+}
+
+/* Cuts the ports from `port` up to `end` into aligned blocks, which are prefixes. */
+static int put_ports(const struct builder *builder, uint64_t set, uint32_t port, uint32_t end,
+		     uint32_t lists, uint64_t next)
+{
+	struct pk_access access = pk_access_of(lists);
+	struct pk_port_rule rule = {access.allowed, access.flags, next};
+	int r = 0;
+
+	for (uint32_t size; r == 0 && port < end; port += size) {
+		struct pk_port_key key = {.bits = (sizeof(key.policy) + sizeof(key.set)) * 8,
+					  .policy = builder->number,
+					  .set = set,
+					  .port = htons((uint16_t)port)};
+
+		for (size = PORTS; port % size || port + size > end; size /= 2)
+			key.bits++;
+		r = bpf_map_update_elem(builder->sensor->maps.ports, &key, &rule, BPF_ANY);
 	}
+	return r;
 }
 
-static struct pk_access access_on(const struct builder *builder, uint32_t first, uint32_t last)
+/* One rule for all ports, and a longer one wherever some ranges add to it. */
+static int put_set(const struct builder *builder, uint64_t set, size_t edge_count, uint32_t always,
+		   uint64_t next)
 {
-	struct pk_access sum = {};
+	uint32_t from = 0, lists = always, ranges = 0;
+	int depth[PK_LISTS] = {};
+	int r = always || next ? put_ports(builder, set, 0, PORTS, always, next) : 0;
 
-	for (size_t i = 0; i < builder->covering_count; i++) {
-		const struct entry *entry = builder->covering[i];
+	qsort(builder->edges, edge_count, sizeof(*builder->edges), compare_edges);
+	for (size_t i = 0; r == 0 && i < edge_count; i++) {
+		const struct edge *edge = &builder->edges[i];
 
-		if (entry->dest->first_port <= first && last <= entry->dest->last_port) {
-			sum.allowed |= entry->access.allowed;
-			sum.flags |= entry->access.flags;
-		}
-	}
-	return sum;
-}
-
-/* Cuts each range of ports into aligned blocks, which are prefixes. */
-static int install_ports(const struct builder *builder, uint64_t set)
-{
-	for (size_t i = 0; i < builder->covering_count; i++) {
-		const struct pk_dest *dest = builder->covering[i]->dest;
-		uint32_t size;
-
-		for (uint32_t port = dest->first_port; port <= dest->last_port; port += size) {
-			struct pk_port_key key = {.policy = builder->number,
-						  .set = set,
-						  .port = htons((uint16_t)port)};
-			struct pk_access access;
-
-			key.bits = (sizeof(key.policy) + sizeof(key.set)) * 8;
-			for (size = 1 << 16; port % size || port + size - 1 > dest->last_port;
-			     size /= 2)
-				key.bits++;
-			access = access_on(builder, port, port + size - 1);
-			if (bpf_map_update_elem(builder->sensor->maps.ports, &key, &access,
-						BPF_ANY) < 0)
-				return -errno;
-		}
-	}
-	return 0;
-}
-
-static int install_prefix(struct builder *builder, const struct pk_cidr *cidr)
-{
-	struct pk_address_key key = {.bits = (uint32_t)sizeof(key.policy) * 8 + cidr->bits,
-				     .policy = builder->number};
-	uint64_t set;
-
-	memcpy(key.addr, &cidr->addr, sizeof(key.addr));
-	set = pk_hash(&key, sizeof(key));
-	builder->covering_count = 0;
-	for (const struct entry *e = builder->entries; e < builder->entries + builder->count; e++)
-		if (!e->dest->name && e->dest->cidr.bits <= cidr->bits &&
-		    pk_cidr_contains(&e->dest->cidr, &cidr->addr))
-			builder->covering[builder->covering_count++] = e;
-
-	return install_ports(builder, set)
-		       ?: bpf_map_update_elem(builder->sensor->maps.addresses, &key, &set, BPF_ANY);
-}
-
-static int install_name(struct builder *builder, const struct pk_text_key *key)
-{
-	static const uint64_t same_in_every_daemon[2] = {};
-	struct pk_wire_name name = {};
-
-	name.set = pk_hash_keyed(same_in_every_daemon, key->text,
-				 key->bits / 8 - sizeof(key->policy)) |
-		   1;
-	builder->covering_count = 0;
-	for (const struct entry *e = builder->entries; e < builder->entries + builder->count; e++) {
-		if (!e->dest->name || !pk_text_key_covers(&e->name, key))
+		depth[edge->list] += edge->step;
+		ranges = depth[edge->list] ? ranges | 1U << edge->list
+					   : ranges & ~(1U << edge->list);
+		if ((i + 1 < edge_count && edge[1].port == edge->port) ||
+		    (always | ranges) == lists)
 			continue;
-		builder->covering[builder->covering_count++] = e;
-		name.access.allowed |= e->access.allowed;
+		if (lists != always)
+			r = put_ports(builder, set, from, edge->port, lists, next);
+		from = edge->port;
+		lists = always | ranges;
+	}
+	return r;
+}
+
+static int put_pattern(const struct builder *builder, const struct entry *entry, uint64_t set)
+{
+	const struct pattern *pattern = &entry->pattern;
+	struct pk_address_key address = {.bits = sizeof(address.policy) * 8 + pattern->bits,
+					 .policy = builder->number};
+	struct pk_text_key text =
+		pk_text_key(builder->number, (const char *)pattern->bytes, pattern->bits / 8);
+	struct pk_wire_name name = {set, pk_access_of(entry->on_some_port)};
+
+	if (!pattern->is_name) {
+		memcpy(address.addr, pattern->bytes, sizeof(address.addr));
+		return bpf_map_update_elem(builder->sensor->maps.addresses, &address, &set,
+					   BPF_ANY);
 	}
 	/* A name that is denied on only some ports may still be looked up. */
-	name.access.flags = access_on(builder, 0, UINT16_MAX).flags;
+	name.access.flags = pk_access_of(entry->on_every_service).flags;
+	return bpf_map_update_elem(builder->sensor->maps.names, &text, &name, BPF_ANY);
+}
 
-	return install_ports(builder, name.set)
-		       ?: bpf_map_update_elem(builder->sensor->maps.names, key, &name, BPF_ANY);
+/* A name's set is the same in every daemon, so that a grant which lacks its name can outlive one.
+ */
+static uint64_t set_of(const struct pattern *pattern)
+{
+	if (!pattern->is_name)
+		return pk_hash_keyed((uint64_t[2]){1, pattern->bits}, pattern->bytes,
+				     sizeof(struct pk_addr)) |
+		       1;
+	return pk_hash_keyed((uint64_t[2]){}, pattern->bytes, pattern->bits / 8) | 1;
+}
+
+/* The entries from `first` up to `end` have one pattern. */
+static int install(const struct builder *builder, struct entry *first, const struct entry *end)
+{
+	const struct entry *wider = first->wider ?: &(const struct entry){};
+	uint64_t set = set_of(&first->pattern);
+	struct edge *edge = builder->edges;
+
+	first->on_every_port = wider->on_every_port;
+	first->on_every_service = wider->on_every_service;
+	first->on_some_port = wider->on_some_port;
+	for (const struct entry *entry = first; entry < end; entry++) {
+		const struct pk_dest *dest = entry->dest;
+
+		if (entry->list == PK_LISTS)
+			continue;
+		first->on_some_port |= 1U << entry->list;
+		first->on_every_service |= pk_dest_has_ports(dest) ? 0 : 1U << entry->list;
+		if (!dest->first_port) {
+			first->on_every_port |= 1U << entry->list;
+			continue;
+		}
+		*edge++ = (struct edge){dest->first_port, entry->list, 1};
+		*edge++ = (struct edge){dest->last_port + 1U, entry->list, -1};
+	}
+	first->ranged = edge > builder->edges ? set : wider->ranged;
+	return put_set(builder, set, (size_t)(edge - builder->edges), first->on_every_port,
+		       wider->ranged)
+		       ?: put_pattern(builder, first, set);
 }
 
 int pk_lpm_install_network(struct pk_sensor *sensor, uint32_t number,
 			   const struct pk_policy *policy)
 {
-	size_t most = 1 + policy->network.allow.count + policy->network.deny.count +
-		      policy->network.metadata.count;
 	struct builder builder = {.sensor = sensor, .number = number};
-	__autofree const struct entry **covering = NULL;
 	__autofree struct entry *entries = NULL;
-	struct pk_cidr all_ipv4;
+	__autofree struct edge *edges = NULL;
+	const struct entry *wider = NULL;
+	struct pk_dest all_ipv4 = {};
+	struct entry *end;
+	size_t count = 1;
 	int r;
 
-	for (size_t i = 0; i < policy->tool_count; i++)
-		most += policy->tools[i].network.count;
-	builder.entries = entries = calloc(most, sizeof(*entries));
-	builder.covering = covering = calloc(most, sizeof(void *));
-	if (!entries || !covering)
+	for (enum pk_dest_list list = 0; list < PK_LISTS; list++)
+		count += pk_policy_dests(policy, list)->count;
+	end = entries = calloc(count, sizeof(*entries));
+	builder.edges = edges = calloc(2 * count, sizeof(*edges));
+	if (!entries || !edges)
 		return -ENOMEM;
 
-	add_list(&builder, &policy->network.allow, (struct pk_access){.allowed = PK_SCOPE_SANDBOX});
-	add_list(&builder, &policy->network.deny, (struct pk_access){.flags = PK_F_LISTED});
-	add_list(&builder, &policy->network.metadata, (struct pk_access){.flags = PK_F_METADATA});
-	for (size_t i = 0; i < policy->tool_count; i++)
-		add_list(&builder, &policy->tools[i].network,
-			 (struct pk_access){.allowed = 1U << i});
-
 	/* An entry of its own keeps IPv4 from falling under a short IPv6 prefix. */
-	r = pk_cidr_parse("0.0.0.0/0", &all_ipv4) ?: install_prefix(&builder, &all_ipv4);
-	for (size_t i = 0; r == 0 && i < builder.count; i++)
-		r = entries[i].dest->name ? install_name(&builder, &entries[i].name)
-					  : install_prefix(&builder, &entries[i].dest->cidr);
+	r = pk_cidr_parse("0.0.0.0/0", &all_ipv4.cidr);
+	*end++ = (struct entry){pattern_of(&all_ipv4), &all_ipv4, .list = PK_LISTS};
+	for (enum pk_dest_list list = 0; list < PK_LISTS; list++) {
+		const struct pk_dests *dests = pk_policy_dests(policy, list);
+
+		for (size_t i = 0; i < dests->count; i++)
+			*end++ = (struct entry){pattern_of(&dests->items[i]), &dests->items[i],
+						.list = list};
+	}
+	qsort(entries, count, sizeof(*entries), compare_entries);
+
+	for (struct entry *first = entries, *next = first; r == 0 && first < end; first = next) {
+		while (next < end && compare_entries(first, next) == 0)
+			next++;
+		while (wider && !covers(wider, first))
+			wider = wider->wider;
+		first->wider = wider;
+		wider = first;
+		r = install(&builder, first, next);
+	}
 	return r;
 }

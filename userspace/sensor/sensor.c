@@ -99,7 +99,8 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->generation = sensor->generation;
 	settings->loader = (uint32_t)getpid();
 	settings->files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
-	settings->one_page = !!sensor->config.only_policy;
+	settings->reloads = !sensor->config.only_policy;
+	bpf_program__set_autoload(sensor->bpf->progs.ask_sockets, settings->reloads);
 	return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "sensor/wire_policy.h"
 
+#include "base/clock.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "sensor/internal.h"
 #include "sensor/own.h"
@@ -38,12 +40,9 @@ static void encode_limits(const struct pk_limits *limits, __s64 out[PK_COUNTED])
 		out[i] = limits ? (__s64)MIN(limits->of[i], INT64_MAX) : INT64_MAX;
 }
 
-static bool has_names(const struct pk_dests *list)
+static uint32_t id_of(const struct pk_tool *tool)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (list->items[i].name)
-			return true;
-	return false;
+	return (uint32_t)pk_hash_keyed((uint64_t[2]){}, tool->name, strlen(tool->name)) | 1;
 }
 
 void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy *out)
@@ -51,7 +50,7 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 	out->observe = policy->observe;
 	out->loopback = (uint8_t)policy->network.loopback;
 	out->packet_sockets = policy->network.packet_sockets;
-	out->has_names = has_names(&policy->network.allow);
+	out->serial = pk_clock_now();
 	out->binds_exec = policy->binds_exec ? PK_SCOPE_SANDBOX : 0;
 	out->forbids_files = policy->files.forbids;
 	out->tool_count = (uint32_t)policy->tool_count;
@@ -61,6 +60,7 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 		const struct pk_tool *tool = i < policy->tool_count ? &policy->tools[i] : NULL;
 
 		encode_limits(tool ? &tool->limits : NULL, out->limits[i]);
+		out->tool_ids[i] = tool ? id_of(tool) : 0;
 		out->binds_exec |= tool && tool->binds_exec ? 1U << i : 0;
 		out->binds_network |= tool && tool->binds_network ? 1U << i : 0;
 	}

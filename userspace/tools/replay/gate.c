@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "bpf/decide.h"
 #include "engine/meter.h"
 #include "model/field.h"
 #include "policy/scope.h"
@@ -24,15 +25,8 @@ struct pk_gate_process {
 struct pk_gate_grant {
 	UT_hash_handle hh;
 	struct pk_addr addr;
-	uint64_t expires[PK_GRANT_SETS];
+	struct pk_grant places;
 	char names[PK_GRANT_SETS][PK_NAME_MAX];
-};
-
-/* What the lists say of one attempt, gathered over its address and each of its names. */
-struct access {
-	uint32_t flags;
-	uint32_t tools;
-	bool allowed;
 };
 
 void pk_gate_release(struct pk_gate *gate)
@@ -101,6 +95,22 @@ static void judge_exec(struct pk_gate *gate, struct pk_event *event)
 		set_tools(gate, event->pid, event->tools);
 }
 
+static uint32_t tools_with_lists(const struct pk_policy *policy, uint32_t tools)
+{
+	for (size_t i = 0; i < policy->tool_count; i++)
+		tools &= ~((uint32_t)!policy->tools[i].binds_network << i);
+	return tools;
+}
+
+static uint32_t decide_name(const struct pk_policy *policy, const char *name, uint32_t tools)
+{
+	uint32_t lists = (uint32_t)pk_policy_denies_name(policy, name) << PK_LIST_DENY;
+
+	for (enum pk_dest_list list = 0; list <= PK_LIST_ALLOW; list++)
+		lists |= (uint32_t)pk_dests_cover_name(pk_policy_dests(policy, list), name) << list;
+	return pk_decide_name(pk_access_of(lists), tools_with_lists(policy, tools));
+}
+
 static struct pk_gate_grant *find_grant(const struct pk_gate *gate, const struct pk_addr *addr)
 {
 	struct pk_gate_grant *grant;
@@ -109,13 +119,31 @@ static struct pk_gate_grant *find_grant(const struct pk_gate *gate, const struct
 	return grant;
 }
 
+/* The same for any two names that the same entries cover, as a set in the kernel is. */
+static uint64_t set_of(const struct pk_policy *policy, const char *name)
+{
+	uint64_t set = 0;
+
+	for (enum pk_dest_list list = 0; list < PK_LISTS; list++) {
+		const struct pk_dests *dests = pk_policy_dests(policy, list);
+
+		for (struct pk_dest *dest = dests->items; dest < dests->items + dests->count;
+		     dest++)
+			if (pk_dests_cover_name(&(struct pk_dests){dest, 1}, name))
+				set ^= pk_hash(dest, sizeof(*dest)) + list;
+	}
+	return set;
+}
+
 static void take_answer(struct pk_gate *gate, const struct pk_event *answer)
 {
 	uint64_t expires = answer->time + PK_GRANT_SECONDS(answer->net.ttl) * PK_SEC;
 	struct pk_gate_grant *grant = find_grant(gate, &answer->net.dest.addr);
-	size_t pick = 0;
+	const char *name = answer->net.name;
+	uint64_t hash, set;
+	uint32_t place;
 
-	if (!answer->net.name || !pk_policy_allows_name(gate->policy, answer->net.name))
+	if (!name || decide_name(gate->policy, name, answer->tools))
 		return;
 	if (!grant) {
 		if (HASH_COUNT(gate->grants) == PK_GRANTS_MAX) {
@@ -133,29 +161,23 @@ static void take_answer(struct pk_gate *gate, const struct pk_event *answer)
 			return;
 		}
 	}
-	for (size_t i = 0; i < PK_GRANT_SETS; i++) {
-		if (pk_streq(grant->names[i], answer->net.name)) {
-			grant->expires[i] = MAX(grant->expires[i], expires);
-			return;
-		}
-		if (grant->expires[i] < grant->expires[pick])
-			pick = i;
-	}
-	pk_text_copy(grant->names[pick], PK_NAME_MAX, answer->net.name);
-	grant->expires[pick] = expires;
+	hash = pk_hash(name, strlen(name));
+	set = set_of(gate->policy, name);
+	place = pk_grant_place(&grant->places, hash, set, answer->time);
+	pk_grant_put(&grant->places, place, hash, set, expires);
+	pk_text_copy(grant->names[place], PK_NAME_MAX, name);
 }
 
-static void add_access(const struct pk_policy *policy, const struct pk_event *event,
-		       const char *name, struct access *access)
+/* A bit for each list that covers the endpoint, by its address or by `name`. */
+static uint32_t lists_covering(const struct pk_policy *policy, const struct pk_endpoint *dest,
+			       const char *name)
 {
-	const struct pk_endpoint *dest = &event->net.dest;
+	uint32_t lists = 0;
 
-	if (pk_dests_cover(&policy->network.deny, dest, name))
-		access->flags |= PK_F_LISTED;
-	access->allowed |= pk_dests_cover(&policy->network.allow, dest, name);
-	for (size_t i = 0; i < policy->tool_count; i++)
-		if ((event->tools >> i & 1) && pk_scope_allows(&policy->tools[i], event, name))
-			access->tools |= 1U << i;
+	for (enum pk_dest_list list = 0; list < PK_LISTS; list++)
+		lists |= (uint32_t)pk_dests_cover(pk_policy_dests(policy, list), dest, name)
+			 << list;
+	return lists;
 }
 
 /* Where the policy names none, the resolvers are those that the run had. */
@@ -174,28 +196,19 @@ static bool is_resolver(const struct pk_policy *policy, const struct pk_event *e
 
 static uint32_t judge_connect(const struct pk_gate *gate, const struct pk_event *event)
 {
-	const struct pk_gate_grant *grant = find_grant(gate, &event->net.dest.addr);
+	const struct pk_endpoint *dest = &event->net.dest;
+	const struct pk_gate_grant *grant = find_grant(gate, &dest->addr);
 	const struct pk_policy *policy = gate->policy;
-	uint32_t flags = pk_addr_is_loopback(&event->net.dest.addr) ? PK_F_LOOPBACK : 0;
-	struct access access = {.allowed = flags && policy->network.loopback == PK_LOOPBACK_ANY};
+	uint32_t lists = lists_covering(policy, dest, event->net.name);
+	uint32_t flags = (pk_addr_is_loopback(&dest->addr) ? PK_F_LOOPBACK : 0) |
+			 (is_resolver(policy, event) ? PK_F_RESOLVER : 0);
 
-	if (is_resolver(policy, event))
-		return flags | PK_F_RESOLVER;
-	if (pk_dests_cover(&policy->network.metadata, &event->net.dest, NULL))
-		access.flags = PK_F_METADATA;
-	add_access(policy, event, event->net.name, &access);
 	for (size_t i = 0; grant && i < PK_GRANT_SETS; i++)
-		if (grant->expires[i] > event->time)
-			add_access(policy, event, grant->names[i], &access);
-
-	if (event->tools & ~access.tools)
-		flags |= PK_F_DENIED | PK_F_TOOL_SCOPE;
-	if (access.flags || !access.allowed)
-		flags |= PK_F_DENIED | access.flags;
-	if (!(flags & PK_F_DENIED))
-		return flags | (event->net.dest.port == PK_DNS_PORT ? PK_F_RESOLVER : 0);
-	if ((flags & PK_F_LOOPBACK) && (event->flags & PK_F_OWN) && !access.flags &&
-	    policy->network.loopback == PK_LOOPBACK_OWN)
+		if (grant->places.expires[i] > event->time)
+			lists |= lists_covering(policy, dest, grant->names[i]);
+	flags = pk_decide_peer(pk_access_of(lists), tools_with_lists(policy, event->tools), flags,
+			       dest->port, policy->network.loopback);
+	if ((event->flags & PK_F_OWN) && pk_may_be_own(flags, policy->network.loopback))
 		return PK_F_LOOPBACK | PK_F_OWN;
 	return flags;
 }
@@ -204,13 +217,8 @@ static uint32_t judge_lookup(const struct pk_gate *gate, const struct pk_event *
 {
 	const struct pk_policy *policy = gate->policy;
 	const char *name = event->net.name ?: "";
-	uint32_t flags = 0;
+	uint32_t flags = decide_name(policy, name, event->tools);
 
-	for (size_t i = 0; i < policy->tool_count; i++)
-		if ((event->tools >> i & 1) && !pk_scope_allows(&policy->tools[i], event, name))
-			flags = PK_F_DENIED | PK_F_TOOL_SCOPE;
-	if (!pk_policy_allows_name(policy, name))
-		flags = PK_F_DENIED | (pk_policy_denies_name(policy, name) ? PK_F_LISTED : 0);
 	if (flags && pk_resolv_is_search(&gate->resolv, policy, event->tools, name))
 		flags = (flags | PK_F_SEARCH) & ~(uint32_t)PK_F_TOOL_SCOPE;
 	return flags;
