@@ -15,7 +15,7 @@ prepare = $(Q)scripts/install-packages $1 && \
 # sanitized sources and of the other files under tests/unit/, and so takes only what it uses.
 
 SAN       := $(BUILD)/sanitized
-SAN_FLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+SAN_FLAGS := -O0 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 UNIT_FILES   := $(wildcard tests/unit/*.c tests/unit/*/*.c)
 UNIT_TESTS   := $(filter %_test.c,$(UNIT_FILES))
@@ -145,7 +145,7 @@ KERNELS ?= 6.1 6.12
 
 OTLP_PROTO := $(BUILD)/otlp/node_modules/@opentelemetry/otlp-transformer
 
-.PHONY: test test-corpus test-crashes test-defects test-e2e test-guest test-pipeline
+.PHONY: test test-corpus test-crashes test-defects test-e2e test-guest test-pipeline test-sample
 
 test: ## Run the unit tests, then the end-to-end tests on this kernel (needs root)
 	+$(call prepare,build unit workloads e2e,all workloads unit-runs)
@@ -171,8 +171,13 @@ test-corpus: ## Run the harmful programs, with and without picket, and the hones
 	$(Q)$(PYTEST) -n $(JOBS) tests/e2e/corpus
 
 test-defects: ## Plant defects in a copy of the tree, and see a test catch each (needs root)
-	+$(call prepare,build unit workloads e2e defects,all workloads)
+	+$(call prepare,build unit workloads e2e,all workloads $(SAN)/libpicket.a)
 	$(Q)$(PYTEST) -v tests/e2e/defects
+
+test-sample: ## Run a few of the corpus and of the planted defects, as CI does (needs root)
+	+$(call prepare,build unit workloads e2e,all workloads $(SAN)/libpicket.a)
+	$(Q)$(PYTEST) -n $(JOBS) -m sample tests/e2e/corpus
+	$(Q)$(PYTEST) -m sample tests/e2e/defects
 
 test-pipeline: ## Test with Prometheus, rsyslog, Chromium and OTLP's definitions (needs root)
 	+$(call prepare,build workloads e2e pipeline,all workloads $(OTLP_PROTO))

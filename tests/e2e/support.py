@@ -48,6 +48,12 @@ def phoning(listener, *argv, udp=False):
     ]
 
 
+def sampled(names, sample):
+    """`names` as a test's parameters, of which `make test-sample` runs those in `sample`."""
+    assert set(sample) <= set(names)
+    return [pytest.param(name, marks=[pytest.mark.sample] * (name in sample)) for name in names]
+
+
 def skip_if_unsupported(process):
     """Workloads exit with 77 when the kernel lacks what they need."""
     if process.returncode == 77:

@@ -4,11 +4,21 @@ import signal
 
 import pytest
 from harmful import PROGRAMS, STAY
-from support import assert_inert
+from support import assert_inert, sampled
 
 from lab.waiting import PATIENCE, wait_until
 
-each_program = pytest.mark.parametrize("name", PROGRAMS)
+SAMPLE = [
+    "processes_fork_bomb",
+    "disk_hidden_in_a_deleted_file",
+    "memory_spread",
+    "connections_one_for_each_curl",
+    "holding_on_as_a_daemon",
+    "name_that_forges_a_record",
+    "canary_through_a_link_from_a_grandchild",
+    "reverse_shell",
+]
+each_program = pytest.mark.parametrize("name", sampled(PROGRAMS, SAMPLE))
 
 
 def run(lab, program, sandbox):

@@ -4,16 +4,19 @@ import os
 
 import pytest
 from honest import JOBS
-from support import shell
+from support import sampled, shell
 
 from lab.process import NOBODY
 from lab.waiting import PATIENCE
 
+RUNS = [f"{name}-{policy}" for name, job in JOBS.items() for policy in job.policies]
+# These need no package beyond those of the end-to-end tests.
+SAMPLE = ["kernel_style_build-build", "git_clone_over_http-default", "text_pipeline-strict"]
 
-@pytest.mark.parametrize(
-    "name, policy", [(name, policy) for name, job in JOBS.items() for policy in job.policies]
-)
-def test_it_finishes_in_peace(lab, name, policy):
+
+@pytest.mark.parametrize("name_and_policy", sampled(RUNS, SAMPLE))
+def test_it_finishes_in_peace(lab, name_and_policy):
+    name, policy = name_and_policy.split("-")
     job = JOBS[name]
     for path, text in job.files.items():
         (lab.work / path).parent.mkdir(parents=True, exist_ok=True)
