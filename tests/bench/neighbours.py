@@ -11,7 +11,7 @@ from lab.waiting import wait_until
 from .death import BARE, ways_to_die
 from .table import duration, ratio, show
 
-CONTROL = "a second bare write"
+CONTROL = "the same, as a control"
 TRIALS = 20
 # Seconds. No workload may live longer.
 STAY = 600
@@ -154,6 +154,6 @@ def run(new_lab, rows, options):
             table += cells(NEIGHBOURS[neighbour], measure(lab, neighbour, options.rounds))
     show(
         f"From offence to death beside a hard neighbour, {options.rounds * TRIALS} times each",
-        ["neighbour", "cause", "median", "worst", "to the worst bare", "the same, in each round"],
+        ["neighbour", "cause", "median", "worst", "ratio of all", "ratio in a round"],
         *table,
     )

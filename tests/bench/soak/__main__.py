@@ -9,13 +9,13 @@ from lab.footprint import Footprint
 from lab.isolation import isolated
 from lab.lab import Lab
 
-from . import holdings
-from .crowd import Crowd
+from . import resources
+from .checks import CHECKS, Evidence
+from .faults import Faults
 from .jobs import make_jobs
-from .promises import PROMISES, Evidence
-from .upsets import Upsets
+from .load import Load
 
-BREACHES_SHOWN = 5
+FAILURES_SHOWN = 5
 
 
 def parse():
@@ -29,66 +29,66 @@ def parse():
     return options
 
 
-def show_figures(seen, crowd, upsets, seconds):
-    kills = [kill for life in seen.offenders for kill in seen.of(life, "kill")]
+def show_figures(seen, load, faults, seconds):
+    kills = [kill for run in seen.offenders for kill in seen.of(run, "kill")]
     latencies = sorted(kill["latency_us"] * 1000 for kill in kills if "latency_us" in kill) or [0]
     figures = {
         "minutes": f"{seconds / 60:.1f}",
-        "sandboxes": len(seen.lives),
-        "most at once": crowd.most_live,
+        "sandboxes": len(seen.runs),
+        "most at once": load.most_live,
         "offenders": len(seen.offenders),
-        **{f"daemon: {name}": count for name, count in sorted(upsets.counts.items())},
+        **{f"daemon: {name}": count for name, count in sorted(faults.counts.items())},
         "records": len(seen.records),
-        "events lost": sum(map(seen.lost, seen.lives)),
+        "events lost": sum(map(seen.lost, seen.runs)),
         "from offence to empty, median": duration(statistics.median(latencies)),
         "the slowest, with the daemon away": duration(latencies[-1]),
-        "last daemon's peak resident MiB": Footprint(upsets.daemon).memory("VmHWM") >> 20,
+        "last daemon's peak resident MiB": Footprint(faults.daemon).memory("VmHWM") >> 20,
     }
     show("The run", ["figure", "value"], *([key, str(value)] for key, value in figures.items()))
 
 
 def judge(outcomes):
-    """Each promise has a list with a breach, or something false, for each case."""
-    rows, breaches = [], []
-    for promise, cases in outcomes.items():
+    """Each check has a list with a failure, or something false, for each case."""
+    rows, failures = [], []
+    for check, cases in outcomes.items():
         found = [case for case in cases if case] if cases else ["no case put it to the test"]
-        rows.append([promise, str(len(cases)), f"BROKEN in {len(found)}" if found else "kept"])
-        breaches += [f"{promise}: {breach}" for breach in found[:BREACHES_SHOWN]]
-    show("Promises", ["promise", "cases", "outcome"], *rows)
-    print("", *breaches, "The soak FAILED." if breaches else "The soak passed.", sep="\n")
-    return not breaches
+        rows.append([check, str(len(cases)), f"FAILED in {len(found)}" if found else "passed"])
+        failures += [f"{check}: {failure}" for failure in found[:FAILURES_SHOWN]]
+    show("Checks", ["check", "cases", "outcome"], *rows)
+    print("", *failures, "The soak FAILED." if failures else "The soak passed.", sep="\n")
+    return not failures
 
 
 def soak(lab, options):
     denied = lab.tcp("192.0.2.8")
     jobs = make_jobs(lab, denied)
-    upsets = lab.own(Upsets(lab, random.Random(options.seed)))
-    daemon = upsets.daemon
-    crowd = Crowd(lab, daemon, jobs, random.Random(options.seed))
+    faults = lab.own(Faults(lab, random.Random(options.seed)))
+    daemon = faults.daemon
+    load = Load(lab, daemon, jobs, random.Random(options.seed))
     # A replaced policy's tables are cleared when its number is next used.
-    upsets.reload()
-    crowd.warm_up()
-    before = holdings.at_rest(daemon)
+    faults.reload()
+    load.warm_up()
+    before = resources.at_rest(daemon)
 
     began = time.monotonic()
-    upsets.begin(options.minutes * 60)
+    faults.begin(options.minutes * 60)
     try:
-        crowd.run(options.sandboxes, options.minutes * 60, upsets.check)
+        load.sustain(options.sandboxes, options.minutes * 60, faults.check)
     finally:
-        upsets.close()
-    upsets.check()
-    crowd.finish()
+        faults.close()
+    faults.check()
+    load.finish()
     seconds = time.monotonic() - began
-    after = holdings.once_returned(daemon, before)
+    after = resources.once_returned(daemon, before)
 
-    seen = Evidence(crowd.lives, daemon.records(), upsets.crashes)
-    show_figures(seen, crowd, upsets, seconds)
+    seen = Evidence(load.runs, daemon.records(), faults.crashes)
+    show_figures(seen, load, faults, seconds)
     rows = ([key, str(before[key]), str(after[key])] for key in before)
     show("What the daemon holds with no sandbox", ["of", "before", "after"], *rows)
-    excess = holdings.excess(before, after)
+    excess = resources.excess(before, after)
     return judge(
         {
-            **{promise.__doc__: list(promise(seen)) for promise in PROMISES},
+            **{check.__doc__: list(check(seen)) for check in CHECKS},
             "Nothing reached the denied listener": [denied.count],
             "What the daemon holds is back where it began": [k in excess and k for k in before],
         }

@@ -12,7 +12,7 @@ STAY_SECONDS = 20
 LIVE_MAX = 500
 
 
-class Life:
+class Run:
     """One sandbox, and what was seen of it from outside."""
 
     def __init__(self, daemon, name, job, disk, stay, nested):
@@ -41,29 +41,29 @@ class Life:
         return True
 
 
-class Crowd:
+class Load:
     def __init__(self, lab, daemon, jobs, rng):
         self._daemon, self._rng = daemon, rng
         self._honest, self._offenders, self._flooder = jobs
         self._disks = [lab.filesystem(kind, 512) for kind in ("ext4", "tmpfs")]
         self._live = []
-        self.lives = []
+        self.runs = []
         self.most_live = 0
 
     def start(self, job, stay=0):
-        name = f"{job.name}-{len(self.lives)}"
+        name = f"{job.name}-{len(self.runs)}"
         disk, nested = self._rng.choice(self._disks), self._rng.random() < NESTED_SHARE
-        self.lives.append(Life(self._daemon, name, job, disk, stay, nested))
-        self._live.append(self.lives[-1])
+        self.runs.append(Run(self._daemon, name, job, disk, stay, nested))
+        self._live.append(self.runs[-1])
         self.most_live = max(self.most_live, len(self._live))
 
-    def _tend(self):
+    def _reap(self):
         time.sleep(0.02)
-        self._live = [life for life in self._live if not life.has_ended()]
+        self._live = [run for run in self._live if not run.has_ended()]
 
     def finish(self):
         while self._live:
-            self._tend()
+            self._reap()
 
     def warm_up(self):
         """Each job once, so that what the daemon sets up at first use is there."""
@@ -71,17 +71,17 @@ class Crowd:
             self.start(job)
         self.finish()
 
-    def run(self, count, seconds, check):
+    def sustain(self, count, seconds, check):
         """One sandbox floods at all times. `check` is called often, and may raise."""
-        began, first = time.monotonic(), len(self.lives)
-        while (started := len(self.lives) - first) < count:
+        began, first = time.monotonic(), len(self.runs)
+        while (started := len(self.runs) - first) < count:
             check()
-            if not any(life.job is self._flooder for life in self._live):
+            if not any(run.job is self._flooder for run in self._live):
                 self.start(self._flooder)
             elif (
                 len(self._live) >= LIVE_MAX or time.monotonic() < began + seconds * started / count
             ):
-                self._tend()
+                self._reap()
             else:
                 offends = self._rng.random() < OFFENDER_SHARE
                 job = self._rng.choice(self._offenders if offends else self._honest)

@@ -12,7 +12,7 @@ SLACK = {"heap in use, KiB": 256, "private memory, KiB": 2048, "map memory, KiB"
 PATIENCE_SECONDS = 20
 
 
-def holdings(daemon):
+def count(daemon):
     footprint = Footprint(daemon)
     status = daemon.status()
     held = {
@@ -36,7 +36,7 @@ def excess(before, after):
 def at_rest(daemon):
     """The daemon gives an ended sandbox's entries back within a few seconds."""
     time.sleep(PATIENCE_SECONDS / 4)
-    return holdings(daemon)
+    return count(daemon)
 
 
 def once_returned(daemon, before):

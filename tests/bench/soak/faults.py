@@ -13,7 +13,7 @@ INTERVAL_SECONDS = 6
 DOWN_SECONDS = 2
 
 
-class Upsets:
+class Faults:
     def __init__(self, lab, rng):
         self._rng = rng
         self._editions = itertools.count()
@@ -59,9 +59,9 @@ class Upsets:
         try:
             while not self._stop.wait(INTERVAL_SECONDS * self._rng.uniform(0.5, 1.5)):
                 assert self.daemon.process.alive, f"the daemon died: {self.daemon.process}"
-                upset = next(rough if time.monotonic() < halfway else gentle)
-                upset()
-                self.counts[upset.__name__] += 1
+                fault = next(rough if time.monotonic() < halfway else gentle)
+                fault()
+                self.counts[fault.__name__] += 1
         except Exception as failure:
             self._failure = failure
 
