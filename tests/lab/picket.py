@@ -131,6 +131,13 @@ class Daemon:
             r for r in self.records(sandbox=sandbox) if r["type"] in ("alert", "freeze", "kill")
         ]
 
+    def assert_no_verdict(self, sandbox=None):
+        """The journal lags, so this first waits for the record of something that came later."""
+        later = self.sandbox(self.lab.unique("later"))
+        later.run("true")
+        self.wait_for("start", later.name)
+        assert [v for v in self.verdicts(sandbox) if v["sandbox"]["name"] != later.name] == []
+
     def assert_killed(self, sandbox, rule):
         record = self.wait_for("kill", sandbox.name)
         assert (record["rule"], record["confirmed"]) == (rule, True), record
