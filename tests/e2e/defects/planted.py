@@ -31,13 +31,13 @@ DEFECTS = {
         [harmful("name_that_drives_a_terminal")],
     ),
     "gate-permits-every-address": Defect(
-        "(__u32)judge_peer(slot, peer, flow->tools);",
-        "(__u32)judge_peer(slot, peer, flow->tools) & ~(__u32)PK_F_DENIED;",
+        "= judge_peer(slot, peer, flow->tools);",
+        "= judge_peer(slot, peer, flow->tools) & ~(__u32)PK_F_DENIED;",
         ["test_only_what_is_allowed_is_reached", "test_the_text_has_every_field"],
     ),
     "gate-permits-every-name": Defect(
-        "flags = PK_F_DENIED | work->access.access.flags;",
-        "flags = 0;",
+        "return PK_F_DENIED | access.flags;",
+        "return 0;",
         [harmful("dns_tunnel_flood")],
     ),
     "cgroup-kill-is-not-written": Defect(
