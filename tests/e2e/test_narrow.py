@@ -93,7 +93,7 @@ def test_offenders_die_and_their_twins_live(lab):
         assert offender.run(*offence, cwd=disk).out == ""
         daemon.assert_killed(offender, broken)
         twin.run(*honest, cwd=disk).succeed()
-        assert daemon.verdicts(twin.name) == []
+        daemon.assert_no_verdict(twin.name)
 
 
 @guest_only

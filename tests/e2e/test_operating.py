@@ -123,7 +123,7 @@ def test_a_process_stays_in_its_tool_when_a_reload_reorders_them(lab, program, d
         assert "mine" in daemon.assert_killed(job, "tool-scope")["reason"]
     else:
         process.wait_for_output("done")
-        assert not daemon.verdicts()
+        daemon.assert_no_verdict()
 
 
 def test_kill_empties_one_sandbox_even_in_observe_mode(lab):

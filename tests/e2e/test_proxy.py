@@ -86,7 +86,8 @@ def test_refusals_count_for_each_destination_apart(lab):
         return [{"sandbox": "job", "host": host, "port": 443}] * times
 
     tell(lab, daemon, *refusals("a.test", 19), *refusals("b.test", 19)).succeed()
-    assert process.alive and daemon.verdicts() == []
+    daemon.assert_no_verdict()
+    assert process.alive
     tell(lab, daemon, *refusals("A.TEST.", 1)).succeed()
     assert "a.test:443" in daemon.assert_killed(job, BURST)["reason"]
 

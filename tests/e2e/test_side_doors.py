@@ -170,7 +170,8 @@ def test_the_kernels_own_packets_in_a_nested_namespace_score_nothing(lab):
     """
     process = daemon.sandbox().run("unshare", "-n", *shell(script), uid=0).succeed()
     assert int(process.out.split()[1]) > 0
-    assert daemon.verdicts() == [] and daemon.ps()["job"]["denials"] == 0
+    daemon.assert_no_verdict()
+    assert daemon.ps()["job"]["denials"] == 0
 
 
 def test_probing_for_metadata_again_and_again_only_alerts(lab):

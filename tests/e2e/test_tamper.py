@@ -52,7 +52,7 @@ def test_moving_within_the_sandbox_is_no_escape(lab):
     job = daemon.sandbox()
     inner = job.child("inner").cgroup.path
     assert job.run(*shell(f"echo 0 >{inner}/cgroup.procs; echo in"), uid=0).lines == ["in"]
-    assert daemon.verdicts() == []
+    daemon.assert_no_verdict()
 
 
 def test_the_escaper_dies_while_the_daemon_is_down(lab):
