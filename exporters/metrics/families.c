@@ -67,12 +67,11 @@ static void of_daemon(struct pk_snapshot *snapshot, const struct pk_family *fami
 		add(snapshot, (struct pk_sample){family, .value = value->valuedouble});
 }
 
+/* The count that lies `index` bytes into the snapshot. */
 static void sandboxes(struct pk_snapshot *snapshot, const struct pk_family *family)
 {
-	size_t count = (size_t)cJSON_GetArraySize(pk_get(snapshot->live, "sandboxes"));
+	size_t count = *(size_t *)((char *)snapshot + family->index);
 
-	if (family->index)
-		count -= snapshot->sandbox_count;
 	if (snapshot->live)
 		add(snapshot, (struct pk_sample){family, .value = (double)count});
 }
@@ -150,6 +149,8 @@ static void by_sink(struct pk_snapshot *snapshot, const struct pk_family *family
 #define WHOLE(name, type, help, ...) {"picket_" name, type, help, .collect = __VA_ARGS__}
 #define COUNTED(name, help, member) \
 	WHOLE(name, PK_COUNTER, help, counted, .index = offsetof(struct pk_counters, member))
+#define SANDBOXES(name, help, member) \
+	WHOLE(name, PK_GAUGE, help, sandboxes, .index = offsetof(struct pk_snapshot, member))
 #define SANDBOX(name, type, help, path) \
 	{"picket_sandbox_" name, type, help, {"sandbox", "id", "policy"}, by_sandbox, .field = path}
 #define SINK(name, type, help, figure) \
@@ -171,10 +172,11 @@ const struct pk_family pk_families[] = {
 	WHOLE("denials_total", PK_COUNTER, "Attempts denied.", of_daemon, .field = "status.denials"),
 	WHOLE("journal_backlog_records", PK_GAUGE, "Records that wait to be written.", of_daemon,
 	      .field = "status.journal_backlog"),
-	WHOLE("sandboxes", PK_GAUGE, "Sandboxes being watched.", sandboxes),
+	SANDBOXES("sandboxes", "Sandboxes being watched.", watched),
+	SANDBOXES("sandboxes_blocked", "Sandboxes denied all egress for want of room.", blocked),
 	WHOLE("sandboxes_unwatched", PK_GAUGE, "Sandboxes past the most that a daemon takes.",
 	      of_daemon, .field = "status.sandboxes_unwatched"),
-	WHOLE("sandboxes_unlisted", PK_GAUGE, "Sandboxes that have no series.", sandboxes, .index = 1),
+	SANDBOXES("sandboxes_unlisted", "Sandboxes that have no series.", unlisted),
 
 	SANDBOX("score", PK_GAUGE, "The score, as it has decayed.", "score"),
 	SANDBOX("denials_total", PK_COUNTER, "Attempts denied.", "denials"),

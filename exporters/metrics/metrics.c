@@ -1,6 +1,7 @@
 #include "exporters/metrics/metrics.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #define FOLLOW_STEP 10000
 
@@ -75,11 +76,16 @@ static bool choose_sandboxes(struct pk_snapshot *snapshot, size_t most)
 	snapshot->sandboxes = calloc((size_t)cJSON_GetArraySize(list) + 1, sizeof(cJSON *));
 	if (!snapshot->sandboxes)
 		return false;
-	cJSON_ArrayForEach(sandbox, list)
-		snapshot->sandboxes[count++] = sandbox;
+	cJSON_ArrayForEach(sandbox, list) {
+		if (!pk_row_lacks_room(sandbox))
+			snapshot->sandboxes[count++] = sandbox;
+		snapshot->blocked += pk_streq(pk_get_text(sandbox, "state"), "blocked");
+	}
 	if (count > most)
 		qsort(snapshot->sandboxes, count, sizeof(cJSON *), by_score);
 	snapshot->sandbox_count = MIN(count, most);
+	snapshot->watched = count;
+	snapshot->unlisted = count - snapshot->sandbox_count;
 	return true;
 }
 

@@ -56,9 +56,12 @@ struct pk_snapshot {
 	const struct pk_metrics *metrics;
 	uint64_t time;
 	struct pk_counters counters;
-	cJSON *live; /* NULL if no daemon answered */
-	const cJSON **sandboxes;
+	cJSON *live;		 /* NULL if no daemon answered */
+	const cJSON **sandboxes; /* those that get series */
 	size_t sandbox_count;
+	size_t watched;
+	size_t unlisted;
+	size_t blocked;
 
 	struct pk_buf samples; /* struct pk_sample, with each family's together */
 };

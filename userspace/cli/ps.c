@@ -32,30 +32,45 @@ static int column_width(const cJSON *rows, const char *key)
 	return MIN(width, NAME_WIDTH_MAX);
 }
 
-static void put_table(const cJSON *rows, struct pk_buf *out)
+static void put_figures(const cJSON *row, struct pk_buf *out)
 {
-	int name_width = column_width(rows, "name");
-	int policy_width = column_width(rows, "policy");
-	const cJSON *row;
+	char memory[PK_UNITS_TEXT], disk[PK_UNITS_TEXT];
 
-	pk_buf_printf(out, "%-*s  %-*s  %-7s %5s %5s %9s %10s %10s  %s\n", name_width, "NAME",
-		      policy_width, "POLICY", "STATE", "SCORE", "PROCS", "CPU", "MEMORY", "DISK",
-		      "LAST VERDICT");
-	cJSON_ArrayForEach(row, rows) {
-		char memory[PK_UNITS_TEXT], disk[PK_UNITS_TEXT];
-
-		put_text(out, pk_get_text(row, "name"), name_width);
-		pk_buf_puts(out, "  ");
-		put_text(out, pk_get_text(row, "policy"), policy_width);
-		pk_buf_printf(out, "  %-7s %5.0f %5.0f %7.1f s %10s %10s  ",
-			      pk_get_text(row, "state"), pk_get_number(row, "score"),
+	if (pk_row_lacks_room(row))
+		pk_buf_printf(out, " %5s %5s %9s %10s %10s  ", "-", "-", "-", "-", "-");
+	else
+		pk_buf_printf(out, " %5.0f %5.0f %7.1f s %10s %10s  ", pk_get_number(row, "score"),
 			      pk_get_number(row, "usage.processes"),
 			      pk_get_number(row, "usage.cpu_seconds"),
 			      pk_units_size(pk_get_count(row, "usage.memory_bytes"), memory),
 			      pk_units_size(pk_get_count(row, "usage.disk_bytes"), disk));
+}
+
+static void put_table(const cJSON *rows, struct pk_buf *out)
+{
+	int name_width = column_width(rows, "name");
+	int policy_width = column_width(rows, "policy");
+	int state_width = MAX(column_width(rows, "state"), (int)strlen("running"));
+	bool blocked = false;
+	const cJSON *row;
+
+	pk_buf_printf(out, "%-*s  %-*s  %-*s %5s %5s %9s %10s %10s  %s\n", name_width, "NAME",
+		      policy_width, "POLICY", state_width, "STATE", "SCORE", "PROCS", "CPU",
+		      "MEMORY", "DISK", "LAST VERDICT");
+	cJSON_ArrayForEach(row, rows) {
+		put_text(out, pk_get_text(row, "name"), name_width);
+		pk_buf_puts(out, "  ");
+		put_text(out, pk_get_text(row, "policy"), policy_width);
+		pk_buf_printf(out, "  %-*s", state_width, pk_get_text(row, "state"));
+		put_figures(row, out);
 		put_text(out, pk_get_text(row, "last_verdict.rule"), 0);
 		pk_buf_putc(out, '\n');
+		blocked |= pk_streq(pk_get_text(row, "state"), "blocked");
 	}
+	if (blocked)
+		pk_buf_puts(
+			out,
+			"picket has no room to watch a blocked sandbox, so denies it all egress.\n");
 	cJSON_ArrayForEach(row, rows) {
 		if (!pk_get(row, "unseen"))
 			continue;

@@ -166,3 +166,8 @@ uint64_t pk_get_count(const cJSON *json, const char *path)
 
 	return (uint64_t)MIN(MAX(value, 0), (double)INT64_MAX);
 }
+
+bool pk_row_lacks_room(const cJSON *row)
+{
+	return pk_choice_index("blocked|unwatched", pk_get_text(row, "state")) >= 0;
+}

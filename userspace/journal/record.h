@@ -64,3 +64,6 @@ const cJSON *pk_get(const cJSON *json, const char *path);
 const char *pk_get_text(const cJSON *json, const char *path);
 double pk_get_number(const cJSON *json, const char *path);
 uint64_t pk_get_count(const cJSON *json, const char *path);
+
+/* Whether a row of `ps` is of a sandbox that picket has no room for, and so has no figures of. */
+bool pk_row_lacks_room(const cJSON *row);

@@ -93,6 +93,7 @@ static void draw_title(const struct pk_top *top)
 {
 	const struct pk_table *table = &top->table;
 	__autobuf struct pk_buf text = {};
+	size_t no_room = 0;
 
 	if (*top->trouble.text) {
 		pk_text_display(&text, top->trouble.text);
@@ -101,6 +102,10 @@ static void draw_title(const struct pk_top *top)
 	}
 	pk_buf_printf(&text, "picket  %zu sandbox%s, ", table->total,
 		      table->total == 1 ? "" : "es");
+	for (size_t i = 0; i < table->total; i++)
+		no_room += pk_row_lacks_room(table->all[i].json);
+	if (no_room)
+		pk_buf_printf(&text, "no room for %zu, ", no_room);
 	pk_text_display(&text, pk_get_text(top->status, "tier"));
 	pk_buf_printf(&text, " tier, %.0f events lost", pk_get_number(top->status, "lost_events"));
 	if (!top->opened)
@@ -131,6 +136,8 @@ static enum pk_severity severity_of(const struct pk_row *row)
 	enum pk_severity severity =
 		pk_record_severity(&(struct pk_record){.type = pk_record_type_of(type)});
 
+	if (pk_row_lacks_room(row->json))
+		return MAX(severity, PK_SEVERITY_ERROR);
 	return row->fullness >= NEAR_LIMIT ? MAX(severity, PK_SEVERITY_WARNING) : severity;
 }
 
@@ -145,7 +152,9 @@ static void draw_row(const struct pk_top *top, int y, const struct pk_row *row, 
 		int width = width_of(column);
 		int indent;
 
-		if (row)
+		if (row && !column->is_text && pk_row_lacks_room(row->json))
+			pk_buf_putc(&text, '-');
+		else if (row)
 			column->write(row, column->path, &text);
 		else
 			pk_buf_puts(&text, column->title);
@@ -219,7 +228,7 @@ static void draw_use(int y, const cJSON *use, double limit)
 static void draw_sandbox(const struct pk_top *top)
 {
 	const cJSON *json = top->opened;
-	const cJSON *usage = pk_get(json, "usage");
+	const cJSON *usage = pk_row_lacks_room(json) ? NULL : pk_get(json, "usage");
 	bool live = pk_table_find(&top->table, pk_get_text(json, "id"));
 	__autobuf struct pk_buf text = {};
 	const cJSON *use;

@@ -59,7 +59,7 @@ static void limit(const struct pk_row *row, const char *path __maybe_unused, str
 
 const struct pk_column pk_columns[] = {
 	{"SANDBOX", "name", 0, true, text, "name"},
-	{"STATE", "state", 7, true, text, "state"},
+	{"STATE", "state", 9, true, text, "state"},
 	{"SCORE", "score", 5, false, count, "score"},
 	{"CPU%", "cpu", 4, false, cpu, NULL},
 	{"MEM", "memory", 4, false, size, "usage.memory_bytes"},
@@ -87,7 +87,7 @@ static struct pk_row make_row(const struct pk_table *before, const cJSON *json, 
 {
 	struct pk_row row = {json, -1, -1, .word = pk_get_text(json, "id")};
 	const struct pk_row *old = pk_table_find(before, row.word);
-	const cJSON *limits = pk_get(json, "limits");
+	const cJSON *limits = pk_row_lacks_room(json) ? NULL : pk_get(json, "limits");
 	const cJSON *usage = pk_get(json, "usage");
 	const cJSON *item;
 
