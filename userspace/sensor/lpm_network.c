@@ -11,9 +11,16 @@
 
 #define PORTS 65536U
 
+/* No pattern covers one of another family. */
+enum family {
+	IPV4,
+	IPV6,
+	NAME,
+};
+
 /* A prefix of an address, or of a name written backwards. The rest is zero. */
 struct pattern {
-	bool is_name;
+	enum family family;
 	uint8_t bytes[PK_TEXT_MAX];
 	uint32_t bits;
 };
@@ -47,10 +54,12 @@ struct builder {
 
 static struct pattern pattern_of(const struct pk_dest *dest)
 {
-	struct pattern pattern = {.is_name = dest->name, .bits = dest->cidr.bits};
+	struct pattern pattern = {.family = NAME};
 	size_t len;
 
 	if (!dest->name) {
+		pattern.family = pk_addr_is_v4(&dest->cidr.addr) ? IPV4 : IPV6;
+		pattern.bits = dest->cidr.bits;
 		memcpy(pattern.bytes, &dest->cidr.addr, sizeof(dest->cidr.addr));
 		return pattern;
 	}
@@ -68,7 +77,7 @@ static int compare_entries(const void *left, const void *right)
 	const struct pattern *a = &((const struct entry *)left)->pattern;
 	const struct pattern *b = &((const struct entry *)right)->pattern;
 
-	return a->is_name - b->is_name
+	return (int)a->family - (int)b->family
 		       ?: memcmp(a->bytes, b->bytes, sizeof(a->bytes))
 		       ?: (int)a->bits - (int)b->bits;
 }
@@ -81,9 +90,9 @@ static int compare_edges(const void *left, const void *right)
 /* `narrow` sorts after `wide`. */
 static bool covers(const struct entry *wide, const struct entry *narrow)
 {
-	if (wide->pattern.is_name != narrow->pattern.is_name)
+	if (wide->pattern.family != narrow->pattern.family)
 		return false;
-	if (!wide->pattern.is_name)
+	if (wide->pattern.family != NAME)
 		return pk_cidr_contains(&wide->dest->cidr, &narrow->dest->cidr.addr);
 	return memcmp(wide->pattern.bytes, narrow->pattern.bytes, wide->pattern.bits / 8) == 0;
 }
@@ -144,7 +153,7 @@ static int put_pattern(const struct builder *builder, const struct entry *entry,
 		pk_text_key(builder->number, (const char *)pattern->bytes, pattern->bits / 8);
 	struct pk_wire_name name = {set, pk_access_of(entry->on_some_port)};
 
-	if (!pattern->is_name) {
+	if (pattern->family != NAME) {
 		memcpy(address.addr, pattern->bytes, sizeof(address.addr));
 		return bpf_map_update_elem(builder->sensor->maps.addresses, &address, &set,
 					   BPF_ANY);
@@ -158,7 +167,7 @@ static int put_pattern(const struct builder *builder, const struct entry *entry,
  */
 static uint64_t set_of(const struct pattern *pattern)
 {
-	if (!pattern->is_name)
+	if (pattern->family != NAME)
 		return pk_hash_keyed((uint64_t[2]){1, pattern->bits}, pattern->bytes,
 				     sizeof(struct pk_addr)) |
 		       1;
