@@ -2,7 +2,7 @@
 # holds that object, and gives each of its programs and maps a name in C.
 
 BPFTOOL   ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. \
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. -I$(BUILD) \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/prog/*.bpf.c))
@@ -12,6 +12,14 @@ $(BPF_OBJECTS): $(BUILD)/%.o: %.c
 	$(call say,BPF,$<)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-unused-parameter -MMD -MP -c -o $@ $<
+
+# A member for each enum whose values are kept in a map or a record.
+$(BUILD)/wire_enums.h: bpf/events.h bpf/wire.h bpf/lib/flow.h
+	$(call say,GEN,$@)
+	@mkdir -p $(@D)
+	$(Q)sed -En 's/^enum (\w+) \{$$/enum \1 \1;/p' $^ >$@
+
+$(BUILD)/bpf/prog/globals.bpf.o $(BUILD)/lint/bpf/prog/globals.bpf.c.tidy: $(BUILD)/wire_enums.h
 
 # The linker takes a kfunc's section from the first object that names it.
 $(BUILD)/bpf/picket.bpf.o: $(BUILD)/bpf/prog/globals.bpf.o $(BPF_OBJECTS)

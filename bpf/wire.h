@@ -1,14 +1,15 @@
 /*
  * All that crosses between the hooks and userspace: map keys and values, and ring records.
- * Pinned maps outlive a daemon, so any change here must raise PK_WIRE_VERSION.
+ *
+ * Maps outlive a daemon, and the next build takes their content over by the names of maps and
+ * fields. So a field keeps its name and its meaning, a new one starts as 0, and a constant keeps
+ * its value.
  */
 #pragma once
 
 #include <linux/types.h>
 
 #include "bpf/events.h"
-
-#define PK_WIRE_VERSION 4
 
 #define PK_WIRE_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type " changed")
 
@@ -102,7 +103,7 @@ struct pk_shared {
 		};
 		__u64 in_force; /* to change both at once */
 	};
-	__u32 contained; /* sandboxes and strays that must die at their next syscall */
+	__u32 contained; /* sandboxes and migrated processes that die at their next syscall */
 	__u32 level_count;
 	__u32 monitor;		     /* the pid of picket, or 0 while it is down */
 	__u32 levels[PK_LEVELS_MAX]; /* where sandboxes sit, or 0. An entry never moves */
@@ -134,6 +135,7 @@ struct pk_shared {
 	__u64 reclaim_by;   /* after this time, if not 0, the hooks reclaim in the daemon's place */
 	__u32 slots_used;   /* no slot from here up has been used */
 	__u32 next_to_take; /* where the search for a removed sandbox's slot begins */
+	__u32 upgrading;    /* `processes` may be a copy, and lack the newest for an instant */
 	__u32 polling;	    /* userspace will look soon without being woken */
 };
 
@@ -289,8 +291,8 @@ struct pk_slot {
 	__s32 grants;
 	__u64 denials_until; /* how far into the future its denials have run, at the steady rate */
 	struct pk_share shares[PK_LANES];
-	__u64 strays; /* how many of its processes have become strays */
-	__u64 marks;  /* the set made for its own view of the files, or 0 */
+	__u64 migrations; /* how many of its processes have been marked as migrated */
+	__u64 marks;	  /* the set made for its own view of the files, or 0 */
 	struct pk_file_id last_opened;
 	__u64 written;	    /* at least the room that its write calls could have taken */
 	__u32 asynchronous; /* it can write with no call */
@@ -321,7 +323,7 @@ struct pk_wire_process {
 	__u32 uid;
 	__u32 tools;
 	__s32 threads;
-	__u32 stray;	 /* it left the sandbox, and counts in shared.contained */
+	__u32 migrated;	 /* it left the sandbox, and counts in shared.contained */
 	__u64 lacks;	 /* capabilities on the host that it is known not to have */
 	__u32 preparing; /* picket or a runtime made it, and it has not run the command yet */
 	__u32 unshared;	 /* it has just made a child in new namespaces */
@@ -506,7 +508,7 @@ struct pk_volume {
 	__u64 ingress;
 };
 
-/* Records that are about picket's own books, and never reach the engine. */
+/* Records that are about picket's own state, and never reach the engine. */
 enum pk_note {
 	PK_NOTE_BORN = 64, /* a slot was given to a new cgroup */
 	PK_NOTE_REMOVED,   /* its cgroup is gone */

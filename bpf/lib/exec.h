@@ -214,8 +214,10 @@ __global int judge_exec(struct pk_slot *slot, struct exec_work *work, __u32 done
 	look_up_program(slot->policy, address_of(work->record.script), fact->flags & PK_F_SHEBANG);
 
 	/* A process that is not on file could be in any tool. */
-	broken = (PK_SCOPE_SANDBOX | (process ? process->tools : ~0U)) & policy->binds_exec &
-		 ~work->found.allowed;
+	broken = (PK_SCOPE_SANDBOX | (process		 ? process->tools
+				      : shared.upgrading ? 0
+							 : ~0U)) &
+		 policy->binds_exec & ~work->found.allowed;
 	if (broken & PK_SCOPE_SANDBOX)
 		fact->flags |= PK_F_DENIED | PK_F_EXEC_SCOPE;
 	if (broken & ~PK_SCOPE_SANDBOX)

@@ -129,7 +129,7 @@ static __always_inline void enforce_containment(const struct pk_slot *slot)
 
 	if (!slot || !slot->contained) {
 		process = bpf_map_lookup_elem(&processes, &pid);
-		if (!process || !process->stray)
+		if (!process || !process->migrated)
 			return;
 	}
 	bpf_send_signal(SIGKILL);

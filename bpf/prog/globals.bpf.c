@@ -1,5 +1,5 @@
 /* The data that all the programs share. */
-#include "bpf/lib/common.h"
+#include "bpf/lib/flow.h"
 
 struct pk_shared shared;
 const volatile struct pk_settings settings;
@@ -13,6 +13,19 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
 __global bool list_kfuncs(void)
 {
 	return bpf_rdonly_cast(NULL, 0);
+}
+
+/* The layout is read from BTF, which has only the types that some declaration names. */
+struct wire_types {
+	struct pk_exec_record exec;
+	struct pk_act_record act;
+	struct pk_dns_record dns;
+#include "wire_enums.h"
+};
+
+__global bool list_types(struct wire_types *types)
+{
+	return types;
 }
 
 /* The kernel offers its tracing helpers only to programs that declare this. */

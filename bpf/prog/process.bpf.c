@@ -1,7 +1,7 @@
 /* Processes and threads as they come and go. */
 #include "bpf/lib/account.h"
+#include "bpf/lib/migrate.h"
 #include "bpf/lib/privilege.h"
-#include "bpf/lib/stray.h"
 #include "bpf/lib/target.h"
 
 /* Nothing tells when a zombie is reaped, so userspace counts them when they could matter. */
@@ -54,19 +54,19 @@ __global int process_remove(__u32 pid)
 {
 	struct pk_wire_process *process = bpf_map_lookup_elem(&processes, &pid);
 	struct pk_slot *slot;
-	__u32 tools, stray;
+	__u32 tools, migrated;
 	int threads;
 
 	if (!process)
 		return 0;
 	slot = slot_if_living(process->slot, process->life);
 	tools = process->tools;
-	stray = process->stray;
+	migrated = process->migrated;
 	threads = process->threads;
 	if (bpf_map_delete_elem(&processes, &pid) < 0)
 		return 0;
 
-	if (stray)
+	if (migrated)
 		__sync_fetch_and_sub(&shared.contained, 1);
 	if (slot) {
 		__sync_fetch_and_add(&slot->zombies, 1);
@@ -118,7 +118,7 @@ static __always_inline void process_fork(struct pk_slot *slot, struct task_struc
 	process.ppid = parent_pid;
 	process.uid = parent->cred->uid.val;
 	process.threads = 1;
-	process.stray = false;
+	process.migrated = false;
 	process.unshared = false;
 	process.lacks = ~powers_of(child);
 
@@ -128,7 +128,7 @@ static __always_inline void process_fork(struct pk_slot *slot, struct task_struc
 		count_new_tasks(slot, parent_pid, process.tools, 1, 1);
 }
 
-/* The sandbox that a process belongs to, even if it is a stray. */
+/* The sandbox that a process belongs to, even if it has migrated. */
 static __always_inline struct pk_slot *home_of(__u32 pid)
 {
 	struct pk_wire_process *process = bpf_map_lookup_elem(&processes, &pid);
@@ -222,4 +222,11 @@ int BPF_PROG(task_move, struct cgroup *to, const char *path, struct task_struct 
 	if (slot && task->signal->live.counter)
 		process_enter(slot, task);
 	return 0;
+}
+
+/* Run by userspace, with the pid of a process whose exit no hook saw. */
+SEC("raw_tp")
+int ask_forget(struct bpf_raw_tracepoint_args *call)
+{
+	return process_remove((__u32)call->args[0]);
 }

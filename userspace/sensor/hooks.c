@@ -257,19 +257,13 @@ void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id, bool removed
 
 		if (hook->place != GATE || sensor->pinned_links < 0)
 			continue;
-		link = pk_pins_take_link(sensor->pinned_links,
-					 link_name(sensor, hook, cgroup_id, name));
-		if (link < 0)
-			continue;
-		/* Closed sockets go on sending what they hold, some of which may have been refused.
-		 */
-		if (removed && hook->program == PK_PROGRAM(gate_egress) &&
-		    sensor->lingering.len < LINGERING_MAX * sizeof(link)) {
+		link_name(sensor, hook, cgroup_id, name);
+		/* Closed sockets go on sending what they hold, which may have been refused. */
+		if (!removed || hook->program != PK_PROGRAM(gate_egress) ||
+		    sensor->lingering.len >= LINGERING_MAX * sizeof(link))
+			unlinkat(sensor->pinned_links, name, 0);
+		else if ((link = pk_pins_take_link(sensor->pinned_links, name)) >= 0)
 			pk_hooks_hold(&sensor->lingering, link);
-		} else {
-			bpf_link_detach(link);
-			close(link);
-		}
 	}
 	if (sensor->pinned_links >= 0 && --sensor->gated == 0)
 		pk_hooks_drop(sensor, PK_LINKS_WIDE);

@@ -86,8 +86,11 @@ struct pk_sensor {
 	struct pk_slot *slots;
 	uint32_t slot_count;
 	uint32_t generation;
-	bool inherited; /* the maps were pinned already */
-	bool succeeds;	/* and earlier hooks were in force on them */
+	uint32_t predecessor;	      /* the generation that was in force when we came, or 0 */
+	bool inherited;		      /* its maps, or what they held, are ours */
+	bool pinned;		      /* ours were there already */
+	struct pk_upgrade *upgrade;   /* until ours are in force, if its maps have another layout */
+	struct pk_old_ring *old_ring; /* until that build's records have been read */
 	enum pk_tier tier;
 	char tier_reason[160];
 	struct pk_narrow narrow;
@@ -128,6 +131,9 @@ static inline struct bpf_program *pk_program(const struct pk_sensor *sensor, pk_
 {
 	return *(struct bpf_program **)((char *)sensor->bpf + ref);
 }
+
+/* sensor.c: a ring_buffer_sample_fn. */
+int pk_sensor_take_record(void *context, void *data, size_t size);
 
 /* hooks.c */
 /* Before the load. */
@@ -186,3 +192,16 @@ void pk_pins_drop_links(struct pk_sensor *sensor, const char *prefix, struct pk_
 /* Unpins it, and returns a descriptor for it. */
 int pk_pins_take_link(int dir, const char *name);
 bool pk_pins_outlives_us(const struct bpf_map *map);
+/* The one of that name in a directory of maps. */
+int pk_pins_open_map(int dir, const struct bpf_map *map);
+
+#define PK_CANNOT_TAKE_OVER "cannot take over the maps in %s ('picket detach' starts afresh)"
+
+/* upgrade.c: the first goes before the load, and the second after it. */
+int pk_upgrade_open(struct pk_sensor *sensor, int dir, bool in_force);
+int pk_upgrade_begin(struct pk_sensor *sensor);
+/* Call before giving a cgroup a slot, as the old hooks may be giving some too. */
+void pk_upgrade_make_room(struct pk_sensor *sensor, uint64_t cgroup_id);
+/* Stores shared.in_force, silences the old hooks, and ends the upgrade. */
+void pk_upgrade_switch(struct pk_sensor *sensor, uint64_t in_force);
+void pk_upgrade_close(struct pk_sensor *sensor);

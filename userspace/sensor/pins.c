@@ -1,7 +1,7 @@
 /*
  * Links and maps are pinned on a bpffs, so that they outlive the daemon:
  *
- *   maps-LAYOUT/NAME          kept from one daemon to the next, while the layout is the same
+ *   maps-LAYOUT/NAME          kept from one daemon to the next; see upgrade.c for another layout
  *   links-GENERATION/HOOK-ID  one daemon's links, removed once its successor's are in force
  */
 #include "sensor/pins.h"
@@ -9,16 +9,18 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"
-#include "base/hash.h"
 #include "base/text.h"
 #include "sensor/async_close.h"
 #include "sensor/internal.h"
+#include "sensor/layout.h"
 
 #define PIN_PATH_MAX 320
+#define UNFINISHED "maps-new"
 
 /* Before Linux 6.5, bpf() takes no directory descriptor. A bpffs allows no dot in a name. */
 static const char *pin_path(int dir, const char *name, char path[PIN_PATH_MAX])
@@ -38,17 +40,22 @@ bool pk_pins_outlives_us(const struct bpf_map *map)
 
 static uint64_t layout_of(const struct bpf_object *object)
 {
-	uint64_t key[2] = {PK_WIRE_VERSION};
+	const struct btf *btf = bpf_object__btf(object);
+	uint64_t layout = pk_layout_of_type(btf, pk_layout_struct(btf, "pk_shared")) +
+			  pk_layout_of_enums(btf);
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, object) {
-		if (!pk_pins_outlives_us(map))
-			continue;
-		key[1] = (uint64_t)bpf_map__type(map) << 48 |
-			 (uint64_t)bpf_map__key_size(map) << 32 | bpf_map__value_size(map);
-		key[0] = pk_hash_keyed(key, bpf_map__name(map), strlen(bpf_map__name(map)));
-	}
-	return key[0];
+	bpf_object__for_each_map(map, object)
+		if (pk_pins_outlives_us(map))
+			layout += pk_layout_of_map(btf, bpf_map__name(map));
+	return layout;
+}
+
+int pk_pins_open_map(int dir, const struct bpf_map *map)
+{
+	char path[PIN_PATH_MAX];
+
+	return bpf_obj_get(pin_path(dir, bpf_map__name(map), path));
 }
 
 static bool is_bpffs(const char *path)
@@ -67,7 +74,11 @@ int pk_pins_take_link(int dir, const char *name)
 	return fd;
 }
 
-/* If `slow` is not NULL, it gets the narrow hooks, and closing them is up to the caller. */
+/*
+ * The kernel removes an unpinned link a little later, and nobody waits. If `slow` is not NULL, it
+ * gets the narrow hooks, which would hold up the kernel's other work. If it is NULL, the caller
+ * can wait, and a cgroup's links are cut at once.
+ */
 static void unpin(int dir, const char *path, const char *prefix, struct pk_buf *slow)
 {
 	__cleanup(closedirp) DIR *listing = pk_fs_list(dir, path);
@@ -78,11 +89,14 @@ static void unpin(int dir, const char *path, const char *prefix, struct pk_buf *
 
 		if (!pk_text_after(entry->d_name, prefix))
 			continue;
-		fd = pk_pins_take_link(dirfd(listing), entry->d_name);
-		/* Unpinning may take effect later. Only a cgroup's link can be cut at once. */
-		bpf_link_detach(fd);
-		if (slow && fd >= 0 && pk_text_after(entry->d_name, PK_NARROW_PIN))
+		if (slow && !pk_text_after(entry->d_name, PK_NARROW_PIN))
+			unlinkat(dirfd(listing), entry->d_name, 0);
+		else
+			fd = pk_pins_take_link(dirfd(listing), entry->d_name);
+		if (fd >= 0 && slow)
 			pk_hooks_hold(slow, TAKE_FD(fd));
+		else if (fd >= 0)
+			bpf_link_detach(fd);
 	}
 }
 
@@ -91,26 +105,24 @@ void pk_pins_drop_links(struct pk_sensor *sensor, const char *prefix, struct pk_
 	unpin(sensor->pinned_links, ".", prefix, slow);
 }
 
+/* The global data goes first, since maps without it are never taken over. */
 static int remove_directory(int pins, const char *name, struct pk_buf *slow)
 {
+	unpin(pins, name, "bss", slow);
 	unpin(pins, name, "", slow);
 	return unlinkat(pins, name, AT_REMOVEDIR) < 0 ? -errno : 0;
 }
 
-/* The filesystem may hold the kernel's own files too. */
-static int remove_all_but(int pins, const char *maps, const char *links, struct pk_buf *slow)
+/* Of those whose names begin so: the filesystem may hold the kernel's own files too. */
+static int remove_all_but(int pins, const char *prefix, const char *kept, struct pk_buf *slow)
 {
 	__cleanup(closedirp) DIR *listing = pk_fs_list(pins, ".");
 	struct dirent *entry;
 	int r = listing ? 0 : -errno;
 
-	while (listing && (entry = pk_fs_next(listing))) {
-		const char *name = entry->d_name;
-
-		if ((pk_text_after(name, "maps-") && !pk_streq(name, maps)) ||
-		    (pk_text_after(name, "links-") && !pk_streq(name, links)))
-			r = remove_directory(pins, name, slow) ?: r;
-	}
+	while (listing && (entry = pk_fs_next(listing)))
+		if (pk_text_after(entry->d_name, prefix) && !pk_streq(entry->d_name, kept))
+			r = remove_directory(pins, entry->d_name, slow) ?: r;
 	return r;
 }
 
@@ -119,12 +131,69 @@ static int open_directory(int pins, const char *name)
 	return openat(pins, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
+/* That of the hooks in force on a directory's maps, or 0. In every layout it comes first. */
+static int read_generation(const struct pk_sensor *sensor, int dir, uint32_t *generation)
+{
+	__autoclose int fd = dir < 0 ? -errno : pk_pins_open_map(dir, sensor->bpf->maps.bss);
+	uint32_t *first = mmap(NULL, sizeof(*first), PROT_READ, MAP_SHARED, fd, 0);
+
+	_Static_assert(offsetof(struct pk_shared, generation) == 0, "earlier builds look there");
+	if (first == MAP_FAILED)
+		return fd < 0 ? fd : -errno;
+	*generation = PK_LOAD(*first);
+	munmap(first, sizeof(*first));
+	return 0;
+}
+
+static int reuse_own_layout(struct pk_sensor *sensor)
+{
+	__autoclose int dir = open_directory(sensor->pins, sensor->maps_name);
+	int r = read_generation(sensor, dir, &sensor->predecessor);
+	struct bpf_map *map;
+
+	if (!sensor->predecessor)
+		return r == -ENOENT ? 0 : r;
+	bpf_object__for_each_map(map, sensor->bpf->obj) {
+		__autoclose int fd = -1;
+
+		if (!pk_pins_outlives_us(map))
+			continue;
+		fd = pk_pins_open_map(dir, map);
+		r = r ?: fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
+	}
+	sensor->inherited = true;
+	return r;
+}
+
+/* If our own layout is in force, the other is what an upgrade had yet to read and remove. */
+static int take_over_other_layout(struct pk_sensor *sensor)
+{
+	__cleanup(closedirp) DIR *listing = pk_fs_list(sensor->pins, ".");
+	bool upgraded = sensor->predecessor;
+	struct dirent *entry;
+
+	while (listing && (entry = pk_fs_next(listing))) {
+		__autoclose int dir = -1;
+		uint32_t generation = 0;
+		int r;
+
+		if (!pk_text_after(entry->d_name, "maps-") || pk_streq(entry->d_name, UNFINISHED) ||
+		    pk_streq(entry->d_name, sensor->maps_name))
+			continue;
+		dir = open_directory(sensor->pins, entry->d_name);
+		r = read_generation(sensor, dir, &generation);
+		if (r == -ENOENT || (r == 0 && !generation && !upgraded))
+			continue;
+		sensor->predecessor = sensor->predecessor ?: generation;
+		return r ?: pk_upgrade_open(sensor, dir, !upgraded);
+	}
+	return listing ? 0 : -errno;
+}
+
 int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error)
 {
 	const char *root = sensor->config.pins;
-	__autoclose int dir = -1;
-	char path[PIN_PATH_MAX];
-	struct bpf_map *map;
+	int r;
 
 	if (mkdir(root, 0700) < 0 && errno != EEXIST)
 		return pk_fail_errno(error, -errno, "cannot make %s", root);
@@ -138,61 +207,44 @@ int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error)
 	snprintf(sensor->maps_name, sizeof(sensor->maps_name), "maps-%016" PRIx64,
 		 layout_of(sensor->bpf->obj));
 	snprintf(sensor->links_name, sizeof(sensor->links_name), "links-%08x", sensor->generation);
-	dir = open_directory(sensor->pins, sensor->maps_name);
-	if (dir < 0)
-		return 0;
-
-	bpf_object__for_each_map(map, sensor->bpf->obj) {
-		__autoclose int fd = -1;
-		int r;
-
-		if (!pk_pins_outlives_us(map))
-			continue;
-		fd = bpf_obj_get(pin_path(dir, bpf_map__name(map), path));
-		r = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
-		if (r < 0)
-			return pk_fail_errno(
-				error, r, "cannot take over %s/%s ('picket detach' starts afresh)",
-				root, sensor->maps_name);
-	}
-	sensor->inherited = true;
-	return 0;
+	r = reuse_own_layout(sensor);
+	sensor->pinned = sensor->inherited;
+	r = r ?: take_over_other_layout(sensor);
+	return r < 0 ? pk_fail_errno(error, r, PK_CANNOT_TAKE_OVER, root) : 0;
 }
 
-/* The directory gets its name only when it is whole. */
+/* The directory gets its name only when it is whole. One that has it never came into force. */
 static int pin_maps(struct pk_sensor *sensor)
 {
-	const char *unfinished = "maps-new";
 	__autoclose int dir = -1;
 	char path[PIN_PATH_MAX];
 	struct bpf_map *map;
 
-	remove_directory(sensor->pins, unfinished, NULL);
-	if (mkdirat(sensor->pins, unfinished, 0700) < 0)
+	remove_directory(sensor->pins, sensor->maps_name, NULL);
+	remove_directory(sensor->pins, UNFINISHED, NULL);
+	if (mkdirat(sensor->pins, UNFINISHED, 0700) < 0)
 		return -errno;
-	dir = open_directory(sensor->pins, unfinished);
+	dir = open_directory(sensor->pins, UNFINISHED);
 
 	bpf_object__for_each_map(map, sensor->bpf->obj)
 		if (pk_pins_outlives_us(map) &&
 		    bpf_obj_pin(bpf_map__fd(map), pin_path(dir, bpf_map__name(map), path)) < 0)
 			return -errno;
-	return renameat(sensor->pins, unfinished, sensor->pins, sensor->maps_name) < 0 ? -errno : 0;
+	return renameat(sensor->pins, UNFINISHED, sensor->pins, sensor->maps_name) < 0 ? -errno : 0;
 }
 
 /* Starts that were killed would otherwise pile up links until a cgroup took no more. */
 static void remove_unused_links(struct pk_sensor *sensor)
 {
-	uint32_t in_force = PK_LOAD(sensor->shared->generation);
 	char links[sizeof(sensor->links_name)];
 
-	snprintf(links, sizeof(links), "links-%08x", in_force);
-	if (in_force)
-		remove_all_but(sensor->pins, sensor->maps_name, links, NULL);
+	snprintf(links, sizeof(links), "links-%08x", sensor->predecessor);
+	remove_all_but(sensor->pins, "links-", links, NULL);
 }
 
 int pk_pins_keep(struct pk_sensor *sensor, struct pk_error *error)
 {
-	int r = sensor->inherited ? 0 : pin_maps(sensor);
+	int r = sensor->pinned ? 0 : pin_maps(sensor);
 
 	remove_unused_links(sensor);
 	if (r == 0 && mkdirat(sensor->pins, sensor->links_name, 0700) == 0)
@@ -221,15 +273,18 @@ void pk_sensor_retire_others(struct pk_sensor *sensor)
 {
 	struct pk_buf slow = {};
 
-	if (sensor->pins >= 0)
-		remove_all_but(sensor->pins, sensor->maps_name, sensor->links_name, &slow);
+	if (sensor->pins < 0)
+		return;
+	remove_all_but(sensor->pins, "links-", sensor->links_name, &slow);
+	if (!sensor->old_ring)
+		remove_all_but(sensor->pins, "maps-", sensor->maps_name, &slow);
 	pk_async_close(&slow);
 }
 
 int pk_pins_detach(const char *path, struct pk_error *error)
 {
 	__autoclose int pins = is_bpffs(path) ? open_directory(AT_FDCWD, path) : -1;
-	int r = pins < 0 ? 0 : remove_all_but(pins, "", "", NULL);
+	int r = pins < 0 ? 0 : remove_all_but(pins, "links-", "", NULL) ?: remove_all_but(pins, "maps-", "", NULL);
 
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot empty %s", path);

@@ -7,6 +7,7 @@
 #include "sensor/guards.h"
 #include "sensor/host.h"
 #include "sensor/internal.h"
+#include "sensor/old_ring.h"
 #include "sensor/own.h"
 #include "sensor/types.h"
 
@@ -160,7 +161,7 @@ static void *map_memory(int fd, size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-static int take_record(void *context, void *data, size_t size)
+int pk_sensor_take_record(void *context, void *data, size_t size)
 {
 	struct pk_sensor *sensor = context;
 
@@ -177,10 +178,9 @@ static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 
 	sensor->shared = &sensor->bpf->bss->shared;
 	sensor->slots = map_memory(sensor->maps.slots, sensor->slot_count * sizeof(*sensor->slots));
-	sensor->ring = ring_buffer__new(sensor->maps.ring, take_record, sensor, NULL);
+	sensor->ring = ring_buffer__new(sensor->maps.ring, pk_sensor_take_record, sensor, NULL);
 	if (!sensor->slots || !sensor->ring)
 		return pk_fail_errno(error, -errno, "cannot map the hooks' memory");
-	sensor->succeeds = PK_LOAD(sensor->shared->generation);
 	/* Counting from the clock keeps lives apart from those of maps that were here before. */
 	if (!sensor->shared->lives)
 		sensor->shared->lives = pk_clock_now();
@@ -197,6 +197,8 @@ static int start(struct pk_sensor *sensor, struct pk_error *error)
 	r = r ?: connect_maps(sensor, error);
 	if (r == 0 && sensor->config.pins)
 		r = pk_pins_keep(sensor, error);
+	if (r == 0 && (r = pk_upgrade_begin(sensor)) < 0)
+		return pk_fail_errno(error, r, PK_CANNOT_TAKE_OVER, sensor->config.pins);
 	if (r == 0 && (r = pk_tables_open(sensor)) < 0)
 		return pk_fail_errno(error, r, "cannot prepare the tables of policies");
 	r = r ?: pk_tier_attach(sensor);
@@ -261,6 +263,8 @@ void pk_sensor_close(struct pk_sensor *sensor)
 	pk_tables_close(sensor);
 	pk_hooks_close(sensor);
 	pk_pins_close(sensor);
+	pk_upgrade_close(sensor);
+	pk_old_ring_close(sensor->old_ring);
 	ring_buffer__free(sensor->ring);
 	if (sensor->slots)
 		munmap(sensor->slots, sensor->slot_count * sizeof(*sensor->slots));
@@ -276,19 +280,26 @@ void pk_sensor_close(struct pk_sensor *sensor)
 
 void pk_sensor_activate(struct pk_sensor *sensor)
 {
+	uint64_t in_force;
+
 	pk_narrow_attach(sensor);
 	pk_calls_install(sensor->shared);
 	pk_guards_install(sensor->shared);
 	pk_own_settle(sensor);
 	PK_STORE(sensor->shared->polling, false);
 	PK_STORE(sensor->shared->monitor, (uint32_t)getpid());
-	PK_STORE(sensor->shared->in_force,
-		 (uint64_t)sensor->narrow.attached << 32 | sensor->generation);
+
+	in_force = (uint64_t)sensor->narrow.attached << 32 | sensor->generation;
+	if (sensor->upgrade)
+		pk_upgrade_switch(sensor, in_force);
+	else
+		PK_STORE(sensor->shared->in_force, in_force);
+	PK_STORE(sensor->shared->upgrading, false);
 }
 
 bool pk_sensor_inherited(const struct pk_sensor *sensor)
 {
-	return sensor->succeeds;
+	return sensor->inherited;
 }
 
 int pk_sensor_ring_fd(const struct pk_sensor *sensor)
@@ -299,7 +310,12 @@ int pk_sensor_ring_fd(const struct pk_sensor *sensor)
 unsigned int pk_sensor_drain(struct pk_sensor *sensor, unsigned int most)
 {
 	sensor->drain_left = most;
-	ring_buffer__consume(sensor->ring);
+	if (sensor->old_ring && pk_old_ring_consume(sensor->old_ring) >= 0) {
+		pk_old_ring_close(TAKE_PTR(sensor->old_ring));
+		pk_sensor_retire_others(sensor);
+	}
+	if (sensor->drain_left)
+		ring_buffer__consume(sensor->ring);
 	return most - sensor->drain_left;
 }
 

@@ -28,7 +28,11 @@ struct pk_sensor_config {
 	struct pk_hook_choice hooks;
 };
 
-/* Loads and attaches the hooks, on the maps that are pinned if those fit. None acts yet. */
+/*
+ * Loads and attaches the hooks, on the maps that are pinned, or on copies if those have another
+ * layout. None acts yet. In a copy, each slot's policy is 0 until it is set, or else becomes its
+ * watch's at activation. Before that, drain nothing, and free, renew or contain no slot.
+ */
 int pk_sensor_open(const struct pk_sensor_config *config, struct pk_sensor **result,
 		   struct pk_error *error);
 void pk_sensor_close(struct pk_sensor *sensor);
@@ -46,16 +50,16 @@ enum pk_tier pk_sensor_tier(const struct pk_sensor *sensor, const char **reason)
 /* Why every syscall is hooked, to complete "because"; NULL if the narrow hooks serve. */
 const char *pk_sensor_why_wide(const struct pk_sensor *sensor);
 
-/* Puts these hooks in force, and in the same step silences any earlier ones on the same maps. */
+/* Puts these hooks in force, and in the same step silences any earlier ones. */
 void pk_sensor_activate(struct pk_sensor *sensor);
-/* Removes all that earlier daemons left. Those on other maps have enforced until now. */
+/* Removes all that earlier daemons left. Their records stay until they have been drained. */
 void pk_sensor_retire_others(struct pk_sensor *sensor);
-/* Whether the maps came from an earlier daemon, which enforced. */
+/* Whether the maps, or what they hold, came from an earlier daemon, which enforced. */
 bool pk_sensor_inherited(const struct pk_sensor *sensor);
 
 /* The network gate covers a cgroup and all below it. A sandbox must be under exactly one. */
 int pk_sensor_gate(struct pk_sensor *sensor, int cgroup, struct pk_error *error);
-/* Without pins this does nothing: the gate goes with its cgroup. */
+/* The kernel takes the gate off a little later. Without pins, it goes only with its cgroup. */
 void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id, bool removed);
 /* Call now and then: attaches to filesystems loaded since, and closes links that are done with. */
 void pk_sensor_tend(struct pk_sensor *sensor);

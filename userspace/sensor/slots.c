@@ -134,11 +134,14 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 		   enum pk_slot_kind kind, struct pk_slot **result)
 {
 	int level = pk_slots_level(sensor, cgroup);
-	int index = (level < 0 ? level : pk_slots_add_level(sensor, (uint32_t)level))
-			    ?: ask(sensor->bpf->progs.ask_adopt, cgroup,
-				   (uint64_t)kind << 32 | policy, watch);
-	struct pk_slot *slot = pk_sensor_slot(sensor, (uint32_t)index);
+	struct pk_slot *slot;
+	int index;
 
+	pk_upgrade_make_room(sensor, pk_cgroup_id(cgroup));
+	index = (level < 0 ? level : pk_slots_add_level(sensor, (uint32_t)level))
+			?: ask(sensor->bpf->progs.ask_adopt, cgroup, (uint64_t)kind << 32 | policy,
+			       watch);
+	slot = pk_sensor_slot(sensor, (uint32_t)index);
 	if (!slot)
 		return index < 0 ? index : -EIO;
 	if (!pk_slots_claim(sensor, slot, pk_cgroup_id(cgroup)))
@@ -146,6 +149,36 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 	slot->level = (uint32_t)level;
 	*result = slot;
 	return 0;
+}
+
+void pk_slots_inherit(struct pk_sensor *sensor, struct pk_slot *slot, uint64_t before)
+{
+	if (before != slot->cgroup)
+		bpf_map_delete_elem(sensor->maps.cgroups, &before);
+	bpf_map_delete_elem(sensor->maps.occupants, &before);
+	if (!slot->cgroup)
+		return;
+	/* That build may have had neither field. */
+	__sync_val_compare_and_swap(&slot->claim, 0, slot->cgroup);
+	slot->has_connected = true;
+	bpf_map_update_elem(sensor->maps.cgroups, &slot->cgroup, &slot->index, BPF_NOEXIST);
+	if (!PK_LOAD(slot->removed))
+		bpf_map_update_elem(sensor->maps.occupants, &slot->cgroup, &(uint8_t){true},
+				    BPF_ANY);
+}
+
+/* The hooks judge nothing by a reserved number, where by 0 every limit would be passed. */
+void pk_slots_default_policy(struct pk_sensor *sensor, struct pk_slot *slot)
+{
+	struct pk_cgroup_path key = {};
+	struct pk_wire_watch watch;
+
+	if (!slot->cgroup || slot->policy)
+		return;
+	while (!slot->policy && next_watch(sensor->maps.watched, &key, &watch))
+		if (watch.id == slot->watch)
+			PK_STORE(slot->policy, watch.policy);
+	__sync_val_compare_and_swap(&slot->policy, 0, PK_POLICY_RESERVED);
 }
 
 struct pk_slot *pk_slots_find(struct pk_sensor *sensor, uint64_t cgroup_id)
@@ -171,9 +204,6 @@ bool pk_slots_claim(struct pk_sensor *sensor, struct pk_slot *slot, uint64_t cgr
 			return false;
 	} while (!__atomic_compare_exchange_n(&slot->claim, &seen, ours, false, __ATOMIC_SEQ_CST,
 					      __ATOMIC_SEQ_CST));
-	/* It comes from a build that had no claims, and no such list. */
-	if (!seen && !PK_LOAD(slot->removed))
-		bpf_map_update_elem(sensor->maps.occupants, &cgroup_id, &(uint8_t){true}, BPF_ANY);
 	return true;
 }
 

@@ -31,6 +31,10 @@ void pk_slots_release_levels(struct pk_sensor *sensor);
  */
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,
 		   enum pk_slot_kind kind, struct pk_slot **result);
+/* Lists a slot that was copied from an earlier build's, and had the cgroup `before`. */
+void pk_slots_inherit(struct pk_sensor *sensor, struct pk_slot *slot, uint64_t before);
+/* Gives such a slot its watch's policy, if it has none. */
+void pk_slots_default_policy(struct pk_sensor *sensor, struct pk_slot *slot);
 /* The slot of the sandbox whose top cgroup has this id, or NULL. */
 struct pk_slot *pk_slots_find(struct pk_sensor *sensor, uint64_t cgroup_id);
 

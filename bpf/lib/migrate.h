@@ -1,20 +1,20 @@
 /*
  * A process that leaves its sandbox's cgroup is out of reach of cgroup.kill. If the sandbox has to
- * die for that, the process stays on its books as a stray, to be killed by itself.
+ * die for that, the process stays on file, marked as migrated, to be killed by itself.
  */
 #pragma once
 
 #include "bpf/lib/act.h"
 
-static __always_inline void make_stray(struct pk_slot *slot, struct pk_wire_process *process)
+static __always_inline void mark_migrated(struct pk_slot *slot, struct pk_wire_process *process)
 {
-	if (!process || __sync_lock_test_and_set(&process->stray, true))
+	if (!process || __sync_lock_test_and_set(&process->migrated, true))
 		return;
 	__sync_fetch_and_add(&shared.contained, 1);
-	__sync_fetch_and_add(&slot->strays, 1);
+	__sync_fetch_and_add(&slot->migrations, 1);
 }
 
-/* The process `pid` of the sandbox has come to be outside it. Returns whether it is a stray. */
+/* The process `pid` of the sandbox has come to be outside it. Returns whether it is marked. */
 __global int process_left(struct pk_slot *slot, __u32 pid, kernel_ptr cgroup)
 {
 	struct pk_wire_process *process = slot ? process_in(slot, pid) : NULL;
@@ -24,10 +24,10 @@ __global int process_left(struct pk_slot *slot, __u32 pid, kernel_ptr cgroup)
 
 	if (!process || is_excused(process))
 		return false;
-	if (process->stray)
+	if (process->migrated)
 		return true;
 
-	/* The mark comes first, since userspace looks for strays as soon as it has the record. */
+	/* The mark comes first, since userspace looks for it as soon as it has the record. */
 	work = act_begin(slot);
 	if (!work)
 		return false;
@@ -38,8 +38,8 @@ __global int process_left(struct pk_slot *slot, __u32 pid, kernel_ptr cgroup)
 	work->path_size = (__u32)max(size, 0);
 	tripwire_test(slot, fact_of(work));
 	if (slot->contained)
-		make_stray(slot, process);
+		mark_migrated(slot, process);
 	act_report(slot, work);
 	act_end(work);
-	return process->stray != 0;
+	return process->migrated != 0;
 }

@@ -1,0 +1,405 @@
+/*
+ * Takes over from a build whose maps have another layout. Its hooks enforce until ours come into
+ * force, on maps that are of three kinds:
+ *
+ *   shared  the layout is equal, so both builds use the one map
+ *   copied  by field name: at the start, just before the switch, and again after it
+ *   apart   policies, which each daemon installs for itself
+ *
+ * Before the switch, nothing that the old hooks rely on changes, so a start that dies is forgotten.
+ * One that dies just after it misses what they did in the last instant.
+ */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "host/proc.h"
+#include "sensor/internal.h"
+#include "sensor/layout.h"
+#include "sensor/map_copy.h"
+#include "sensor/old_ring.h"
+#include "sensor/slots.h"
+#include "sensor/wire_policy.h"
+
+/* More sandboxes than can be born between two copies of the slots. */
+#define SLOTS_FOR_SWITCH 32
+
+/* A map of the old build's, as memory. */
+struct old_array {
+	char *data;
+	char *seen; /* as it was at the last copy */
+	uint32_t count;
+	size_t stride;
+	struct pk_conversion conversion;
+};
+
+struct pk_upgrade {
+	int dir;
+	struct btf *btf;
+	bool in_force; /* if not, only records may be left */
+	bool switching;
+	struct old_array shared, slots;
+	size_t copy_count;
+	struct pk_map_copy copies[];
+};
+
+enum treatment {
+	APART,
+	SHARED,
+	COPIED,
+};
+
+static enum treatment treatment_of(const struct pk_sensor *sensor, const struct bpf_map *map)
+{
+	const typeof(sensor->bpf->maps) *maps = &sensor->bpf->maps;
+	/* The last two are made from the slots. */
+	const struct bpf_map *const apart[] = {maps->policies, maps->policy_pages, maps->watched,
+					       maps->guarded,  maps->cgroups,	   maps->occupants};
+	uint64_t old = pk_layout_of_map(sensor->upgrade->btf, bpf_map__name(map));
+
+	if (!old || !pk_pins_outlives_us(map))
+		return APART;
+	/* These hold the numbers of policies beside what belongs to sandboxes. */
+	if (map == maps->slots || map == maps->file_marks || map == maps->watched_paths)
+		return COPIED;
+	for (size_t i = 0; i < ARRAY_SIZE(apart); i++)
+		if (map == apart[i] || bpf_map__type(map) == BPF_MAP_TYPE_LPM_TRIE)
+			return APART;
+	return old == pk_layout_of_map(bpf_object__btf(sensor->bpf->obj), bpf_map__name(map))
+		       ? SHARED
+		       : COPIED;
+}
+
+static int describe_map(int fd, struct bpf_map_info *info)
+{
+	*info = (struct bpf_map_info){};
+	return fd < 0 ? fd : bpf_obj_get_info_by_fd(fd, info, &(uint32_t){sizeof(*info)});
+}
+
+static int prepare_map(struct pk_sensor *sensor, struct bpf_map *map)
+{
+	enum treatment treatment = treatment_of(sensor, map);
+	__autoclose int fd = treatment == APART ? -1 : pk_pins_open_map(sensor->upgrade->dir, map);
+	struct bpf_map_info old;
+	int r = describe_map(fd, &old);
+
+	if (treatment == APART || r < 0)
+		return treatment == APART ? 0 : r;
+	if (treatment == SHARED)
+		return bpf_map__reuse_fd(map, fd);
+	if (map == sensor->bpf->maps.slots && old.max_entries > bpf_map__max_entries(map))
+		bpf_map__set_max_entries(sensor->bpf->maps.cgroups, old.max_entries);
+	return bpf_map__set_max_entries(map, MAX(old.max_entries, bpf_map__max_entries(map)));
+}
+
+/* The global data is never shared, so its types are those of the build that pinned it. */
+int pk_upgrade_open(struct pk_sensor *sensor, int dir, bool in_force)
+{
+	__autoclose int data = pk_pins_open_map(dir, sensor->bpf->maps.bss);
+	size_t most = (size_t)sensor->bpf->skeleton->map_cnt;
+	struct pk_upgrade *upgrade = calloc(1, sizeof(*upgrade) + most * sizeof(*upgrade->copies));
+	struct bpf_map_info info;
+	const char *renumbered;
+	struct bpf_map *map;
+	int r = describe_map(data, &info);
+
+	if (!upgrade)
+		return -ENOMEM;
+	sensor->upgrade = upgrade;
+	upgrade->dir = fcntl(dir, F_DUPFD_CLOEXEC, 0);
+	upgrade->in_force = in_force;
+	upgrade->btf = r < 0 ? NULL : btf__load_from_kernel_by_id(info.btf_id);
+	if (!upgrade->btf)
+		return r ?: -errno;
+
+	renumbered = pk_layout_renumbered(upgrade->btf, bpf_object__btf(sensor->bpf->obj));
+	if (renumbered) {
+		pk_log("warning: counts start afresh, because the hooks in force have another %s",
+		       renumbered);
+		pk_upgrade_close(sensor);
+		return 0;
+	}
+	bpf_object__for_each_map(map, sensor->bpf->obj)
+		r = r ?: in_force ? prepare_map(sensor, map) : 0;
+	sensor->inherited |= in_force;
+	return r;
+}
+
+static int open_array(struct pk_sensor *sensor, struct old_array *array, const struct bpf_map *map,
+		      const char *type)
+{
+	const struct btf *old = sensor->upgrade->btf, *new = bpf_object__btf(sensor->bpf->obj);
+	__autoclose int fd = pk_pins_open_map(sensor->upgrade->dir, map);
+	struct bpf_map_info info;
+	void *data;
+	int r = describe_map(fd, &info);
+
+	if (r < 0)
+		return r;
+	array->count = info.max_entries;
+	array->stride = roundup(info.value_size, sizeof(uint64_t));
+	data = mmap(NULL, array->count * array->stride, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (data == MAP_FAILED)
+		return -errno;
+	array->data = data;
+	array->seen = calloc(array->count, array->stride);
+	if (!array->seen)
+		return -ENOMEM;
+	return pk_conversion_plan(&array->conversion, old, pk_layout_struct(old, type), new,
+				  pk_layout_struct(new, type), "");
+}
+
+static void close_array(struct old_array *array)
+{
+	if (array->data)
+		munmap(array->data, array->count * array->stride);
+	free(array->seen);
+	pk_conversion_release(&array->conversion);
+}
+
+/* Whether an element has changed since the last call, and if so, from what to what. */
+static bool take_change(struct old_array *array, uint32_t index, void *before, void *after)
+{
+	const char *data = array->data + index * array->stride;
+	char *seen = array->seen + index * array->stride;
+
+	if (memcmp(seen, data, array->stride) == 0)
+		return false;
+	pk_convert(&array->conversion, seen, before);
+	/* By words, so that no counter is torn. */
+	for (size_t i = 0; i < array->stride / sizeof(uint64_t); i++)
+		((uint64_t *)seen)[i] = PK_LOAD(((const uint64_t *)data)[i]);
+	pk_convert(&array->conversion, seen, after);
+	return true;
+}
+
+/* A 32-bit field of an old element, by its offset in the new type; NULL if there was none. */
+static uint32_t *old_word(const struct old_array *array, uint32_t index, size_t offset)
+{
+	int source = pk_conversion_source(&array->conversion, offset);
+
+	return source < 0 ? NULL : (uint32_t *)(array->data + index * array->stride + source);
+}
+
+/* Both builds' hooks may have counted, so the new count gains what the old one has. */
+#define ADD_CHANGE(field) PK_ADD(live->field, after.field - PK_TAKE(before.field, after.field))
+
+/* The rest of the global data is the daemon's to set. Its `lives` count on from the clock. */
+static void copy_shared(struct pk_sensor *sensor)
+{
+	struct pk_upgrade *upgrade = sensor->upgrade;
+	struct pk_shared *live = sensor->shared, before, after;
+	uint32_t used = PK_LOAD(live->slots_used);
+
+	if (!take_change(&upgrade->shared, 0, &before, &after))
+		return;
+	ADD_CHANGE(contained);
+	ADD_CHANGE(missed_notes);
+	ADD_CHANGE(turned_away);
+	ADD_CHANGE(slots_taken);
+	ADD_CHANGE(causes_lost);
+	ADD_CHANGE(killed_slotless);
+	ADD_CHANGE(watch_changes);
+	__sync_val_compare_and_swap(&live->no_kills_until, 0, after.no_kills_until);
+	__sync_val_compare_and_swap(&live->proxy_netns, 0, after.proxy_netns);
+	while (used < MIN(after.slots_used, upgrade->slots.count))
+		used = __sync_val_compare_and_swap(&live->slots_used, used,
+						   MIN(after.slots_used, upgrade->slots.count));
+}
+
+static void copy_slot(struct pk_sensor *sensor, uint32_t index)
+{
+	struct pk_slot *live = &sensor->slots[index], before, after;
+	struct old_array *slots = &sensor->upgrade->slots;
+	uint64_t cgroup = PK_LOAD(live->cgroup);
+
+	if (!take_change(slots, index, &before, &after))
+		return;
+	/* If both builds gave the slot away, the daemon's scan finds the other sandbox a new one.
+	 */
+	if (after.cgroup != cgroup &&
+	    (before.cgroup != cgroup ||
+	     PK_LOAD(live->claim) == (PK_CLAIM_DAEMON | sensor->generation)))
+		return;
+
+	for (size_t scope = 0; scope < ARRAY_SIZE(live->accounts); scope++)
+		for (size_t resource = 0; resource < PK_COUNTED; resource++)
+			ADD_CHANGE(accounts[scope].used[resource]);
+	ADD_CHANGE(lost);
+	ADD_CHANGE(denials);
+	ADD_CHANGE(failed_forks);
+	ADD_CHANGE(zombies);
+	ADD_CHANGE(untracked);
+	ADD_CHANGE(ledger_entries);
+	ADD_CHANGE(grants);
+	ADD_CHANGE(migrations);
+	ADD_CHANGE(written);
+	/* These are a number in the old tables, and places in the old ring. */
+	before.policy = after.policy;
+	memcpy(before.shares, after.shares, sizeof(before.shares));
+	pk_conversion_merge(&slots->conversion, live, &before, &after);
+	if (after.cgroup != cgroup)
+		live->policy = 0;
+	if (sensor->upgrade->switching)
+		pk_slots_default_policy(sensor, live);
+	if (after.cgroup != cgroup || after.removed != before.removed)
+		pk_slots_inherit(sensor, live, cgroup);
+}
+
+static void copy_slots(struct pk_sensor *sensor)
+{
+	copy_shared(sensor);
+	for (uint32_t i = 0; i < MIN(pk_slots_used(sensor), sensor->upgrade->slots.count); i++)
+		copy_slot(sensor, i);
+}
+
+/* Each build counts the slots in use for itself, but both take from the one stack first. */
+static void free_unused_slots(struct pk_sensor *sensor, unsigned int count)
+{
+	struct pk_upgrade *upgrade = sensor->upgrade;
+	uint32_t *used = old_word(&upgrade->shared, 0, offsetof(struct pk_shared, slots_used));
+
+	for (; used && count && PK_LOAD(*used) < upgrade->slots.count; count--) {
+		uint32_t index = PK_ADD(*used, 1) - 1;
+		uint32_t *own = old_word(&upgrade->slots, index, offsetof(struct pk_slot, index));
+
+		if (index >= upgrade->slots.count || !own)
+			break;
+		*own = index;
+		bpf_map_update_elem(sensor->maps.free_slots, NULL, &index, BPF_ANY);
+	}
+}
+
+void pk_upgrade_make_room(struct pk_sensor *sensor, uint64_t cgroup_id)
+{
+	if (!sensor->upgrade || pk_slots_find(sensor, cgroup_id))
+		return;
+	free_unused_slots(sensor, 1);
+	copy_slots(sensor);
+}
+
+static int copy_maps(struct pk_upgrade *upgrade, bool last)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < upgrade->copy_count; i++) {
+		pk_buf_reset(&upgrade->copies[i].added);
+		r = pk_map_copy_pass(&upgrade->copies[i], last) ?: r;
+	}
+	return r;
+}
+
+static bool is_sandboxes_mark(const void *mark)
+{
+	return ((const struct pk_mark *)mark)->slot != PK_NO_SLOT;
+}
+
+static int open_copy(struct pk_sensor *sensor, const struct bpf_map *map)
+{
+	const struct btf *new = bpf_object__btf(sensor->bpf->obj);
+	struct pk_upgrade *upgrade = sensor->upgrade;
+	struct pk_map_copy *copy = &upgrade->copies[upgrade->copy_count];
+	int r, fd = pk_pins_open_map(upgrade->dir, map);
+
+	if (fd < 0)
+		return fd;
+	if (map == sensor->bpf->maps.ring)
+		return pk_old_ring_open(upgrade->btf, fd, new, pk_sensor_take_record, sensor,
+					&sensor->old_ring);
+	r = pk_map_copy_open(copy, upgrade->btf, fd, new, map);
+	copy->wanted = map == sensor->bpf->maps.file_marks ? is_sandboxes_mark : NULL;
+	if (r == 0)
+		upgrade->copy_count++;
+	else
+		pk_map_copy_close(copy);
+	if (r == -EOPNOTSUPP)
+		pk_log("warning: the map %s has changed, and starts empty", bpf_map__name(map));
+	return r == -EOPNOTSUPP ? 0 : r;
+}
+
+int pk_upgrade_begin(struct pk_sensor *sensor)
+{
+	const typeof(sensor->bpf->maps) *maps = &sensor->bpf->maps;
+	struct pk_upgrade *upgrade = sensor->upgrade;
+	struct bpf_map *map;
+	int r = 0;
+
+	if (!upgrade)
+		return 0;
+	bpf_object__for_each_map(map, sensor->bpf->obj)
+		if (r == 0 && map != maps->slots && (upgrade->in_force || map == maps->ring) &&
+		    treatment_of(sensor, map) == COPIED)
+			r = open_copy(sensor, map);
+	if (!upgrade->in_force) {
+		pk_upgrade_close(sensor);
+		return r;
+	}
+	r = r ?: open_array(sensor, &upgrade->shared, maps->bss, "pk_shared");
+	r = r ?: open_array(sensor, &upgrade->slots, maps->slots, "pk_slot");
+	if (r == 0)
+		copy_slots(sensor);
+	return r ?: copy_maps(upgrade, false);
+}
+
+/* One that was copied after the switch may have exited, unseen, before that. */
+static void forget_dead(struct pk_sensor *sensor, const struct pk_buf *pids)
+{
+	for (size_t i = 0; i < pids->len / sizeof(uint32_t); i++) {
+		uint64_t pid = ((const uint32_t *)pids->data)[i];
+		LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = &pid, .ctx_size_in = sizeof(pid));
+		struct pk_proc proc;
+
+		if (pk_proc_read((uint32_t)pid, &proc) < 0 || pk_proc_is_dead(&proc))
+			bpf_prog_test_run_opts(bpf_program__fd(sensor->bpf->progs.ask_forget),
+					       &call);
+	}
+}
+
+void pk_upgrade_switch(struct pk_sensor *sensor, uint64_t in_force)
+{
+	struct pk_upgrade *upgrade = sensor->upgrade;
+	__autobuf struct pk_buf latecomers = {};
+	int r;
+
+	upgrade->switching = true;
+	for (uint32_t i = 0; i < pk_slots_used(sensor); i++)
+		pk_slots_default_policy(sensor, &sensor->slots[i]);
+	PK_STORE(sensor->shared->upgrading, true);
+	free_unused_slots(sensor, SLOTS_FOR_SWITCH);
+	/* Each copy has less to do than the one before, and so misses less. */
+	copy_slots(sensor);
+	r = copy_maps(upgrade, false);
+	copy_slots(sensor);
+
+	PK_STORE(sensor->shared->in_force, in_force);
+	PK_STORE(*(uint32_t *)upgrade->shared.data, 0);
+
+	for (int pass = 0; pass < 2; pass++) {
+		if (pass)
+			r = pk_wire_policy_wait_for_hooks(sensor) ?: r;
+		copy_slots(sensor);
+		r = copy_maps(upgrade, pass) ?: r;
+		for (size_t i = 0; i < upgrade->copy_count; i++)
+			if (upgrade->copies[i].to == sensor->bpf->maps.processes)
+				pk_buf_append(&latecomers, upgrade->copies[i].added.data,
+					      upgrade->copies[i].added.len);
+	}
+	forget_dead(sensor, &latecomers);
+	if (r < 0)
+		pk_log("warning: not all of the earlier build's maps were carried over: %s",
+		       strerror(-r));
+	pk_upgrade_close(sensor);
+}
+
+void pk_upgrade_close(struct pk_sensor *sensor)
+{
+	__autofree struct pk_upgrade *upgrade = TAKE_PTR(sensor->upgrade);
+
+	if (!upgrade)
+		return;
+	for (size_t i = 0; i < upgrade->copy_count; i++)
+		pk_map_copy_close(&upgrade->copies[i]);
+	close_array(&upgrade->shared);
+	close_array(&upgrade->slots);
+	btf__free(upgrade->btf);
+	pk_closep(&upgrade->dir);
+}
