@@ -1,5 +1,4 @@
-/* A sink turns records into bytes and sends those. delivery.c has the order, retries and cursors.
- */
+/* A sink turns records into bytes and sends those. It knows nothing of retries or cursors. */
 #pragma once
 
 #include "exporters/lib/collector.h"

@@ -125,8 +125,12 @@ static int spawn(const struct pk_export *export, int feed)
 		PK_HELPER_EXPORT,  "--supervised",	    "--state-dir", export->state_dir,
 		"--export-config", PATH_OF(PK_SETTINGS_FD), NULL};
 	const int fds[] = {
-		-1, inherited(STDOUT_FILENO),
-		inherited(STDERR_FILENO), [PK_FEED_FD] = feed, [PK_SETTINGS_FD] = export->settings};
+		[STDIN_FILENO] = -1,
+		[STDOUT_FILENO] = inherited(STDOUT_FILENO),
+		[STDERR_FILENO] = inherited(STDERR_FILENO),
+		[PK_FEED_FD] = feed,
+		[PK_SETTINGS_FD] = export->settings,
+	};
 
 	return pk_helper_spawn(export->helper, argv, fds, ARRAY_SIZE(fds));
 }
