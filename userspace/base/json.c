@@ -10,6 +10,16 @@ static bool is_plain(char c)
 	return c >= 0x20 && c < 0x7f && c != '"' && c != '\\';
 }
 
+/* Not by printf: a sandbox can fill each of its strings with these. */
+static void escape(struct pk_buf *out, uint32_t c)
+{
+	char text[6] = "\\u";
+
+	for (size_t i = sizeof(text); i-- > 2; c >>= 4)
+		text[i] = "0123456789abcdef"[c & 0xf];
+	pk_buf_append(out, text, sizeof(text));
+}
+
 static void quote(struct pk_buf *out, const char *text, size_t len)
 {
 	const char *end = text + len;
@@ -29,11 +39,11 @@ static void quote(struct pk_buf *out, const char *text, size_t len)
 
 		n = pk_utf8_decode(text, (size_t)(end - text), &c);
 		if (!n)
-			pk_buf_puts(out, "\\ufffd");
+			escape(out, 0xfffd);
 		else if (c == '"' || c == '\\')
-			pk_buf_printf(out, "\\%c", *text);
+			pk_buf_append(out, (char[]){'\\', *text}, 2);
 		else if (pk_text_is_control(c))
-			pk_buf_printf(out, "\\u%04x", c);
+			escape(out, c);
 		else
 			pk_buf_append(out, text, n);
 		text += MAX(n, 1);

@@ -9,11 +9,16 @@
 	(PK_KIND(PK_EVENT_CONNECT) | PK_KIND(PK_EVENT_FAILURE) | PK_KIND(PK_EVENT_LOOKUP) | \
 	 PK_KIND(PK_EVENT_ANSWER))
 
-static void state_free(struct pk_rule_state *state)
+static void retire(struct pk_engine *engine, struct pk_rule_state *state)
 {
 	if (state)
-		pk_windows_release(&state->windows);
-	free(state);
+		state->next = PK_TAKE(engine->retired, state);
+}
+
+static void free_one_retired(struct pk_engine *engine)
+{
+	pk_windows_release(&engine->retired->windows);
+	free(PK_TAKE(engine->retired, engine->retired->next));
 }
 
 int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *context,
@@ -32,7 +37,9 @@ int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *con
 void pk_engine_clear_tallies(struct pk_engine *engine)
 {
 	for (size_t i = 0; engine->policy && i < engine->policy->rules->count; i++)
-		state_free(TAKE_PTR(engine->states[i]));
+		retire(engine, TAKE_PTR(engine->states[i]));
+	while (engine->retired)
+		free_one_retired(engine);
 	pk_evidence_release(&engine->counted, &engine->processes);
 	pk_evidence_release(&engine->fired, &engine->processes);
 	pk_names_release(&engine->names);
@@ -71,16 +78,17 @@ double pk_engine_score(const struct pk_engine *engine, uint64_t now)
 	return decayed(engine, engine->policy->rules->score.half_life, now);
 }
 
-struct pk_terms pk_terms_of(const struct pk_policy *policy)
+struct pk_policy_summary pk_policy_summarize(const struct pk_policy *policy)
 {
-	struct pk_terms terms = {policy->digest, policy->rules->score.half_life, {}};
+	struct pk_policy_summary summary = {policy->digest, policy->rules->score.half_life, {}};
 
-	memcpy(terms.tool_names, policy->tool_names, sizeof(terms.tool_names));
-	return terms;
+	memcpy(summary.tool_names, policy->tool_names, sizeof(summary.tool_names));
+	return summary;
 }
 
 /* A set of the old policy's tools, as the new one numbers those that it still has. */
-static uint32_t renumber(uint32_t tools, const struct pk_terms *old, const struct pk_policy *policy)
+static uint32_t renumber(uint32_t tools, const struct pk_policy_summary *old,
+			 const struct pk_policy *policy)
 {
 	uint32_t found = 0;
 
@@ -92,7 +100,7 @@ static uint32_t renumber(uint32_t tools, const struct pk_terms *old, const struc
 	return found;
 }
 
-void pk_engine_carry_over(struct pk_engine *engine, const struct pk_terms *old)
+void pk_engine_carry_over(struct pk_engine *engine, const struct pk_policy_summary *old)
 {
 	struct pk_evidence_item *item;
 
@@ -124,7 +132,7 @@ int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy)
 	__autofree struct pk_rule_state **states =
 		calloc(policy->rules->count + 1, sizeof(struct pk_rule_state *));
 	__cleanup(pk_policy_unrefp) struct pk_policy *old = NULL;
-	struct pk_terms terms;
+	struct pk_policy_summary summary;
 
 	if (!states)
 		return -ENOMEM;
@@ -137,12 +145,12 @@ int pk_engine_set_policy(struct pk_engine *engine, struct pk_policy *policy)
 			states[i] ? pk_engine_find_rule(engine, old->rules->items[i].digest) : -1;
 
 		if (same < 0)
-			state_free(states[i]);
+			retire(engine, states[i]);
 		else
 			engine->states[same] = states[i];
 	}
-	terms = pk_terms_of(old);
-	pk_engine_carry_over(engine, &terms);
+	summary = pk_policy_summarize(old);
+	pk_engine_carry_over(engine, &summary);
 	engine->save_next = 0;
 	return 0;
 }
@@ -377,4 +385,6 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 		judge(engine, &view);
 	if (event->kind == PK_EVENT_EXIT)
 		pk_processes_forget(&engine->processes, event->pid);
+	if (engine->retired)
+		free_one_retired(engine);
 }

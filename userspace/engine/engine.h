@@ -14,6 +14,7 @@ struct pk_engine;
 /* Takes a reference to the policy. */
 int pk_engine_new(struct pk_policy *policy, pk_verdict_fn *on_verdict, void *context,
 		  struct pk_engine **engine);
+/* A full engine takes milliseconds to free, and any thread may do it. */
 void pk_engine_free(struct pk_engine *engine);
 PK_DEFINE_CLEANUP(struct pk_engine *, pk_engine_free)
 

@@ -8,6 +8,7 @@
 #define BYTES_MAX (8U << 20)
 #define IMAGE_STEP 256UL
 /* The most work of one call, so that none holds up its caller. */
+#define BUCKETS_MAX 4096 /* each doubling visits every process */
 #define DROPS_MAX 256
 #define SAVE_STEP_PROCESSES 1024
 #define SAVE_STEP_BYTES (256U << 10)
@@ -93,8 +94,10 @@ static bool insert(struct pk_processes *table, uint32_t pid, struct pk_image *im
 		process->pid = pid;
 		process->image = image;
 		HASH_ADD(hh, table->by_pid, pid, sizeof(pid), process);
-		if (PK_HASH_ADDED(process->hh))
+		if (PK_HASH_ADDED(process->hh)) {
+			process->hh.tbl->noexpand |= process->hh.tbl->num_buckets >= BUCKETS_MAX;
 			return true;
+		}
 	}
 	free(process);
 	pk_image_unref(table, image);

@@ -12,7 +12,7 @@
 
 enum record {
 	RECORD_RULE = 0,
-	RECORD_TERMS = 1,
+	RECORD_POLICY = 1,
 	RECORD_SCORE = 2,
 	RECORD_KILL = 3,
 	RECORD_METER = 4,
@@ -59,19 +59,19 @@ static void load_rule(struct pk_engine *engine, struct pk_codec *codec)
 		code_rule(engine, (size_t)index, codec);
 }
 
-static void code_record(struct pk_engine *engine, uint64_t type, struct pk_terms *terms,
+static void code_record(struct pk_engine *engine, uint64_t type, struct pk_policy_summary *summary,
 			struct pk_codec *codec)
 {
 	switch (type) {
 	case RECORD_RULE:
 		load_rule(engine, codec);
 		break;
-	case RECORD_TERMS:
-		pk_codec_number(codec, &terms->digest);
-		pk_codec_number(codec, &terms->half_life);
+	case RECORD_POLICY:
+		pk_codec_number(codec, &summary->digest);
+		pk_codec_number(codec, &summary->half_life);
 		pk_codec_begin(codec);
 		for (size_t i = 0; i < PK_TOOLS_MAX; i++)
-			pk_codec_text(codec, &terms->tool_names[i]);
+			pk_codec_text(codec, &summary->tool_names[i]);
 		pk_codec_end(codec);
 		break;
 	case RECORD_SCORE:
@@ -116,7 +116,7 @@ static void code_record(struct pk_engine *engine, uint64_t type, struct pk_terms
 static bool save_tallies(struct pk_engine *engine, struct pk_codec *codec)
 {
 	const struct pk_rules *rules = engine->policy->rules;
-	struct pk_terms terms = pk_terms_of(engine->policy);
+	struct pk_policy_summary summary = pk_policy_summarize(engine->policy);
 	size_t limit = codec->out->len + STEP_BYTES;
 
 	for (; engine->save_next < RECORDS + rules->count; engine->save_next++) {
@@ -128,7 +128,7 @@ static bool save_tallies(struct pk_engine *engine, struct pk_codec *codec)
 			return false;
 		pk_codec_begin(codec);
 		if (next < RECORDS) {
-			code_record(engine, pk_codec_u64(codec, next), &terms, codec);
+			code_record(engine, pk_codec_u64(codec, next), &summary, codec);
 		} else {
 			pk_codec_u64(codec, RECORD_RULE);
 			pk_codec_u64(codec, rules->items[next - RECORDS].digest);
@@ -151,7 +151,7 @@ static bool save_step(struct pk_engine *engine, enum pk_engine_part part, size_t
 		pk_codec_begin(&codec);
 		pk_codec_u64(&codec, part);
 		if (tallies) {
-			engine->save_next = RECORD_TERMS;
+			engine->save_next = RECORD_POLICY;
 			engine->has_counted = engine->has_changed = false;
 			engine->meter.changed = engine->stream.changed = false;
 		} else {
@@ -181,7 +181,7 @@ void pk_engine_save(struct pk_engine *engine, enum pk_engine_part part, struct p
 int pk_engine_load(struct pk_engine *engine, enum pk_engine_part part, const void *data, size_t len)
 {
 	struct pk_codec codec = {.data = data, .len = len};
-	struct pk_terms terms = pk_terms_of(engine->policy);
+	struct pk_policy_summary summary = pk_policy_summarize(engine->policy);
 
 	pk_codec_begin(&codec);
 	pk_codec_check(&codec, pk_codec_u64(&codec, 0) == part);
@@ -189,7 +189,7 @@ int pk_engine_load(struct pk_engine *engine, enum pk_engine_part part, const voi
 		pk_processes_load(&engine->processes, &codec);
 	while (pk_codec_more(&codec)) {
 		pk_codec_begin(&codec);
-		code_record(engine, pk_codec_u64(&codec, RECORDS), &terms, &codec);
+		code_record(engine, pk_codec_u64(&codec, RECORDS), &summary, &codec);
 		pk_codec_end(&codec);
 	}
 	pk_codec_end(&codec);
@@ -202,7 +202,7 @@ int pk_engine_load(struct pk_engine *engine, enum pk_engine_part part, const voi
 	} else if (codec.failed) {
 		pk_engine_clear_tallies(engine);
 	} else {
-		pk_engine_carry_over(engine, &terms);
+		pk_engine_carry_over(engine, &summary);
 	}
 	return codec.failed ? -EBADMSG : 0;
 }

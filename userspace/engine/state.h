@@ -23,6 +23,7 @@ struct pk_rule_state {
 	struct pk_windows windows;
 	struct pk_throttle throttle;
 	bool has_fired;
+	struct pk_rule_state *next; /* among the retired */
 };
 
 /* A rule that fired, or a threshold of the score that was crossed. */
@@ -55,6 +56,8 @@ struct pk_engine {
 	struct pk_throttle score_throttle;
 
 	struct pk_rule_state **states; /* in the order of the policy's rules */
+	struct pk_rule_state
+		*retired; /* of rules that are gone; each event frees one, as that is slow */
 	struct pk_processes processes;
 	struct pk_names names;
 	struct pk_meter meter;
@@ -66,15 +69,15 @@ struct pk_engine {
 };
 
 /* All of a policy that the tallies depend on, but for its rules. */
-struct pk_terms {
+struct pk_policy_summary {
 	uint64_t digest;
 	uint64_t half_life;
 	const char *tool_names[PK_TOOLS_MAX];
 };
 
-struct pk_terms pk_terms_of(const struct pk_policy *policy);
+struct pk_policy_summary pk_policy_summarize(const struct pk_policy *policy);
 /* Carries tallies that were made under `old` over to the engine's policy. */
-void pk_engine_carry_over(struct pk_engine *engine, const struct pk_terms *old);
+void pk_engine_carry_over(struct pk_engine *engine, const struct pk_policy_summary *old);
 /* The place of the rule with this digest among the policy's, or -1. */
 int pk_engine_find_rule(const struct pk_engine *engine, uint64_t digest);
 void pk_engine_clear_tallies(struct pk_engine *engine);

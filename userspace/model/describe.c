@@ -81,7 +81,7 @@ static void describe_argv(const struct pk_view *view, struct pk_buf *out)
 	struct pk_invocation program = pk_view_program(view);
 	__autobuf struct pk_buf masked = {};
 
-	pk_mask_argv(program.argv, program.argv_len, &masked);
+	pk_mask_argv(program.argv, program.argv_len, VALUE_MAX, &masked);
 	for (size_t i = 0; i + 1 < masked.len; i++)
 		if (!masked.data[i])
 			masked.data[i] = ' ';

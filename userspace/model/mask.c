@@ -5,6 +5,8 @@
 #include "base/text.h"
 
 #define TOKEN_MIN 12 /* after the prefix */
+#define ENDING_MIN 4 /* the shortest of secret_endings */
+#define CASE_BIT 0x20
 #define QUOTES "\"'"
 
 /* A name that ends in one of these, in any case, names a secret. */
@@ -34,6 +36,8 @@ static const char *const password_commands[] = {"mysql", "mysqldump", "mariadb",
 /* What the words so far say of the next one. */
 struct masker {
 	struct pk_buf *out;
+	size_t enough;
+	const char *user_end; /* kept, so that many logins in a row do not each scan the rest */
 	enum {
 		PLAIN,
 		SECRET,
@@ -47,10 +51,10 @@ static bool listed(const char *const *words, size_t count, const char *text, siz
 		   bool ending)
 {
 	for (size_t i = 0; i < count; i++) {
-		size_t size = strlen(words[i]);
+		size_t size = ending ? strlen(words[i]) : len;
 
-		if ((ending ? size <= len : size == len) &&
-		    strncasecmp(text + len - size, words[i], size) == 0)
+		if (size <= len && ((text[len - size] ^ *words[i]) & ~CASE_BIT) == 0 &&
+		    strncasecmp(text + len - size, words[i], size) == 0 && !words[i][size])
 			return true;
 	}
 	return false;
@@ -63,14 +67,15 @@ static size_t word_length(const char *text)
 {
 	size_t len = 0;
 
-	while (isalnum((unsigned char)text[len]) || (text[len] && strchr("-_.", text[len])))
+	while (isalnum((unsigned char)text[len]) || text[len] == '-' || text[len] == '_' ||
+	       text[len] == '.')
 		len++;
 	return len;
 }
 
 static bool is_token(const char *word, size_t len)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(token_prefixes); i++) {
+	for (size_t i = 0; len > TOKEN_MIN && i < ARRAY_SIZE(token_prefixes); i++) {
 		const char *rest = pk_text_after(word, token_prefixes[i]);
 
 		/* npm_config_registry is no token: a real one has digits or capitals. */
@@ -109,9 +114,11 @@ static const char *hide_value(struct masker *m, const char *text, const char *st
 
 static const char *hide_login(struct masker *m, const char *text, const char *stops)
 {
-	size_t user = strcspn(text, ": ");
-
-	return text[user] == ':' ? hide_value(m, copy(m, text, user + 1), stops) : text;
+	if (!m->user_end || m->user_end < text)
+		m->user_end = text + strcspn(text, ": ");
+	if (*m->user_end != ':')
+		return text;
+	return hide_value(m, copy(m, text, (size_t)(m->user_end + 1 - text)), stops);
 }
 
 /* `text` follows "://". A user with no password is often a token, but for ssh's. */
@@ -130,7 +137,7 @@ static const char *hide_userinfo(struct masker *m, const char *text)
 /* `whole`: the word starts its argument, so a value attached to it runs to the argument's end. */
 static const char *take_word(struct masker *m, const char *word, size_t len, bool whole)
 {
-	bool secret = ENDS_IN(secret_endings, word, len);
+	bool secret = len >= ENDING_MIN && ENDS_IN(secret_endings, word, len);
 	const char *rest = word + len;
 	const char *sign = rest + strspn(rest, QUOTES);
 	const char *stops = whole ? "" : " \t\n&;" QUOTES;
@@ -171,7 +178,7 @@ static void mask_argument(struct masker *m, const char *argument)
 {
 	const char *text = argument;
 
-	while (*text) {
+	while (*text && m->out->len <= m->enough) {
 		const char *stops = text == argument ? "" : " \t\n";
 		size_t len = word_length(text);
 
@@ -188,14 +195,15 @@ static void mask_argument(struct masker *m, const char *argument)
 	}
 }
 
-void pk_mask_argv(const char *argv, size_t len, struct pk_buf *out)
+void pk_mask_argv(const char *argv, size_t len, size_t enough, struct pk_buf *out)
 {
 	__autobuf struct pk_buf terminated = {};
-	struct masker masker = {.out = out};
+	struct masker masker = {.out = out, .enough = enough};
 
 	pk_buf_append(&terminated, argv, len);
 	out->failed |= terminated.failed;
-	for (size_t at = 0; at < terminated.len; at += strlen(terminated.data + at) + 1) {
+	for (size_t at = 0; at < terminated.len && out->len <= enough;
+	     at += strlen(terminated.data + at) + 1) {
 		const char *argument = terminated.data + at;
 
 		mask_argument(&masker, argument);

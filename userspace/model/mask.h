@@ -9,5 +9,8 @@
 
 #define PK_MASK "***"
 
-/* Appends the arguments, each ended by a NUL, as they came. */
-void pk_mask_argv(const char *argv, size_t len, struct pk_buf *out);
+/*
+ * Appends the arguments, each ended by a NUL, as they came. It may stop once `out` is longer than
+ * `enough`: what it has written by then is the same as if it had gone on.
+ */
+void pk_mask_argv(const char *argv, size_t len, size_t enough, struct pk_buf *out);

@@ -76,13 +76,18 @@ static void write_program(const struct pk_invocation *program, size_t argv_max, 
 	__autobuf struct pk_buf masked = {};
 
 	pk_json_string(out, "program", program->name);
-	pk_json_string(out, "exe", program->exe);
+	if (program->exe && strlen(program->exe) > argv_max) {
+		pk_json_string(out, "exe", program->exe + strlen(program->exe) - argv_max);
+		pk_json_bool(out, "exe_truncated", true);
+	} else {
+		pk_json_string(out, "exe", program->exe);
+	}
 	if (program->command)
 		pk_json_string(out, "command", program->command);
 	if (program->script)
 		pk_json_string(out, "script", program->script);
 
-	pk_mask_argv(program->argv, program->argv_len, &masked);
+	pk_mask_argv(program->argv, program->argv_len, argv_max, &masked);
 	if (masked.len > argv_max) {
 		pk_buf_truncate(&masked, argv_max);
 		pk_json_bool(out, "argv_truncated", true);

@@ -4,7 +4,7 @@
 #include "base/buf.h"
 #include "model/field.h"
 
-/* How many bytes of arguments are shown for the process, and for those around it. */
+/* How many bytes of a path or of arguments are shown for the process, and for those around it. */
 #define PK_ARGV_FULL 4096
 #define PK_ARGV_BRIEF 256
 

@@ -175,7 +175,7 @@ static bool put_argv(struct pk_recorder *recorder, const struct pk_event *exec)
 	struct pk_buf *masked = &recorder->scratch;
 
 	pk_buf_reset(masked);
-	pk_mask_argv(exec->exec.argv, len, masked);
+	pk_mask_argv(exec->exec.argv, len, SIZE_MAX, masked);
 	put_number(&recorder->frame, masked->len);
 	pk_buf_append(&recorder->frame, masked->data, masked->len);
 	return len && (masked->len < len || memcmp(masked->data, exec->exec.argv, len) != 0);

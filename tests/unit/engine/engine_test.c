@@ -240,6 +240,19 @@ static void rules_still_fire_when_every_table_is_full(void **state __maybe_unuse
 	assert_has(rig->records.data, "'processes_forgotten':");
 }
 
+static void a_long_path_is_whole_only_for_the_process_at_fault(void **state __maybe_unused)
+{
+	__rig struct rig *rig = rig_new(ONLY("{'id':'k','on':'connect','action':'kill'}"));
+	__autobuf struct pk_buf part = {};
+
+	rig_play(rig, "{'event':'exec','pid':5,'exe':'/%0300d/curl'}," DENIED ",'pid':5}", 0);
+	pk_buf_printf(&part, "'exe':'/%0300d/curl','argv'", 0);
+	assert_has(rig->records.data, part.data);
+	pk_buf_reset(&part);
+	pk_buf_printf(&part, "'exe':'%0251d/curl','exe_truncated':true", 0);
+	assert_has(rig->records.data, part.data);
+}
+
 static void an_engine_with_a_quiet_job_is_small(void **state __maybe_unused)
 {
 	__policy struct pk_policy *policy = make_policy("");
@@ -349,6 +362,7 @@ int main(void)
 		cmocka_unit_test(a_long_chain_of_execs_hides_no_ancestor),
 		cmocka_unit_test(an_adopted_exec_only_fills_the_table),
 		cmocka_unit_test(rules_still_fire_when_every_table_is_full),
+		cmocka_unit_test(a_long_path_is_whole_only_for_the_process_at_fault),
 		cmocka_unit_test(an_engine_with_a_quiet_job_is_small),
 		cmocka_unit_test(the_report_says_which_line_to_add),
 		cmocka_unit_test(the_report_fits_any_budget_and_counts_the_rest),

@@ -11,7 +11,14 @@ static const char *masked(const char *line, struct pk_buf *out)
 	for (char *bar = argv; (bar = memchr(bar, '|', argv + len - bar));)
 		*bar = '\0';
 	pk_buf_reset(out);
-	pk_mask_argv(argv, len, out);
+	pk_mask_argv(argv, len, SIZE_MAX, out);
+	for (size_t enough = 0; enough < out->len; enough++) {
+		__autobuf struct pk_buf start = {};
+
+		pk_mask_argv(argv, len, enough, &start);
+		assert_true(start.len > enough);
+		assert_memory_equal(start.data, out->data, enough);
+	}
 	for (size_t i = 0; i + 1 < out->len; i++)
 		out->data[i] = out->data[i] ?: '|';
 	return out->data;
