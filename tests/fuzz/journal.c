@@ -6,7 +6,7 @@
 #include "exporters/lib/truncate.h"
 #include "journal/format.h"
 #include "journal/reader.h"
-#include "tools/explain/story.h"
+#include "tools/explain/explanation.h"
 
 /* The input is cut in two at its first form feed. zlib reads a plain file as it is. */
 static const char *const names[] = {"00000000000000000001.jsonl.gz", "00000000000000000005.jsonl"};
@@ -40,17 +40,17 @@ static void read_all(int dir)
 
 static void explain(int dir)
 {
-	__cleanup(pk_story_release) struct pk_story story = {};
+	__cleanup(pk_explanation_release) struct pk_explanation explanation = {};
 	__autobuf struct pk_buf text = {};
 	struct pk_error error;
 
-	if (pk_story_find(dir, "job", &story, &error) < 0)
+	if (pk_explain_find(dir, "job", &explanation, &error) < 0)
 		return;
-	pk_story_write_text(&story, &text);
-	pk_story_write_json(&story, &text);
+	pk_explain_write_text(&explanation, &text);
+	pk_explain_write_json(&explanation, &text);
 	require_inert(&text);
 	pk_buf_reset(&text);
-	pk_story_write_page(&story, &text);
+	pk_explain_write_page(&explanation, &text);
 	require_inert(&text);
 	REQUIRE(!strstr(text.data, "<img"), pk_buf_str(&text));
 }

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "journal/reader.h"
-#include "tools/explain/story.h"
+#include "tools/explain/explanation.h"
 
 static bool names_a_page(const char *operand)
 {
@@ -27,7 +27,7 @@ static int save(const char *path, const struct pk_buf *text, struct pk_error *er
 
 static int explain_main(const struct pk_args *args)
 {
-	__cleanup(pk_story_release) struct pk_story story = {};
+	__cleanup(pk_explanation_release) struct pk_explanation explanation = {};
 	bool html = pk_args_has(args, "html");
 	const char *id = args->operands[0];
 	const char *path = args->operands[1];
@@ -44,14 +44,14 @@ static int explain_main(const struct pk_args *args)
 		id = PK_TAKE(path, id);
 
 	journal = pk_reader_open_dir(pk_args_state_dir(args), &error);
-	if (journal < 0 || pk_story_find(journal, id, &story, &error) < 0)
+	if (journal < 0 || pk_explain_find(journal, id, &explanation, &error) < 0)
 		return pk_cli_failed(&error);
 	if (html)
-		pk_story_write_page(&story, &text);
+		pk_explain_write_page(&explanation, &text);
 	else if (pk_args_has(args, "json"))
-		pk_story_write_json(&story, &text);
+		pk_explain_write_json(&explanation, &text);
 	else
-		pk_story_write_text(&story, &text);
+		pk_explain_write_text(&explanation, &text);
 	return save(path, &text, &error) < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
 }
 

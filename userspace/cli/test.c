@@ -18,7 +18,7 @@ static int test_main(const struct pk_args *args)
 	__autobuf struct pk_buf out = {};
 	__cleanup(pk_suite_release) struct pk_suite suite = {.out = &out};
 	struct pk_error error;
-	size_t unproved = 0;
+	size_t uncovered = 0;
 	int r = 0;
 
 	if (source && pk_policy_load(source, NULL, &policy, &error) < 0)
@@ -38,16 +38,16 @@ static int test_main(const struct pk_args *args)
 	for (char **path = args->operands; !r && *path; path++)
 		r = run_file(&suite, *path, &error);
 	if (!r && (coverage || !args->operand_count))
-		unproved = pk_suite_list_unproved(&suite);
+		uncovered = pk_suite_list_uncovered(&suite);
 
 	fputs(pk_buf_str(&out), stdout);
 	if (r < 0)
 		return pk_cli_failed(&error);
 	printf("%zu passed, %zu failed", suite.passed, suite.failed);
-	if (unproved)
-		printf(", %zu rule%s not covered", unproved, unproved > 1 ? "s" : "");
+	if (uncovered)
+		printf(", %zu rule%s not covered", uncovered, uncovered > 1 ? "s" : "");
 	putchar('\n');
-	return suite.failed || unproved ? PK_EXIT_FAILED : PK_EXIT_OK;
+	return suite.failed || uncovered ? PK_EXIT_FAILED : PK_EXIT_OK;
 }
 
 const struct pk_command pk_command_test = {

@@ -1,6 +1,6 @@
 /*
  * Events in, verdicts out. The engine does no I/O and reads no clock, so a live run, a replay and
- * a scenario agree exactly. There is one engine for each life of a sandbox.
+ * a scenario agree exactly. There is one engine for each incarnation of a sandbox.
  */
 #pragma once
 
@@ -47,7 +47,7 @@ unsigned int pk_engine_changed(const struct pk_engine *engine);
 bool pk_engine_counted(const struct pk_engine *engine);
 
 /*
- * Gives the gravest verdict of an event first, and at most one kill in an engine's life. After
+ * Gives the gravest verdict of an event first, and at most one kill in all. After
  * that it only keeps its tallies.
  */
 void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event);

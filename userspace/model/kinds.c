@@ -34,7 +34,7 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 			      .summary = "{program} called {call}"},
 	[PK_EVENT_FILE] =
 		{"file",
-		 "An act on a file that is denied, a canary, or a door to the host. Others are not reported.",
+		 "An act on a file that is denied, is a canary, or gives access to the host. Others are not reported.",
 		 .summary = "{program} {deed} {path}"},
 	[PK_EVENT_PRIVILEGE] =
 		{"privilege",

@@ -72,7 +72,7 @@ struct rig *rig_with(struct pk_policy *policy)
 
 	rig->recording = -1;
 	rig->policy = policy;
-	rig->stage = pk_stage_new(policy);
+	rig->simulator = pk_simulator_new(policy);
 	rig_reset(rig, policy);
 	return rig;
 }
@@ -87,7 +87,7 @@ void rig_free(struct rig *rig)
 	pk_recorder_free(rig->recorder);
 	pk_closep(&rig->recording);
 	pk_engine_free(rig->engine);
-	pk_stage_free(rig->stage);
+	pk_simulator_free(rig->simulator);
 	pk_policy_unref(rig->policy);
 	pk_buf_release(&rig->verdicts);
 	pk_buf_release(&rig->records);
@@ -124,7 +124,7 @@ void rig_play(struct rig *rig, const char *format, ...)
 	requote(list.data, &text);
 	r = pk_doc_parse(&arena, "events", text.data, text.len, &root, &error);
 	for (struct pk_node *item = r ? NULL : root->first; item; item = item->next)
-		r = r ?: pk_stage_play(rig->stage, item, feed, rig, &error);
+		r = r ?: pk_simulator_play(rig->simulator, item, feed, rig, &error);
 	if (r < 0)
 		fail_msg("%s", error.text);
 }

@@ -11,12 +11,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "recording/recording.h"
-#include "tools/scenario/stage.h"
+#include "tools/scenario/simulator.h"
 
 struct rig {
 	struct pk_policy *policy;
 	struct pk_engine *engine;
-	struct pk_stage *stage;
+	struct pk_simulator *simulator;
 	struct pk_buf verdicts; /* "ACTION RULE;" for each */
 	struct pk_buf records;	/* a line of JSON for each */
 	struct pk_buf scratch;

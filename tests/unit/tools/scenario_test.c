@@ -24,7 +24,7 @@ static void every_shipped_rule_has_a_firing_and_a_near_miss(void **state __maybe
 
 	if (pk_suite_run_shipped(&suite, &error) < 0)
 		fail_msg("%s", error.text);
-	if (pk_suite_list_unproved(&suite) || suite.failed)
+	if (pk_suite_list_uncovered(&suite) || suite.failed)
 		fail_msg("%s", out.data);
 	assert_true(suite.passed > 50);
 }
@@ -52,7 +52,7 @@ static void any_other_verdict_fails(void **state __maybe_unused)
 	assert_has(
 		out.data,
 		"FAIL  t.json:2: n\n      expected  no verdict\n      got       kill unexpected-network");
-	assert_true(pk_suite_list_unproved(&suite) > 10);
+	assert_true(pk_suite_list_uncovered(&suite) > 10);
 	assert_has(out.data, "has no near miss\nrule tool-scope");
 }
 

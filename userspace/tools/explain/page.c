@@ -50,19 +50,19 @@ static void element(struct pk_buf *out, const char *open, struct pk_buf *text, c
 	pk_buf_puts(out, close);
 }
 
-static void write_summary(const struct pk_story *story, struct pk_buf *out)
+static void write_summary(const struct pk_explanation *explanation, struct pk_buf *out)
 {
 	__autobuf struct pk_buf text = {};
 
-	pk_story_headline(story, &text);
+	pk_explain_headline(explanation, &text);
 	element(out, "<title>", &text, "</title>\n");
-	pk_story_headline(story, &text);
+	pk_explain_headline(explanation, &text);
 	element(out, "<header><h1>", &text, "</h1>");
-	pk_text_display(&text, pk_get_text(story->verdict, "reason"));
+	pk_text_display(&text, pk_get_text(explanation->verdict, "reason"));
 	element(out, "<p>", &text, "</p></header>\n<table>\n");
 
-	for (const struct pk_story_fact *fact = pk_story_facts; fact->label; fact++) {
-		fact->write(story, fact->path, &text);
+	for (const struct pk_explain_fact *fact = pk_explain_facts; fact->label; fact++) {
+		fact->write(explanation, fact->path, &text);
 		if (!text.len)
 			continue;
 		pk_buf_printf(out, "<tr><th>%s", fact->label);
@@ -71,52 +71,52 @@ static void write_summary(const struct pk_story *story, struct pk_buf *out)
 	pk_buf_puts(out, "</table>\n");
 }
 
-static void write_tree(const struct pk_story *story, struct pk_buf *out)
+static void write_tree(const struct pk_explanation *explanation, struct pk_buf *out)
 {
 	__autobuf struct pk_buf text = {};
 
-	if (!story->branch_count)
+	if (!explanation->node_count)
 		return;
 	pk_buf_puts(out, "<h2>Processes</h2>\n<ul>\n");
-	for (size_t i = 0; i < story->branch_count; i++) {
-		const struct pk_branch *branch = &story->tree[i];
+	for (size_t i = 0; i < explanation->node_count; i++) {
+		const struct pk_tree_node *node = &explanation->tree[i];
 
 		pk_buf_printf(out, "<li%s style='margin-left:%zuch'>",
-			      branch->offender ? " class=grave" : "", 2 * branch->depth);
-		pk_story_branch(branch, &text);
-		element(out, branch->depth ? "<span>&#x2514;</span> " : "", &text, "\n");
+			      node->offender ? " class=grave" : "", 2 * node->depth);
+		pk_explain_node(node, &text);
+		element(out, node->depth ? "<span>&#x2514;</span> " : "", &text, "\n");
 	}
 	pk_buf_puts(out, "</ul>\n");
 }
 
-static void write_steps(const struct pk_story *story, struct pk_buf *out)
+static void write_steps(const struct pk_explanation *explanation, struct pk_buf *out)
 {
 	__autobuf struct pk_buf text = {};
 
 	pk_buf_puts(out, "<h2>What led there</h2>\n<table class=steps>\n");
-	for (struct pk_passage passage = {}; pk_story_next(story, &passage);) {
-		if (passage.skipped)
-			pk_buf_printf(out, "<tr><th><td>(%zu more)\n", passage.skipped);
-		pk_story_offset(story, passage.first->time, &text);
+	for (struct pk_step_group group = {}; pk_explain_next(explanation, &group);) {
+		if (group.skipped)
+			pk_buf_printf(out, "<tr><th><td>(%zu more)\n", group.skipped);
+		pk_explain_offset(explanation, group.first->time, &text);
 		element(out, "<tr><th>", &text, "");
-		pk_story_passage(&passage, &text);
-		element(out, passage.last->json == story->verdict ? "<td class=grave>" : "<td>",
+		pk_explain_group(&group, &text);
+		element(out, group.last->json == explanation->verdict ? "<td class=grave>" : "<td>",
 			&text, "\n");
 	}
 	pk_buf_puts(out, "</table>\n");
 }
 
-void pk_story_write_page(const struct pk_story *story, struct pk_buf *out)
+void pk_explain_write_page(const struct pk_explanation *explanation, struct pk_buf *out)
 {
 	pk_buf_puts(out, head);
-	write_summary(story, out);
-	write_tree(story, out);
+	write_summary(explanation, out);
+	write_tree(explanation, out);
 	pk_buf_puts(out, "<h2>Timeline</h2>\n");
-	pk_plot_timeline(story, out);
+	pk_plot_timeline(explanation, out);
 	pk_buf_puts(out, "<div class=plots>\n");
-	pk_plot_series(story, out);
+	pk_plot_series(explanation, out);
 	pk_buf_puts(out, "</div>\n");
-	write_steps(story, out);
+	write_steps(explanation, out);
 	pk_buf_puts(out, "<footer>Times count from the verdict. Written by picket " PK_VERSION
 			 ".</footer>\n</html>\n");
 }

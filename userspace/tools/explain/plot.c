@@ -17,7 +17,7 @@
 #define DECAY_SEGMENTS 12
 
 struct axis {
-	const struct pk_story *story;
+	const struct pk_explanation *explanation;
 	uint64_t from;
 	double width;
 };
@@ -39,27 +39,28 @@ struct series {
 
 static double x_of(const struct axis *axis, uint64_t time)
 {
-	uint64_t span = MAX(axis->story->time - axis->from, 1);
+	uint64_t span = MAX(axis->explanation->time - axis->from, 1);
 
-	time = MIN(MAX(time, axis->from), axis->story->time);
+	time = MIN(MAX(time, axis->from), axis->explanation->time);
 	return LEFT + (axis->width - LEFT - RIGHT) * (double)(time - axis->from) / (double)span;
 }
 
 static void draw_axis(const struct axis *axis, double floor, unsigned int ticks, struct pk_buf *out)
 {
 	for (unsigned int i = 0; i <= ticks; i++) {
-		uint64_t time = axis->story->time - (axis->story->time - axis->from) / ticks * i;
+		uint64_t time = axis->explanation->time -
+				(axis->explanation->time - axis->from) / ticks * i;
 
 		pk_buf_printf(out, "<path class=grid d='M%.1f %.0fV%.0f'/>", x_of(axis, time), TOP,
 			      floor);
 		pk_buf_printf(out, "<text class=tick x='%.1f' y='%.0f'>", x_of(axis, time),
 			      floor + 16);
-		pk_story_offset(axis->story, time, out);
+		pk_explain_offset(axis->explanation, time, out);
 		pk_buf_puts(out, "</text>");
 	}
 }
 
-static const char *lane_of(const struct pk_story_step *step)
+static const char *lane_of(const struct pk_timeline_step *step)
 {
 	return step->type == PK_RECORD_EVENT ? pk_get_text(step->json, "event")
 					     : pk_record_type_name(step->type);
@@ -75,28 +76,29 @@ static size_t lane_index(const char **lanes, size_t *count, const char *name)
 	return *count - 1;
 }
 
-void pk_plot_timeline(const struct pk_story *story, struct pk_buf *out)
+void pk_plot_timeline(const struct pk_explanation *explanation, struct pk_buf *out)
 {
-	struct axis axis = {story, MIN(story->steps[0].time, story->time), TIMELINE_WIDTH};
+	struct axis axis = {explanation, MIN(explanation->steps[0].time, explanation->time),
+			    TIMELINE_WIDTH};
 	__autobuf struct pk_buf marks = {};
 	__autobuf struct pk_buf text = {};
 	const char *lanes[LANES_MAX];
 	size_t count = 0;
 	double floor;
 
-	for (size_t i = 0; i < story->step_count; i++) {
-		const struct pk_story_step *step = &story->steps[i];
+	for (size_t i = 0; i < explanation->step_count; i++) {
+		const struct pk_timeline_step *step = &explanation->steps[i];
 		bool grave =
 			pk_get(step->json, "rule") || cJSON_IsTrue(pk_get(step->json, "denied"));
 
 		if (step->type == PK_RECORD_END)
 			continue;
 		pk_buf_printf(&marks, "<circle class=%s r='%d' cx='%.1f' cy='%.0f'><title>",
-			      grave ? "bad" : "calm", step->json == story->verdict ? 7 : 4,
+			      grave ? "bad" : "calm", step->json == explanation->verdict ? 7 : 4,
 			      x_of(&axis, step->time),
 			      TOP + LANE_HEIGHT * (0.5 + (double)lane_index(lanes, &count,
 									    lane_of(step))));
-		pk_story_passage(&(struct pk_passage){step, step, 0}, &text);
+		pk_explain_group(&(struct pk_step_group){step, step, 0}, &text);
 		pk_html_escape(&marks, &text);
 		pk_buf_puts(&marks, "</title></circle>");
 	}
@@ -158,11 +160,13 @@ static void draw_curve(const struct series *series, const struct axis *axis, dou
 }
 
 /* Uses the series up. */
-static void draw(const struct pk_story *story, struct series *series, struct pk_buf *out)
+static void draw(const struct pk_explanation *explanation, struct series *series,
+		 struct pk_buf *out)
 {
 	const struct point *points = (void *)series->points.data;
 	size_t count = series->points.len / sizeof(*points);
-	struct axis axis = {story, count ? MIN(points[0].time, story->time) : 0, PLOT_WIDTH};
+	struct axis axis = {explanation, count ? MIN(points[0].time, explanation->time) : 0,
+			    PLOT_WIDTH};
 	double peak = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -171,8 +175,8 @@ static void draw(const struct pk_story *story, struct series *series, struct pk_
 		double top = MAX(peak, series->limit) * 1.1;
 
 		/* A lone reading has no span of its own. */
-		if (story->time - axis.from < PK_USEC)
-			axis.from = MIN(story->steps[0].time, story->time);
+		if (explanation->time - axis.from < PK_USEC)
+			axis.from = MIN(explanation->steps[0].time, explanation->time);
 		pk_buf_printf(out, "<figure><figcaption>%s <span>peak ", series->title);
 		pk_format_amount(out, series->unit, peak);
 		pk_buf_printf(out, "</span></figcaption><svg role=img viewBox='0 0 %.0f %.0f'>",
@@ -192,62 +196,63 @@ static void add(struct series *series, uint64_t time, double before, double valu
 	pk_buf_append(&series->points, &(struct point){time, before, value}, sizeof(struct point));
 }
 
-static double weight(const struct pk_story *story, const struct pk_story_step *step)
+static double weight(const struct pk_explanation *explanation, const struct pk_timeline_step *step)
 {
-	const char *rule = pk_get_text(story->verdict, "rule");
+	const char *rule = pk_get_text(explanation->verdict, "rule");
 
 	if (step->type != PK_RECORD_EVENT || !pk_streq(pk_get_text(step->json, "rule"), rule))
 		return 0;
-	if (pk_get(story->verdict, "definition.distinct") ||
-	    pk_get(story->verdict, "definition.spacing"))
+	if (pk_get(explanation->verdict, "definition.distinct") ||
+	    pk_get(explanation->verdict, "definition.spacing"))
 		return 1;
 	return MAX(pk_get_number(step->json, "count"), 1);
 }
 
 /* The evidence has only the latest of what was counted, so the curve starts where that leaves it.
  */
-static void plot_count(const struct pk_story *story, struct pk_buf *out)
+static void plot_count(const struct pk_explanation *explanation, struct pk_buf *out)
 {
 	struct series series = {"Count towards the limit", "",
-				.limit = pk_get_number(story->verdict, "limit.count")};
+				.limit = pk_get_number(explanation->verdict, "limit.count")};
 	double count = series.limit;
 
-	for (size_t i = 0; i < story->step_count; i++)
-		count = MAX(count - weight(story, &story->steps[i]), 0);
-	for (size_t i = 0; series.limit > 1 && i < story->step_count; i++) {
-		double more = weight(story, &story->steps[i]);
+	for (size_t i = 0; i < explanation->step_count; i++)
+		count = MAX(count - weight(explanation, &explanation->steps[i]), 0);
+	for (size_t i = 0; series.limit > 1 && i < explanation->step_count; i++) {
+		double more = weight(explanation, &explanation->steps[i]);
 
 		if (more)
-			add(&series, story->steps[i].time, count, count + more);
+			add(&series, explanation->steps[i].time, count, count + more);
 		count += more;
 	}
-	draw(story, &series, out);
+	draw(explanation, &series, out);
 }
 
-static void plot_score(const struct pk_story *story, struct pk_buf *out)
+static void plot_score(const struct pk_explanation *explanation, struct pk_buf *out)
 {
-	struct series series = {"Score", "", pk_get_number(story->verdict, "limit.score"),
+	struct series series = {"Score", "", pk_get_number(explanation->verdict, "limit.score"),
 				.decays = true};
 
-	for (size_t i = 0; i < story->step_count; i++) {
-		const cJSON *json = story->steps[i].json;
+	for (size_t i = 0; i < explanation->step_count; i++) {
+		const cJSON *json = explanation->steps[i].json;
 		double score = pk_get_number(json, "score");
 
 		if (pk_get(json, "score"))
-			add(&series, story->steps[i].time, score - pk_get_number(json, "points"),
-			    score);
+			add(&series, explanation->steps[i].time,
+			    score - pk_get_number(json, "points"), score);
 	}
-	draw(story, &series, out);
+	draw(explanation, &series, out);
 }
 
 /* A tool's samples are left out: they are a part of the sandbox's. */
-static void plot_use(const struct pk_story *story, const char *const names[3], struct pk_buf *out)
+static void plot_use(const struct pk_explanation *explanation, const char *const names[3],
+		     struct pk_buf *out)
 {
-	const cJSON *limit = pk_get(story->verdict, "limit");
+	const cJSON *limit = pk_get(explanation->verdict, "limit");
 	struct series series = {names[0], names[2], .limit = pk_get_number(limit, names[2])};
 
-	for (size_t i = 0; i < story->step_count; i++) {
-		const cJSON *json = story->steps[i].json;
+	for (size_t i = 0; i < explanation->step_count; i++) {
+		const cJSON *json = explanation->steps[i].json;
 		const cJSON *use = NULL;
 
 		if (pk_streq(pk_get_text(json, "event"), "sample") && !pk_get(json, "tool"))
@@ -255,12 +260,13 @@ static void plot_use(const struct pk_story *story, const char *const names[3], s
 		else if (pk_streq(pk_get_text(json, "resource"), names[1]))
 			use = pk_get(json, "used");
 		if (use)
-			add(&series, story->steps[i].time, use->valuedouble, use->valuedouble);
+			add(&series, explanation->steps[i].time, use->valuedouble,
+			    use->valuedouble);
 	}
-	draw(story, &series, out);
+	draw(explanation, &series, out);
 }
 
-void pk_plot_series(const struct pk_story *story, struct pk_buf *out)
+void pk_plot_series(const struct pk_explanation *explanation, struct pk_buf *out)
 {
 	/* A title, the name in an event, and the key in `usage`. */
 	static const char *const resources[][3] = {
@@ -270,8 +276,8 @@ void pk_plot_series(const struct pk_story *story, struct pk_buf *out)
 		{"Sent", "egress", "egress_bytes"},	 {"Received", "ingress", "ingress_bytes"},
 	};
 
-	plot_count(story, out);
-	plot_score(story, out);
+	plot_count(explanation, out);
+	plot_score(explanation, out);
 	for (size_t i = 0; i < ARRAY_SIZE(resources); i++)
-		plot_use(story, resources[i], out);
+		plot_use(explanation, resources[i], out);
 }

@@ -5,50 +5,51 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/format.h"
-#include "tools/explain/story.h"
+#include "tools/explain/explanation.h"
 
-void pk_story_headline(const struct pk_story *story, struct pk_buf *out)
+void pk_explain_headline(const struct pk_explanation *explanation, struct pk_buf *out)
 {
-	const char *would = pk_get_text(story->verdict, "would");
+	const char *would = pk_get_text(explanation->verdict, "would");
 
-	pk_text_display(out, pk_get_text(story->verdict, "sandbox.name"));
-	if (story->type != PK_RECORD_ALERT)
-		pk_buf_puts(out, story->type == PK_RECORD_KILL ? " was killed" : " was frozen");
+	pk_text_display(out, pk_get_text(explanation->verdict, "sandbox.name"));
+	if (explanation->type != PK_RECORD_ALERT)
+		pk_buf_puts(out,
+			    explanation->type == PK_RECORD_KILL ? " was killed" : " was frozen");
 	else if (*would)
 		pk_buf_printf(out, " would have been %s",
 			      pk_streq(would, "kill") ? "killed" : "frozen");
 	else
 		pk_buf_puts(out, " raised an alert");
 	pk_buf_puts(out, " for ");
-	pk_text_display(out, pk_get_text(story->verdict, "rule"));
+	pk_text_display(out, pk_get_text(explanation->verdict, "rule"));
 }
 
-void pk_story_branch(const struct pk_branch *branch, struct pk_buf *out)
+void pk_explain_node(const struct pk_tree_node *node, struct pk_buf *out)
 {
-	pk_buf_printf(out, "%" PRIu64 " ", pk_get_count(branch->process, "pid"));
-	pk_format_command(out, branch->process);
-	if (branch->twins)
-		pk_buf_printf(out, "  (and %zu like it)", branch->twins);
-	if (branch->offender)
+	pk_buf_printf(out, "%" PRIu64 " ", pk_get_count(node->process, "pid"));
+	pk_format_command(out, node->process);
+	if (node->twins)
+		pk_buf_printf(out, "  (and %zu like it)", node->twins);
+	if (node->offender)
 		pk_buf_puts(out, "  <- did it");
 }
 
-void pk_story_offset(const struct pk_story *story, uint64_t time, struct pk_buf *out)
+void pk_explain_offset(const struct pk_explanation *explanation, uint64_t time, struct pk_buf *out)
 {
-	uint64_t distance = MAX(time, story->time) - MIN(time, story->time);
+	uint64_t distance = MAX(time, explanation->time) - MIN(time, explanation->time);
 	char text[PK_UNITS_TEXT];
 
 	if (distance < PK_USEC)
 		pk_buf_putc(out, '0');
 	else if (distance >= PK_MSEC && distance < 100 * PK_SEC)
-		pk_buf_printf(out, "%c%.3f s", time < story->time ? '-' : '+',
+		pk_buf_printf(out, "%c%.3f s", time < explanation->time ? '-' : '+',
 			      (double)distance / PK_SEC);
 	else
-		pk_buf_printf(out, "%c%s", time < story->time ? '-' : '+',
+		pk_buf_printf(out, "%c%s", time < explanation->time ? '-' : '+',
 			      pk_units_duration(distance, text));
 }
 
-static void write_step(const struct pk_story_step *step, struct pk_buf *out)
+static void write_step(const struct pk_timeline_step *step, struct pk_buf *out)
 {
 	if (step->type != PK_RECORD_EVENT)
 		pk_buf_printf(out, "%s: ", pk_record_type_name(step->type));
@@ -59,7 +60,7 @@ static void write_step(const struct pk_story_step *step, struct pk_buf *out)
 			out, &(struct pk_record){.type = step->type, .json = (cJSON *)step->json});
 }
 
-static bool are_alike(const struct pk_story_step *a, const struct pk_story_step *b)
+static bool are_alike(const struct pk_timeline_step *a, const struct pk_timeline_step *b)
 {
 	__autobuf struct pk_buf first = {};
 	__autobuf struct pk_buf second = {};
@@ -70,32 +71,32 @@ static bool are_alike(const struct pk_story_step *a, const struct pk_story_step 
 	       !pk_get_count(a->json, "points") && !pk_get_count(b->json, "points");
 }
 
-bool pk_story_next(const struct pk_story *story, struct pk_passage *passage)
+bool pk_explain_next(const struct pk_explanation *explanation, struct pk_step_group *group)
 {
-	const struct pk_story_step *end = story->steps + story->step_count;
-	const struct pk_story_step *next = passage->last ? passage->last + 1 : story->steps;
+	const struct pk_timeline_step *end = explanation->steps + explanation->step_count;
+	const struct pk_timeline_step *next = group->last ? group->last + 1 : explanation->steps;
 
 	/* Whatever scored or was a verdict is shown, however long ago. */
-	for (passage->skipped = 0; end - next > PK_STEPS_SHOWN; next++, passage->skipped++)
+	for (group->skipped = 0; end - next > PK_STEPS_SHOWN; next++, group->skipped++)
 		if (next->type != PK_RECORD_EVENT || pk_get_count(next->json, "points"))
 			break;
 	if (next == end)
 		return false;
-	passage->first = passage->last = next;
-	while (passage->last + 1 < end && are_alike(next, passage->last + 1))
-		passage->last++;
+	group->first = group->last = next;
+	while (group->last + 1 < end && are_alike(next, group->last + 1))
+		group->last++;
 	return true;
 }
 
-void pk_story_passage(const struct pk_passage *passage, struct pk_buf *out)
+void pk_explain_group(const struct pk_step_group *group, struct pk_buf *out)
 {
-	const cJSON *json = passage->last->json;
+	const cJSON *json = group->last->json;
 	char text[PK_UNITS_TEXT];
 
-	write_step(passage->first, out);
-	if (passage->last > passage->first)
-		pk_buf_printf(out, ", and %td more in %s", passage->last - passage->first,
-			      pk_units_duration(passage->last->time - passage->first->time, text));
+	write_step(group->first, out);
+	if (group->last > group->first)
+		pk_buf_printf(out, ", and %td more in %s", group->last - group->first,
+			      pk_units_duration(group->last->time - group->first->time, text));
 	if (pk_get_count(json, "points")) {
 		pk_buf_puts(out, "  [");
 		pk_text_display(out, pk_get_text(json, "rule"));
@@ -104,28 +105,29 @@ void pk_story_passage(const struct pk_passage *passage, struct pk_buf *out)
 	}
 }
 
-static void plain(const struct pk_story *story, const char *path, struct pk_buf *out)
+static void plain(const struct pk_explanation *explanation, const char *path, struct pk_buf *out)
 {
-	const cJSON *value = pk_get(story->verdict, path);
+	const cJSON *value = pk_get(explanation->verdict, path);
 
 	if (value && !cJSON_IsNull(value))
 		pk_format_value(out, value);
 }
 
-static void when(const struct pk_story *story, const char *path __maybe_unused, struct pk_buf *out)
+static void when(const struct pk_explanation *explanation, const char *path __maybe_unused,
+		 struct pk_buf *out)
 {
-	time_t seconds = (time_t)(story->time / PK_SEC);
+	time_t seconds = (time_t)(explanation->time / PK_SEC);
 	char zone[16];
 	struct tm parts;
 
 	strftime(zone, sizeof(zone), " %Z", localtime_r(&seconds, &parts));
-	pk_format_time(out, story->time);
+	pk_format_time(out, explanation->time);
 	pk_buf_puts(out, zone);
 }
 
-static void members(const struct pk_story *story, const char *path, struct pk_buf *out)
+static void members(const struct pk_explanation *explanation, const char *path, struct pk_buf *out)
 {
-	const cJSON *object = pk_get(story->verdict, path);
+	const cJSON *object = pk_get(explanation->verdict, path);
 	const cJSON *member;
 
 	if (!cJSON_IsObject(object))
@@ -143,10 +145,10 @@ static void members(const struct pk_story *story, const char *path, struct pk_bu
 	}
 }
 
-static void outcome(const struct pk_story *story, const char *path, struct pk_buf *out)
+static void outcome(const struct pk_explanation *explanation, const char *path, struct pk_buf *out)
 {
-	const cJSON *confirmed = pk_get(story->verdict, path);
-	uint64_t latency = pk_get_count(story->verdict, "latency_us");
+	const cJSON *confirmed = pk_get(explanation->verdict, path);
+	uint64_t latency = pk_get_count(explanation->verdict, "latency_us");
 	char text[PK_UNITS_TEXT];
 
 	if (cJSON_IsFalse(confirmed))
@@ -159,9 +161,11 @@ static void outcome(const struct pk_story *story, const char *path, struct pk_bu
 }
 
 /* The description has a row of its own, and the reason is said above. */
-static void definition(const struct pk_story *story, const char *path, struct pk_buf *out)
+static void definition(const struct pk_explanation *explanation, const char *path,
+		       struct pk_buf *out)
 {
-	__cleanup(cJSON_Deletep) cJSON *rule = cJSON_Duplicate(pk_get(story->verdict, path), true);
+	__cleanup(cJSON_Deletep) cJSON *rule =
+		cJSON_Duplicate(pk_get(explanation->verdict, path), true);
 
 	if (!cJSON_IsObject(rule))
 		return;
@@ -170,7 +174,7 @@ static void definition(const struct pk_story *story, const char *path, struct pk
 	pk_format_value(out, rule);
 }
 
-const struct pk_story_fact pk_story_facts[] = {
+const struct pk_explain_fact pk_explain_facts[] = {
 	{"When", when, NULL},
 	{"Sandbox", members, "sandbox"},
 	{"Verdict", plain, "id"},

@@ -4,12 +4,12 @@
 #include "engine/engine.h"
 #include "policy/rules.h"
 #include "policy/shipped.h"
-#include "tools/scenario/stage.h"
+#include "tools/scenario/simulator.h"
 
 #define VERDICTS_SHOWN 12
 
-/* By the rule's text, so that a rule which is inherited unchanged needs no second proof. */
-struct pk_rule_proof {
+/* By the rule's text, so that a rule which is inherited unchanged needs no second coverage. */
+struct pk_rule_coverage {
 	UT_hash_handle hh;
 	bool wanted;
 	bool fires;
@@ -26,7 +26,7 @@ struct expectation {
 	const char *reason; /* a glob */
 };
 
-struct trial {
+struct scenario {
 	const char *name;
 	const char *rule;
 	struct expectation *expected;
@@ -40,42 +40,43 @@ struct trial {
 
 void pk_suite_release(struct pk_suite *suite)
 {
-	PK_HASH_DESTROY(hh, suite->proofs, free);
+	PK_HASH_DESTROY(hh, suite->coverage, free);
 }
 
 /* NULL if memory ran out. */
-static struct pk_rule_proof *proof_of(struct pk_suite *suite, const struct pk_rule *rule)
+static struct pk_rule_coverage *coverage_of(struct pk_suite *suite, const struct pk_rule *rule)
 {
 	size_t len = strlen(rule->json);
-	struct pk_rule_proof *proof;
+	struct pk_rule_coverage *coverage;
 
-	HASH_FIND(hh, suite->proofs, rule->json, len, proof);
-	if (proof)
-		return proof;
-	proof = calloc(1, sizeof(*proof) + len);
-	if (!proof)
+	HASH_FIND(hh, suite->coverage, rule->json, len, coverage);
+	if (coverage)
+		return coverage;
+	coverage = calloc(1, sizeof(*coverage) + len);
+	if (!coverage)
 		return NULL;
-	pk_text_copy(proof->id, sizeof(proof->id), rule->id);
-	pk_text_copy(proof->file, sizeof(proof->file), rule->node->place.file);
-	proof->line = rule->node->place.line;
-	memcpy(proof->json, rule->json, len);
-	HASH_ADD(hh, suite->proofs, json, len, proof);
-	if (!PK_HASH_ADDED(proof->hh))
-		free(TAKE_PTR(proof));
-	return proof;
+	pk_text_copy(coverage->id, sizeof(coverage->id), rule->id);
+	pk_text_copy(coverage->file, sizeof(coverage->file), rule->node->place.file);
+	coverage->line = rule->node->place.line;
+	memcpy(coverage->json, rule->json, len);
+	HASH_ADD(hh, suite->coverage, json, len, coverage);
+	if (!PK_HASH_ADDED(coverage->hh))
+		free(TAKE_PTR(coverage));
+	return coverage;
 }
 
-size_t pk_suite_list_unproved(const struct pk_suite *suite)
+size_t pk_suite_list_uncovered(const struct pk_suite *suite)
 {
 	size_t count = 0;
 
-	for (const struct pk_rule_proof *proof = suite->proofs; proof; proof = proof->hh.next) {
-		if (!proof->wanted || (proof->fires && proof->misses))
+	for (const struct pk_rule_coverage *coverage = suite->coverage; coverage;
+	     coverage = coverage->hh.next) {
+		if (!coverage->wanted || (coverage->fires && coverage->misses))
 			continue;
-		pk_buf_printf(suite->out, "rule %s (", proof->id);
-		pk_text_display(suite->out, proof->file);
-		pk_buf_printf(suite->out, ":%u) has no %s\n", proof->line,
-			      proof->fires ? "near miss" : "scenario in which it fires");
+		pk_buf_printf(suite->out, "rule %s (", coverage->id);
+		pk_text_display(suite->out, coverage->file);
+		pk_buf_printf(suite->out, ":%u) has no %s\n", coverage->line,
+			      coverage->fires ? "near miss" : "scenario in which it fires");
 		count++;
 	}
 	return count;
@@ -100,10 +101,10 @@ static int read_expectation(struct pk_doc_reader *reader, const struct pk_node *
 
 static int read_expect(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
-	struct trial *trial = target;
+	struct scenario *scenario = target;
 
-	return pk_read_list(reader, node, read_expectation, sizeof(*trial->expected),
-			    &trial->expected, &trial->expected_count);
+	return pk_read_list(reader, node, read_expectation, sizeof(*scenario->expected),
+			    &scenario->expected, &scenario->expected_count);
 }
 
 static void list_verdict(struct pk_buf *out, const char *label, const struct expectation *verdict)
@@ -117,18 +118,19 @@ static void list_verdict(struct pk_buf *out, const char *label, const struct exp
 
 static void on_verdict(void *context, const struct pk_verdict *verdict)
 {
-	struct trial *trial = context;
-	const struct expectation *expected =
-		trial->given < trial->expected_count ? &trial->expected[trial->given] : NULL;
+	struct scenario *scenario = context;
+	const struct expectation *expected = scenario->given < scenario->expected_count
+						     ? &scenario->expected[scenario->given]
+						     : NULL;
 
 	if (verdict->repeat)
 		return;
-	if (trial->given++ < VERDICTS_SHOWN)
-		list_verdict(&trial->verdicts, "got",
+	if (scenario->given++ < VERDICTS_SHOWN)
+		list_verdict(&scenario->verdicts, "got",
 			     &(struct expectation){verdict->rule, verdict->would, verdict->reason});
-	trial->mismatch |= !expected || !pk_streq(expected->rule, verdict->rule) ||
-			   expected->action != verdict->would ||
-			   !pk_glob_matches(expected->reason ?: "*", verdict->reason);
+	scenario->mismatch |= !expected || !pk_streq(expected->rule, verdict->rule) ||
+			      expected->action != verdict->would ||
+			      !pk_glob_matches(expected->reason ?: "*", verdict->reason);
 }
 
 static void feed(void *engine, const struct pk_event *event)
@@ -136,19 +138,19 @@ static void feed(void *engine, const struct pk_event *event)
 	pk_engine_feed(engine, event);
 }
 
-static int play(struct pk_policy *policy, const struct pk_node *events, struct trial *trial,
+static int play(struct pk_policy *policy, const struct pk_node *events, struct scenario *scenario,
 		struct pk_error *error)
 {
 	__cleanup(pk_engine_freep) struct pk_engine *engine = NULL;
-	__cleanup(pk_stage_freep) struct pk_stage *stage = pk_stage_new(policy);
+	__cleanup(pk_simulator_freep) struct pk_simulator *simulator = pk_simulator_new(policy);
 	int r = 0;
 
-	if (!stage || pk_engine_new(policy, on_verdict, trial, &engine) < 0)
+	if (!simulator || pk_engine_new(policy, on_verdict, scenario, &engine) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	pk_node_for_each(node, events)
-		r = r ?: pk_stage_play(stage, node, feed, engine, error);
+		r = r ?: pk_simulator_play(simulator, node, feed, engine, error);
 	/* A rule that only scores gives no verdict, so the engine is asked. */
-	trial->rule_fired = trial->rule && pk_engine_has_fired(engine, trial->rule);
+	scenario->rule_fired = scenario->rule && pk_engine_has_fired(engine, scenario->rule);
 	return r;
 }
 
@@ -171,8 +173,8 @@ static int load_policy(struct pk_doc_reader *reader, const struct pk_node *node,
 	return pk_policy_from_node(&document, policy, reader->error);
 }
 
-static void report(struct pk_suite *suite, const struct pk_node *node, const struct trial *trial,
-		   bool passed)
+static void report(struct pk_suite *suite, const struct pk_node *node,
+		   const struct scenario *scenario, bool passed)
 {
 	struct pk_buf *out = suite->out;
 
@@ -182,23 +184,23 @@ static void report(struct pk_suite *suite, const struct pk_node *node, const str
 	pk_buf_puts(out, passed ? "ok    " : "FAIL  ");
 	pk_text_display(out, node->place.file);
 	pk_buf_printf(out, ":%u: ", node->place.line);
-	pk_text_display(out, trial->name);
+	pk_text_display(out, scenario->name);
 	pk_buf_putc(out, '\n');
 	if (passed)
 		return;
-	for (size_t i = 0; i < trial->expected_count; i++)
-		list_verdict(out, "expected", &trial->expected[i]);
-	pk_buf_puts(out, trial->expected_count ? "" : "      expected  no verdict\n");
-	pk_buf_puts(out,
-		    trial->given ? pk_buf_str(&trial->verdicts) : "      got       no verdict\n");
+	for (size_t i = 0; i < scenario->expected_count; i++)
+		list_verdict(out, "expected", &scenario->expected[i]);
+	pk_buf_puts(out, scenario->expected_count ? "" : "      expected  no verdict\n");
+	pk_buf_puts(out, scenario->given ? pk_buf_str(&scenario->verdicts)
+					 : "      got       no verdict\n");
 }
 
-static int note_proof(struct pk_suite *suite, struct pk_doc_reader *reader,
-		      const struct pk_node *node, const struct trial *trial, bool passed)
+static int note_coverage(struct pk_suite *suite, struct pk_doc_reader *reader,
+			 const struct pk_node *node, const struct scenario *scenario, bool passed)
 {
 	const struct pk_rules *rules = reader->policy->rules;
 	const char *ids[PK_RULES_MAX + 1];
-	struct pk_rule_proof *proof;
+	struct pk_rule_coverage *coverage;
 	int r;
 
 	for (size_t i = 0; i < rules->count; i++)
@@ -207,10 +209,10 @@ static int note_proof(struct pk_suite *suite, struct pk_doc_reader *reader,
 	r = pk_read_choice(reader, pk_node_get(node, "rule"), "rule", ids, rules->count + 1);
 	if (r < 0 || (size_t)r == rules->count || !passed)
 		return MIN(r, 0);
-	proof = proof_of(suite, &rules->items[r]);
-	if (!proof)
+	coverage = coverage_of(suite, &rules->items[r]);
+	if (!coverage)
 		return pk_read_no_memory(reader);
-	*(trial->rule_fired ? &proof->fires : &proof->misses) = true;
+	*(scenario->rule_fired ? &coverage->fires : &coverage->misses) = true;
 	return 0;
 }
 
@@ -218,8 +220,8 @@ static int run_scenario(struct pk_suite *suite, struct pk_doc_reader reader,
 			const struct pk_node *node)
 {
 	static const struct pk_key keys[] = {
-		{"name", pk_read_string, offsetof(struct trial, name)},
-		{"rule", pk_read_string, offsetof(struct trial, rule)},
+		{"name", pk_read_string, offsetof(struct scenario, name)},
+		{"rule", pk_read_string, offsetof(struct scenario, rule)},
 		{"policy", NULL, 0},
 		{"events", NULL, 0},
 		{"expect", read_expect, 0},
@@ -228,26 +230,26 @@ static int run_scenario(struct pk_suite *suite, struct pk_doc_reader reader,
 	const struct pk_node *policy_node = pk_node_get(node, "policy");
 	const struct pk_node *events = pk_node_get(node, "events");
 	__cleanup(pk_policy_unrefp) struct pk_policy *own = NULL;
-	struct trial trial = {};
+	struct scenario scenario = {};
 	bool passed;
-	int r = pk_read_object(&reader, node, keys, &trial);
+	int r = pk_read_object(&reader, node, keys, &scenario);
 
 	if (r < 0)
 		return r;
-	if (!trial.name || !events || !trial.expected || events->type != PK_NODE_LIST ||
+	if (!scenario.name || !events || !scenario.expected || events->type != PK_NODE_LIST ||
 	    !events->count)
 		return pk_read_fail(&reader, node,
 				    "a scenario needs a \"name\", a list of \"events\", and "
 				    "\"expect\", which is [] for no verdict");
 	r = policy_node ? load_policy(&reader, policy_node, &own) : 0;
 	reader.policy = own ?: reader.policy;
-	r = r ?: play(reader.policy, events, &trial, reader.error);
-	passed = !trial.mismatch && trial.given == trial.expected_count;
-	if (!r && trial.rule)
-		r = note_proof(suite, &reader, node, &trial, passed);
+	r = r ?: play(reader.policy, events, &scenario, reader.error);
+	passed = !scenario.mismatch && scenario.given == scenario.expected_count;
+	if (!r && scenario.rule)
+		r = note_coverage(suite, &reader, node, &scenario, passed);
 	if (!r)
-		report(suite, node, &trial, passed);
-	pk_buf_release(&trial.verdicts);
+		report(suite, node, &scenario, passed);
+	pk_buf_release(&scenario.verdicts);
 	return r;
 }
 
@@ -284,11 +286,12 @@ int pk_suite_run(struct pk_suite *suite, const struct pk_node *document, struct 
 	}
 
 	for (size_t i = 0; i < reader.policy->rules->count; i++) {
-		struct pk_rule_proof *proof = proof_of(suite, &reader.policy->rules->items[i]);
+		struct pk_rule_coverage *coverage =
+			coverage_of(suite, &reader.policy->rules->items[i]);
 
-		if (!proof)
+		if (!coverage)
 			return pk_read_no_memory(&reader);
-		proof->wanted = true;
+		coverage->wanted = true;
 	}
 	pk_node_for_each(node, scenarios)
 		r = r ?: run_scenario(suite, reader, node);

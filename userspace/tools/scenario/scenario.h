@@ -11,7 +11,7 @@ struct pk_suite {
 
 	size_t passed;
 	size_t failed;
-	struct pk_rule_proof *proofs;
+	struct pk_rule_coverage *coverage;
 };
 
 void pk_suite_release(struct pk_suite *suite);
@@ -19,4 +19,4 @@ void pk_suite_release(struct pk_suite *suite);
 int pk_suite_run(struct pk_suite *suite, const struct pk_node *document, struct pk_error *error);
 int pk_suite_run_shipped(struct pk_suite *suite, struct pk_error *error);
 /* Writes a line for each rule that lacks a scenario that fires or a near miss. Returns how many. */
-size_t pk_suite_list_unproved(const struct pk_suite *suite);
+size_t pk_suite_list_uncovered(const struct pk_suite *suite);

@@ -139,11 +139,11 @@ static int read_member(struct pk_doc_reader *reader, const struct pk_node *node,
 	return r;
 }
 
-static struct pk_actor *find_actor(struct pk_cast *cast, uint32_t pid)
+static struct pk_known_process *find_process(struct pk_known_processes *known, uint32_t pid)
 {
-	for (size_t i = 0; i < cast->count; i++)
-		if (cast->actors[i].pid == pid)
-			return &cast->actors[i];
+	for (size_t i = 0; i < known->count; i++)
+		if (known->processes[i].pid == pid)
+			return &known->processes[i];
 	return NULL;
 }
 
@@ -161,33 +161,33 @@ static int complete_exec(struct pk_doc_reader *reader, const struct pk_node *nod
 }
 
 /* Fills in what the process's earlier events, or its parent's, have said. */
-static int cast_process(struct pk_doc_reader *reader, const struct pk_node *node,
-			struct pk_cast *cast, struct pk_event *event)
+static int known_process(struct pk_doc_reader *reader, const struct pk_node *node,
+			 struct pk_known_processes *known, struct pk_event *event)
 {
-	struct pk_actor *actor = find_actor(cast, event->pid);
+	struct pk_known_process *process = find_process(known, event->pid);
 
-	if (!actor && cast->count == PK_ACTORS_MAX)
+	if (!process && known->count == PK_KNOWN_PROCESSES_MAX)
 		return pk_read_fail(reader, node, "a scenario may have at most %d processes",
-				    PK_ACTORS_MAX);
-	if (!actor || event->kind == PK_EVENT_FORK) {
-		const struct pk_actor *parent = find_actor(cast, event->ppid);
+				    PK_KNOWN_PROCESSES_MAX);
+	if (!process || event->kind == PK_EVENT_FORK) {
+		const struct pk_known_process *parent = find_process(known, event->ppid);
 
-		actor = actor ?: &cast->actors[cast->count++];
-		*actor = parent ? *parent : (struct pk_actor){};
-		actor->pid = event->pid;
-		actor->ppid = event->ppid;
+		process = process ?: &known->processes[known->count++];
+		*process = parent ? *parent : (struct pk_known_process){};
+		process->pid = event->pid;
+		process->ppid = event->ppid;
 	}
 	if (event->kind == PK_EVENT_EXEC)
-		actor->image = ++cast->images;
+		process->image = ++known->images;
 	if (event->program)
-		pk_text_copy(actor->program, sizeof(actor->program), event->program);
+		pk_text_copy(process->program, sizeof(process->program), event->program);
 	if (pk_node_get(node, "uid"))
-		actor->uid = event->uid;
+		process->uid = event->uid;
 
-	event->ppid = actor->ppid;
-	event->uid = actor->uid;
-	event->image = actor->image;
-	event->program = *actor->program ? actor->program : NULL;
+	event->ppid = process->ppid;
+	event->uid = process->uid;
+	event->image = process->image;
+	event->program = *process->program ? process->program : NULL;
 	return 0;
 }
 
@@ -214,7 +214,7 @@ static int start_event(struct pk_doc_reader *reader, const struct pk_node *node,
 }
 
 int pk_step_read(struct pk_doc_reader *reader, const struct pk_node *node, uint64_t n,
-		 struct pk_cast *cast, struct pk_step *step)
+		 struct pk_known_processes *known, struct pk_step *step)
 {
 	const struct pk_node *resource = pk_node_get(node, "resource");
 	struct pk_event *event = &step->event;
@@ -233,5 +233,5 @@ int pk_step_read(struct pk_doc_reader *reader, const struct pk_node *node, uint6
 	}
 	if (!r && event->kind == PK_EVENT_EXEC)
 		r = complete_exec(reader, node, event);
-	return r || !event->pid ? r : cast_process(reader, node, cast, event);
+	return r || !event->pid ? r : known_process(reader, node, known, event);
 }

@@ -4,19 +4,19 @@
 #include "model/event.h"
 #include "policy/read.h"
 
-#define PK_ACTORS_MAX 256
+#define PK_KNOWN_PROCESSES_MAX 256
 
 /* What is remembered of a scenario's processes, so that an event need not repeat it. */
-struct pk_cast {
+struct pk_known_processes {
 	size_t count;
 	uint64_t images;
-	struct pk_actor {
+	struct pk_known_process {
 		uint32_t pid;
 		uint32_t ppid;
 		uint32_t uid;
 		uint64_t image;
 		char program[PK_PROGRAM_MAX];
-	} actors[PK_ACTORS_MAX];
+	} processes[PK_KNOWN_PROCESSES_MAX];
 };
 
 struct pk_step {
@@ -29,4 +29,4 @@ struct pk_step {
 
 /* Reads the `n`th repetition, from 1. `reader->policy` is the one under test. */
 int pk_step_read(struct pk_doc_reader *reader, const struct pk_node *node, uint64_t n,
-		 struct pk_cast *cast, struct pk_step *step);
+		 struct pk_known_processes *known, struct pk_step *step);

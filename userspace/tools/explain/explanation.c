@@ -1,4 +1,4 @@
-#include "tools/explain/story.h"
+#include "tools/explain/explanation.h"
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -46,7 +46,7 @@ static int search(int journal, const char *text, struct pk_buf *needle, struct p
 	return 0;
 }
 
-static int find_verdict(int journal, const char *id, struct pk_story *story)
+static int find_verdict(int journal, const char *id, struct pk_explanation *explanation)
 {
 	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
 	__autobuf struct pk_buf needle = {};
@@ -62,57 +62,57 @@ static int find_verdict(int journal, const char *id, struct pk_story *story)
 			continue;
 		best = how;
 		prefixed += how == BY_PREFIX;
-		cJSON_Delete(story->verdict);
-		story->verdict = cJSON_Duplicate(record->json, true);
-		story->seq = record->seq;
-		story->time = record->time;
-		story->type = record->type;
+		cJSON_Delete(explanation->verdict);
+		explanation->verdict = cJSON_Duplicate(record->json, true);
+		explanation->seq = record->seq;
+		explanation->time = record->time;
+		explanation->type = record->type;
 	}
 	if (r < 0)
 		return r;
 	if (best == BY_PREFIX && prefixed > 1)
 		return -ENOTUNIQ;
-	return story->verdict ? 0 : -ESRCH;
+	return explanation->verdict ? 0 : -ESRCH;
 }
 
-static int gather(int journal, struct pk_story *story)
+static int gather(int journal, struct pk_explanation *explanation)
 {
-	const char *sandbox = pk_get_text(story->verdict, "sandbox.id");
+	const char *sandbox = pk_get_text(explanation->verdict, "sandbox.id");
 	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
 	__autobuf struct pk_buf needle = {};
 	const struct pk_record *record;
 	size_t count = 0;
 	int r = search(journal, sandbox, &needle, &reader);
 
-	story->records = cJSON_CreateArray();
+	explanation->records = cJSON_CreateArray();
 	while (r >= 0 && *sandbox && (r = pk_reader_next(reader, &record)) > 0) {
 		cJSON *copy;
 
 		if (!pk_streq(pk_get_text(record->json, "sandbox.id"), sandbox) ||
-		    (record->seq >= story->seq && record->type != PK_RECORD_END &&
-		     (record->type != PK_RECORD_EVENT || record->time > story->time)))
+		    (record->seq >= explanation->seq && record->type != PK_RECORD_END &&
+		     (record->type != PK_RECORD_EVENT || record->time > explanation->time)))
 			continue;
 		copy = cJSON_Duplicate(record->json, true);
 		cJSON_DeleteItemFromObjectCaseSensitive(copy, "evidence");
 		cJSON_DeleteItemFromObjectCaseSensitive(copy, "sandbox");
-		if (!cJSON_AddItemToArray(story->records, copy))
+		if (!cJSON_AddItemToArray(explanation->records, copy))
 			return -ENOMEM;
 		if (++count > RECORDS_MAX) {
-			cJSON_DeleteItemFromArray(story->records, 1);
-			story->omitted++;
+			cJSON_DeleteItemFromArray(explanation->records, 1);
+			explanation->omitted++;
 		}
-		if (record->type == PK_RECORD_END && record->seq > story->seq)
+		if (record->type == PK_RECORD_END && record->seq > explanation->seq)
 			break;
 	}
 	return MIN(r, 0);
 }
 
 /* The event stream and the evidence may both have an event. */
-static bool is_in_evidence(const struct pk_story *story, size_t exhibits,
-			   const struct pk_story_step *step)
+static bool is_in_evidence(const struct pk_explanation *explanation, size_t exhibits,
+			   const struct pk_timeline_step *step)
 {
 	for (size_t i = 0; step->type == PK_RECORD_EVENT && i < exhibits; i++) {
-		const struct pk_story_step *exhibit = &story->steps[i];
+		const struct pk_timeline_step *exhibit = &explanation->steps[i];
 
 		if (MAX(exhibit->time, step->time) - MIN(exhibit->time, step->time) < SAME_TIME &&
 		    pk_streq(pk_get_text(exhibit->json, "summary"),
@@ -122,21 +122,21 @@ static bool is_in_evidence(const struct pk_story *story, size_t exhibits,
 	return false;
 }
 
-static struct pk_story_step step_of(const cJSON *json, uint64_t fallback)
+static struct pk_timeline_step step_of(const cJSON *json, uint64_t fallback)
 {
 	const char *type = pk_get_text(json, "type");
-	struct pk_story_step step = {fallback, *type ? pk_record_type_of(type) : PK_RECORD_EVENT,
-				     json};
+	struct pk_timeline_step step = {fallback, *type ? pk_record_type_of(type) : PK_RECORD_EVENT,
+					json};
 
 	pk_clock_parse(pk_get_text(json, "time"), &step.time);
 	return step;
 }
 
 /* Keeps the order of equal times, and is quick on what is nearly in order. */
-static void sort_steps(struct pk_story_step *steps, size_t count)
+static void sort_steps(struct pk_timeline_step *steps, size_t count)
 {
 	for (size_t i = 1; i < count; i++) {
-		struct pk_story_step step = steps[i];
+		struct pk_timeline_step step = steps[i];
 		size_t at = i;
 
 		for (; at > 0 && steps[at - 1].time > step.time; at--)
@@ -145,58 +145,60 @@ static void sort_steps(struct pk_story_step *steps, size_t count)
 	}
 }
 
-static int order(struct pk_story *story)
+static int order(struct pk_explanation *explanation)
 {
-	const cJSON *evidence = pk_get(story->verdict, "evidence");
-	int count = cJSON_GetArraySize(evidence) + cJSON_GetArraySize(story->records) + 1;
-	struct pk_story_step verdict = {story->time, story->type, story->verdict};
+	const cJSON *evidence = pk_get(explanation->verdict, "evidence");
+	int count = cJSON_GetArraySize(evidence) + cJSON_GetArraySize(explanation->records) + 1;
+	struct pk_timeline_step verdict = {explanation->time, explanation->type,
+					   explanation->verdict};
 	const cJSON *item;
 	size_t exhibits;
 
-	story->steps = calloc((size_t)count, sizeof(*story->steps));
-	if (!story->steps)
+	explanation->steps = calloc((size_t)count, sizeof(*explanation->steps));
+	if (!explanation->steps)
 		return -ENOMEM;
 	cJSON_ArrayForEach(item, evidence) {
-		struct pk_story_step step = step_of(item, story->time);
+		struct pk_timeline_step step = step_of(item, explanation->time);
 
 		if (!cJSON_IsObject(item))
 			continue;
-		step.time = MIN(step.time, story->time);
-		story->steps[story->step_count++] = step;
+		step.time = MIN(step.time, explanation->time);
+		explanation->steps[explanation->step_count++] = step;
 	}
-	exhibits = story->step_count;
-	cJSON_ArrayForEach(item, story->records) {
-		struct pk_story_step step = step_of(item, story->time);
+	exhibits = explanation->step_count;
+	cJSON_ArrayForEach(item, explanation->records) {
+		struct pk_timeline_step step = step_of(item, explanation->time);
 
 		if (step.type == PK_RECORD_END)
-			step.time = MAX(step.time, story->time + 1);
-		if (!is_in_evidence(story, exhibits, &step))
-			story->steps[story->step_count++] = step;
+			step.time = MAX(step.time, explanation->time + 1);
+		if (!is_in_evidence(explanation, exhibits, &step))
+			explanation->steps[explanation->step_count++] = step;
 	}
-	story->steps[story->step_count++] = verdict;
-	sort_steps(story->steps, story->step_count);
+	explanation->steps[explanation->step_count++] = verdict;
+	sort_steps(explanation->steps, explanation->step_count);
 	return 0;
 }
 
-int pk_story_find(int journal, const char *id, struct pk_story *story, struct pk_error *error)
+int pk_explain_find(int journal, const char *id, struct pk_explanation *explanation,
+		    struct pk_error *error)
 {
-	int r = find_verdict(journal, id, story);
+	int r = find_verdict(journal, id, explanation);
 
 	if (r == -ESRCH)
 		return pk_fail(error, r, "no verdict has the id or the sandbox '%s'; %s", id,
 			       "'picket events --severity warning' lists them");
 	if (r == -ENOTUNIQ)
 		return pk_fail(error, r, "several ids start with '%s': give more of it", id);
-	r = r ?: gather(journal, story);
-	r = r ?: order(story);
-	r = r ?: pk_story_grow_tree(story);
+	r = r ?: gather(journal, explanation);
+	r = r ?: order(explanation);
+	r = r ?: pk_explain_build_tree(explanation);
 	return r < 0 ? pk_fail_errno(error, r, "cannot read the journal") : 0;
 }
 
-void pk_story_release(struct pk_story *story)
+void pk_explanation_release(struct pk_explanation *explanation)
 {
-	cJSON_Delete(story->verdict);
-	cJSON_Delete(story->records);
-	free(story->steps);
-	free(story->tree);
+	cJSON_Delete(explanation->verdict);
+	cJSON_Delete(explanation->records);
+	free(explanation->steps);
+	free(explanation->tree);
 }
