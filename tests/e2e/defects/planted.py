@@ -66,7 +66,7 @@ DEFECTS = {
         ["the_score_halves_and_two_halves_make_a_whole"],
     ),
     "secret-is-not-masked": Defect(
-        "pk_mask_argv(program->argv, program->argv_len, &masked);",
+        "pk_mask_argv(program->argv, program->argv_len, argv_max, &masked);",
         "pk_buf_append(&masked, program->argv, program->argv_len);",
         ["rules_see_a_secret_and_records_do_not"],
     ),
