@@ -129,6 +129,11 @@ $(BUILD)/tests/workloads/%: tests/workloads/%.c
 	$(Q)$(CC) $(WORKLOAD_FLAGS) $(if $(filter %.so,$@),-shared -fPIC) -o $@ $< \
 		-Wl,--as-needed -luring -lbpf
 
+$(BUILD)/tests/workloads/rejudge: tests/workloads/rejudge.c $(BUILD)/libpicket.a
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(LINK) $(PK_FLAGS) $(TEST_WARNINGS) -o $@ $(filter-out %.h,$^) $(PK_LIBS)
+
 $(BUILD)/tests/workloads/%-musl: tests/workloads/%.c
 	$(call say,MUSL,$<)
 	@mkdir -p $(@D)

@@ -288,7 +288,7 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	if (skb->ifindex == LOOPBACK_IFINDEX)
 		skb->priority = PRIORITY_FROM_SANDBOX;
 	flow = bpf_sk_storage_get(&flows, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
-	/* What a killed life left queued does not go out in the next. */
+	/* What a killed incarnation left queued does not go out in the next. */
 	if (!flow || (flow->life && flow->life != slot->life))
 		return DROP;
 	flow->life = slot->life;

@@ -73,42 +73,6 @@ def test_an_honest_run_replays_to_nothing(lab):
     assert re.search(r": \d\d+ events, 0 verdicts, no kill$", output.out) and output.err == ""
 
 
-def test_replay_decides_as_the_kernel_does(lab):
-    """Every act is denied in replay just if the kernel denies it under the same policy."""
-    lab.dnsmasq("--address=/good.test/192.0.2.10", "--address=/evil.test/192.0.2.66")
-    site, service = lab.tcp("0.0.0.0"), lab.tcp()
-    (lab.work / "runner").write_text('#!/bin/sh\neval "$1"\n')
-    (lab.work / "runner").chmod(0o755)
-    policy = {
-        **OBSERVE,
-        **allow(f"*.good.test:{site.port}", "192.0.2.0/29", deny=["192.0.2.3", "no.good.test"]),
-        "exec": {"allow": ["sh", "runner", "dial", "reach", "id"]},
-        "tools": {"t": {"entry": ["runner"], "exec": ["dial", "reach"], "network": ["192.0.2.2"]}},
-        "extends": None,
-        "rules": [
-            {"id": f"{on}-{flag}", "on": on, "where": {flag: True}, "action": "alert"}
-            for on, flags in {
-                "connect": ["denied", "listed", "tool_scope", "own"],
-                "lookup": ["denied", "listed", "tool_scope"],
-                "exec": ["tool_scope", "exec_scope"],
-            }.items()
-            for flag in flags
-        ],
-    }
-    script = f"""
-        dial tcp 192.0.2.10 {site.port}; reach {site.port} a.good.test a.evil.test no.good.test
-        for host in 1 3 9; do dial tcp 192.0.2.$host {site.port}; done
-        dial tcp {service.host} {service.port}; dial tcp 127.0.0.1 1; uname; id
-        ./runner 'dial tcp 192.0.2.2 {site.port}; dial tcp 192.0.2.4 {site.port}; id
-                  reach {site.port} b.good.test; ./runner :'
-    """
-    live = record(lab, *shell(script), policy=policy)
-    assert {rule for rule, _ in live_verdicts(live)} == {r["id"] for r in policy["rules"]}
-    # Any change to the text makes replay derive every flag anew.
-    again = replay(lab, live.recording, {**policy, "description": "another"})
-    assert verdicts(again) == live_verdicts(live)
-
-
 def test_compare_shows_what_a_policy_would_change(lab):
     listener = lab.tcp()
     noisy = record(lab, *burst(listener, "-w", 0), policy=OBSERVE)
