@@ -108,11 +108,13 @@ const struct pk_file_entry *pk_files_find(const struct pk_files *files, const ch
 	return &files->entries[climb(files, low, path)];
 }
 
-static bool holds_a_denied_path(const struct pk_files *files, const char *path)
+/* `entry` is the path's. */
+static bool holds_a_denied_path(const struct pk_files *files, const struct pk_file_entry *entry,
+				const char *path)
 {
-	for (size_t i = 0; i < files->count; i++)
-		if (files->entries[i].denies & READ_WRITE &&
-		    pk_path_covers(path, files->entries[i].path))
+	for (const struct pk_file_entry *last = files->entries + entry->last; entry <= last;
+	     entry++)
+		if (entry->denies & READ_WRITE && pk_path_covers(path, entry->path))
 			return true;
 	return false;
 }
@@ -122,7 +124,7 @@ uint32_t pk_files_judge(const struct pk_files *files, const char *path, enum pk_
 {
 	const struct pk_file_entry *entry = pk_files_find(files, path);
 	uint32_t forbids = entry ? entry->forbids : files->forbids & READ_WRITE;
-	bool moved = operation == PK_OP_RENAME && holds_a_denied_path(files, path);
+	bool moved = operation == PK_OP_RENAME && entry && holds_a_denied_path(files, entry, path);
 
 	if (operation == PK_OP_CONNECT)
 		return 0;

@@ -4,8 +4,8 @@
 #include "base/buf.h"
 #include "sensor/sensor.h"
 
-/* What the hooks know an open file by. It is a pk_identify_fn. */
-int pk_marks_identify(void *sensor, int fd, struct pk_file_id *file);
+/* What the hooks know an open file by. It is a pk_identify_fn, whose context is the sensor. */
+int pk_marks_identify(void *context, int fd, struct pk_file_id *file);
 
 /*
  * Marks a file, and with it all that is below. `slot` is the set's owner, or PK_NO_SLOT. Only one

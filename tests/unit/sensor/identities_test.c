@@ -17,7 +17,7 @@ static int make_tree(void **state)
 {
 	struct tree *tree = *state = calloc(1, sizeof(*tree));
 
-	strcpy(tree->path, "/tmp/picket-unit-XXXXXX");
+	pk_text_copy(tree->path, sizeof(tree->path), "/tmp/picket-unit-XXXXXX");
 	tree->root = open(mkdtemp(tree->path), O_PATH | O_CLOEXEC);
 	return tree->root < 0;
 }
@@ -95,7 +95,7 @@ static int note(void *context, const struct pk_file_entry *entry, const struct p
 	struct question *question = context;
 
 	if (file->inode == question->inode)
-		strcpy(question->answer, entry->path);
+		pk_text_copy(question->answer, sizeof(question->answer), entry->path);
 	return 0;
 }
 
@@ -198,7 +198,7 @@ static void a_search_that_is_cut_short_says_so_and_keeps_the_rest(void **state)
 		assert_int_equal(resolve(tree, files), 0);
 		pk_buf_reset(&tree->known);
 		make(tree, path, S_IFDIR);
-		strcat(path, "/d");
+		memcpy(path + strlen(path), "/d", 3);
 	}
 	make(tree, path, S_IFDIR);
 	assert_int_equal(resolve(tree, files), -E2BIG);
