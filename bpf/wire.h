@@ -302,6 +302,8 @@ struct pk_slot {
 	__u32 introduced;   /* the seq of the life's start record, or 0; only userspace cares */
 	__u32 passed;	    /* a limit that is yet to be reported: (scope << 8 | resource) + 1 */
 
+	__u64 paused; /* picket has frozen it, only for a change of policy */
+
 	__u64 cpu_before; /* what the cgroup had used when this life began */
 	__u64 claim;
 	__u64 watch; /* the id of the pk_wire_watch that it is under, or 0 */
@@ -531,6 +533,9 @@ struct pk_fact {
 		struct {
 			__u32 status;
 		} exit;
+		struct {
+			__u32 users; /* the inode of the user namespace that it came in with */
+		} entered;
 		struct {
 			struct pk_peer peer;
 			__u16 protocol;

@@ -250,6 +250,7 @@ typedef struct {
 } kernel_cap_t;
 
 struct user_namespace {
+	struct ns_common ns;
 	int level;
 };
 

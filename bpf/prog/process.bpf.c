@@ -94,7 +94,10 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 				  task->mm->exe_file->f_path.dentry->d_name.name);
 	if (process_add(slot, pid, &process))
 		count_new_tasks(slot, pid, 0, 1, process.threads);
-	note(slot, PK_NOTE_ENTERED, pid);
+	report(slot, &(struct pk_fact){.kind = PK_NOTE_ENTERED,
+				       .count = 1,
+				       .pid = pid,
+				       .entered.users = task->cred->user_ns->ns.inum});
 }
 
 static __always_inline void process_fork(struct pk_slot *slot, struct task_struct *parent,

@@ -190,7 +190,7 @@ def test_a_restart_names_the_living_and_those_that_died_meanwhile(lab):
     kill = host.daemon.start().wait_for("kill", "dead", rule="packet-socket")
     assert kill["sandbox"]["container_id"] == dead.id
     assert host.daemon.ps()["living"]["id"] == before["id"] and not host.daemon.verdicts("living")
-    wait_until(lambda: len(os.listdir(host.daemon.state_dir / "containers")) == 1, "clean-up")
+    wait_until(lambda: len(os.listdir(host.daemon.state_dir / "sandboxes")) == 1, "clean-up")
 
 
 def test_a_standby_takes_over_with_no_start_let_through(lab):

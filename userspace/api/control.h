@@ -17,9 +17,9 @@
 struct pk_control;
 
 struct pk_control_handler {
-	/* Whether this process, which is root, may give commands. */
-	bool (*admits)(void *context, uint32_t pid);
-	/* Appends the result, as one JSON value. */
+	/* Whether this connection, which is root's, may give commands. */
+	bool (*admits)(void *context, int connection);
+	/* Appends the result, as one JSON value; or returns what pk_control_defer() does. */
 	int (*answer)(void *context, const char *command, const cJSON *request,
 		      struct pk_buf *result, struct pk_error *error);
 	void *context;
@@ -31,7 +31,13 @@ int pk_control_listen(struct event_base *loop, int state_dir,
 		      struct pk_error *error);
 void pk_control_free(struct pk_control *control);
 
-/* Appends the line that answers a request. */
+/* For a handler whose answer comes later: it gets a ticket, to give to the second. */
+int pk_control_defer(struct pk_control *control, uint64_t *ticket);
+/* With `result` NULL, it is the error. The client may be gone, and `control` may be NULL. */
+void pk_control_reply(struct pk_control *control, uint64_t ticket, const char *result,
+		      const char *error);
+
+/* Appends the line that answers a request, unless that is deferred. */
 void pk_control_answer(const struct pk_control_handler *handler, const char *text, size_t len,
 		       struct pk_buf *reply);
 

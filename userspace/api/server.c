@@ -14,6 +14,7 @@
 struct client {
 	struct pk_control *control;
 	struct bufferevent *stream;
+	uint64_t ticket;
 	struct client *prev, *next;
 };
 
@@ -23,6 +24,7 @@ struct pk_control {
 	int state_dir;
 	struct client *clients;
 	size_t client_count;
+	uint64_t requests; /* the ticket of the latest */
 };
 
 struct sockaddr_un pk_control_address(int state_dir)
@@ -59,6 +61,8 @@ void pk_control_answer(const struct pk_control_handler *handler, const char *tex
 		r = pk_fail(&error, -EINVAL, "a request is one line of JSON, with a \"command\"");
 	else
 		r = handler->answer(handler->context, command, request, &result, &error);
+	if (r == -EINPROGRESS)
+		return;
 	if (r == 0 && result.failed)
 		r = pk_fail(&error, -ENOMEM, "the daemon is out of memory");
 	write_reply(reply, r < 0 ? NULL : pk_buf_str(&result), error.text);
@@ -86,6 +90,32 @@ static void on_trouble(struct bufferevent *stream __maybe_unused, short what __m
 	drop(client);
 }
 
+static void send_reply(struct client *client, const struct pk_buf *reply)
+{
+	bufferevent_setcb(client->stream, NULL, on_written, on_trouble, client);
+	if (reply->failed || bufferevent_write(client->stream, reply->data, reply->len) < 0)
+		drop(client);
+}
+
+int pk_control_defer(struct pk_control *control, uint64_t *ticket)
+{
+	*ticket = control->requests;
+	return -EINPROGRESS;
+}
+
+void pk_control_reply(struct pk_control *control, uint64_t ticket, const char *result,
+		      const char *error)
+{
+	__autobuf struct pk_buf reply = {};
+	struct client *client = NULL;
+
+	if (control && ticket)
+		DL_SEARCH_SCALAR(control->clients, client, ticket, ticket);
+	write_reply(&reply, result, error);
+	if (client)
+		send_reply(client, &reply);
+}
+
 static void on_read(struct bufferevent *stream, void *context)
 {
 	struct evbuffer *input = bufferevent_get_input(stream);
@@ -96,15 +126,15 @@ static void on_read(struct bufferevent *stream, void *context)
 
 	if (!line && evbuffer_get_length(input) < PK_CONTROL_REQUEST_MAX)
 		return;
+	client->ticket = ++client->control->requests;
 	if (!line)
 		write_reply(&reply, NULL, "the request is too long");
 	else
 		pk_control_answer(&client->control->handler, line, len, &reply);
 
 	bufferevent_disable(stream, EV_READ);
-	bufferevent_setcb(stream, NULL, on_written, on_trouble, client);
-	if (reply.failed || bufferevent_write(stream, reply.data, reply.len) < 0)
-		drop(client);
+	if (reply.len || reply.failed)
+		send_reply(client, &reply);
 }
 
 /* A peer that is refused is told so at once, and never holds a place. */
@@ -115,7 +145,7 @@ static bool admit(const struct pk_control *control, int fd)
 	struct ucred peer;
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0 &&
-	    control->handler.admits(control->handler.context, (uint32_t)peer.pid))
+	    control->handler.admits(control->handler.context, fd))
 		return true;
 	write_reply(&reply, NULL, "only root, outside every sandbox, may use the control socket");
 	send(fd, reply.data, reply.len, MSG_DONTWAIT | MSG_NOSIGNAL);

@@ -4,6 +4,8 @@
 #include "cli/export_options.h"
 #include "daemon/export.h"
 #include "daemon/gate_link.h"
+#include "daemon/policies.h"
+#include "monitor/config.h"
 
 /* What read_config() returns for a fault of the command line, and not of a file. */
 #define MISUSE (-EDOM)
@@ -101,6 +103,7 @@ static int daemon_main(const struct pk_args *args)
 			    ?: pk_gate_link_hold_during(&config, restart, &error);
 	else if (r == 0)
 		r = pk_daemon_run(&config, &(struct pk_config_source){read_config, args}, &error);
+	pk_policy_set_log_warnings(&policies);
 	return r < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
 }
 

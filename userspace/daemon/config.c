@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "exporters/settings.h"
 #include "journal/journal.h"
-#include "monitor/cap.h"
+#include "sandbox/kill_cap.h"
 
 static int read_version(struct pk_doc_reader *reader, const struct pk_node *node,
 			void *target __maybe_unused)

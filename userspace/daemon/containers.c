@@ -6,33 +6,34 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "container/tree.h"
 #include "daemon/obituary.h"
-#include "host/cgroup.h"
-#include "monitor/members.h"
-#include "monitor/rebind.h"
-#include "sandbox/records.h"
+#include "monitor/waiters.h"
+#include "monitor/watch.h"
+#include "sandbox/sandbox.h"
 
-#define FOLDER "containers"
-#define FILE_NAME_MAX 24
+/* Where picket 0.1.0 kept the origins, each in a file named by the id of its cgroup. */
+#define OLD_FOLDER "containers"
 #define UNSEEN "execs, system calls, files, and traffic that passes no socket of the host"
 
 struct pk_containers {
-	int dir;
 	struct pk_obituaries obituaries;
+	uint32_t slots;
 	struct pk_tenant {
+		uint64_t cgroup_id;
 		char *policy; /* the name that it asked for, or NULL */
 		uint64_t key; /* the same for each of its restarts; 0 for no container */
 		int termination_log;
-	} by_slot[PK_SANDBOXES_MAX];
+	} by_slot[];
 };
 
 static struct pk_tenant *tenant_of(const struct pk_daemon *daemon, const struct pk_sandbox *sandbox)
 {
-	struct pk_containers *containers = daemon->containers;
+	struct pk_sandbox_info info = pk_sandbox_info(sandbox);
+	struct pk_tenant *tenant =
+		daemon->containers && info.origin ? &daemon->containers->by_slot[info.slot] : NULL;
 
-	if (!containers || !containers->by_slot[sandbox->slot->index].key)
-		return NULL;
-	return &containers->by_slot[sandbox->slot->index];
+	return tenant && tenant->cgroup_id == info.cgroup_id ? tenant : NULL;
 }
 
 static void forget(struct pk_tenant *tenant)
@@ -83,20 +84,19 @@ static char *write_identity(const cJSON *container)
 
 static void settle(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const cJSON *request)
 {
-	struct pk_tenant *tenant = &daemon->containers->by_slot[sandbox->slot->index];
+	struct pk_tenant *tenant = &daemon->containers->by_slot[pk_sandbox_info(sandbox).slot];
 	const cJSON *container = pk_get(request, "container");
 	const char *policy = text_or_null(container, "policy");
 
 	forget(tenant);
+	tenant->cgroup_id = cgroup_id_of(request);
 	tenant->policy = policy ? strdup(policy) : NULL;
 	tenant->key = pk_obituary_key(container);
 	tenant->termination_log = pk_obituary_open_log((uint32_t)pk_get_count(request, "keeper"),
 						       pk_get_text(container, "termination_log"));
-	free(sandbox->identity);
-	sandbox->identity = write_identity(container);
 }
 
-static struct pk_binding *binding_for(const struct pk_daemon *daemon, const cJSON *request)
+static const struct pk_binding *binding_for(const struct pk_daemon *daemon, const cJSON *request)
 {
 	return pk_policy_set_find(&daemon->policies, text_or_null(request, "container.policy"))
 		       ?: pk_policy_set_find(&daemon->policies, "default");
@@ -105,69 +105,84 @@ static struct pk_binding *binding_for(const struct pk_daemon *daemon, const cJSO
 static int take(struct pk_daemon *daemon, const cJSON *request, struct pk_sandbox **sandbox,
 		struct pk_error *error)
 {
-	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, pk_get_text(request, "cgroup"));
+	__autofree char *identity = write_identity(pk_get(request, "container"));
+	__autofree char *origin = cJSON_PrintUnformatted(request);
 
-	if (cgroup < 0) {
-		pk_fail_errno(error, cgroup, "cannot open its cgroup");
-		return cgroup;
-	}
-	if (pk_cgroup_id(cgroup) != cgroup_id_of(request))
-		return -ENOENT;
-	return pk_monitor_adopt(daemon->monitor, cgroup, pk_get_text(request, "container.name"),
-				kind_of(request), binding_for(daemon, request), sandbox, error);
+	return pk_monitor_adopt(
+		daemon->monitor,
+		&(struct pk_adoption){.directory = pk_get_text(request, "cgroup"),
+				      .cgroup_id = cgroup_id_of(request),
+				      .name = pk_get_text(request, "container.name"),
+				      .kind = kind_of(request),
+				      .binding = binding_for(daemon, request),
+				      .identity = identity,
+				      .origin = origin},
+		sandbox, error);
 }
 
-/* One that ended while no daemon ran may still have a kill to its name. */
-static int take_remains(struct pk_daemon *daemon, const cJSON *request, struct pk_sandbox **sandbox)
+struct search {
+	uint64_t cgroup_id;
+	struct pk_buf *origin;
+};
+
+static bool make_origin(void *context, const struct pk_container_cgroup *found)
 {
-	struct pk_slot *slot = pk_slots_find(daemon->monitor->sensor, cgroup_id_of(request));
-	const char *path = pk_get_text(request, "cgroup");
-	char mount[PATH_MAX] = "";
+	struct search *search = context;
+	struct pk_buf *out = search->origin;
 
-	if (!slot || daemon->monitor->by_slot[slot->index])
-		return -ENOENT;
-	pk_cgroup_mount_point(mount);
-	return pk_sandbox_new(daemon->monitor, slot, -1, pk_get_text(request, "container.name"),
-			      pk_text_after(path, mount) ?: path, binding_for(daemon, request),
-			      sandbox);
+	if (found->cgroup_id != search->cgroup_id)
+		return false;
+	pk_buf_printf(out, "{\"cgroup_id\":\"%" PRIu64 "\"", found->cgroup_id);
+	pk_json_string(out, "cgroup", found->path);
+	pk_json_object(out, "container");
+	pk_json_string(out, "name", found->id);
+	pk_json_string(out, "container_id", found->id);
+	pk_buf_puts(out, "}}");
+	return true;
 }
 
-static bool restore(struct pk_daemon *daemon, const char *file)
+/* If its origin is lost it stays gated, under the config's policy, until it is identified again. */
+static void restore(struct pk_daemon *daemon, uint64_t cgroup_id)
 {
 	__cleanup(cJSON_Deletep) cJSON *request = NULL;
-	__autobuf struct pk_buf text = {};
-	struct pk_sandbox *sandbox = NULL;
+	__autobuf struct pk_buf origin = {};
+	struct pk_sandbox *sandbox;
 	struct pk_error error;
-	int r;
+	char old[64];
 
-	pk_fs_read(daemon->containers->dir, file, 2 * PK_CONTROL_REQUEST_MAX, &text);
-	request = cJSON_Parse(pk_buf_str(&text));
-	r = take(daemon, request, &sandbox, &error);
-	if (r == -ENOENT)
-		r = take_remains(daemon, request, &sandbox);
-	if (r < 0)
-		return false;
-	settle(daemon, sandbox, request);
-	return true;
+	snprintf(old, sizeof(old), OLD_FOLDER "/%" PRIu64, cgroup_id);
+	pk_sandbox_saved_origin(daemon->env, cgroup_id, &origin);
+	if (origin.len)
+		unlinkat(daemon->state.dir, old, 0);
+	else
+		pk_fs_read(daemon->state.dir, old, 2 * PK_CONTROL_REQUEST_MAX, &origin);
+	request = cJSON_Parse(pk_buf_str(&origin));
+	if (cgroup_id_of(request) != cgroup_id) {
+		pk_buf_reset(&origin);
+		pk_tree_walk(daemon->config->containers.cgroup, NULL, make_origin,
+			     &(struct search){cgroup_id, &origin});
+		cJSON_Delete(PK_TAKE(request, cJSON_Parse(pk_buf_str(&origin))));
+	}
+	if (request && take(daemon, request, &sandbox, &error) == 0)
+		settle(daemon, sandbox, request);
 }
 
 int pk_containers_open(struct pk_daemon *daemon, struct pk_error *error)
 {
-	__cleanup(closedirp) DIR *listing = NULL;
-	struct dirent *entry;
+	struct pk_sensor *sensor = daemon->env->sensor;
+	uint32_t slots = pk_sensor_slot_count(sensor);
 
-	daemon->containers = calloc(1, sizeof(*daemon->containers));
+	daemon->containers =
+		calloc(1, sizeof(struct pk_containers) + slots * sizeof(struct pk_tenant));
 	if (!daemon->containers)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	mkdirat(daemon->state.dir, FOLDER, 0700);
-	daemon->containers->dir = openat(daemon->state.dir, FOLDER, O_DIRECTORY | O_CLOEXEC);
-	listing = pk_fs_list(daemon->state.dir, FOLDER);
-	if (!listing)
-		return pk_fail_errno(error, -errno, "cannot make %s/" FOLDER,
-				     daemon->config->state_dir);
-	while ((entry = pk_fs_next(listing)))
-		if (!restore(daemon, entry->d_name))
-			unlinkat(daemon->containers->dir, entry->d_name, 0);
+	daemon->containers->slots = slots;
+	for (uint32_t i = 0; i < pk_slots_used(sensor); i++) {
+		const struct pk_slot *slot = pk_sensor_slot(sensor, i);
+
+		if (slot->cgroup && slot->kind != PK_SLOT_PLAIN)
+			restore(daemon, slot->cgroup);
+	}
 	return 0;
 }
 
@@ -175,39 +190,15 @@ void pk_containers_free(struct pk_containers *containers)
 {
 	if (!containers)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(containers->by_slot); i++)
+	for (size_t i = 0; i < containers->slots; i++)
 		if (containers->by_slot[i].key)
 			forget(&containers->by_slot[i]);
-	pk_closep(&containers->dir);
 	free(containers);
-}
-
-static const char *file_of(const struct pk_sandbox *sandbox, char name[FILE_NAME_MAX])
-{
-	snprintf(name, FILE_NAME_MAX, "%" PRIu64, (uint64_t)sandbox->slot->cgroup);
-	return name;
-}
-
-/* It need not reach the disk: no container outlives the page cache. */
-static void save(const struct pk_containers *containers, const struct pk_sandbox *sandbox,
-		 const cJSON *request)
-{
-	__autofree char *text = cJSON_PrintUnformatted(request);
-	__autoclose int fd =
-		openat(containers->dir, "new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	char name[FILE_NAME_MAX];
-
-	if (!text || fd < 0 || pk_fs_write_all(fd, text, strlen(text)) < 0 ||
-	    renameat(containers->dir, "new", containers->dir, file_of(sandbox, name)) < 0)
-		pk_log("cannot save the identity of %s, so a restart will have to find it again: %s",
-		       sandbox->name, strerror(errno));
 }
 
 static void alert(struct pk_sandbox *sandbox, const char *rule, const struct pk_buf *reason)
 {
-	if (pk_sandbox_begin(sandbox) == 0)
-		pk_engine_impose(sandbox->life.engine, PK_ACTION_ALERT, rule, pk_buf_str(reason),
-				 NULL);
+	pk_sandbox_impose(sandbox, PK_ACTION_ALERT, rule, pk_buf_str(reason));
 }
 
 static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
@@ -222,9 +213,9 @@ static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 			      "it has a kernel of its own (%s), so picket cannot see its " UNSEEN
 			      "; its limits and the kill hold",
 			      kernel);
-		pk_records_gap(daemon->monitor, sandbox, 0, pk_buf_str(&text));
+		pk_sandbox_gap(daemon->env, sandbox, 0, pk_buf_str(&text));
 	} else if (!pk_get_count(request, "waiting")) {
-		pk_records_gap(daemon->monitor, sandbox, 0,
+		pk_sandbox_gap(daemon->env, sandbox, 0,
 			       "the container was running before picket found it");
 	}
 	if (!pk_policy_set_find(&daemon->policies, policy)) {
@@ -257,17 +248,24 @@ static void report_failure(struct pk_daemon *daemon, const char *fate, const cha
 
 	pk_buf_printf(&text, "the container %s %s: %s", container, fate, cause);
 	pk_log("%s", pk_buf_str(&text));
-	pk_records_gap(daemon->monitor, NULL, 1, pk_buf_str(&text));
+	pk_sandbox_gap(daemon->env, NULL, 1, pk_buf_str(&text));
 }
 
-int pk_order_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
-		   struct pk_error *error)
+static void let_start(void *daemon, uint64_t ticket)
 {
-	struct pk_monitor *monitor = daemon->monitor;
-	struct pk_slot *slot = pk_slots_find(monitor->sensor, cgroup_id_of(request));
-	struct pk_sandbox *sandbox = slot ? monitor->by_slot[slot->index] : NULL;
+	pk_control_reply(((struct pk_daemon *)daemon)->control, ticket, "true", NULL);
+}
+
+int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
+		     struct pk_error *error)
+{
+	struct pk_sandbox *sandbox = pk_monitor_find(daemon->monitor, cgroup_id_of(request));
+	__autofree char *identity = write_identity(pk_get(request, "container"));
+	uint32_t waiting = (uint32_t)pk_get_count(request, "waiting");
+	__autofree char *origin = cJSON_PrintUnformatted(request);
 	bool held = cJSON_IsTrue(pk_get(request, "held"));
 	bool is_new = !sandbox;
+	uint64_t ticket;
 	int r = 0;
 
 	if (!daemon->containers)
@@ -279,34 +277,38 @@ int pk_order_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_buf
 	if (r < 0 && r != -ENOENT && r != -EEXIST)
 		report_failure(daemon, held ? "may not start" : "is NOT watched",
 			       pk_get_text(request, "container.name"), error->text);
-	if (r < 0 || !sandbox->gated)
+	if (r < 0 || !pk_sandbox_info(sandbox).gated)
 		return 0;
 
+	pk_sandbox_identify(sandbox, pk_get_text(request, "container.name"), identity, origin);
 	settle(daemon, sandbox, request);
-	save(daemon->containers, sandbox, request);
-	pk_rebind(sandbox, pk_containers_binding(daemon, sandbox) ?: sandbox->binding);
+	if (pk_containers_binding(daemon, sandbox))
+		pk_sandbox_set_policy(sandbox, pk_containers_binding(daemon, sandbox));
 	/* A start may also find its cgroup still there from the last time. */
-	if (!is_new && !pk_get_count(request, "waiting"))
-		return 0;
-	pk_members_adopt(sandbox);
-	pk_slots_mark_runtime(monitor->sensor, (uint32_t)pk_get_count(request, "waiting"));
-	if (is_new)
-		report_arrival(daemon, sandbox, request);
-	report_revival(daemon, sandbox);
-	return 0;
+	if (is_new || waiting) {
+		pk_sandbox_start(sandbox, true, waiting);
+		if (is_new)
+			report_arrival(daemon, sandbox, request);
+		report_revival(daemon, sandbox);
+	}
+	r = pk_control_defer(daemon->control, &ticket);
+	if (pk_monitor_when_settled(daemon->monitor, cgroup_id_of(request), let_start, daemon,
+				    ticket) < 0)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	return r;
 }
 
-int pk_order_unidentified(struct pk_daemon *daemon, const cJSON *request,
-			  struct pk_buf *result __maybe_unused,
-			  struct pk_error *error __maybe_unused)
+int pk_request_unidentified(struct pk_daemon *daemon, const cJSON *request,
+			    struct pk_buf *result __maybe_unused,
+			    struct pk_error *error __maybe_unused)
 {
 	report_failure(daemon, "may be selected, but is NOT watched",
 		       pk_get_text(request, "container_id"), pk_get_text(request, "cause"));
 	return 0;
 }
 
-struct pk_binding *pk_containers_binding(const struct pk_daemon *daemon,
-					 const struct pk_sandbox *sandbox)
+const struct pk_binding *pk_containers_binding(const struct pk_daemon *daemon,
+					       const struct pk_sandbox *sandbox)
 {
 	const struct pk_tenant *tenant = tenant_of(daemon, sandbox);
 
@@ -329,10 +331,7 @@ void pk_containers_on_release(void *context, struct pk_sandbox *sandbox)
 {
 	struct pk_daemon *daemon = context;
 	struct pk_tenant *tenant = tenant_of(daemon, sandbox);
-	char name[FILE_NAME_MAX];
 
-	if (!tenant)
-		return;
-	unlinkat(daemon->containers->dir, file_of(sandbox, name), 0);
-	forget(tenant);
+	if (tenant)
+		forget(tenant);
 }

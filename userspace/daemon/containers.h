@@ -1,23 +1,23 @@
 /*
- * The containers that the scout has brought. Its request for each is kept in STATE-DIR/containers,
- * so that the next daemon can name them before it starts, those that have ended since too.
+ * The containers that the start gate has brought. Its request for each is the sandbox's origin, so
+ * the next daemon can name them before it starts, those that have ended since too.
  */
 #pragma once
 
-#include "daemon/orders.h"
+#include "daemon/context.h"
 
 /* Call this before the monitor starts. */
 int pk_containers_open(struct pk_daemon *daemon, struct pk_error *error);
 void pk_containers_free(struct pk_containers *containers);
 
 /* The policy that a sandbox should have now, or NULL if the one that it names is gone. */
-struct pk_binding *pk_containers_binding(const struct pk_daemon *daemon,
-					 const struct pk_sandbox *sandbox);
+const struct pk_binding *pk_containers_binding(const struct pk_daemon *daemon,
+					       const struct pk_sandbox *sandbox);
 
 /* For the monitor's observer, whose context is the daemon. */
 void pk_containers_on_verdict(void *context, struct pk_sandbox *sandbox,
 			      const struct pk_verdict *verdict);
 void pk_containers_on_release(void *context, struct pk_sandbox *sandbox);
 
-/* The scout's requests. The first gives whether the container may start. */
-pk_order_fn pk_order_adopt, pk_order_unidentified;
+/* The start gate's requests. The first gives whether the container may start. */
+pk_request_fn pk_request_adopt, pk_request_unidentified;

@@ -9,26 +9,36 @@
 #include "daemon/gate_link.h"
 #include "daemon/harden.h"
 #include "daemon/notify.h"
+#include "daemon/own_files.h"
 #include "daemon/reload.h"
 #include "daemon/requests.h"
 #include "journal/reader.h"
-#include "sandbox/records.h"
+#include "monitor/waiters.h"
+#include "monitor/watch.h"
+#include "sandbox/sandbox.h"
 #include "sensor/host.h"
-#include "sensor/own.h"
 
 static void close_daemon(struct pk_daemon *daemon)
 {
-	pk_control_free(daemon->control);
+	bool is_idle;
+
+	daemon->stopping = true;
+	pk_control_free(TAKE_PTR(daemon->control));
 	for (size_t i = 0; i < ARRAY_SIZE(daemon->signals); i++)
 		event_freep(&daemon->signals[i]);
 	pk_export_leave_loop(daemon->export);
 	pk_gate_link_close(daemon->start_gate);
 	event_freep(&daemon->watchdog);
-	pk_monitor_free(daemon->monitor);
-	pk_containers_free(daemon->containers);
-	pk_policy_set_release(&daemon->policies);
+	is_idle = pk_monitor_stop(daemon->monitor);
 	pk_journal_closep(&daemon->journal);
 	pk_export_stop(daemon->export);
+	/* A worker that is stuck may wake at any moment, and must find all as it was. */
+	if (!is_idle)
+		_exit(daemon->was_asked_to_stop ? EXIT_SUCCESS : EXIT_FAILURE);
+	pk_containers_free(daemon->containers);
+	pk_policy_set_release(&daemon->policies);
+	pk_monitor_free(daemon->monitor);
+	pk_buf_release(&daemon->reload_tickets);
 	pk_closep(&daemon->journal_dir);
 	pk_state_dir_close(&daemon->state);
 }
@@ -36,18 +46,19 @@ static void close_daemon(struct pk_daemon *daemon)
 static void on_signal(evutil_socket_t signal, short what __maybe_unused, void *context)
 {
 	struct pk_daemon *daemon = context;
-	struct pk_error logged;
 
-	if (signal == SIGHUP)
-		pk_reload(daemon, &logged);
-	else
-		event_base_loopbreak(daemon->monitor->loop);
+	if (signal == SIGHUP) {
+		pk_reload(daemon, 0);
+		return;
+	}
+	daemon->was_asked_to_stop = true;
+	event_base_loopbreak(daemon->env->loop);
 }
 
 static int catch_signals(struct pk_daemon *daemon, struct pk_error *error)
 {
 	static const int caught[ARRAY_SIZE(daemon->signals)] = {SIGTERM, SIGINT, SIGHUP};
-	struct event_base *loop = daemon->monitor->loop;
+	struct event_base *loop = daemon->env->loop;
 
 	signal(SIGPIPE, SIG_IGN);
 	for (size_t i = 0; i < ARRAY_SIZE(caught); i++) {
@@ -105,8 +116,7 @@ static uint32_t most_sandboxes(void)
 	if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
 	    files.rlim_cur >= EACH * PK_SANDBOXES_MAX + SPARE)
 		return PK_SANDBOXES_MAX;
-	/* A monitor of one sandbox is that of `picket run`. */
-	most = (uint32_t)(MAX(files.rlim_cur, SPARE + 2 * EACH) - SPARE) / EACH;
+	most = (uint32_t)(MAX(files.rlim_cur, SPARE + EACH) - SPARE) / EACH;
 	pk_log("warning: with a limit of %u open files, the daemon takes %u sandboxes and not %d",
 	       (unsigned int)files.rlim_cur, most, PK_SANDBOXES_MAX);
 	return most;
@@ -118,6 +128,8 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	struct pk_monitor_config monitor = {
 		.sandboxes = most_sandboxes(),
 		.processes = (uint32_t)config->processes,
+		.fleet = true,
+		.state_dir = daemon->state.dir,
 		.hooks = config->hooks,
 		.pins = daemon->state.pins.data,
 		.journal = daemon->journal,
@@ -132,64 +144,50 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	if (monitor.hooks.syscalls == PK_SYSCALL_HOOKS_AUTO && config->watches.count)
 		monitor.hooks.syscalls = PK_SYSCALL_HOOKS_NARROW;
 	r = pk_monitor_new(&monitor, &daemon->monitor, error);
-	if (r == 0)
-		r = catch_signals(daemon, error);
-	if (r == 0)
-		r = pk_policy_set_bind(&daemon->policies, daemon->monitor, error);
-	if (r == 0)
-		pk_cap_set(daemon->monitor, (uint32_t)config->kills_per_minute);
+	if (r < 0)
+		return r;
+	daemon->env = pk_monitor_env(daemon->monitor);
+	pk_monitor_configure(daemon->monitor, (uint32_t)config->kills_per_minute,
+			     config->fail_open);
+	r = catch_signals(daemon, error)
+		    ?: pk_policy_set_bind(&daemon->policies, daemon->env, error);
 	for (size_t i = 0; r == 0 && i < config->watches.count; i++)
 		r = pk_monitor_watch(daemon->monitor, config->watches.items[i],
-				     daemon->policies.bindings[0], error);
+				     daemon->policies.items, error);
 	if (r == 0 && config->containers.enabled)
 		r = pk_containers_open(daemon, error);
-	return r < 0 ? r : pk_monitor_start(daemon->monitor, error);
+	return r < 0 ? r : pk_monitor_start(daemon->monitor, daemon->policies.items, error);
 }
 
-/* Not the state directory as a whole, which may hold what is none of ours. */
-int pk_daemon_own_files(struct pk_daemon *daemon, struct pk_error *error)
-{
-	static const char *const state[] = {"journal", "cursors", "lock", "start-gate",
-					    PK_CONTROL_SOCKET};
-	struct pk_sensor *sensor = daemon->monitor->sensor;
-	const char *const others[] = {daemon->state.pins.data, daemon->config->policy_dir,
-				      daemon->config->file};
-	int r = 0;
-
-	pk_own_anew(sensor);
-	for (size_t i = 0; r == 0 && i < PK_POLICIES_MAX; i++)
-		if (daemon->monitor->bindings[i].policy)
-			r = pk_own_policy(sensor, daemon->monitor->bindings[i].policy);
-	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(others); i++)
-		r = others[i] ? pk_own_file(sensor, AT_FDCWD, others[i]) : 0;
-	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(state); i++)
-		r = pk_own_file(sensor, daemon->state.dir, state[i]);
-	if (r < 0)
-		return pk_fail_errno(error, r, "cannot guard our own files");
-	pk_own_no_others(sensor);
-	return 0;
-}
-
-static void become_ready(void *context)
+static void become_ready(void *context, uint64_t ticket __maybe_unused)
 {
 	struct pk_daemon *daemon = context;
-	const struct pk_policy *policy = daemon->policies.policies[0];
+	const struct pk_policy *policy = daemon->policies.items[0].policy;
 	const char *reason;
-	enum pk_tier tier = pk_sensor_tier(daemon->monitor->sensor, &reason);
+	enum pk_tier tier = pk_sensor_tier(daemon->env->sensor, &reason);
 
 	daemon->ready = true;
-	daemon->watchdog = pk_notify_ready(daemon->monitor->loop);
+	daemon->watchdog = pk_notify_ready(daemon->env->loop);
 	pk_log("%s %zu sandboxes under the policy %s, in the %s tier because %s",
-	       policy->observe ? "observing" : "watching", daemon->monitor->sandbox_count,
+	       policy->observe ? "observing" : "watching", pk_monitor_count(daemon->monitor),
 	       policy->name, pk_tier_names[tier], reason);
-	reason = pk_sensor_why_wide(daemon->monitor->sensor);
+	reason = pk_sensor_why_wide(daemon->env->sensor);
 	if (reason)
 		pk_log("hooking every syscall, because %s", reason);
 }
 
+/* Each sandbox that was there must first have its policy, and its processes on file. */
+static void on_all_found(void *context)
+{
+	struct pk_daemon *daemon = context;
+
+	if (pk_monitor_when_settled(daemon->monitor, 0, become_ready, daemon, 0) < 0)
+		become_ready(daemon, 0);
+}
+
 static void write_gap(void *context, uint64_t lost, const char *reason)
 {
-	pk_records_gap(((struct pk_daemon *)context)->monitor, NULL, lost, reason);
+	pk_sandbox_gap(((struct pk_daemon *)context)->env, NULL, lost, reason);
 }
 
 int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source *source,
@@ -201,11 +199,13 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 							   .journal_dir = -1,
 							   .started = pk_clock_now()};
 	struct pk_control_handler handler = {pk_requests_admit, pk_requests_answer, &daemon};
+	struct pk_gate_observer observer = {on_all_found, write_gap, &daemon};
 	struct pk_hardening hardening;
 	int r = pk_policy_set_load(config, &daemon.policies, error);
 
 	if (r < 0)
 		return r;
+	pk_policy_set_log_warnings(&daemon.policies);
 	r = pk_host_check(error);
 	if (r < 0)
 		return r;
@@ -217,12 +217,12 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 	if (r == 0)
 		r = start_monitor(&daemon, error);
 	if (r == 0 && config->export)
-		r = pk_export_start(daemon.monitor->loop, config->state_dir, config->export,
+		r = pk_export_start(daemon.env->loop, config->state_dir, config->export,
 				    pk_requests_feed, &daemon, &daemon.export, error);
 	/* Last, so that whoever gets an answer knows that we are enforcing. */
 	if (r == 0)
-		r = pk_control_listen(daemon.monitor->loop, daemon.state.dir, &handler,
-				      &daemon.control, error);
+		r = pk_control_listen(daemon.env->loop, daemon.state.dir, &handler, &daemon.control,
+				      error);
 	if (r == 0)
 		r = pk_daemon_own_files(&daemon, error);
 	if (r < 0)
@@ -230,12 +230,10 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 
 	pk_harden_go_live(&hardening);
 	if (!daemon.start_gate)
-		become_ready(&daemon);
-	else if (pk_gate_link_join(daemon.start_gate, daemon.monitor->loop,
-				   &(struct pk_gate_observer){become_ready, write_gap, &daemon}) <
-		 0)
+		on_all_found(&daemon);
+	else if (pk_gate_link_join(daemon.start_gate, daemon.env->loop, &observer) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	if (event_base_dispatch(daemon.monitor->loop) < 0)
+	if (event_base_dispatch(daemon.env->loop) < 0)
 		return pk_fail_errno(error, -errno, "the event loop failed");
 	pk_log("stopping; the gate and the tripwires stay in force until 'picket detach'");
 	return 0;

@@ -1,17 +1,14 @@
 #include "daemon/policies.h"
 
-#include <utlist.h>
-
 #include "base/fs.h"
 #include "base/text.h"
-#include "monitor/sandbox.h"
 #include "policy/shipped.h"
 
 static size_t index_of(const struct pk_policy_set *set, const char *name)
 {
 	size_t i = 0;
 
-	while (i < set->count && !pk_streq(set->policies[i]->name, name))
+	while (i < set->count && !pk_streq(set->items[i].policy->name, name))
 		i++;
 	return i;
 }
@@ -19,21 +16,20 @@ static size_t index_of(const struct pk_policy_set *set, const char *name)
 static int add(struct pk_policy_set *set, const char *source, const char *dir,
 	       struct pk_error *error)
 {
-	struct pk_policy *policy;
+	struct pk_binding *items;
 	int r;
 
 	if (index_of(set, source) < set->count)
 		return 0;
-	if (set->count == PK_POLICY_SET_MAX)
-		return pk_fail(error, -E2BIG, "%s has too many policies: a daemon takes at most %d",
-			       dir, PK_POLICY_SET_MAX);
-	r = pk_policy_load(source, &(struct pk_policy_options){.dir = dir}, &policy, error);
-	if (r < 0)
-		return r;
-	for (size_t i = 0; i < policy->warnings.count; i++)
-		pk_log("warning: %s", policy->warnings.items[i]);
-	set->policies[set->count++] = policy;
-	return 0;
+	items = reallocarray(set->items, set->count + 1, sizeof(*items));
+	if (!items)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	set->items = items;
+	items[set->count] = (struct pk_binding){};
+	r = pk_policy_load(source, &(struct pk_policy_options){.dir = dir},
+			   &items[set->count].policy, error);
+	set->count += r == 0;
+	return r;
 }
 
 /* Editors and Kubernetes keep their own files there, under names that start with a dot. */
@@ -78,57 +74,33 @@ int pk_policy_set_load(const struct pk_daemon_config *config, struct pk_policy_s
 	return r;
 }
 
-static struct pk_binding *find_equal(struct pk_monitor *monitor, const struct pk_policy *policy)
+void pk_policy_set_log_warnings(const struct pk_policy_set *set)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(monitor->bindings); i++) {
-		const struct pk_policy *bound = monitor->bindings[i].policy;
-
-		if (bound && pk_streq(bound->name, policy->name) &&
-		    pk_streq(bound->json, policy->json))
-			return &monitor->bindings[i];
-	}
-	return NULL;
+	for (size_t i = 0; i < set->count; i++)
+		for (size_t j = 0; j < set->items[i].policy->warnings.count; j++)
+			pk_log("warning: %s", set->items[i].policy->warnings.items[j]);
 }
 
-int pk_policy_set_bind(struct pk_policy_set *set, struct pk_monitor *monitor,
+int pk_policy_set_bind(struct pk_policy_set *set, const struct pk_sandbox_env *env,
 		       struct pk_error *error)
 {
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < set->count; i++) {
-		set->bindings[i] = find_equal(monitor, set->policies[i]);
-		if (!set->bindings[i])
-			r = pk_monitor_bind(monitor, set->policies[i], &set->bindings[i], error);
-	}
+	for (size_t i = 0; r == 0 && i < set->count; i++)
+		r = pk_binding_install(&set->items[i], env, error);
 	return r;
-}
-
-void pk_policy_set_prune(const struct pk_policy_set *set, struct pk_monitor *monitor)
-{
-	bool used[PK_POLICIES_MAX] = {};
-	struct pk_sandbox *sandbox;
-	struct pk_watch *watch;
-
-	for (size_t i = 0; i < set->count; i++)
-		used[set->bindings[i]->number] = true;
-	DL_FOREACH(monitor->sandboxes, sandbox)
-		used[sandbox->binding->number] = true;
-	LL_FOREACH(monitor->watches, watch)
-		used[watch->binding->number] = true;
-	for (size_t i = 0; i < PK_POLICIES_MAX; i++)
-		if (!used[i])
-			pk_monitor_unbind(&monitor->bindings[i]);
 }
 
 void pk_policy_set_release(struct pk_policy_set *set)
 {
 	while (set->count)
-		pk_policy_unref(set->policies[--set->count]);
+		pk_binding_release(&set->items[--set->count]);
+	free(TAKE_PTR(set->items));
 }
 
-struct pk_binding *pk_policy_set_find(const struct pk_policy_set *set, const char *name)
+const struct pk_binding *pk_policy_set_find(const struct pk_policy_set *set, const char *name)
 {
 	size_t i = name ? index_of(set, name) : 0;
 
-	return i < set->count ? set->bindings[i] : NULL;
+	return i < set->count ? &set->items[i] : NULL;
 }

@@ -2,17 +2,17 @@
 
 #include <ctype.h>
 #include <netinet/in.h>
-#include <utlist.h>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "monitor/sandbox.h"
+#include "sandbox/events.h"
+#include "sandbox/sandbox.h"
 
 int pk_proxy_expect(struct pk_daemon *daemon, const cJSON *request __maybe_unused,
 		    struct pk_buf *result __maybe_unused, struct pk_error *error __maybe_unused)
 {
-	pk_slots_track_origins(daemon->monitor->sensor);
+	pk_slots_track_origins(daemon->env->sensor);
 	return 0;
 }
 
@@ -51,6 +51,20 @@ static int read_dest(const cJSON *request, char name[PK_NAME_MAX], struct pk_eve
 	return 0;
 }
 
+struct search {
+	const char *name;
+	struct pk_sandbox *found;
+};
+
+static void consider(void *context, struct pk_sandbox *sandbox)
+{
+	struct pk_sandbox_info info = pk_sandbox_info(sandbox);
+	struct search *search = context;
+
+	if (!search->found && !info.removed && pk_streq(info.name, search->name))
+		search->found = sandbox;
+}
+
 /* Leaves *sandbox NULL for a client that is none of ours: a proxy may serve others too. */
 static int find_client(struct pk_monitor *monitor, const cJSON *request,
 		       struct pk_sandbox **sandbox, uint32_t *pid, struct pk_error *error)
@@ -64,10 +78,12 @@ static int find_client(struct pk_monitor *monitor, const cJSON *request,
 	char *colon;
 
 	if (*name) {
-		DL_FOREACH(monitor->sandboxes, *sandbox)
-			if (pk_streq((*sandbox)->name, name) && !(*sandbox)->slot->removed)
-				return 0;
-		return pk_fail(error, -ENOENT, "there is no sandbox named '%s'", name);
+		struct search search = {.name = name};
+
+		pk_monitor_for_each(monitor, consider, &search);
+		*sandbox = search.found;
+		return *sandbox ? 0
+				: pk_fail(error, -ENOENT, "there is no sandbox named '%s'", name);
 	}
 
 	/* There is always a port, so an IPv6 address is unambiguous even without its brackets. */
@@ -80,12 +96,12 @@ static int find_client(struct pk_monitor *monitor, const cJSON *request,
 		return pk_fail(error, -EINVAL,
 			       "a refusal needs a \"sandbox\", or a \"client\" as ADDRESS:PORT");
 
-	if (pk_slots_find_origin(monitor->sensor, &source, &origin) == 0 &&
-	    monitor->by_slot[origin.slot] &&
-	    monitor->by_slot[origin.slot]->life.number == origin.life) {
-		*sandbox = monitor->by_slot[origin.slot];
-		*pid = origin.pid;
-	}
+	if (pk_slots_find_origin(pk_monitor_env(monitor)->sensor, &source, &origin) < 0)
+		return 0;
+	*sandbox = pk_monitor_find_slot(monitor, origin.slot);
+	if (*sandbox && pk_sandbox_info(*sandbox).incarnation != origin.life)
+		*sandbox = NULL;
+	*pid = origin.pid;
 	return 0;
 }
 
@@ -99,33 +115,16 @@ int pk_proxy_refused(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 				 .net.protocol = IPPROTO_TCP};
 	struct pk_monitor *monitor = daemon->monitor;
 	struct pk_sandbox *sandbox = NULL;
-	struct pk_wire_process process;
 	char name[PK_NAME_MAX];
 	int r;
 
 	/* A daemon that started afresh has not heard that a proxy reports. */
-	pk_slots_track_origins(monitor->sensor);
+	pk_slots_track_origins(daemon->env->sensor);
 	pk_monitor_catch_up(monitor);
 	r = read_dest(request, name, &event, error)
 		    ?: find_client(monitor, request, &sandbox, &event.pid, error);
 	if (r < 0)
 		return r;
-	if (!sandbox || !sandbox->life.engine || sandbox->life.ended) {
-		pk_json_bool(result, NULL, false);
-		return 0;
-	}
-
-	if (pk_slots_find_process(monitor->sensor, event.pid, &process) == 0 &&
-	    process.life == sandbox->life.number) {
-		event.ppid = process.ppid;
-		event.uid = process.uid;
-		event.tools = process.tools;
-		event.image = process.image;
-		event.program = process.program;
-	}
-	event.time = pk_clock_now();
-	PK_ADD(sandbox->slot->denials, 1);
-	pk_sandbox_feed(sandbox, &event);
-	pk_json_bool(result, NULL, true);
+	pk_json_bool(result, NULL, sandbox && pk_sandbox_take_denial(sandbox, &event));
 	return 0;
 }

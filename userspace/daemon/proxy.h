@@ -1,7 +1,7 @@
 /* A filtering proxy's refusals, which the kernel sees only as an allowed connection. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/context.h"
 
 /* Control requests. The first says that refusals will come. The second answers whether one counted.
  */

@@ -1,9 +1,10 @@
+/* Reads the config and the policies again, on a worker, and puts all of them in force or none. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/context.h"
 
 /*
- * Reads the config and the policies again, and puts all of them in force or none. Logs either.
- * Returns how many sandboxes have another policy now.
+ * Logs how it went, and answers the request with this ticket, if it is not 0, once all is in
+ * force: with how many sandboxes have another policy now.
  */
-int pk_reload(struct pk_daemon *daemon, struct pk_error *error);
+void pk_reload(struct pk_daemon *daemon, uint64_t ticket);

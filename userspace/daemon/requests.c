@@ -1,48 +1,34 @@
 #include "daemon/requests.h"
 
 #include <malloc.h>
-#include <utlist.h>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "daemon/commands.h"
 #include "daemon/containers.h"
 #include "daemon/proxy.h"
-#include "host/cgroup.h"
-#include "host/proc.h"
-#include "monitor/sample.h"
-#include "monitor/status.h"
+#include "daemon/reload.h"
+#include "monitor/watch.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/status.h"
 
-/* A peer that has exited is refused too: it may have been in a sandbox, and left its socket there.
- */
-bool pk_requests_admit(void *context, uint32_t pid)
+bool pk_requests_admit(void *context, int connection)
 {
-	struct pk_monitor *monitor = ((struct pk_daemon *)context)->monitor;
-	struct pk_sandbox *sandbox;
-	struct pk_wire_process process;
-	struct pk_proc proc;
+	return !pk_slots_is_from_sandbox(((struct pk_daemon *)context)->env->sensor, connection);
+}
 
-	if (pk_slots_find_process(monitor->sensor, pid, &process) == 0 &&
-	    monitor->by_slot[process.slot])
-		return false;
-	DL_FOREACH(monitor->sandboxes, sandbox)
-		if (PK_LOAD(sandbox->slot->untracked) && pk_cgroup_holds(sandbox->cgroup, pid))
-			return false;
-	return pk_proc_read(pid, &proc) == 0 && !proc.exiting;
+static void write_row(void *out, struct pk_sandbox *sandbox)
+{
+	if (!pk_sandbox_info(sandbox).removed)
+		pk_status_write(sandbox, out);
 }
 
 static int answer_ps(struct pk_daemon *daemon, const cJSON *request __maybe_unused,
 		     struct pk_buf *result, struct pk_error *error __maybe_unused)
 {
-	struct pk_sandbox *sandbox;
-
 	pk_monitor_catch_up(daemon->monitor);
 	pk_json_array(result, NULL);
-	DL_FOREACH(daemon->monitor->sandboxes, sandbox) {
-		if (sandbox->slot->removed)
-			continue;
-		pk_sample_counters(sandbox);
-		pk_status_write(sandbox, result);
-	}
+	pk_monitor_for_each(daemon->monitor, write_row, result);
 	pk_json_array_end(result);
 	return 0;
 }
@@ -50,7 +36,7 @@ static int answer_ps(struct pk_daemon *daemon, const cJSON *request __maybe_unus
 static int answer_status(struct pk_daemon *daemon, const cJSON *request __maybe_unused,
 			 struct pk_buf *result, struct pk_error *error __maybe_unused)
 {
-	const struct pk_monitor *monitor = daemon->monitor;
+	const struct pk_sandbox_env *env = daemon->env;
 	struct mallinfo2 heap = mallinfo2();
 	struct pk_journal_stats journal;
 	const char *reason;
@@ -59,21 +45,22 @@ static int answer_status(struct pk_daemon *daemon, const cJSON *request __maybe_
 	pk_json_object(result, NULL);
 	pk_json_string(result, "version", PK_VERSION);
 	pk_json_int(result, "pid", getpid());
-	pk_json_string(result, "tier", pk_tier_names[pk_sensor_tier(monitor->sensor, &reason)]);
+	pk_json_string(result, "tier", pk_tier_names[pk_sensor_tier(env->sensor, &reason)]);
 	pk_json_string(result, "tier_reason", reason);
-	reason = pk_sensor_why_wide(monitor->sensor);
+	reason = pk_sensor_why_wide(env->sensor);
 	pk_json_string(result, "syscall_hooks", reason ? "wide" : "narrow");
 	if (reason)
 		pk_json_string(result, "syscall_hooks_reason", reason);
 	pk_json_uint(result, "uptime_seconds", (pk_clock_now() - daemon->started) / PK_SEC);
 	pk_json_uint(result, "heap_bytes", heap.uordblks + heap.hblkhd);
-	pk_json_uint(result, "sandboxes", monitor->sandbox_count);
-	pk_json_uint(result, "sandboxes_max", pk_sensor_slot_count(monitor->sensor));
-	pk_json_uint(result, "sandboxes_unwatched", monitor->unadopted);
-	pk_json_uint(result, "events", monitor->totals.events);
-	pk_json_uint(result, "lost_events", monitor->totals.lost);
-	pk_json_uint(result, "kills", monitor->totals.kills);
-	pk_json_uint(result, "denials", monitor->totals.denials);
+	pk_json_uint(result, "sandboxes", pk_monitor_count(daemon->monitor));
+	pk_json_uint(result, "sandboxes_max", pk_slots_capacity(env->sensor));
+	pk_json_uint(result, "sandboxes_unwatched", pk_monitor_unwatched(daemon->monitor));
+	pk_json_uint(result, "events", env->totals.events);
+	pk_json_uint(result, "lost_events", env->totals.lost);
+	pk_json_uint(result, "kills", env->totals.kills);
+	pk_json_uint(result, "denials", env->totals.denials);
+	pk_json_uint(result, "failures", env->totals.failures);
 	pk_json_uint(result, "journal_backlog", journal.appended - journal.settled);
 	pk_json_uint(result, "journal_dropped", journal.dropped);
 	pk_json_string(result, "journal_error", journal.error ? strerror(-journal.error) : NULL);
@@ -94,33 +81,43 @@ void pk_requests_feed(void *context, struct pk_buf *out)
 	out->failed |= part.failed;
 
 	pk_json_array(out, "rules");
-	for (size_t i = 0; i < ARRAY_SIZE(daemon->monitor->bindings); i++) {
-		const struct pk_policy *policy = daemon->monitor->bindings[i].policy;
+	for (size_t i = 0; i < daemon->policies.count; i++) {
+		const struct pk_policy *policy = daemon->policies.items[i].policy;
 
-		for (size_t j = 0; policy && pk_policy_rule_id(policy, j); j++)
+		for (size_t j = 0; pk_policy_rule_id(policy, j); j++)
 			pk_json_string(out, NULL, pk_policy_rule_id(policy, j));
 	}
 	pk_json_array_end(out);
 }
 
+static int answer_reload(struct pk_daemon *daemon, const cJSON *request __maybe_unused,
+			 struct pk_buf *result __maybe_unused,
+			 struct pk_error *error __maybe_unused)
+{
+	uint64_t ticket;
+	int r = pk_control_defer(daemon->control, &ticket);
+
+	pk_reload(daemon, ticket);
+	return r;
+}
+
 static const struct {
 	const char *command;
-	int (*answer)(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
-		      struct pk_error *error);
+	pk_request_fn *answer;
 } requests[] = {
 	{"ps", answer_ps},
 	{"status", answer_status},
 	{"proxy", pk_proxy_expect},
 	{"refused", pk_proxy_refused},
 	/* An operator's. */
-	{"kill", pk_order_kill},
-	{"freeze", pk_order_freeze},
-	{"thaw", pk_order_thaw},
-	{"reload", pk_order_reload},
-	{"report", pk_order_report},
+	{"kill", pk_request_kill},
+	{"freeze", pk_request_freeze},
+	{"thaw", pk_request_thaw},
+	{"reload", answer_reload},
+	{"report", pk_request_report},
 	/* The scout's. */
-	{"adopt", pk_order_adopt},
-	{"unidentified", pk_order_unidentified},
+	{"adopt", pk_request_adopt},
+	{"unidentified", pk_request_unidentified},
 };
 
 int pk_requests_answer(void *context, const char *command, const cJSON *request,
@@ -128,7 +125,7 @@ int pk_requests_answer(void *context, const char *command, const cJSON *request,
 {
 	if (pk_streq(command, "ps") && !((struct pk_daemon *)context)->ready)
 		return pk_fail(error, -EAGAIN,
-			       "the daemon is still adopting the running containers");
+			       "the daemon is still adopting the running sandboxes");
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
 		if (pk_streq(requests[i].command, command))
 			return requests[i].answer(context, request, result, error);

@@ -116,12 +116,24 @@ int pk_cgroup_read_cpu(int cgroup, int *held, uint64_t *usec)
 	return pk_proc_number(text, "usage_usec", usec) ? 0 : -ENODATA;
 }
 
+bool pk_cgroup_is_gone(int error)
+{
+	return error == -ENOENT || error == -ENODEV;
+}
+
 bool pk_cgroup_is_populated(int cgroup)
 {
 	uint64_t populated = 0;
 	int r = pk_cgroup_read_key(cgroup, "cgroup.events", "populated", &populated);
 
-	return r == 0 ? populated : r != -ENOENT && r != -ENODEV && r != -EBADF;
+	return r == 0 ? populated : !pk_cgroup_is_gone(r);
+}
+
+bool pk_cgroup_is_frozen(int cgroup)
+{
+	char text[4];
+
+	return pk_fs_read_small(cgroup, "cgroup.freeze", text, sizeof(text)) > 0 && *text == '1';
 }
 
 struct walk {
@@ -138,10 +150,13 @@ static int collect(struct walk *walk, int cgroup,
 	struct dirent *entry;
 	struct stat info;
 	char *end;
+	int r;
 
 	/* A threaded cgroup refuses to list processes, since its domain does. */
 	pk_buf_reset(&walk->text);
-	pk_fs_read(cgroup, walk->file, PID_LIST_MAX, &walk->text);
+	r = pk_fs_read(cgroup, walk->file, PID_LIST_MAX, &walk->text);
+	if (r < 0 && r != -EOPNOTSUPP)
+		return pk_cgroup_is_gone(r) ? 0 : r;
 	for (const char *line = pk_buf_str(&walk->text); *line; line = end + !!*end) {
 		uint32_t id = (uint32_t)strtoul(line, &end, 10);
 
@@ -152,17 +167,20 @@ static int collect(struct walk *walk, int cgroup,
 	if (fstat(cgroup, &info) == 0 && info.st_nlink <= 2)
 		return 0;
 	listing = pk_fs_list(cgroup, ".");
-	while (listing && (entry = pk_fs_next(listing))) {
+	if (!listing)
+		return pk_cgroup_is_gone(-errno) ? 0 : -errno;
+	for (r = 0; r == 0 && (entry = pk_fs_next(listing));) {
 		__autoclose int child =
-			entry->d_type == DT_DIR ? pk_cgroup_open(cgroup, entry->d_name) : -1;
+			entry->d_type == DT_DIR ? pk_cgroup_open(cgroup, entry->d_name) : -ENOENT;
 
 		if (child < 0)
-			continue;
-		if (depth == WALK_DEPTH_MAX || !walk->cgroups_left-- ||
-		    collect(walk, child, depth + 1) < 0)
-			return -E2BIG;
+			r = pk_cgroup_is_gone(child) ? 0 : child;
+		else if (depth == WALK_DEPTH_MAX || !walk->cgroups_left--)
+			r = -E2BIG;
+		else
+			r = collect(walk, child, depth + 1);
 	}
-	return 0;
+	return r;
 }
 
 static int list(int cgroup, const char *file, struct pk_buf *ids)
@@ -184,20 +202,52 @@ int pk_cgroup_threads(int cgroup, struct pk_buf *tids)
 	return list(cgroup, "cgroup.threads", tids);
 }
 
+/* Walks no tree: whoever has the cgroup could have made that large. */
 bool pk_cgroup_holds(int cgroup, uint32_t pid)
 {
-	__autobuf struct pk_buf pids = {};
+	__autobuf struct pk_buf path = {};
+	char text[4096] = "\n", line[16];
+	const char *own;
 
-	pk_cgroup_processes(cgroup, &pids);
-	for (size_t i = 0; i < pk_pids_count(&pids); i++)
-		if (pk_pids_at(&pids, i) == pid)
-			return true;
-	return false;
+	/* Our cgroup namespace may hide the path, but then we are at the top of a container. */
+	pk_fs_read_small(cgroup, "cgroup.procs", text + 1, sizeof(text) - 1);
+	snprintf(line, sizeof(line), "\n%u\n", pid);
+	if (strstr(text, line))
+		return true;
+	if (pk_proc_read_small(pid, "cgroup", text, sizeof(text)) < 0 ||
+	    !(own = pk_proc_field(text, "0::")) || pk_cgroup_path(cgroup, &path) < 0)
+		return false;
+	while (pk_text_after(own, "/../"))
+		own += strlen("/..");
+	own = pk_text_after(own, path.data);
+	return own && (*own == '/' || *own == '\n');
 }
 
 int pk_cgroup_kill(int cgroup)
 {
 	return pk_fs_write_text(cgroup, "cgroup.kill", "1");
+}
+
+/*
+ * The kernel holds back notice of an empty cgroup for up to 10 ms, so we look for ourselves. Most
+ * are empty at the first look, and an earlier one would take a CPU from the tasks that are dying.
+ */
+uint64_t pk_cgroup_kill_pause(uint64_t started)
+{
+	return MIN(MAX((pk_clock_now() - started) / 4, PK_MSEC), 100 * PK_MSEC);
+}
+
+bool pk_cgroup_kill_and_wait(int cgroup)
+{
+	uint64_t started = pk_clock_now();
+
+	while (pk_cgroup_is_populated(cgroup)) {
+		if (pk_clock_now() - started > PK_KILL_PATIENCE)
+			return false;
+		pk_cgroup_kill(cgroup);
+		usleep((useconds_t)(pk_cgroup_kill_pause(started) / PK_USEC));
+	}
+	return true;
 }
 
 int pk_cgroup_freeze(int cgroup, bool frozen)

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/buf.h"
+#include "base/clock.h"
 
 int pk_cgroup_mount_point(char path[PATH_MAX]);
 /* The directory of the cgroup that this process is in. */
@@ -19,10 +20,14 @@ int pk_cgroup_path(int cgroup, struct pk_buf *out);
 int pk_cgroup_read_key(int cgroup, const char *file, const char *key, uint64_t *value);
 /* The CPU time that it has used. `*held` starts at -1, and becomes a descriptor of the caller's. */
 int pk_cgroup_read_cpu(int cgroup, int *held, uint64_t *usec);
+/* Whether an error from one of its files means that the cgroup has been removed. */
+bool pk_cgroup_is_gone(int error);
+/* Whether it was told to freeze. Its tasks may take a moment to stop. */
+bool pk_cgroup_is_frozen(int cgroup);
 /* A cgroup that has been removed is empty. One that cannot be read is not. */
 bool pk_cgroup_is_populated(int cgroup);
 
-/* Append a uint32_t for each live process, or each thread, here and below. */
+/* Append a uint32_t for each live process, or each thread, here and below. On failure, some. */
 int pk_cgroup_processes(int cgroup, struct pk_buf *pids);
 int pk_cgroup_threads(int cgroup, struct pk_buf *tids);
 
@@ -38,7 +43,14 @@ static inline uint32_t pk_pids_at(const struct pk_buf *pids, size_t index)
 
 bool pk_cgroup_holds(int cgroup, uint32_t pid);
 
+/* A task in uninterruptible sleep, or with much memory to give back, takes its time to die. */
+#define PK_KILL_PATIENCE (10 * PK_SEC)
+
 int pk_cgroup_kill(int cgroup);
+/* How long to wait before looking again at a cgroup whose kill began at `started`. */
+uint64_t pk_cgroup_kill_pause(uint64_t started);
+/* For a process with nothing else to do. Returns whether the cgroup is empty. */
+bool pk_cgroup_kill_and_wait(int cgroup);
 int pk_cgroup_freeze(int cgroup, bool frozen);
 /* Removes an empty cgroup, with all those below it. */
 int pk_cgroup_remove(int dir, const char *path);

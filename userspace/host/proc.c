@@ -65,12 +65,12 @@ int pk_proc_read_link(uint32_t pid, const char *file, char *text, size_t size)
 	return len < 0 ? -errno : 0;
 }
 
-bool pk_proc_has_our_users(uint32_t pid)
+uint32_t pk_proc_users(uint32_t pid)
 {
 	char path[PROC_PATH_MAX];
+	struct stat info;
 
-	return pk_fs_same_file(open(path_of(pid, "ns/user", path), O_PATH | O_CLOEXEC),
-			       "/proc/self/ns/user");
+	return stat(path_of(pid, "ns/user", path), &info) == 0 ? (uint32_t)info.st_ino : 0;
 }
 
 int pk_proc_parse_stat(const char *text, struct pk_proc *proc)
@@ -114,57 +114,79 @@ int pk_proc_read(uint32_t pid, struct pk_proc *proc)
 	return r < 0 ? r : pk_proc_parse_stat(text, proc);
 }
 
-/* Returns false if the task has no memory of its own any more. */
-static bool read_memory(uint32_t task, bool exact, uint64_t *bytes)
+bool pk_proc_is_gone(int error)
+{
+	return error == -ENOENT || error == -ESRCH;
+}
+
+/* A long list of groups comes before most lines of `status`. */
+static int read_long(uint32_t pid, const char *file, struct pk_buf *text)
+{
+	char path[PROC_PATH_MAX];
+
+	pk_buf_reset(text);
+	return pk_fs_read(AT_FDCWD, path_of(pid, file, path), 1 << 20, text);
+}
+
+/* -ESRCH if the task has no memory of its own any more. */
+static int add_memory(uint32_t task, bool exact, uint64_t *bytes)
 {
 	static const char *const keys[2][3] = {{"RssAnon:", "RssShmem:", "VmSwap:"},
 					       {"Pss_Anon:", "Pss_Shmem:", "SwapPss:"}};
-	__autoclose int fd = pk_proc_open(task, exact ? "smaps_rollup" : "status", O_RDONLY);
 	__autobuf struct pk_buf text = {};
+	int r = read_long(task, exact ? "smaps_rollup" : "status", &text);
 	uint64_t kib;
 
-	/* A long list of groups comes before these lines. */
-	pk_fs_read_fd(fd, 1 << 20, &text);
-	*bytes = 0;
+	if (r < 0 || !pk_proc_field(pk_buf_str(&text), keys[exact][0]))
+		return r < 0 ? r : -ESRCH;
 	for (size_t i = 0; i < ARRAY_SIZE(keys[0]); i++)
-		if (pk_proc_number(pk_buf_str(&text), keys[exact][i], &kib))
+		if (pk_proc_number(text.data, keys[exact][i], &kib))
 			*bytes += kib << 10;
-	return pk_proc_field(pk_buf_str(&text), keys[exact][0]) != NULL;
+	return 0;
 }
 
-uint64_t pk_proc_memory(uint32_t pid, bool exact)
+int pk_proc_add_memory(uint32_t pid, bool exact, uint64_t *bytes)
 {
 	__cleanup(closedirp) DIR *threads = NULL;
 	char path[PROC_PATH_MAX];
 	struct dirent *entry;
 	struct pk_proc proc;
-	uint64_t bytes;
+	int r;
 
 	/* Between vfork() and exec, a child's memory is its parent's. */
 	if (exact && pk_proc_read(pid, &proc) == 0 && !proc.zombie &&
 	    syscall(SYS_kcmp, pid, proc.ppid, KCMP_VM, 0, 0) == 0)
 		return 0;
-	if (read_memory(pid, exact, &bytes))
-		return bytes;
+	r = add_memory(pid, exact, bytes);
 
 	/* If the first thread has exited, any other will tell. */
-	threads = pk_fs_list(AT_FDCWD, path_of(pid, "task", path));
-	while (threads && (entry = pk_fs_next(threads)))
-		if (read_memory((uint32_t)strtoul(entry->d_name, NULL, 10), exact, &bytes))
-			return bytes;
-	return 0;
+	if (pk_proc_is_gone(r))
+		threads = pk_fs_list(AT_FDCWD, path_of(pid, "task", path));
+	while (pk_proc_is_gone(r) && threads && (entry = pk_fs_next(threads)))
+		r = add_memory((uint32_t)strtoul(entry->d_name, NULL, 10), exact, bytes);
+	return pk_proc_is_gone(r) ? 0 : r;
 }
 
-void pk_proc_zombie_parents(struct pk_buf *pids)
+/* Not from `stat`, which waits for as long as a process is stuck in an exec. */
+int pk_proc_zombie_parents(struct pk_buf *pids)
 {
 	__cleanup(closedirp) DIR *listing = pk_fs_list(AT_FDCWD, "/proc");
+	__autobuf struct pk_buf text = {};
 	struct dirent *entry;
 
-	while (listing && (entry = pk_fs_next(listing))) {
+	if (!listing)
+		return -errno;
+	while ((entry = pk_fs_next(listing))) {
 		uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
-		struct pk_proc proc;
+		int r = pid ? read_long(pid, "status", &text) : -ENOENT;
+		uint64_t threads, parent;
 
-		if (pid && pk_proc_read(pid, &proc) == 0 && pk_proc_is_dead(&proc))
-			pk_buf_append(pids, &proc.ppid, sizeof(proc.ppid));
+		if (r < 0 && !pk_proc_is_gone(r))
+			return r;
+		if (r == 0 && pk_proc_field(pk_buf_str(&text), "State:\tZ") &&
+		    pk_proc_number(text.data, "Threads:", &threads) && threads <= 1 &&
+		    pk_proc_number(text.data, "PPid:", &parent))
+			pk_buf_append(pids, &(uint32_t){(uint32_t)parent}, sizeof(uint32_t));
 	}
+	return pids->failed ? -ENOMEM : 0;
 }

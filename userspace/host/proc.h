@@ -29,15 +29,17 @@ int pk_proc_open(uint32_t pid, const char *file, int flags);
 int pk_proc_read_small(uint32_t pid, const char *file, char *text, size_t size);
 int pk_proc_read_link(uint32_t pid, const char *file, char *text, size_t size);
 
-/* Whether it is in the same user namespace as this process. */
-bool pk_proc_has_our_users(uint32_t pid);
+/* Whether an error from one of its files means that the process has ended. */
+bool pk_proc_is_gone(int error);
+/* The inode of its user namespace, or 0. */
+uint32_t pk_proc_users(uint32_t pid);
 
 /*
- * The memory that a process holds and that cannot simply be dropped: anonymous, shared and
+ * Adds the memory that a process holds and that cannot simply be dropped: anonymous, shared and
  * swapped. The quick way counts a page once for each process that maps it. The exact way divides
  * it among them, and has to walk the page tables.
  */
-uint64_t pk_proc_memory(uint32_t pid, bool exact);
+int pk_proc_add_memory(uint32_t pid, bool exact, uint64_t *bytes);
 
 /* Appends a uint32_t for each zombie on the host: the pid of its parent. */
-void pk_proc_zombie_parents(struct pk_buf *pids);
+int pk_proc_zombie_parents(struct pk_buf *pids);

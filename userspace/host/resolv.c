@@ -70,7 +70,7 @@ static int find_file_of(uint32_t pid)
 {
 	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
 
-	return pk_fs_find_file(root, RESOLV_CONF);
+	return root < 0 ? root : pk_fs_find_file(root, RESOLV_CONF);
 }
 
 bool pk_resolv_is_own(uint32_t pid)

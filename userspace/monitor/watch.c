@@ -6,8 +6,17 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "host/cgroup.h"
-#include "monitor/members.h"
-#include "sandbox/records.h"
+#include "monitor/registry.h"
+
+/* A cgroup whose children are sandboxes. */
+struct pk_watch {
+	int dir;
+	uint64_t id;
+	struct pk_buf path; /* within the hierarchy */
+	char *directory;
+	struct pk_binding binding;
+	struct pk_watch *next;
+};
 
 /* Killing any of these would take the host, or its guard, along. */
 static int check_killable(int cgroup, const char *path, struct pk_error *error)
@@ -24,7 +33,7 @@ static int check_killable(int cgroup, const char *path, struct pk_error *error)
 static int check_not_root(struct pk_monitor *monitor, int cgroup, const char *path,
 			  struct pk_error *error)
 {
-	if (pk_slots_level(monitor->sensor, cgroup) > 0)
+	if (pk_slots_level(monitor->env.sensor, cgroup) > 0)
 		return 0;
 	return pk_fail(
 		error, -EINVAL,
@@ -56,7 +65,7 @@ static int explain(struct pk_monitor *monitor, int r, const char *path, struct p
 {
 	if (r == -ENOSPC)
 		return pk_fail(error, r, "%s is NOT watched: a daemon takes at most %u sandboxes",
-			       path, pk_sensor_slot_count(monitor->sensor));
+			       path, pk_slots_capacity(monitor->env.sensor));
 	if (r == -E2BIG)
 		return pk_fail(
 			error, r,
@@ -71,11 +80,13 @@ static void free_watch(struct pk_watch *watch)
 {
 	pk_closep(&watch->dir);
 	pk_buf_release(&watch->path);
+	pk_binding_release(&watch->binding);
+	free(watch->directory);
 	free(watch);
 }
 PK_DEFINE_CLEANUP(struct pk_watch *, free_watch)
 
-int pk_monitor_watch(struct pk_monitor *monitor, const char *path, struct pk_binding *binding,
+int pk_monitor_watch(struct pk_monitor *monitor, const char *path, const struct pk_binding *binding,
 		     struct pk_error *error)
 {
 	__cleanup(free_watchp) struct pk_watch *watch = calloc(1, sizeof(*watch));
@@ -84,12 +95,14 @@ int pk_monitor_watch(struct pk_monitor *monitor, const char *path, struct pk_bin
 
 	if (!watch)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	watch->binding = binding;
+	pk_binding_set(&watch->binding, binding);
 	watch->dir = pk_cgroup_open(AT_FDCWD, path);
 	if (watch->dir == -EMEDIUMTYPE)
 		return pk_fail(error, -EINVAL, "cannot watch %s: it is not a cgroup v2 directory",
 			       path);
 	r = watch->dir < 0 ? watch->dir : pk_cgroup_path(watch->dir, &watch->path);
+	if (r == 0 && !(watch->directory = realpath(path, NULL)))
+		r = -errno;
 	if (r < 0)
 		return explain(monitor, r, path, error);
 	watch->id = pk_cgroup_id(watch->dir);
@@ -103,10 +116,10 @@ int pk_monitor_watch(struct pk_monitor *monitor, const char *path, struct pk_bin
 	if (r == 0)
 		r = check_apart(monitor, watch->path.data, error);
 	if (r == 0)
-		r = pk_sensor_gate(monitor->sensor, watch->dir, error);
+		r = pk_sensor_gate(monitor->env.sensor, watch->dir, error);
 	if (r < 0)
 		return r;
-	r = pk_slots_watch(monitor->sensor, watch->dir, binding->number);
+	r = pk_slots_watch(monitor->env.sensor, watch->dir, pk_tables_number(binding->tables));
 	if (r < 0)
 		return explain(monitor, r, path, error);
 
@@ -115,94 +128,144 @@ int pk_monitor_watch(struct pk_monitor *monitor, const char *path, struct pk_bin
 	return 0;
 }
 
-int pk_monitor_adopt(struct pk_monitor *monitor, int cgroup, const char *name,
-		     enum pk_slot_kind kind, struct pk_binding *binding, struct pk_sandbox **result,
-		     struct pk_error *error)
+void pk_monitor_rebind_watches(struct pk_monitor *monitor, const struct pk_binding *binding)
 {
-	__autobuf struct pk_buf path = {};
-	struct pk_sandbox *sandbox;
-	struct pk_slot *slot;
-	int r = pk_cgroup_path(cgroup, &path);
+	struct pk_watch *watch;
 
+	LL_FOREACH(monitor->watches, watch)
+		if (pk_slots_watch(monitor->env.sensor, watch->dir,
+				   pk_tables_number(binding->tables)) == 0)
+			pk_binding_set(&watch->binding, binding);
+}
+
+size_t pk_monitor_unwatched(const struct pk_monitor *monitor)
+{
+	return monitor->unadopted;
+}
+
+static int take_slot(struct pk_monitor *monitor, const struct pk_adoption *adoption,
+		     struct pk_slot **slot, struct pk_error *error)
+{
+	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, adoption->directory);
+	struct pk_sensor *sensor = monitor->env.sensor;
+	__autobuf struct pk_buf path = {};
+	int r;
+
+	/* One that ended while no daemon ran may still have a kill to its name. */
+	if (cgroup == -ENOENT || (cgroup >= 0 && pk_cgroup_id(cgroup) != adoption->cgroup_id))
+		return *slot && pk_slots_claim(sensor, *slot, adoption->cgroup_id)
+			       ? 0
+			       : explain(monitor, -ENOENT, adoption->directory, error);
+	r = cgroup < 0 ? cgroup : pk_cgroup_path(cgroup, &path);
 	if (r < 0)
-		return explain(monitor, r, name, error);
+		return explain(monitor, r, adoption->directory, error);
 	r = check_not_root(monitor, cgroup, path.data, error);
-	if (r == 0)
-		r = check_killable(cgroup, path.data, error);
-	if (r == 0)
-		r = check_apart(monitor, path.data, error);
+	r = r ?: check_killable(cgroup, path.data, error);
+	r = r ?: check_apart(monitor, path.data, error);
 	if (r < 0)
 		return r;
+	r = pk_slots_adopt(sensor, cgroup, pk_tables_number(adoption->binding->tables), 0,
+			   adoption->kind, slot);
+	return r < 0 ? explain(monitor, r, path.data, error) : 0;
+}
 
-	r = pk_slots_adopt(monitor->sensor, cgroup, binding->number, 0, kind, &slot);
-	if (r == 0 && monitor->by_slot[slot->index])
-		r = -EALREADY;
-	if (r == 0)
-		r = pk_sandbox_new(monitor, slot, fcntl(cgroup, F_DUPFD_CLOEXEC, 0), name,
-				   path.data, binding, &sandbox);
-	if (r != 0)
-		return explain(monitor, r, path.data, error);
+int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adoption,
+		     struct pk_sandbox **result, struct pk_error *error)
+{
+	struct pk_sandbox_spec spec = {
+		.slot = pk_slots_find(monitor->env.sensor, adoption->cgroup_id),
+		.cgroup_id = adoption->cgroup_id,
+		.directory = adoption->directory,
+		.name = adoption->name,
+		.binding = adoption->binding,
+		.identity = adoption->identity,
+		.origin = adoption->origin};
+	bool is_new = !spec.slot;
+	struct pk_entry *entry;
+	int r;
 
-	r = sandbox->cgroup < 0 ? explain(monitor, -EMFILE, path.data, error)
-				: pk_sensor_gate(monitor->sensor, cgroup, error);
+	if (pk_registry_find(monitor, adoption->cgroup_id))
+		return explain(monitor, -EALREADY, adoption->directory, error);
+	r = take_slot(monitor, adoption, &spec.slot, error);
+	if (r < 0)
+		return r;
+	r = pk_registry_add(monitor, &spec, &entry);
 	if (r < 0) {
-		pk_sandbox_release(sandbox, "released");
+		pk_slots_free(monitor->env.sensor, spec.slot);
+		return explain(monitor, r, adoption->directory, error);
+	}
+	r = pk_sandbox_gate(entry->sandbox, error);
+	if (r < 0) {
+		pk_registry_release(monitor, entry, "released");
 		return r;
 	}
-	sandbox->gated = true;
-	*result = sandbox;
+	entry->is_new = is_new;
+	*result = entry->sandbox;
 	return 0;
 }
 
-struct pk_sandbox *pk_watch_claim(struct pk_monitor *monitor, struct pk_slot *slot)
+struct pk_entry *pk_watch_claim(struct pk_monitor *monitor, uint32_t index)
 {
-	struct pk_sandbox *sandbox = monitor->by_slot[slot->index];
-	__autobuf struct pk_buf path = {};
+	struct pk_slot *slot = pk_sensor_slot(monitor->env.sensor, index);
+	struct pk_entry *entry = pk_registry_at(monitor, index);
+	uint64_t id = slot ? PK_LOAD(slot->cgroup) : 0;
+	__autobuf struct pk_buf directory = {};
 	struct pk_watch *watch;
-	int cgroup;
 
-	if (sandbox || !PK_LOAD(slot->cgroup))
-		return sandbox;
+	if (entry || !id)
+		return entry;
 	LL_SEARCH_SCALAR(monitor->watches, watch, id, slot->watch);
-	if (!watch)
+	if (!watch || !pk_slots_claim(monitor->env.sensor, slot, id))
 		return NULL;
+	pk_buf_printf(&directory, "%s/%s", watch->directory, slot->name);
+	pk_registry_add(monitor,
+			&(struct pk_sandbox_spec){.slot = slot,
+						  .cgroup_id = id,
+						  .directory = pk_buf_str(&directory),
+						  .name = slot->name,
+						  .binding = &watch->binding},
+			&entry);
+	return entry;
+}
 
-	/* The name may already be another cgroup's. */
-	cgroup = pk_cgroup_open(watch->dir, slot->name);
-	if (cgroup == -EMFILE || cgroup == -ENFILE || cgroup == -ENOMEM)
-		return NULL;
-	if (pk_cgroup_id(cgroup) != slot->cgroup)
-		pk_closep(&cgroup);
-	pk_buf_printf(&path, "%s/%s", watch->path.data, slot->name);
-	pk_sandbox_new(monitor, slot, cgroup, slot->name, pk_buf_str(&path), watch->binding,
-		       &sandbox);
-	return sandbox;
+void pk_watch_claim_all(struct pk_monitor *monitor)
+{
+	for (uint32_t i = 0; i < pk_slots_used(monitor->env.sensor); i++)
+		pk_watch_claim(monitor, i);
 }
 
 static int adopt_child(struct pk_monitor *monitor, struct pk_watch *watch,
-		       const struct dirent *entry)
+		       const struct dirent *child)
 {
-	struct pk_slot *slot = pk_slots_find(monitor->sensor, entry->d_ino);
+	struct pk_sensor *sensor = monitor->env.sensor;
 	__autoclose int cgroup = -1;
-	struct pk_sandbox *sandbox;
+	struct pk_entry *entry;
+	struct pk_slot *slot;
+	bool had_slot;
 	int r;
 
-	if (slot && monitor->by_slot[slot->index])
+	if (pk_registry_find(monitor, child->d_ino))
 		return 0;
-	cgroup = pk_cgroup_open(watch->dir, entry->d_name);
+	cgroup = pk_cgroup_open(watch->dir, child->d_name);
 	if (cgroup < 0)
 		return cgroup == -ENOENT ? 0 : cgroup;
-	r = pk_slots_adopt(monitor->sensor, cgroup, watch->binding->number, watch->id,
+	had_slot = pk_slots_find(sensor, child->d_ino);
+	r = pk_slots_adopt(sensor, cgroup, pk_tables_number(watch->binding.tables), watch->id,
 			   PK_SLOT_PLAIN, &slot);
-	if (r < 0 || monitor->by_slot[slot->index])
+	if (r < 0 || pk_registry_at(monitor, slot->index))
 		return r;
 
 	/* An earlier daemon may have known it by another route. */
 	slot->watch = watch->id;
-	sandbox = pk_watch_claim(monitor, slot);
-	if (sandbox && monitor->started)
-		pk_members_adopt(sandbox);
-	return sandbox ? 0 : -ENOMEM;
+	entry = pk_watch_claim(monitor, slot->index);
+	if (!entry)
+		return -ENOMEM;
+	/* One that has had to wait for room has also had the time to arrange its view. */
+	if (monitor->env.started)
+		pk_sandbox_start(entry->sandbox, false, 0);
+	else
+		entry->is_new = !had_slot;
+	return 0;
 }
 
 /* `example` is empty if none of them is unwatched any more. */
@@ -211,19 +274,19 @@ static void report_unwatched(struct pk_monitor *monitor, uint64_t count, const c
 	__autobuf struct pk_buf text = {};
 
 	pk_buf_printf(&text, "a daemon takes at most %u sandboxes, and %" PRIu64 " more came: ",
-		      pk_sensor_slot_count(monitor->sensor), count);
+		      pk_slots_capacity(monitor->env.sensor), count);
 	if (*example)
 		pk_buf_printf(&text, "%zu NOT watched until others end, such as %s",
 			      monitor->unadopted, example);
 	else
 		pk_buf_puts(&text, "NOT watched at first, or at all");
 	pk_log("%s", pk_buf_str(&text));
-	pk_records_gap(monitor, NULL, count, pk_buf_str(&text));
+	pk_sandbox_gap(&monitor->env, NULL, count, pk_buf_str(&text));
 }
 
-void pk_watch_scan(struct pk_monitor *monitor)
+static void scan(struct pk_monitor *monitor)
 {
-	uint64_t came = __atomic_exchange_n(&monitor->shared->turned_away, 0, __ATOMIC_SEQ_CST);
+	uint64_t came = __atomic_exchange_n(&monitor->env.shared->turned_away, 0, __ATOMIC_SEQ_CST);
 	size_t before = PK_TAKE(monitor->unadopted, 0);
 	__autobuf struct pk_buf newest = {};
 	uint64_t newest_id = 0;
@@ -245,32 +308,43 @@ void pk_watch_scan(struct pk_monitor *monitor)
 		}
 	}
 	/* Some came and went unheard. */
-	for (uint32_t i = 0; i < pk_slots_used(monitor->sensor); i++)
-		pk_watch_claim(monitor, pk_sensor_slot(monitor->sensor, i));
+	pk_watch_claim_all(monitor);
 
 	/* The hooks count no cgroup that is older than the watch. One born just now, they have. */
-	if (!PK_LOAD(monitor->shared->turned_away) || !monitor->started)
+	if (!PK_LOAD(monitor->env.shared->turned_away) || !monitor->env.started)
 		came = MAX(came, monitor->unadopted - MIN(before, monitor->unadopted));
 	if (came)
 		report_unwatched(monitor, came, pk_buf_str(&newest));
 }
 
-void pk_watch_drop_others(struct pk_monitor *monitor)
+void pk_watch_tick(struct pk_monitor *monitor, bool is_second)
+{
+	uint64_t missed = PK_LOAD(monitor->env.shared->missed_notes);
+
+	if (PK_TAKE(monitor->missed_notes, missed) != missed ||
+	    PK_LOAD(monitor->env.shared->turned_away) || (is_second && monitor->unadopted))
+		scan(monitor);
+}
+
+void pk_watch_start(struct pk_monitor *monitor)
 {
 	__autobuf struct pk_buf ids = {};
 	struct pk_watch *watch;
 
+	monitor->missed_notes = PK_LOAD(monitor->env.shared->missed_notes);
+	scan(monitor);
 	LL_FOREACH(monitor->watches, watch)
 		pk_buf_append(&ids, &watch->id, sizeof(watch->id));
 	if (!ids.failed)
-		pk_slots_keep_watches(monitor->sensor, (const uint64_t *)ids.data,
+		pk_slots_keep_watches(monitor->env.sensor, (const uint64_t *)ids.data,
 				      ids.len / sizeof(uint64_t));
 
-	for (uint32_t i = 0; i < pk_slots_used(monitor->sensor); i++) {
-		struct pk_slot *slot = pk_sensor_slot(monitor->sensor, i);
+	for (uint32_t i = 0; i < pk_slots_used(monitor->env.sensor); i++) {
+		struct pk_slot *slot = pk_sensor_slot(monitor->env.sensor, i);
 
-		if (PK_LOAD(slot->cgroup) && !pk_watch_claim(monitor, slot))
-			pk_slots_free(monitor->sensor, slot);
+		if (!pk_watch_claim(monitor, i) && PK_LOAD(slot->cgroup) &&
+		    pk_slots_claim(monitor->env.sensor, slot, slot->cgroup))
+			pk_slots_free(monitor->env.sensor, slot);
 	}
 }
 

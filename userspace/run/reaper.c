@@ -6,8 +6,6 @@
 #include "base/fs.h"
 #include "host/cgroup.h"
 #include "run/child.h"
-#include "sandbox/kill.h"
-#include "sensor/strays.h"
 
 /* All signals are blocked already. Its own session and name keep it from sharing picket's fate. */
 static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path, int lifeline)
@@ -17,10 +15,7 @@ static _Noreturn void guard(struct pk_sandbox *sandbox, const char *cgroup_path,
 	setsid();
 	close_range(STDIN_FILENO, STDERR_FILENO, 0);
 	/* After an orderly end, what closed sockets still hold may go where the policy allows. */
-	if (TEMP_FAILURE_RETRY(read(lifeline, &byte, 1)) != 1)
-		pk_slots_contain(sandbox->monitor->sensor, sandbox->slot, NULL);
-	pk_kill_and_wait(sandbox->cgroup);
-	pk_strays_kill(sandbox->monitor->sensor, sandbox->slot);
+	pk_sandbox_destroy(sandbox, TEMP_FAILURE_RETRY(read(lifeline, &byte, 1)) != 1);
 	pk_cgroup_remove(AT_FDCWD, cgroup_path);
 	_exit(0);
 }

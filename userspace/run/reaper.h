@@ -1,7 +1,7 @@
 /* A process that outlives picket only to see that the sandbox does not. */
 #pragma once
 
-#include "monitor/sandbox.h"
+#include "sandbox/sandbox.h"
 
 struct pk_reaper {
 	pid_t pid;

@@ -9,20 +9,20 @@
 #include "base/text.h"
 #include "host/cgroup.h"
 #include "host/priority.h"
-#include "monitor/inspect.h"
-#include "monitor/status.h"
+#include "monitor/monitor.h"
+#include "monitor/watch.h"
 #include "recording/recorder.h"
 #include "run/child.h"
 #include "run/isolate.h"
 #include "run/output.h"
 #include "run/reaper.h"
 #include "run/signal_probe.h"
-#include "sandbox/kill.h"
+#include "sandbox/status.h"
 #include "sensor/host.h"
 
 struct run {
 	const struct pk_run_config *config;
-	struct pk_policy *policy;
+	struct pk_binding binding;
 	struct pk_user user;
 	struct pk_output report;
 	struct pk_output record;
@@ -35,7 +35,9 @@ struct run {
 
 	struct pk_buf cgroup_path;
 	struct pk_monitor *monitor;
+	struct pk_sandbox_env *env; /* the monitor's */
 	struct pk_sandbox *sandbox;
+	int cgroup; /* the sandbox's */
 	struct pk_reaper reaper;
 	struct pk_signal_probe probe;
 
@@ -52,13 +54,14 @@ static void close_run(struct run *run)
 	pk_reaper_stop(&run->reaper);
 	if (run->cgroup_path.len)
 		pk_cgroup_remove(AT_FDCWD, run->cgroup_path.data);
+	if (pk_monitor_stop(run->monitor))
+		pk_binding_release(&run->binding);
 	pk_monitor_free(run->monitor);
 	pk_closep(&run->signal_fd);
 	pk_output_close(&run->report);
 	pk_recorder_free(run->recorder);
 	pk_output_close(&run->record);
 	pk_user_release(&run->user);
-	pk_policy_unrefp(&run->policy);
 	pk_buf_release(&run->cgroup_path);
 	pk_buf_release(&run->messages);
 }
@@ -97,22 +100,34 @@ static void on_verdict(void *context, struct pk_sandbox *sandbox __maybe_unused,
 	}
 }
 
+static void on_trouble(void *context, const char *text)
+{
+	struct pk_buf *messages = &((struct run *)context)->messages;
+
+	if (messages->len <= PK_REPORT_MAX)
+		pk_buf_printf(messages, "picket: warning: %s\n", text);
+}
+
 static void on_end(void *context, struct pk_sandbox *sandbox __maybe_unused)
 {
-	event_base_loopbreak(((struct run *)context)->monitor->loop);
+	event_base_loopbreak(((struct run *)context)->env->loop);
 }
 
 /* The shell must see us stop with the command. Nobody watches meanwhile, so nothing may run. */
 static void stop_alongside(struct run *run, int signal)
 {
 	__autoclose int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	bool was_frozen;
 
 	/* With no terminal there is no job control, and nobody to continue us. */
 	if (terminal < 0)
 		return;
-	pk_cgroup_freeze(run->sandbox->cgroup, true);
+	was_frozen = pk_cgroup_is_frozen(run->cgroup);
+	if (pk_cgroup_freeze(run->cgroup, true) < 0)
+		return;
 	pk_child_imitate(signal);
-	pk_cgroup_freeze(run->sandbox->cgroup, run->sandbox->life.state == PK_STATE_FROZEN);
+	if (pk_cgroup_freeze(run->cgroup, was_frozen) < 0)
+		pk_log("cannot thaw the sandbox: %s", strerror(errno));
 }
 
 /* Orphans come to us too. */
@@ -132,7 +147,7 @@ static void reap(struct run *run)
 		}
 		run->child = 0;
 		run->status = status;
-		event_base_loopbreak(run->monitor->loop);
+		event_base_loopbreak(run->env->loop);
 	}
 }
 
@@ -151,7 +166,7 @@ static void on_signal(evutil_socket_t fd, short what __maybe_unused, void *conte
 }
 
 /* Below our own cgroup, so that whatever limits the caller still holds. */
-static int make_sandbox(struct run *run, struct pk_binding *binding, struct pk_error *error)
+static int make_sandbox(struct run *run, struct pk_error *error)
 {
 	__autoclose int cgroup = -1;
 	char own[PATH_MAX];
@@ -167,46 +182,50 @@ static int make_sandbox(struct run *run, struct pk_binding *binding, struct pk_e
 	if (cgroup < 0)
 		return pk_fail_errno(error, cgroup, "cannot make the cgroup %s",
 				     pk_buf_str(&run->cgroup_path));
-	return pk_monitor_adopt(run->monitor, cgroup, pk_text_basename(run->config->argv[0]),
-				PK_SLOT_PLAIN, binding, &run->sandbox, error);
+	return pk_monitor_adopt(
+		run->monitor,
+		&(struct pk_adoption){.directory = run->cgroup_path.data,
+				      .cgroup_id = pk_cgroup_id(cgroup),
+				      .name = pk_text_basename(run->config->argv[0]),
+				      .binding = &run->binding},
+		&run->sandbox, error);
 }
 
 static int start_monitor(struct run *run, struct pk_error *error)
 {
 	struct pk_monitor_config config = {
 		.sandboxes = 1,
-		.only_policy = run->policy,
+		.only_policy = run->binding.policy,
 		.processes = PK_PROCESSES_DEFAULT / 2,
 		.hooks = run->config->hooks,
 		.observer = {.on_event = on_event,
 			     .on_verdict = on_verdict,
 			     .on_end = on_end,
+			     .on_trouble = on_trouble,
 			     .context = run},
 	};
-	struct pk_binding *binding = NULL;
 	int r = pk_monitor_new(&config, &run->monitor, error);
 
-	if (r == 0)
-		r = pk_monitor_bind(run->monitor, run->policy, &binding, error);
+	if (r < 0)
+		return r;
+	run->env = pk_monitor_env(run->monitor);
+	r = pk_binding_install(&run->binding, run->env, error);
 	if (r < 0)
 		return r;
 
 	/* Until here a signal could simply end us. From here there is a cgroup to clear away. */
 	run->signal_fd = pk_child_take_signals(&run->original);
 	run->signals =
-		event_new(run->monitor->loop, run->signal_fd, EV_READ | EV_PERSIST, on_signal, run);
+		event_new(run->env->loop, run->signal_fd, EV_READ | EV_PERSIST, on_signal, run);
 	if (run->signal_fd < 0 || !run->signals || event_add(run->signals, NULL) < 0)
 		return pk_fail(error, -ENOMEM, "cannot catch signals");
 
-	r = make_sandbox(run, binding, error) ?: pk_monitor_start(run->monitor, error);
+	r = make_sandbox(run, error) ?: pk_monitor_start(run->monitor, &run->binding, error);
 	if (r < 0)
 		return r;
-	if (!run->sandbox->life.engine)
+	run->cgroup = pk_sandbox_info(run->sandbox).cgroup;
+	if (pk_sandbox_start_as_ours(run->sandbox, run->user.uid == 0, run->stdio_sockets) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	memcpy(run->sandbox->given_sockets, run->stdio_sockets, sizeof(run->stdio_sockets));
-	/* The monitor has read the same resolv.conf, and before the command could touch it. */
-	run->sandbox->life.resolv_settled = true;
-	pk_inspect_ourselves(run->sandbox, run->user.uid == 0);
 	return 0;
 }
 
@@ -215,13 +234,13 @@ static int start_recording(struct run *run, struct pk_error *error)
 	__autobuf struct pk_buf sandbox = {};
 	int r;
 
-	pk_status_write_identity(run->sandbox, run->sandbox->life.id, &sandbox);
+	pk_status_write_identity(run->sandbox, &sandbox);
 	r = pk_recorder_new(run->record.fd,
-			    &(struct pk_recorded_run){.policy = run->policy,
+			    &(struct pk_recorded_run){.policy = run->binding.policy,
 						      .sandbox = pk_buf_str(&sandbox),
 						      .start = pk_clock_now(),
 						      .clock_offset = pk_clock_offset(),
-						      .search = run->monitor->resolv.search},
+						      .search = run->env->resolv.search},
 			    &run->recorder);
 	return r < 0 ? pk_fail_errno(error, r, "cannot write %s", run->config->record) : 0;
 }
@@ -233,11 +252,11 @@ static int start(struct run *run, struct pk_error *error)
 
 	pk_isolate_sockets(run->stdio_sockets);
 	r = pk_policy_load(config->policy, &(struct pk_policy_options){.allow = config->allow},
-			   &run->policy, error);
+			   &run->binding.policy, error);
 	if (r < 0)
 		return r;
-	for (size_t i = 0; i < run->policy->warnings.count; i++)
-		pk_log("warning: %s", run->policy->warnings.items[i]);
+	for (size_t i = 0; i < run->binding.policy->warnings.count; i++)
+		pk_log("warning: %s", run->binding.policy->warnings.items[i]);
 
 	r = pk_host_check(error);
 	if (r == 0)
@@ -259,7 +278,7 @@ static int start(struct run *run, struct pk_error *error)
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot fork");
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	run->child = pk_child_start(run->sandbox->cgroup, config->argv, &run->user, &run->original);
+	run->child = pk_child_start(run->cgroup, config->argv, &run->user, &run->original);
 	if (run->child < 0)
 		return pk_fail_errno(error, run->child, "cannot start the command");
 	/* Without one, each signal is passed on. */
@@ -273,32 +292,32 @@ static int start(struct run *run, struct pk_error *error)
 static bool see_out(struct run *run)
 {
 	struct pk_sandbox *sandbox = run->sandbox;
-	struct pk_life *life = &sandbox->life;
 
-	while (run->child && !life->ended)
-		event_base_dispatch(run->monitor->loop);
+	while (run->child && !pk_sandbox_info(sandbox).ended)
+		event_base_dispatch(run->env->loop);
 
 	/* What it leaves behind may offend until the moment it dies, so judge only after that. */
-	if (!life->ended && !pk_kill_and_wait(sandbox->cgroup))
+	if (!pk_sandbox_info(sandbox).ended && !pk_cgroup_kill_and_wait(run->cgroup))
 		pk_log("some of the sandbox's tasks are slow to die");
 	pk_monitor_catch_up(run->monitor);
-	while (PK_LOAD(sandbox->slot->contained) && !life->ended)
-		event_base_dispatch(run->monitor->loop);
+	while (pk_sandbox_info(sandbox).contained && !pk_sandbox_info(sandbox).ended)
+		event_base_dispatch(run->env->loop);
 
 	pk_sandbox_end(sandbox, "exited");
 	pk_signal_probe_stop(&run->probe);
 	pk_reaper_stop(&run->reaper);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
-	return life->state >= PK_STATE_KILLING;
+	return pk_sandbox_info(sandbox).killed;
 }
 
-static int write_report(struct run *run, bool killed, int exit_code)
+static int write_report(struct run *run, int exit_code)
 {
 	__autobuf struct pk_buf text = {};
 	int r;
 
-	pk_status_write_report(run->sandbox, killed ? "killed" : "exited", exit_code, &text);
+	pk_status_write_report(run->sandbox, exit_code, &text);
+	pk_buf_putc(&text, '\n');
 	r = text.failed ? -ENOMEM : pk_output_replace(&run->report, text.data, text.len);
 	if (r < 0)
 		pk_log("cannot write the report to %s: %s", run->config->report, strerror(-r));
@@ -340,7 +359,7 @@ static int run_command(const struct pk_run_config *config, int *signal)
 	else
 		exit_code = WIFSIGNALED(run.status) ? 128 + WTERMSIG(run.status)
 						    : WEXITSTATUS(run.status);
-	if (config->report && write_report(&run, killed, exit_code) < 0)
+	if (config->report && write_report(&run, exit_code) < 0)
 		return PK_EXIT_PICKET_FAILED;
 	if (!killed && WIFSIGNALED(run.status))
 		*signal = WTERMSIG(run.status);

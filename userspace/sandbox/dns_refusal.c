@@ -11,6 +11,11 @@
 #include "host/proc.h"
 #include "sensor/decode.h"
 
+/* Answering costs us more than asking costs the sandbox: a thousand at once, and a second. */
+#define COST PK_MSEC
+#define BURST PK_SEC
+#define WAITING_MAX (1024 * sizeof(struct pk_dns_record))
+
 #define DNS_RECURSION_DESIRED 0x0100
 #define DNS_NO_SUCH_NAME 0x8483 /* a reply, with authority, recursion available, NXDOMAIN */
 
@@ -153,7 +158,7 @@ static bool is_namespace(int fd, uint32_t inode)
 	return fstat(fd, &info) == 0 && info.st_ino == inode;
 }
 
-int pk_refusal_send(const struct pk_dns_record *lookup)
+static int send_refusal(const struct pk_dns_record *lookup)
 {
 	__autoclose int ours = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
 	__autoclose int theirs = -1;
@@ -174,4 +179,61 @@ int pk_refusal_send(const struct pk_dns_record *lookup)
 	if (setns(ours, CLONE_NEWNET) < 0)
 		abort();
 	return r;
+}
+
+struct refusals {
+	struct pk_sandbox_job base;
+	struct pk_buf lookups;
+};
+
+/* An answer that fails costs nothing but time: the lookup was held back, and times out. */
+static void send_all(struct pk_job *job)
+{
+	const struct pk_buf *lookups = &((struct refusals *)job)->lookups;
+
+	for (size_t at = 0; at < lookups->len; at += sizeof(struct pk_dns_record))
+		send_refusal((const struct pk_dns_record *)(lookups->data + at));
+}
+
+static void on_sent(struct pk_job *job);
+
+static void send_waiting(struct pk_sandbox *sandbox)
+{
+	static const struct pk_job_type type = {.work = send_all, .done = on_sent};
+	struct refusals *job =
+		sandbox->to_refuse.len && !sandbox->refusal ? malloc(sizeof(*job)) : NULL;
+
+	if (!job)
+		return;
+	job->lookups = PK_TAKE(sandbox->to_refuse, (struct pk_buf){});
+	sandbox->refusal = pk_sandbox_submit(sandbox, &job->base, &type);
+}
+
+static void on_sent(struct pk_job *job)
+{
+	struct refusals *refusals = (struct refusals *)job;
+
+	refusals->base.sandbox->refusal = NULL;
+	send_waiting(refusals->base.sandbox);
+	pk_buf_release(&refusals->lookups);
+	pk_sandbox_job_free(&refusals->base);
+}
+
+/* Only a record that comes from the reading of a query has what it takes to answer one. */
+void pk_refusal_answer(struct pk_sandbox *sandbox, const struct pk_wire_record *record, size_t size)
+{
+	uint64_t *paid_until = &sandbox->now.refusals_until;
+	const struct pk_fact *fact = &record->fact;
+	uint64_t now;
+
+	if (!(fact->flags & PK_F_PREVENTED) || size != sizeof(struct pk_dns_record) ||
+	    !(fact->kind == PK_EVENT_LOOKUP ||
+	      (fact->kind == PK_EVENT_CONNECT && fact->net.protocol == IPPROTO_TCP)))
+		return;
+	now = pk_clock_now();
+	if (*paid_until >= now + BURST || sandbox->to_refuse.len >= WAITING_MAX)
+		return;
+	*paid_until = MAX(*paid_until, now) + COST;
+	pk_buf_append(&sandbox->to_refuse, record, size);
+	send_waiting(sandbox);
 }

@@ -1,50 +1,130 @@
 #include "sandbox/records.h"
 
+#include <string.h>
+
 #include "base/json.h"
-#include "monitor/status.h"
+#include "journal/reader.h"
+#include "sandbox/status.h"
+
+/* An incarnation has one kill, whose id any daemon can work out. */
+#define SERIAL_OF_KILL 1
+/* A cause is forgotten within a tick of its record, so that record is among the last few. */
+#define RECENT_RECORDS 8192
 
 static uint64_t wall_time(void)
 {
 	return pk_clock_read(CLOCK_REALTIME);
 }
 
-static void write_sandbox(const struct pk_sandbox *sandbox, const char *id, struct pk_buf *out)
+static void write_sandbox(const struct pk_sandbox *sandbox, struct pk_buf *out)
 {
 	pk_json_object(out, "sandbox");
-	pk_status_write_identity(sandbox, id, out);
+	pk_status_write_identity(sandbox, out);
 	pk_json_object_end(out);
 }
 
-static uint64_t append(struct pk_monitor *monitor, const char *type, const struct pk_buf *members)
-{
-	if (!monitor->config.journal || members->failed)
-		return 0;
-	return pk_journal_append(monitor->config.journal, wall_time(), type, pk_buf_str(members));
-}
-
-uint64_t pk_records_write(struct pk_monitor *monitor, const struct pk_sandbox *sandbox,
-			  const char *type, const char *members)
+static uint64_t append(struct pk_sandbox_env *env, uint64_t time, const struct pk_sandbox *sandbox,
+		       const char *type, const char *members)
 {
 	__autobuf struct pk_buf out = {};
 
+	if (!env->journal)
+		return 0;
 	if (sandbox)
-		write_sandbox(sandbox, sandbox->life.id, &out);
+		write_sandbox(sandbox, &out);
 	pk_json_raw(&out, NULL, members);
-	return append(monitor, type, &out);
+	env->totals.failures += out.failed;
+	return out.failed ? 0 : pk_journal_append(env->journal, time, type, out.data);
+}
+
+uint64_t pk_records_write(struct pk_sandbox_env *env, const struct pk_sandbox *sandbox,
+			  const char *type, const char *members)
+{
+	return append(env, wall_time(), sandbox, type, members);
+}
+
+void pk_records_stream(void *context, uint64_t time, const char *type, const char *members)
+{
+	const struct pk_sandbox *sandbox = context;
+
+	append(sandbox->env, time + pk_clock_offset(), sandbox, type, members);
+}
+
+void pk_records_gap(struct pk_sandbox_env *env, const struct pk_sandbox *sandbox, uint64_t lost,
+		    const char *reason)
+{
+	__autobuf struct pk_buf out = {};
+
+	pk_json_string(&out, "reason", reason);
+	pk_json_uint(&out, "lost", lost);
+	pk_records_write(env, sandbox, "gap", pk_buf_str(&out));
+}
+
+static const char *cause_of(int r)
+{
+	if (r == -ETIMEDOUT)
+		return "there was no answer in time";
+	return r == -E2BIG ? "there are more than picket reads" : strerror(-r);
+}
+
+void pk_records_trouble(struct pk_sandbox *sandbox, enum pk_trouble trouble, int r)
+{
+	static const char *const failures[] = {
+		[PK_TROUBLE_CGROUP] = "cannot read its use of CPU and memory from its cgroup",
+		[PK_TROUBLE_PROCESSES] = "cannot measure all its processes",
+		[PK_TROUBLE_INSPECTION] = "cannot read all its processes, resolvers and files",
+		[PK_TROUBLE_CENSUS] = "cannot count its zombies",
+		[PK_TROUBLE_POLICY] = "cannot apply its new policy to all that it has open",
+		[PK_TROUBLE_FREEZE] = "cannot freeze or thaw it",
+		[PK_TROUBLE_KILL] = "cannot write to its cgroup.kill, and will keep trying",
+		[PK_TROUBLE_SAVE] = "cannot save its state, which a restart would lose",
+	};
+	bool known = sandbox->troubles >> trouble & 1;
+	__autobuf struct pk_buf text = {};
+
+	sandbox->troubles &= ~(1U << trouble);
+	if (r >= 0 || sandbox->released)
+		return;
+	sandbox->troubles |= 1U << trouble;
+	sandbox->env->totals.failures++;
+	if (known)
+		return;
+	pk_buf_printf(&text, "%s: %s", failures[trouble], cause_of(r));
+	if (sandbox->env->observer.on_trouble)
+		sandbox->env->observer.on_trouble(sandbox->env->observer.context,
+						  pk_buf_str(&text));
+	pk_records_gap(sandbox->env, sandbox, 0, pk_buf_str(&text));
+}
+
+uint64_t pk_records_losses(struct pk_sandbox *sandbox)
+{
+	uint64_t lost = __atomic_exchange_n(&sandbox->slot->lost, 0, __ATOMIC_SEQ_CST);
+
+	if (!lost)
+		return 0;
+	sandbox->now.lost += lost;
+	sandbox->now.lost_at = pk_clock_now();
+	sandbox->env->totals.lost += lost;
+	pk_records_gap(
+		sandbox->env, sandbox, lost,
+		sandbox->slot->untracked
+			? "the table of processes is full, or the sandbox's events overran its share of the ring"
+			: "the sandbox's events overran its share of the ring");
+	return lost;
 }
 
 void pk_records_start(const struct pk_sandbox *sandbox)
 {
-	const struct pk_journal *journal = sandbox->monitor->config.journal;
+	const struct pk_journal *journal = sandbox->env->journal;
 	struct pk_slot *slot = sandbox->slot;
 	uint64_t seq;
 
 	if (slot->introduced && !(journal && pk_journal_never_got(journal, slot->introduced)))
 		return;
-	seq = pk_records_write(sandbox->monitor, sandbox, "start",
-			       sandbox->binding->policy->observe ? "\"mode\":\"observe\""
-								 : "\"mode\":\"enforce\"");
-	/* The life has begun even if its record was refused, or there is no journal. */
+	seq = pk_records_write(sandbox->env, sandbox, "start",
+			       sandbox->binding.policy->observe ? "\"mode\":\"observe\""
+								: "\"mode\":\"enforce\"");
+	/* It has begun even if its record was refused, or there is no journal. */
 	slot->introduced = (uint32_t)seq ?: 1;
 }
 
@@ -52,34 +132,10 @@ void pk_records_end(struct pk_sandbox *sandbox, const char *outcome)
 {
 	__autobuf struct pk_buf out = {};
 
-	if (!sandbox->monitor->config.journal)
+	if (!sandbox->env->journal)
 		return;
-	pk_status_write_outcome(sandbox, outcome,
-				sandbox->life.state >= PK_STATE_KILLING ? PK_STATUS_KILLED : -1,
-				&out);
-	pk_records_write(sandbox->monitor, sandbox, "end", pk_buf_str(&out));
-}
-
-void pk_records_gap(struct pk_monitor *monitor, const struct pk_sandbox *sandbox, uint64_t lost,
-		    const char *reason)
-{
-	__autobuf struct pk_buf out = {};
-
-	pk_json_string(&out, "reason", reason);
-	pk_json_uint(&out, "lost", lost);
-	pk_records_write(monitor, sandbox, "gap", pk_buf_str(&out));
-}
-
-void pk_records_stream(void *context, uint64_t time, const char *type, const char *members)
-{
-	const struct pk_sandbox *sandbox = context;
-	__autobuf struct pk_buf out = {};
-
-	write_sandbox(sandbox, sandbox->life.id, &out);
-	pk_json_raw(&out, NULL, members);
-	if (!out.failed)
-		pk_journal_append(sandbox->monitor->config.journal, time + pk_clock_offset(), type,
-				  out.data);
+	pk_status_write_outcome(sandbox, outcome, -1, &out);
+	pk_records_write(sandbox->env, sandbox, "end", pk_buf_str(&out));
 }
 
 static void remember(struct pk_buf *out, const char *id, const struct pk_verdict *verdict)
@@ -98,63 +154,71 @@ static void remember(struct pk_buf *out, const char *id, const struct pk_verdict
 
 void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict)
 {
-	struct pk_monitor *monitor = sandbox->monitor;
+	struct pk_sandbox_env *env = sandbox->env;
+	struct pk_incarnation *now = &sandbox->now;
 	bool kill = verdict->action == PK_ACTION_KILL;
 	__autobuf struct pk_buf out = {};
 	char id[PK_ID_TEXT];
 
-	monitor->totals.verdicts++;
-	if (!monitor->config.journal)
+	env->totals.verdicts++;
+	if (!env->journal)
 		return;
-	pk_make_id(monitor, sandbox->life.number,
-		   kill ? PK_SERIAL_OF_KILL : pk_clock_now() + monitor->totals.verdicts, id);
-	if (kill || sandbox->life.state < PK_STATE_KILLING)
-		remember(&sandbox->life.last_verdict, id, verdict);
+	pk_make_id(env, now->number, kill ? SERIAL_OF_KILL : pk_clock_now() + env->totals.verdicts,
+		   id);
+	if (kill || !PK_STAGE_HAS_KILL(now->stage))
+		remember(&now->last_verdict, id, verdict);
 
 	pk_json_string(&out, "id", id);
-	write_sandbox(sandbox, sandbox->life.id, &out);
+	write_sandbox(sandbox, &out);
 	if (kill && verdict->finding) {
-		pk_engine_write_grounds(sandbox->life.engine, verdict, &out);
-		sandbox->life.evidence_due = true;
+		pk_engine_write_grounds(now->engine, verdict, &out);
+		now->evidence_due = true;
 	} else {
-		pk_engine_write_verdict(sandbox->life.engine, verdict, pk_clock_offset(), &out);
+		pk_engine_write_verdict(now->engine, verdict, pk_clock_offset(), &out);
 	}
 	if (kill)
-		sandbox->life.kill_members = PK_TAKE(out, (struct pk_buf){});
+		out = PK_TAKE(now->kill_members, out);
 	else
-		append(monitor, pk_action_names[verdict->action], &out);
+		pk_records_write(env, NULL, pk_action_names[verdict->action], pk_buf_str(&out));
 }
 
-void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed)
+void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed, uint64_t died_at)
 {
-	struct pk_buf *members = &sandbox->life.kill_members;
-	uint64_t latency = pk_clock_now() - sandbox->life.offence_at;
-
-	if (sandbox->life.evidence_due)
-		pk_engine_write_kill_evidence(sandbox->life.engine, pk_clock_offset(), members);
-	pk_json_bool(members, "confirmed", confirmed);
-	if (confirmed)
-		pk_json_uint(members, "latency_us", latency / PK_USEC);
-	append(sandbox->monitor, "kill", members);
-}
-
-void pk_records_past_kill(const struct pk_sandbox *sandbox, const struct pk_cause *cause,
-			  const char *reason)
-{
+	struct pk_incarnation *now = &sandbox->now;
 	__autobuf struct pk_buf out = {};
+
+	pk_buf_puts(&out, pk_buf_str(&now->kill_members));
+	if (now->evidence_due)
+		pk_engine_write_kill_evidence(now->engine, pk_clock_offset(), &out);
+	pk_json_bool(&out, "confirmed", confirmed);
+	if (confirmed && died_at)
+		pk_json_uint(&out, "latency_us", (died_at - now->offence_at) / PK_USEC);
+	pk_records_write(sandbox->env, NULL, "kill", pk_buf_str(&out));
+}
+
+static void read_recent_kills(int journal_dir, struct pk_buf *ids)
+{
+	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
+	const struct pk_record *record;
+	struct pk_cursor from = {};
+
+	pk_buf_putc(ids, ' ');
+	pk_reader_find_end(journal_dir, &from);
+	from = (struct pk_cursor){.seq = from.seq - MIN(from.seq, RECENT_RECORDS)};
+	if (pk_reader_new(journal_dir, &from, &reader) < 0)
+		return;
+	while (pk_reader_next(reader, &record) > 0)
+		if (record->type == PK_RECORD_KILL)
+			pk_buf_printf(ids, "%s ", pk_get_text(record->json, "id"));
+}
+
+bool pk_records_has_kill(const struct pk_sandbox *sandbox)
+{
+	struct pk_sandbox_env *env = sandbox->env;
 	char id[PK_ID_TEXT];
 
-	pk_make_id(sandbox->monitor, cause->life, PK_SERIAL_OF_KILL, id);
-	pk_json_string(&out, "id", id);
-	pk_make_id(sandbox->monitor, cause->life, 0, id);
-	write_sandbox(sandbox, id, &out);
-	pk_json_string(&out, "rule", cause->rule);
-	pk_json_string(&out, "reason", reason);
-	pk_json_object(&out, "process");
-	pk_json_uint(&out, "pid", cause->pid);
-	pk_json_string(&out, "program", cause->program);
-	pk_json_object_end(&out);
-	pk_json_raw(&out, "evidence", "[]");
-	pk_json_bool(&out, "confirmed", true);
-	append(sandbox->monitor, "kill", &out);
+	if (!env->recent_kills.len)
+		read_recent_kills(env->journal_dir, &env->recent_kills);
+	pk_make_id(env, sandbox->now.number, SERIAL_OF_KILL, id);
+	return strstr(pk_buf_str(&env->recent_kills), id) != NULL;
 }

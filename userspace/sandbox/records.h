@@ -1,27 +1,28 @@
-/* What the monitor writes in the journal. With no journal, these do nothing. */
+/* What is written in the journal about sandboxes. With no journal, these write nothing. */
 #pragma once
 
-#include "monitor/sandbox.h"
-
-/* A life has one kill, whose id any daemon can work out. */
-#define PK_SERIAL_OF_KILL 1
+#include "sandbox/state.h"
 
 /* A record about a sandbox, or about none, with further members in JSON. Returns its seq, or 0. */
-uint64_t pk_records_write(struct pk_monitor *monitor, const struct pk_sandbox *sandbox,
+uint64_t pk_records_write(struct pk_sandbox_env *env, const struct pk_sandbox *sandbox,
 			  const char *type, const char *members);
+void pk_records_gap(struct pk_sandbox_env *env, const struct pk_sandbox *sandbox, uint64_t lost,
+		    const char *reason);
+/* Takes the result of something that is done again and again. -ETIMEDOUT: it has not returned. */
+void pk_records_trouble(struct pk_sandbox *sandbox, enum pk_trouble trouble, int r);
+/* Writes a gap for the events that the hooks have dropped since the last, and returns how many. */
+uint64_t pk_records_losses(struct pk_sandbox *sandbox);
 
-/* Writes the life's start, unless an earlier daemon has. */
+/* Writes the incarnation's start, unless an earlier daemon has. */
 void pk_records_start(const struct pk_sandbox *sandbox);
 void pk_records_end(struct pk_sandbox *sandbox, const char *outcome);
-void pk_records_gap(struct pk_monitor *monitor, const struct pk_sandbox *sandbox, uint64_t lost,
-		    const char *reason);
 
 /* A kill's record is held back until pk_records_kill() knows how it went. */
 void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict);
-void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed);
-/* For a kill that an earlier daemon finished but did not live to write. */
-void pk_records_past_kill(const struct pk_sandbox *sandbox, const struct pk_cause *cause,
-			  const char *reason);
+/* `died_at` is 0 if that is unknown. */
+void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed, uint64_t died_at);
+/* Whether an earlier daemon's record of the incarnation's kill reached the journal. */
+bool pk_records_has_kill(const struct pk_sandbox *sandbox);
 
-/* A pk_stream_fn, whose context is the sandbox. */
-void pk_records_stream(void *context, uint64_t time, const char *type, const char *members);
+/* Its context is the sandbox. */
+pk_stream_fn pk_records_stream;

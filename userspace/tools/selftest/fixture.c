@@ -15,7 +15,6 @@
 #include "base/text.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
-#include "sandbox/kill.h"
 #include "sensor/host.h"
 #include "sensor/kernel.h"
 #include "tools/selftest/cases.h"
@@ -270,7 +269,7 @@ int pk_fixture_close(struct pk_fixture *fixture, struct pk_error *error)
 		return 0;
 	pk_reader_freep(&fixture->journal);
 	pk_closep(&fixture->journal_dir);
-	pk_kill_and_wait(cgroup);
+	pk_cgroup_kill_and_wait(cgroup);
 	pk_closep(&cgroup);
 	pk_cgroup_remove(AT_FDCWD, fixture->cgroup);
 

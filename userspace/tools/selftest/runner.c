@@ -6,7 +6,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "host/cgroup.h"
-#include "sandbox/kill.h"
 
 #define NOBODY 65534
 #define SETTLE_PATIENCE (10 * PK_SEC)
@@ -152,7 +151,7 @@ static int run_job(struct job_run *run, struct pk_error *error)
 		return pk_fail_errno(error, cgroup, "cannot make a cgroup");
 
 	r = start_and_wait(run, cgroup);
-	pk_kill_and_wait(cgroup);
+	pk_cgroup_kill_and_wait(cgroup);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
 	run->cleaned =

@@ -1,0 +1,7 @@
+/* The daemon's files, which no sandbox may change. */
+#pragma once
+
+#include "daemon/context.h"
+
+/* Guards them as they are now, and no longer those that they have replaced. It blocks. */
+int pk_daemon_own_files(const struct pk_daemon *daemon, struct pk_error *error);

@@ -1,0 +1,71 @@
+#include "sandbox/incarnation.h"
+
+#include "sandbox/enforce.h"
+#include "sandbox/records.h"
+#include "sandbox/save.h"
+
+int pk_incarnation_open(struct pk_sandbox *sandbox, uint64_t number, struct pk_saved *saved)
+{
+	struct pk_incarnation *now = &sandbox->now;
+	struct pk_engine *engine;
+	int r = pk_engine_new(sandbox->binding.policy, pk_enforce_verdict, sandbox, &engine);
+
+	if (r < 0)
+		return r;
+	if (sandbox->env->journal)
+		pk_engine_stream_to(engine, pk_records_stream);
+	pk_sandbox_discard_engine(sandbox);
+	pk_incarnation_release(now);
+	pk_buf_release(&sandbox->saved_processes);
+	pk_buf_release(&sandbox->to_inspect);
+
+	if (saved && saved->now.number == number) {
+		*now = PK_TAKE(saved->now, (struct pk_incarnation){});
+		now->knows_processes =
+			pk_engine_load(engine, PK_ENGINE_PROCESSES, saved->processes.data,
+				       saved->processes.len) == 0;
+		r = pk_engine_load(engine, PK_ENGINE_TALLIES, saved->tallies.data,
+				   saved->tallies.len);
+		r = r == 0 && now->knows_processes ? 0 : -EBADMSG;
+	}
+	now->number = number;
+	now->engine = engine;
+	now->busy_at = pk_clock_now();
+	pk_make_id(sandbox->env, number, 0, now->id);
+	return r;
+}
+
+bool pk_incarnation_begin(struct pk_sandbox *sandbox)
+{
+	uint64_t number = PK_LOAD(sandbox->slot->life);
+	struct pk_incarnation *now = &sandbox->now;
+
+	if (now->number != number && pk_incarnation_open(sandbox, number, NULL) < 0)
+		return false;
+	if (now->stage == PK_STAGE_NEW && pk_lifecycle_step(&now->stage, PK_ON_BEGIN)) {
+		pk_records_start(sandbox);
+		pk_sandbox_visit_by(sandbox, 0);
+		pk_save_within(sandbox, PK_SAVE_ROUTINE);
+	}
+	return PK_STAGE_IS_WATCHED(now->stage);
+}
+
+void pk_incarnation_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
+{
+	struct pk_sandbox_env *env = sandbox->env;
+	struct pk_engine *engine = sandbox->now.engine;
+	uint64_t capped_until = env->shared->no_kills_until;
+
+	env->totals.events++;
+	/* What a tripwire has contained is dying already. */
+	pk_engine_spare(engine, capped_until && pk_clock_now() < capped_until &&
+					!PK_LOAD(sandbox->slot->contained));
+	pk_engine_feed(engine, event);
+	if (env->observer.on_event)
+		env->observer.on_event(env->observer.context, sandbox, event);
+
+	if (pk_engine_counted(engine))
+		pk_save_within(sandbox, PK_SAVE_SOON);
+	else if (pk_engine_changed(engine))
+		pk_save_within(sandbox, PK_SAVE_ROUTINE);
+}

@@ -1,0 +1,13 @@
+/* An incarnation: its beginning, and the way of events into its engine. */
+#pragma once
+
+#include "sandbox/saved.h"
+
+/*
+ * Puts the incarnation of this number in place, in PK_STAGE_NEW. If `saved` is of the same one, it
+ * takes its state from there instead; -EBADMSG then means that a part of that was lost.
+ */
+int pk_incarnation_open(struct pk_sandbox *sandbox, uint64_t number, struct pk_saved *saved);
+/* Begins the one that the slot has now, unless it has begun. Returns whether it is watched. */
+bool pk_incarnation_begin(struct pk_sandbox *sandbox);
+void pk_incarnation_feed(struct pk_sandbox *sandbox, const struct pk_event *event);

@@ -1,0 +1,30 @@
+/* Looks at a sandbox through one of its processes. Each of these can hang, so call it apart. */
+#pragma once
+
+#include "bpf/wire.h"
+#include "policy/policy.h"
+
+/* What a policy's `expect` asks for, and the sandbox lacks. */
+struct pk_mismatches {
+	struct pk_mismatch {
+		const char *expected;
+		char found[64];
+	} items[2 + PK_NAMESPACES];
+	size_t count;
+};
+
+/* Whether the policy has anything to look for. */
+bool pk_inside_is_wanted(const struct pk_policy *policy);
+void pk_inside_check(const struct pk_expectations *expect, uint32_t pid, bool keeps_privilege,
+		     struct pk_mismatches *mismatches);
+
+/* What /proc says of a process that the hooks did not see born. */
+struct pk_member {
+	struct pk_wire_process process;
+	char exe[PK_PATH_MAX];
+	char argv[PK_ARGV_MAX];
+	uint32_t argv_len;
+};
+
+/* -ESRCH if it has ended. */
+int pk_inside_member(uint32_t pid, struct pk_member *member);

@@ -1,0 +1,444 @@
+#include "sandbox/inspect.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/pidfd.h>
+
+#include "host/cgroup.h"
+#include "host/proc.h"
+#include "sandbox/incarnation.h"
+#include "sandbox/inside.h"
+#include "sandbox/records.h"
+#include "sandbox/save.h"
+#include "sensor/decode.h"
+#include "sensor/paths.h"
+
+#define DEADLINE (3 * PK_SEC)
+/* So many processes are read by one job, and filed in one turn of the loop. */
+#define BATCH 16
+/* File times come from a clock that may be this far behind. */
+#define TIMESTAMP_LAG (10 * PK_MSEC)
+/* Later than this after it came in, a process may have arranged its own user namespace. */
+#define PROMPT PK_SEC
+
+enum reason {
+	LIST,	 /* no process: it stands for all that are in the cgroup */
+	FOUND,	 /* by that listing */
+	ENTERED, /* from outside */
+	EXECED,
+};
+
+struct request {
+	enum reason reason;
+	uint32_t pid;
+	bool at_its_word;
+	bool is_runtime;
+	bool is_early;	/* an exec after which the sandbox may have another resolv.conf */
+	uint64_t image; /* as it entered */
+};
+
+struct inspection {
+	struct pk_sandbox_job base;
+	struct pk_binding binding;
+	struct pk_sensor *sensor;
+	uint32_t slot;
+	bool plain;
+	uint64_t since;		 /* the wall time of its first process */
+	struct pk_learnt learnt; /* a copy, which the job adds to */
+	struct pk_resolv resolv;
+	bool has_resolv;
+	bool has_files;
+	uint64_t marks;
+	struct pk_mismatches mismatches;
+	struct pk_buf pids;
+	int result;
+
+	size_t count;
+	struct subject {
+		struct request request;
+		bool filed;
+		struct pk_wire_process known; /* if so */
+		bool for_member, for_resolvers;
+		struct pk_member member;
+	} subjects[];
+};
+
+static void start_next(struct pk_sandbox *sandbox);
+
+void pk_inspect_use_resolvers(struct pk_sandbox *sandbox)
+{
+	const struct pk_resolv *own = sandbox->now.learnt.resolv;
+
+	if (sandbox->binding.policy->network.resolver_count)
+		PK_STORE(sandbox->slot->resolvers.count, 0);
+	else if (own)
+		pk_encode_resolvers(own->servers, own->server_count, &sandbox->slot->resolvers);
+}
+
+static void note_failure(struct inspection *job, int r)
+{
+	if (r < 0 && !pk_proc_is_gone(r))
+		job->result = r;
+}
+
+/*
+ * In a user namespace of its own, any workload can arrange its view of the files. Ask after reading
+ * that view, as a process cannot go back to a namespace that it has left.
+ */
+static bool is_believed(uint32_t pid, uint32_t given_users)
+{
+	uint32_t users = pk_proc_users(pid);
+
+	return users && (users == given_users || users == pk_proc_users((uint32_t)getpid()));
+}
+
+/*
+ * We cannot read the file before the workload runs, but can refuse one that has changed since.
+ * A launcher may enter the cgroup first and set up its mounts after, so the host's file is not the
+ * last word; but only one with the host's privileges can.
+ */
+static void read_resolvers(struct inspection *job, const struct request *request)
+{
+	bool found = request->reason == FOUND;
+	bool hosts = pk_resolv_is_own(request->pid);
+	struct pk_resolv resolv;
+	int r;
+
+	if (hosts && job->has_resolv)
+		return;
+	r = pk_resolv_read_of(request->pid, job->since - (found ? 0 : TIMESTAMP_LAG), &resolv);
+	if (!is_believed(request->pid, request->reason == EXECED ? 0 : job->learnt.users))
+		return;
+	job->learnt.resolv_settled = (r == 0 || r == -ESTALE) && (!hosts || found);
+	if (r == 0)
+		job->learnt.resolv = memcpy(&job->resolv, &resolv, sizeof(resolv));
+	else if (r != -ESTALE)
+		note_failure(job, r);
+	job->has_resolv |= r == 0;
+}
+
+/* If its view cannot be believed, a sandbox that is no container began with ours. */
+static void read_view(struct inspection *job, uint32_t pid)
+{
+	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
+	const struct pk_policy *policy = job->binding.policy;
+	__autobuf struct pk_buf files = {};
+	int r;
+
+	note_failure(job, root);
+	if (root < 0)
+		return;
+	pk_inside_check(&policy->expect, pid, true, &job->mismatches);
+	if (!is_believed(pid, job->learnt.users)) {
+		pk_closep(&root);
+		/* One that has ended meanwhile has shown nothing, and a later one serves. */
+		if (!job->plain || !pk_proc_users(pid))
+			return;
+		root = open("/", O_PATH | O_CLOEXEC);
+	}
+	if (policy->files.forbids) {
+		r = pk_paths_identify(job->sensor, &policy->files, root, &job->learnt.files,
+				      &files);
+		job->result = r ?: job->result;
+		files = PK_TAKE(job->learnt.files, files);
+		job->has_files = true;
+	}
+	job->learnt.inspected = true;
+}
+
+static void read_subjects(struct pk_job *base)
+{
+	struct inspection *job = (struct inspection *)base;
+
+	for (struct subject *subject = job->subjects; subject < job->subjects + job->count;
+	     subject++) {
+		const struct request *request = &subject->request;
+		int r = 0;
+
+		if (request->at_its_word && !job->learnt.users)
+			job->learnt.users = pk_proc_users(request->pid);
+		if (subject->for_resolvers && !job->learnt.resolv_settled)
+			read_resolvers(job, request);
+		/* Until it runs the workload, it has the root and the privileges of its runtime. */
+		if (!job->learnt.inspected && request->reason != ENTERED &&
+		    !(subject->filed && subject->known.preparing))
+			read_view(job, request->pid);
+		if (subject->for_member)
+			r = pk_inside_member(request->pid, &subject->member);
+		subject->for_member &= r == 0;
+		note_failure(job, r);
+	}
+}
+
+static void inspect(struct pk_job *base)
+{
+	struct inspection *job = (struct inspection *)base;
+
+	if (job->subjects[0].request.reason == LIST) {
+		job->result = pk_cgroup_processes(job->base.sandbox->cgroup, &job->pids);
+		return;
+	}
+	note_failure(job,
+		     pk_workers_call_apart(read_subjects, base, pk_paths_identify_fd(job->sensor)));
+	if (job->has_files)
+		note_failure(job, pk_paths_mark(job->sensor, job->slot, &job->binding.policy->files,
+						&job->learnt.files, &job->marks));
+}
+
+static void introduce(struct pk_sandbox *sandbox, uint32_t pid,
+		      const struct pk_wire_process *process, const struct pk_member *member)
+{
+	struct pk_event event = {.kind = PK_EVENT_EXEC,
+				 .flags = PK_F_ADOPTED,
+				 .time = pk_clock_now(),
+				 .count = 1,
+				 .pid = pid,
+				 .ppid = process->ppid,
+				 .uid = process->uid,
+				 .tools = process->tools,
+				 .image = process->image,
+				 .program = process->program};
+
+	if (member) {
+		event.exec.exe = member->exe;
+		event.exec.argv = member->argv;
+		event.exec.argv_len = member->argv_len;
+	}
+	pk_incarnation_feed(sandbox, &event);
+}
+
+static bool has_exited(uint32_t pid)
+{
+	__autoclose int fd = pidfd_open((pid_t)pid, 0);
+
+	return fd < 0 ? errno == ESRCH : poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0;
+}
+
+static void take_member(struct pk_sandbox *sandbox, struct subject *subject)
+{
+	struct pk_wire_process *read = &subject->member.process;
+	struct pk_sensor *sensor = sandbox->env->sensor;
+	uint32_t pid = subject->request.pid;
+	struct pk_wire_process process;
+
+	/* If it exited just before it was filed, no hook will take it off. */
+	if (!subject->filed && subject->request.reason == FOUND &&
+	    pk_slots_add_process(sensor, sandbox->slot, pid, read) == 0 && has_exited(pid))
+		pk_slots_remove_process(sensor, sandbox->slot, pid);
+	/* If it has made an exec meanwhile, that event says more. */
+	if (subject->member.exe[0] && pk_slots_find_process(sensor, pid, &process) == 0 &&
+	    process.life == sandbox->now.number &&
+	    process.image == (subject->filed ? subject->known.image : read->image))
+		introduce(sandbox, pid, &process, &subject->member);
+}
+
+static void take_resolvers(struct pk_sandbox *sandbox, struct pk_resolv *resolv)
+{
+	const struct pk_resolvers *in_force = &sandbox->slot->resolvers;
+	struct pk_learnt *learnt = &sandbox->now.learnt;
+
+	/* The kernel still has those of a state that was lost, so only the search list is new. */
+	if (sandbox->now.state_lost && in_force->count) {
+		resolv->server_count = in_force->count;
+		for (size_t i = 0; i < in_force->count; i++)
+			resolv->servers[i] = pk_decode_peer(&in_force->peers[i]);
+	}
+	learnt->resolv = learnt->resolv ?: malloc(sizeof(*resolv));
+	if (learnt->resolv)
+		*learnt->resolv = *resolv;
+	pk_inspect_use_resolvers(sandbox);
+}
+
+static void tell_mismatches(struct pk_sandbox *sandbox, const struct pk_mismatches *mismatches)
+{
+	for (const struct pk_mismatch *item = mismatches->items;
+	     item < mismatches->items + mismatches->count; item++)
+		pk_incarnation_feed(sandbox,
+				    &(struct pk_event){.kind = PK_EVENT_MISMATCH,
+						       .time = pk_clock_now(),
+						       .count = 1,
+						       .mismatch = {item->expected, item->found}});
+}
+
+static void enqueue(struct pk_sandbox *sandbox, struct request request)
+{
+	pk_buf_append(&sandbox->to_inspect, &request, sizeof(request));
+	if (sandbox->to_inspect.failed) {
+		pk_buf_reset(&sandbox->to_inspect);
+		pk_records_trouble(sandbox, PK_TROUBLE_INSPECTION, -ENOMEM);
+	}
+}
+
+static void take_results(struct pk_sandbox *sandbox, struct inspection *job)
+{
+	struct pk_learnt *learnt = &sandbox->now.learnt;
+	struct request list = job->subjects[0].request;
+	bool is_news = job->has_files || job->learnt.resolv_settled != learnt->resolv_settled;
+
+	pk_records_trouble(sandbox, PK_TROUBLE_INSPECTION, job->result);
+	for (size_t i = 0; i < pk_pids_count(&job->pids); i++)
+		enqueue(sandbox,
+			(struct request){.reason = FOUND,
+					 .pid = pk_pids_at(&job->pids, i),
+					 .at_its_word = list.at_its_word,
+					 .is_runtime = pk_pids_at(&job->pids, i) == list.pid});
+
+	learnt->users = learnt->users ?: job->learnt.users;
+	learnt->resolv_settled = job->learnt.resolv_settled;
+	if (job->learnt.resolv)
+		take_resolvers(sandbox, job->learnt.resolv);
+	if (job->has_files)
+		job->learnt.files = PK_TAKE(learnt->files, job->learnt.files);
+	/* Marks go with their policy, and a change of policy inspects again. */
+	if (!sandbox->rebinding && job->binding.tables == sandbox->binding.tables) {
+		if (job->marks)
+			PK_STORE(sandbox->slot->marks, job->marks);
+		if (job->learnt.inspected && !PK_TAKE(learnt->inspected, true))
+			tell_mismatches(sandbox, &job->mismatches);
+	}
+	for (struct subject *subject = job->subjects; subject < job->subjects + job->count;
+	     subject++) {
+		if (subject->for_member)
+			take_member(sandbox, subject);
+		if (subject->request.is_runtime)
+			pk_slots_mark_runtime(sandbox->env->sensor, subject->request.pid);
+	}
+	pk_save_within(sandbox, is_news ? PK_SAVE_SOON : PK_SAVE_ROUTINE);
+}
+
+static void on_inspected(struct pk_job *base)
+{
+	struct inspection *job = (struct inspection *)base;
+	struct pk_sandbox *sandbox = job->base.sandbox;
+
+	sandbox->inspection = NULL;
+	if (pk_sandbox_job_matters(&job->base))
+		take_results(sandbox, job);
+	start_next(sandbox);
+	pk_buf_release(&job->pids);
+	pk_buf_release(&job->learnt.files);
+	pk_binding_release(&job->binding);
+	pk_sandbox_job_free(&job->base);
+}
+
+static void on_late(struct pk_job *job)
+{
+	pk_records_trouble(((struct inspection *)job)->base.sandbox, PK_TROUBLE_INSPECTION,
+			   -ETIMEDOUT);
+}
+
+static void plan_subject(const struct pk_sandbox *sandbox, struct subject *subject)
+{
+	const struct request *request = &subject->request;
+	const struct pk_incarnation *now = &sandbox->now;
+
+	subject->filed =
+		pk_slots_find_process(sandbox->env->sensor, request->pid, &subject->known) == 0 &&
+		subject->known.life == now->number;
+	if (request->reason == FOUND) {
+		subject->for_member = !subject->filed || !now->knows_processes;
+		subject->for_resolvers = request->at_its_word || now->state_lost;
+	} else if (request->reason == ENTERED) {
+		subject->for_member = subject->filed && subject->known.image == request->image;
+		/* A runtime's process may still have the host's files. */
+		subject->for_resolvers = sandbox->slot->kind == PK_SLOT_PLAIN;
+	} else {
+		subject->for_resolvers = request->is_early;
+	}
+}
+
+static void start_next(struct pk_sandbox *sandbox)
+{
+	static const struct pk_job_type type = {inspect, on_inspected, on_late, DEADLINE, false};
+	const struct request *queue = (const struct request *)sandbox->to_inspect.data;
+	size_t left = sandbox->to_inspect.len / sizeof(*queue);
+	const struct pk_learnt *learnt = &sandbox->now.learnt;
+	struct inspection *job;
+	size_t count = 1;
+
+	if (sandbox->released || !PK_STAGE_IS_WATCHED(sandbox->now.stage))
+		left = 0;
+	if (!left)
+		pk_buf_release(&sandbox->to_inspect);
+	if (!left || sandbox->inspection)
+		return;
+	while (count < MIN(left, BATCH) && queue[0].reason != LIST && queue[count].reason != LIST)
+		count++;
+	job = calloc(1, sizeof(*job) + count * sizeof(job->subjects[0]));
+	if (!job) {
+		pk_buf_release(&sandbox->to_inspect);
+		pk_records_trouble(sandbox, PK_TROUBLE_INSPECTION, -ENOMEM);
+		return;
+	}
+
+	pk_binding_set(&job->binding, &sandbox->binding);
+	job->sensor = sandbox->env->sensor;
+	job->slot = sandbox->slot->index;
+	job->plain = sandbox->slot->kind == PK_SLOT_PLAIN;
+	job->since = (PK_LOAD(pk_slot_whole(sandbox->slot)->since) ?: pk_clock_now()) +
+		     pk_clock_offset();
+	job->has_resolv = learnt->resolv;
+	job->learnt.resolv_settled = learnt->resolv_settled;
+	job->learnt.users = learnt->users;
+	job->learnt.inspected = learnt->inspected || !pk_inside_is_wanted(job->binding.policy);
+	if (!job->learnt.inspected && learnt->files.len)
+		pk_buf_append(&job->learnt.files, learnt->files.data, learnt->files.len);
+	for (; job->count < count; job->count++) {
+		job->subjects[job->count].request = queue[job->count];
+		if (queue[0].reason != LIST)
+			plan_subject(sandbox, &job->subjects[job->count]);
+	}
+	memmove(sandbox->to_inspect.data, queue + count, (left - count) * sizeof(*queue));
+	pk_buf_truncate(&sandbox->to_inspect, (left - count) * sizeof(*queue));
+	sandbox->inspection = pk_sandbox_submit(sandbox, &job->base, &type);
+}
+
+void pk_inspect_members(struct pk_sandbox *sandbox, bool at_its_word, uint32_t runtime)
+{
+	if (!sandbox->has_room || sandbox->cgroup < 0 || !pk_cgroup_is_populated(sandbox->cgroup))
+		return;
+	enqueue(sandbox,
+		(struct request){.reason = LIST, .pid = runtime, .at_its_word = at_its_word});
+	start_next(sandbox);
+}
+
+void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record)
+{
+	struct request request = {
+		.reason = ENTERED, .pid = record->fact.pid, .image = record->image};
+	struct pk_learnt *learnt = &sandbox->now.learnt;
+	struct pk_wire_process process;
+
+	if (record->fact.kind == PK_EVENT_EXEC) {
+		request.reason = EXECED;
+		request.is_early = !learnt->resolv_settled && learnt->execs < PK_EARLY_EXECS;
+		learnt->execs += request.is_early;
+		if (!request.is_early &&
+		    (learnt->inspected || !pk_inside_is_wanted(sandbox->binding.policy) ||
+		     sandbox->to_inspect.len >= BATCH * sizeof(request)))
+			return;
+	} else {
+		if (!learnt->users && !learnt->resolv && sandbox->slot->kind == PK_SLOT_PLAIN &&
+		    pk_clock_now() - record->time < PROMPT)
+			learnt->users = record->fact.entered.users;
+		/* Its children need a parent before the worker can say more of it. */
+		process = (struct pk_wire_process){.image = record->image,
+						   .ppid = record->ppid,
+						   .uid = record->uid,
+						   .tools = record->tools};
+		memcpy(process.program, record->program, sizeof(process.program) - 1);
+		introduce(sandbox, request.pid, &process, NULL);
+	}
+	enqueue(sandbox, request);
+	start_next(sandbox);
+}
+
+/* The policy's own marks were made from this very root, and the same resolv.conf has been read. */
+void pk_inspect_ourselves(struct pk_sandbox *sandbox, bool as_root)
+{
+	struct pk_mismatches mismatches;
+
+	sandbox->now.learnt.inspected = sandbox->now.learnt.resolv_settled = true;
+	pk_inside_check(&sandbox->binding.policy->expect, (uint32_t)getpid(), as_root, &mismatches);
+	tell_mismatches(sandbox, &mismatches);
+}

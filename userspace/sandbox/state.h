@@ -1,0 +1,157 @@
+/* The inside of a sandbox, for the files of this folder only. */
+#pragma once
+
+#include "sandbox/binding.h"
+#include "sandbox/lifecycle.h"
+
+#define PK_ID_TEXT 17
+
+/* What was learnt from the sandbox's view of the files. It is never asked for again. */
+struct pk_learnt {
+	struct pk_resolv *resolv; /* its own, if it has one */
+	bool resolv_settled;
+	uint32_t execs;
+	uint32_t users;	     /* the user namespace that its launcher gave it, if not ours */
+	bool inspected;	     /* under the present policy */
+	struct pk_buf files; /* from pk_paths_identify() */
+};
+
+/* What can fail again and again, and gives one `gap` until it has worked again. */
+enum pk_trouble {
+	PK_TROUBLE_CGROUP,
+	PK_TROUBLE_PROCESSES,
+	PK_TROUBLE_INSPECTION,
+	PK_TROUBLE_CENSUS,
+	PK_TROUBLE_POLICY,
+	PK_TROUBLE_FREEZE,
+	PK_TROUBLE_KILL,
+	PK_TROUBLE_SAVE,
+};
+
+/* All that begins afresh with each incarnation. */
+struct pk_incarnation {
+	uint64_t number; /* the slot's `life` */
+	enum pk_stage stage;
+	struct pk_engine *engine;
+	struct pk_usage usage; /* at the last sample */
+	uint64_t peak_memory;
+	uint64_t peak_processes;
+	uint64_t peak_tasks;
+	uint64_t denials;
+	uint64_t lost; /* as last reported */
+	struct pk_learnt learnt;
+	struct pk_buf last_verdict; /* a JSON object */
+	struct pk_buf kill_members; /* of the kill's record, until that is safely written */
+	bool evidence_due;	    /* it is yet to be added to them */
+	uint64_t offence_at;
+
+	/* The rest is not saved. */
+	char id[PK_ID_TEXT];
+	bool knows_processes; /* the engine does, from an earlier daemon */
+	bool state_lost;
+	bool kill_recorded;    /* by an earlier daemon */
+	bool saving_processes; /* step by step */
+	uint64_t lost_at;
+	uint64_t zombies;	   /* found by a census, for the next sample */
+	uint64_t listed_processes; /* by its cgroup, while some have no room in the table */
+	uint64_t listed_tasks;
+	uint64_t busy_at;
+	uint64_t measured_at; /* its memory, while it had a process */
+	uint64_t cpu_usec;    /* the cgroup's own count */
+	bool walk_wanted;     /* it has run since its processes were last measured */
+	struct pk_tool_use {
+		uint64_t measured_at;
+		uint64_t cpu;
+		uint64_t memory;
+	} tools[PK_TOOLS_MAX];
+	uint64_t refusals_until; /* rations the answers to denied lookups */
+	uint64_t contained_at;	 /* when we first saw it contained */
+};
+
+struct pk_sandbox {
+	struct pk_sandbox_env *env;
+	unsigned int references; /* the monitor's, and one for each job */
+	bool released;
+
+	/* Only these may be used on a worker. */
+	uint64_t cgroup_id;
+	int cgroup;   /* a negative errno if it is gone, or while it has no room */
+	int cpu_stat; /* held, as opening it costs several times what reading it does; or -1 */
+
+	char *name;
+	char *directory;
+	const char *path; /* the end of that, within the hierarchy */
+	char *identity;	  /* more members for the `sandbox` object of its records, or NULL */
+	char *origin;	  /* what its host needs to know it again, or NULL */
+	uint64_t given_sockets[3];
+
+	struct pk_slot *slot; /* with no room in the kernel, one of our own that no hook fills */
+	bool has_room;
+	bool gated;	       /* it has a gate of its own, and is under no watch */
+	bool inherited;	       /* an earlier daemon had begun its incarnation */
+	bool unclaimed;	       /* it is removed, and the hooks may take its slot */
+	uint64_t cause_ticket; /* slot->cause stays until the journal has settled this many */
+	unsigned int troubles;
+
+	struct pk_binding binding;
+	struct pk_binding next_binding; /* while a change is under way */
+	bool has_new_policy;		/* these two: than under the earlier daemon */
+	bool has_new_tools;
+	uint64_t rebound_at;		  /* events from before then number the tools the old way */
+	uint32_t tool_bits[PK_TOOLS_MAX]; /* the new bit of each of those */
+
+	struct pk_incarnation now;
+	struct event *kill_timer;
+	uint64_t kill_began;
+
+	struct pk_job *inspection; /* each is the job that is out, or NULL */
+	struct pk_job *rebinding;
+	struct pk_job *sample;
+	struct pk_job *walk;
+	struct pk_job *refusal;
+	struct pk_job *save;
+	struct pk_buf to_inspect;
+	struct pk_buf to_refuse;
+	uint64_t walk_due;
+	uint64_t sample_cost;
+	bool has_memory_controller;
+	bool in_census;
+	int64_t zombies_before; /* the bound, as that began */
+
+	struct event *save_timer;
+	uint64_t save_at;     /* 0 if nothing has changed */
+	uint64_t save_rested; /* and not before this */
+	bool origin_unsaved;
+	bool has_file;
+	bool saves_now; /* these two: once the job that is out is done */
+	bool removes_file;
+	struct pk_buf saved_processes; /* kept if it is large */
+};
+
+/* A job about a sandbox, which keeps the structure alive. It is the first member of its own. */
+struct pk_sandbox_job {
+	struct pk_job job;
+	struct pk_sandbox *sandbox;
+	uint64_t incarnation;
+};
+
+struct pk_job *pk_sandbox_submit(struct pk_sandbox *sandbox, struct pk_sandbox_job *job,
+				 const struct pk_job_type *type);
+/* Whether the incarnation that the job was about is still being watched. */
+bool pk_sandbox_job_matters(const struct pk_sandbox_job *job);
+void pk_sandbox_job_free(struct pk_sandbox_job *job);
+
+void pk_sandbox_unref(struct pk_sandbox *sandbox);
+/* Has a worker free it, as a full one takes milliseconds. */
+void pk_sandbox_discard_engine(struct pk_sandbox *sandbox);
+void pk_incarnation_release(struct pk_incarnation *incarnation);
+
+/* The id of an incarnation, or of something in one, told apart by `serial`. */
+void pk_make_id(const struct pk_sandbox_env *env, uint64_t incarnation, uint64_t serial,
+		char id[PK_ID_TEXT]);
+/* A new descriptor of its cgroup, found by its path. -ENOENT: the cgroup is gone. */
+int pk_sandbox_reopen(const struct pk_sandbox *sandbox);
+/* As the kernel says. One that cannot be read is populated. */
+bool pk_sandbox_is_populated(const struct pk_sandbox *sandbox);
+/* Its next visit comes at this time, or sooner if it already does. */
+void pk_sandbox_visit_by(const struct pk_sandbox *sandbox, uint64_t time);
