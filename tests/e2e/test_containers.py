@@ -21,6 +21,7 @@ BURST = "denied-connection-burst"
 IDLE = ["sh", "-c", f"echo up; exec sleep {LINGER * 4}"]
 # The stand-in's own work, which is an offence for a workload.
 OFFENCE = ["runtime", "work"]
+RELEASE = os.environ.get("PICKET_RELEASE")
 
 
 def idle(host, name, **options):
@@ -415,6 +416,30 @@ def test_no_start_slips_through_restarts_and_reloads(lab):
     assert [c.process.finish().lines for c in containers] == [["EPERM"]] * len(containers)
 
 
+@pytest.mark.skipif(not RELEASE, reason="PICKET_RELEASE must name the binary of the last release")
+@pytest.mark.parametrize("how", ["--standby", "--hold-during"])
+def test_the_last_releases_daemon_is_replaced_with_no_start_let_through(lab, how):
+    host = Host(lab, start=False)
+    host.daemon.process = lab.start(RELEASE, "daemon", *host.daemon.flags)
+    wait_until(lambda: host.daemon.command("ps").returncode == 0, "the old daemon")
+    elder = idle(host, "elder")
+    more = [] if how == "--standby" else [f"echo standing by >&2; sleep {LINGER * 4}"]
+    new = lab.start("picket", "daemon", *host.daemon.flags, how, *more)
+    wait_until(lambda: "standing by" in new.err, "the new build")
+    assert host.run("both", *OFFENCE).wait() == 137
+    new.send_signal(signal.SIGSTOP)
+    host.daemon.stop()
+    offender, honest = waiting(host, "offender", *OFFENCE), waiting(host, "honest", "true")
+    if how == "--standby":
+        host.daemon.process = new
+    else:
+        host.daemon.start()
+    new.send_signal(signal.SIGCONT)
+    assert (offender.wait(), honest.wait()) == (137, 0)
+    elder.exec(*OFFENCE)
+    assert host.daemon.wait_for("kill", "elder")["sandbox"]["container_id"] == elder.id
+
+
 def test_a_standby_that_gives_up_leaves_the_gate_as_it_was(lab):
     host = Host(lab)
     before = host.gate_pids()
@@ -592,5 +617,5 @@ def test_a_damaged_database_stops_no_start_under_fail_open(lab):
 def test_a_container_may_be_called_create(lab):
     host = Host(lab)
     container = Container(host, "create", {"picket.policy": "default"}, "podman-systemd")
-    container.shim_args += ["-n", "create"]
+    container.shim_args += ["-n", "create", "--sync"]
     assert container.create(*OFFENCE).start().wait() == 137

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
-#include "api/control.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -12,6 +11,7 @@
 #include "container/select.h"
 #include "host/cgroup.h"
 
+#define DESCRIPTION_MAX 16384
 #define RETRY_USEC 50000
 
 /* Writes the description of a selected container, or why its files are unreadable. */
@@ -56,7 +56,7 @@ static enum pk_found describe_apart(const struct pk_container_settings *settings
 		_exit(describe(settings, shim, id));
 	}
 	pk_closep(&ends[1]);
-	r = reader < 0 ? -errno : pk_fs_read_fd(ends[0], PK_CONTROL_REQUEST_MAX, text);
+	r = reader < 0 ? -errno : pk_fs_read_fd(ends[0], DESCRIPTION_MAX, text);
 	pk_closep(&ends[0]);
 	if (reader > 0 && waitpid(reader, &status, 0) < 0)
 		r = -errno;
@@ -116,12 +116,13 @@ enum pk_found pk_examine(const struct pk_container_settings *settings,
 	return pk_cgroup_is_populated(cgroup) ? finding : PK_FOUND_NOTHING;
 }
 
-bool pk_examine_submit(const char *state_dir, const struct pk_examination *examination)
+bool pk_examine_submit(const struct pk_adopter *adopter, const struct pk_examination *examination)
 {
 	__autobuf struct pk_buf answer = {};
 	struct pk_error error;
 
-	while (pk_control_ask(state_dir, "adopt", examination->request.data, &answer, &error) < 0) {
+	while (adopter->ask(adopter->state_dir, "adopt", examination->request.data, &answer,
+			    &error) < 0) {
 		pk_buf_reset(&answer);
 		usleep(RETRY_USEC);
 	}

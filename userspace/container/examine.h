@@ -23,8 +23,12 @@ enum pk_found pk_examine(const struct pk_container_settings *settings,
 			 const struct pk_container_cgroup *found, bool held,
 			 struct pk_examination *result);
 
-/*
- * Asks until a daemon answers, and returns whether it took the container. Any daemon on the state
- * directory will do, so a start can wait for a successor.
- */
-bool pk_examine_submit(const char *state_dir, const struct pk_examination *examination);
+/* Whichever daemon has the state directory, so that a start can wait for a successor. */
+struct pk_adopter {
+	const char *state_dir;
+	int (*ask)(const char *state_dir, const char *command, const char *members,
+		   struct pk_buf *result, struct pk_error *error);
+};
+
+/* Asks until a daemon answers, and returns whether it took the container. */
+bool pk_examine_submit(const struct pk_adopter *adopter, const struct pk_examination *examination);

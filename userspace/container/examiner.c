@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "container/examine.h"
 #include "container/hold.h"
 
 struct search {
@@ -28,7 +27,7 @@ static enum pk_start_result because(struct pk_start *start, const struct pk_erro
 	return result;
 }
 
-enum pk_start_result pk_examiner_run(const char *state_dir,
+enum pk_start_result pk_examiner_run(const struct pk_adopter *adopter,
 				     const struct pk_container_settings *settings,
 				     struct pk_starts *starts, struct pk_start *start)
 {
@@ -62,6 +61,6 @@ enum pk_start_result pk_examiner_run(const char *state_dir,
 	pk_text_copy(start->name, sizeof(start->name), search.examination.name);
 	if (!pk_starts_select(starts, start, pk_clock_now()))
 		return PK_START_RETRY;
-	return pk_examine_submit(state_dir, &search.examination) ? PK_START_PASS
-								 : PK_START_TURNED_DOWN;
+	return pk_examine_submit(adopter, &search.examination) ? PK_START_PASS
+							       : PK_START_TURNED_DOWN;
 }

@@ -5,7 +5,6 @@
 
 #include "base/fs.h"
 #include "container/child.h"
-#include "container/examine.h"
 #include "container/messages.h"
 #include "host/cgroup.h"
 
@@ -29,7 +28,7 @@ struct entry {
 };
 
 struct scan {
-	const char *state_dir;
+	const struct pk_adopter *adopter;
 	const struct pk_container_settings *settings;
 	struct pk_buf known; /* the entries of the last round, in order */
 	struct pk_buf found;
@@ -68,7 +67,7 @@ static enum outcome examine(const struct scan *scan, const struct pk_container_c
 	if (finding != PK_FOUND_SELECTED)
 		return report("the container ", found->id, examination.cause.text);
 	pk_deadline_move(deadline, MAX(scan->settings->start_timeout, PK_START_PATIENCE));
-	return pk_examine_submit(scan->state_dir, &examination) ? SETTLED : REPORTED;
+	return pk_examine_submit(scan->adopter, &examination) ? SETTLED : REPORTED;
 }
 
 static enum outcome examine_apart(const struct scan *scan, const struct pk_container_cgroup *found,
@@ -112,9 +111,10 @@ static bool visit(void *context, const struct pk_container_cgroup *found)
 	return false;
 }
 
-_Noreturn void pk_scan_for_ever(const char *state_dir, const struct pk_container_settings *settings)
+_Noreturn void pk_scan_for_ever(const struct pk_adopter *adopter,
+				const struct pk_container_settings *settings)
 {
-	struct scan scan = {.state_dir = state_dir, .settings = settings};
+	struct scan scan = {.adopter = adopter, .settings = settings};
 	uint64_t quiet_until = 0;
 
 	for (bool told = false;; sleep(1)) {

@@ -41,7 +41,7 @@ struct shared {
 
 struct gate {
 	struct shared *shared;
-	const char *state_dir;
+	const struct pk_adopter *adopter;
 	struct pk_arena arena;
 	struct pk_container_settings settings;
 	struct pk_start_rules rules;
@@ -76,7 +76,7 @@ static pid_t examine(void *context, struct pk_start *start)
 
 	if (child == 0) {
 		close(STDIN_FILENO);
-		_exit(pk_examiner_run(gate->state_dir, &gate->settings, &gate->shared->starts,
+		_exit(pk_examiner_run(gate->adopter, &gate->settings, &gate->shared->starts,
 				      start));
 	}
 	if (child > 0 || start->unprivileged || *start->name)
@@ -248,13 +248,13 @@ static void mark_runtimes(struct gate *gate)
 static void claim(struct gate *gate)
 {
 	struct shared *shared = gate->shared;
-	__autoclose int dir = pk_gate_dir_open(gate->state_dir, true), old = shared->fifo;
+	__autoclose int dir = pk_gate_dir_open(gate->adopter->state_dir, true), old = shared->fifo;
 	bool vacant = false;
 
 	shared->fifo = dir < 0 ? dir : pk_gate_dir_claim(dir, &vacant);
 	if (shared->fifo < 0 && shared->fifo != old)
 		GAP(gate, "the start gate will end with the daemon, as it cannot write to %s: %s",
-		    gate->state_dir, strerror(-shared->fifo));
+		    gate->adopter->state_dir, strerror(-shared->fifo));
 	if (shared->fifo < 0)
 		return;
 	dir = PK_TAKE(shared->gaps.dir, dir);
@@ -309,7 +309,7 @@ static void do_chores(struct gate *gate)
 		pid_t child = fork_child(gate);
 
 		if (child == 0)
-			pk_scan_for_ever(gate->state_dir, &gate->settings);
+			pk_scan_for_ever(gate->adopter, &gate->settings);
 		keep_child(gate, &gate->scanner, child, "look for running containers");
 	}
 }
@@ -428,17 +428,18 @@ static int set_up(struct gate *gate, struct pk_error *error)
 		return pk_fail(error, -EMFILE, "the limit on open files is too low");
 	shared->starts.capacity = MIN(files.rlim_cur - SPARE_FILES, PK_STARTS_MAX);
 	shared->hold = shared->fifo = -1;
-	shared->gaps = (struct pk_gaps){pk_gate_dir_open(gate->state_dir, true), .daemon = -1};
+	shared->gaps =
+		(struct pk_gaps){pk_gate_dir_open(gate->adopter->state_dir, true), .daemon = -1};
 	/* Whoever reads the daemon's output must not wait for us to end. */
 	if (!freopen("/dev/null", "w", stderr))
 		return pk_fail_errno(error, -errno, "cannot open /dev/null");
 	return 0;
 }
 
-int pk_start_gate_run(const char *state_dir, bool fail_open, const char *settings,
+int pk_start_gate_run(const struct pk_adopter *adopter, bool fail_open, const char *settings,
 		      struct pk_error *error)
 {
-	struct gate gate = {.state_dir = state_dir, .deadline = pk_deadline_new(PK_START_PATIENCE)};
+	struct gate gate = {.adopter = adopter, .deadline = pk_deadline_new(PK_START_PATIENCE)};
 	int r;
 
 	gate.shared = mmap(NULL, sizeof(*gate.shared), PROT_READ | PROT_WRITE,

@@ -14,8 +14,8 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "container/examine.h"
 
 /* `settings` is the config's "containers" section, as JSON. */
-int pk_start_gate_run(const char *state_dir, bool fail_open, const char *settings,
+int pk_start_gate_run(const struct pk_adopter *adopter, bool fail_open, const char *settings,
 		      struct pk_error *error);

@@ -50,7 +50,7 @@ static struct pk_start *arrive(bool unprivileged)
 	struct pk_start *start = pk_starts_vacancy(&bench.starts);
 
 	if (!start)
-		return NULL;
+		abort();
 	start->event = (struct fanotify_event_metadata){.event_len = 1, .fd = ++bench.execs};
 	pk_starts_arrive(&bench.starts, &bench.rules, start, unprivileged, bench.now);
 	pass(0);
@@ -155,10 +155,10 @@ static void other_users_leave_room_for_root(void **state __maybe_unused)
 static void a_full_table_takes_no_more(void **state __maybe_unused)
 {
 	for (int i = 0; i < CAPACITY; i++)
-		assert_non_null(arrive(false));
-	assert_null(arrive(false));
+		arrive(false);
+	assert_null(pk_starts_vacancy(&bench.starts));
 	end(&bench.starts.items[0], PK_START_PASS);
-	assert_non_null(arrive(false));
+	assert_non_null(pk_starts_vacancy(&bench.starts));
 }
 
 static void an_heir_examines_again_and_keeps_the_deadline(void **state __maybe_unused)
@@ -183,7 +183,7 @@ static void whatever_happens_each_is_answered_once_and_only_a_pass_goes(void **s
 		int dice = rand_r(&seed) % 100;
 
 		bench.fork_error = rand_r(&seed) % 10 ? 0 : -ENOMEM;
-		if (dice < 20)
+		if (dice < 20 && pk_starts_vacancy(&bench.starts))
 			arrive(dice < 5);
 		else if (dice < 22)
 			pass((uint64_t)rand_r(&seed) % PK_SEC);
