@@ -12,5 +12,3 @@ int pk_guards_name(struct pk_sensor *sensor, uint32_t number, const struct pk_po
 		   struct pk_buf *calls);
 /* Whether the hook looks for the call among those that policies name. */
 void pk_guards_set_named(struct pk_shared *shared, const struct pk_call_key *call, bool named);
-/* Forgets the calls that only other policies named, which then cost nothing again. */
-void pk_guards_keep_named(struct pk_sensor *sensor, const bool policies[PK_POLICIES_MAX]);

@@ -129,8 +129,8 @@ static int mark(void *context, const struct pk_file_entry *entry, const struct p
 			    rule_of(marker->files, entry));
 }
 
-int(pk_paths_mark)(struct pk_sensor *sensor, uint32_t slot_index, const struct pk_files *files,
-		   const struct pk_buf *identities, uint64_t *set)
+int pk_paths_mark(struct pk_sensor *sensor, uint32_t slot_index, const struct pk_files *files,
+		  const struct pk_buf *identities, uint64_t *set)
 {
 	const struct pk_slot *slot = pk_sensor_slot(sensor, slot_index);
 	struct marker marker = {sensor, files, {.slot = slot_index}};
@@ -181,17 +181,4 @@ int pk_paths_install(struct pk_sensor *sensor, uint32_t number, const struct pk_
 			r = pin_directories(sensor, number, files, path, PK_TAKE(before, path));
 	}
 	return r ?: mark_from_our_root(sensor, number, files);
-}
-
-void pk_paths_mark_now(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_files *files,
-		       int root)
-{
-	__autobuf struct pk_buf identities = {};
-	uint64_t set;
-
-	pk_paths_identify(sensor, files, root, &(struct pk_buf){}, &identities);
-	if (pk_paths_mark(sensor, slot->index, files, &identities, &set) < 0)
-		PK_ADD(slot->lost, 1);
-	else
-		PK_STORE(slot->marks, set);
 }

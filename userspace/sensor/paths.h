@@ -36,9 +36,3 @@ int pk_paths_install(struct pk_sensor *sensor, uint32_t number, const struct pk_
 /* Files a path, and all below it. */
 int pk_paths_add(struct pk_sensor *sensor, uint32_t table, const char *path,
 		 struct pk_path_rule rule);
-
-/* With four arguments, pk_paths_mark() is this: both steps and the storing, at once. */
-void pk_paths_mark_now(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_files *files,
-		       int root);
-#define PK_SIXTH(a, b, c, d, e, f, ...) f
-#define pk_paths_mark(...) PK_SIXTH(__VA_ARGS__, pk_paths_mark, pk_paths_mark_now, )(__VA_ARGS__)

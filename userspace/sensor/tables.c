@@ -381,30 +381,3 @@ void pk_tables_close(struct pk_sensor *sensor)
 	pk_buf_release(&sensor->marks.sets);
 	pk_wire_policy_close(sensor);
 }
-
-int pk_tables_install(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy,
-		      const struct pk_resolv *resolv)
-{
-	struct pk_resolvers resolvers = resolvers_of(policy, resolv);
-	struct pk_registry *registry = sensor->registry;
-	struct pk_tables *tables;
-
-	if (registry->by_number[number])
-		remove_tables(sensor, registry->by_number[number]);
-	tables = registry->by_number[number] ? NULL : pk_tables_ref(add_tables(registry, number));
-	if (!tables)
-		return -ENOMEM;
-	install_and_tell(sensor, tables, policy, &resolvers);
-	return tables->status ?: pk_own_policy(sensor, policy);
-}
-
-void pk_guards_keep_named(struct pk_sensor *sensor, const bool policies[PK_POLICIES_MAX])
-{
-	for (uint32_t number = 0; number < PK_POLICIES_MAX; number++) {
-		struct pk_tables *tables = sensor->registry->by_number[number];
-
-		if (tables && tables->references && !policies[number])
-			pk_tables_unref(tables);
-	}
-	pk_tables_sweep(sensor);
-}

@@ -36,7 +36,3 @@ uint64_t pk_tables_digest(const struct pk_tables *tables);
  * an earlier daemon's too, and the sets of marks that sandboxes are done with.
  */
 void pk_tables_sweep(struct pk_sensor *sensor);
-
-/* For a monitor that numbers the policies itself. */
-int pk_tables_install(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy,
-		      const struct pk_resolv *resolv);
