@@ -170,6 +170,8 @@ const struct pk_family pk_families[] = {
 	WHOLE("daemon_up", PK_GAUGE, "Whether the daemon answers.", daemon_up),
 	{"picket_tier", PK_GAUGE, "The tier in force.", {"tier"}, of_daemon, .field = "status.tier"},
 	WHOLE("denials_total", PK_COUNTER, "Attempts denied.", of_daemon, .field = "status.denials"),
+	WHOLE("failures_total", PK_COUNTER, "Operations on sandboxes that failed.", of_daemon,
+	      .field = "status.failures"),
 	WHOLE("journal_backlog_records", PK_GAUGE, "Records that wait to be written.", of_daemon,
 	      .field = "status.journal_backlog"),
 	SANDBOXES("sandboxes", "Sandboxes being watched.", watched),

@@ -1,11 +1,13 @@
 """A sandbox that leaves its cgroup, or acts against the picket that watches it."""
 
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 from support import AS_ROOT, BASE_TIER, LINGER, call, evidence, guest_only, python, shell
 
+from lab.isolation import BIN
 from lab.process import lingering
 from lab.waiting import wait_until
 
@@ -105,6 +107,39 @@ def test_a_reload_guards_the_new_policy_file_and_lets_go_of_the_old(lab):
         job.start(*lingering(*shell(f": >>{path}")), uid=0)
         daemon.assert_killed(job, "tamper")
     assert daemon.verdicts("honest") == []
+
+
+@pytest.mark.parametrize("act", [": >>{}", "mv {other} {}"], ids=["written", "replaced"])
+def test_the_helper_programs_are_guarded(lab, act):
+    place = lab.directory("bin")
+    for program in BIN.glob("picket*"):
+        shutil.copy(program, place)
+    daemon = lab.daemon(flags=BASE_TIER, start=False).start(env={"PATH": str(place)})
+
+    def script(name):
+        shutil.copy("/bin/true", place / "other")
+        return shell(act.format(place / name, other=place / "other"))
+
+    daemon.sandbox("honest").run(*script("neighbour"), uid=0).succeed()
+    daemon.sandbox("reader").run(place / "picket-export", "--help", uid=0).succeed()
+    daemon.assert_no_verdict()
+    for name in "picket-export", "picket-start-gate":
+        job = daemon.sandbox(name)
+        job.start(*lingering(*script(name)), uid=0)
+        daemon.assert_killed(job, "tamper")
+
+
+def test_a_journal_that_was_made_again_is_guarded(lab):
+    daemon = lab.daemon(flags=BASE_TIER)
+    daemon.journal_dir.rename(lab.dir / "old")
+    wait_until(lambda: "writing the journal" in daemon.process.err, "the new journal")
+    (segment,) = daemon.journal_dir.glob("*.jsonl")
+    daemon.sandbox("reader").run("cat", segment, uid=0).succeed()
+    daemon.assert_no_verdict()
+
+    job = daemon.sandbox()
+    job.start(*lingering(*shell(f"for i in $(seq 100); do : >>{segment}; sleep 0.2; done")), uid=0)
+    daemon.assert_killed(job, "tamper")
 
 
 def test_the_exporter_and_the_guardian_are_picket_too(lab):

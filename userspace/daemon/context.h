@@ -22,6 +22,8 @@ struct pk_daemon {
 	struct pk_containers *containers; /* these two are NULL without --containers */
 	struct pk_gate_link *start_gate;
 	struct event *watchdog;
+	struct event *journal_check;
+	uint64_t journal_remade; /* as it stood when the journal was last guarded */
 	bool reloading;
 	struct pk_buf reload_tickets; /* of those who wait for the next reload to begin */
 	bool ready;		      /* all that there is to watch is being watched */

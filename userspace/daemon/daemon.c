@@ -29,6 +29,7 @@ static void close_daemon(struct pk_daemon *daemon)
 	pk_export_leave_loop(daemon->export);
 	pk_gate_link_close(daemon->start_gate);
 	event_freep(&daemon->watchdog);
+	event_freep(&daemon->journal_check);
 	is_idle = pk_monitor_stop(daemon->monitor);
 	pk_journal_closep(&daemon->journal);
 	pk_export_stop(daemon->export);
@@ -224,7 +225,8 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 		r = pk_control_listen(daemon.env->loop, daemon.state.dir, &handler, &daemon.control,
 				      error);
 	if (r == 0)
-		r = pk_daemon_own_files(&daemon, error);
+		r = pk_daemon_own_files(&daemon, error)
+			    ?: pk_daemon_keep_journal_owned(&daemon, error);
 	if (r < 0)
 		return r;
 
