@@ -96,12 +96,6 @@ static void put_mark(struct pk_buf *out, size_t (*encode)(unsigned char *, size_
 		pk_buf_truncate(out, out->len + encode(room, 1));
 }
 
-bool pk_codec_check(struct pk_codec *codec, bool valid)
-{
-	codec->failed |= !codec->out && !valid;
-	return !codec->out && !codec->failed;
-}
-
 bool pk_codec_more(struct pk_codec *codec)
 {
 	return pk_codec_check(codec, codec->len) && !codec->absent &&

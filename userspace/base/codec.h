@@ -29,8 +29,15 @@ void pk_codec_begin(struct pk_codec *codec);
 void pk_codec_end(struct pk_codec *codec);
 /* Whether a reader's current list has another value. Always false for a writer. */
 bool pk_codec_more(struct pk_codec *codec);
+
 /* Fails a reader unless `valid`. Returns whether this is a reader that has not failed. */
-bool pk_codec_check(struct pk_codec *codec, bool valid);
+static inline bool pk_codec_check(struct pk_codec *codec, bool valid)
+{
+	if (codec->out)
+		return false;
+	codec->failed |= !valid;
+	return valid && !codec->failed;
+}
 
 /* Writes `number` and returns it; or returns what is read, which is `number` if there is none. */
 uint64_t pk_codec_u64(struct pk_codec *codec, uint64_t number);

@@ -320,7 +320,7 @@ static void load_record(struct pk_processes *table, struct pk_codec *codec, stru
 	if (type != RECORD_IMAGE && type != RECORD_PROCESS)
 		return;
 	place = pk_codec_u64(codec, 0);
-	if (place && pk_codec_check(codec, place <= images->len / sizeof(void *)))
+	if (place && pk_codec_check(codec, images->data && place <= images->len / sizeof(void *)))
 		image = ((struct pk_image **)images->data)[place - 1];
 
 	if (type == RECORD_PROCESS) {

@@ -91,7 +91,7 @@ static struct pk_window *shared_window(struct pk_windows *windows, const struct 
 			return NULL;
 		windows->shared_count = pk_windows_capacity(rule);
 	}
-	return &windows->shared[key % windows->shared_count];
+	return &windows->shared[key % pk_windows_capacity(rule)];
 }
 
 /* The key's earlier hits may be among those of the window that it shared. */
