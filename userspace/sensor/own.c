@@ -32,6 +32,8 @@ int pk_own_file(struct pk_sensor *sensor, int dir, const char *path)
 	struct pk_file_id file;
 	int r;
 
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+		return -errno;
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	if (fd < 0 || readlink(link, real, sizeof(real) - 1) < 0 || *real != '/')
 		return 0;
