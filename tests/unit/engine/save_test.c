@@ -145,6 +145,17 @@ static void restart(struct rig *rig, struct pk_policy *policy, unsigned int part
 		assert_int_equal(load(rig, PK_ENGINE_TALLIES, saved.data, split), 0);
 }
 
+static void assert_same_text(const char *a, const char *b)
+{
+	size_t at = 0;
+
+	while (a[at] && a[at] == b[at])
+		at++;
+	if (a[at] != b[at])
+		fail_msg("after %.*s\none has %.200s\nthe other %.200s", (int)MIN(at, 200),
+			 a + at - MIN(at, 200), a + at, b + at);
+}
+
 static void assert_alike(struct rig *a, struct rig *b)
 {
 	struct rig *rigs[] = {a, b};
@@ -153,9 +164,9 @@ static void assert_alike(struct rig *a, struct rig *b)
 		pk_engine_flush_stream(rigs[i]->engine);
 		pk_engine_write_kill_evidence(rigs[i]->engine, 0, &rigs[i]->records);
 	}
-	assert_string_equal(pk_buf_str(&a->verdicts), pk_buf_str(&b->verdicts));
-	assert_string_equal(a->records.data, b->records.data);
-	assert_string_equal(rig_report(a, 1 << 20), rig_report(b, 1 << 20));
+	assert_same_text(pk_buf_str(&a->verdicts), pk_buf_str(&b->verdicts));
+	assert_same_text(a->records.data, b->records.data);
+	assert_same_text(rig_report(a, 1 << 20), rig_report(b, 1 << 20));
 	for (size_t i = 0; pk_policy_rule_id(a->policy, i); i++)
 		assert_int_equal(pk_engine_has_fired(a->engine, pk_policy_rule_id(a->policy, i)),
 				 pk_engine_has_fired(b->engine, pk_policy_rule_id(a->policy, i)));
