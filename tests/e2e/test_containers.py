@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 from support import LINGER, allow, assert_inert, burst, limits, phoning
@@ -83,7 +84,7 @@ def test_only_the_labelled_offender_dies_and_it_is_named(lab, layout):
     assert (sandbox["cgroup"], sandbox["labels"]) == (offender.cgroup.kernel_path, {"team": "red"})
     if "kubepods" in sandbox["cgroup"]:
         assert (sandbox["pod"], sandbox["namespace"]) == ("pod", "jobs")
-        assert "unexpected-network" in offender.termination_log.read_text()
+        wait_until(lambda: "unexpected-network" in offender.termination_log.read_text(), "the log")
         assert "killed" in host.daemon.command("report", "jobs/pod/offender").succeed().out
     host.daemon.wait_for("end", "honest")
     assert [record["type"] for record in host.daemon.records(sandbox="honest")] == ["start", "end"]
@@ -251,7 +252,7 @@ def test_a_termination_message_goes_wherever_the_pod_has_put_it_and_to_no_volume
     write(container.bundle / "config.json", spec)
     assert container.start().wait() == 137
     host.daemon.wait_for("kill", "job")
-    assert "packet-socket" in container.termination_log.read_text()
+    wait_until(lambda: "packet-socket" in container.termination_log.read_text(), "the message")
     assert volume.read_text() == "mine"
 
 
@@ -267,6 +268,53 @@ def test_a_revived_offender_is_reported_with_a_count(lab, same_cgroup):
         container.create(*OFFENCE)
     reasons = [record["reason"] for record in host.daemon.records("alert", rule="revived")]
     assert len(reasons) == 2 and "1 time " in reasons[0] and "2 times" in reasons[1]
+
+
+def test_revivals_are_counted_over_restarts_and_a_damaged_count_is_a_gap(lab):
+    host = Host(lab)
+    container, honest = host.create("job", *OFFENCE), host.create("honest", "true")
+    for kills in (1, 2, 3, 4):
+        assert (container.start().wait(), honest.start().wait()) == (137, 0)
+        wait_until(lambda: len(host.daemon.records("end", "job")) == kills, "its end")
+        host.daemon.stop()
+        if kills == 3:
+            (host.daemon.state_dir / "revivals").write_bytes(b"\xff" * 40)
+        host.daemon.start()
+        container.create(*OFFENCE)
+        honest.create("true")
+    reasons = [record["reason"] for record in host.daemon.records("alert", rule="revived")]
+    assert len(reasons) == 2 and "2 times" in reasons[1] and len(gaps(host, "revivals")) == 1
+
+
+@pytest.mark.parametrize("id", [None, "by-hand"])
+def test_a_container_whose_saved_state_is_damaged_stays_gated(lab, id):
+    denied, allowed = lab.tcp(), lab.tcp()
+    host = Host(lab, {"jobs": allow(allowed.dest)})
+    job = idle(host, "job", policy="jobs", layout="containerd-cgroupfs", id=id)
+    host.daemon.stop()
+    for file in (host.daemon.state_dir / "sandboxes").glob("[0-9]*"):
+        file.write_bytes(file.read_bytes()[:-9])
+    host.daemon.process = lab.start("picket", "daemon", *host.daemon.flags)
+
+    def knock():
+        assert job.exec("dial", "tcp", *denied.endpoint).finish().lines == ["EPERM"]
+        time.sleep(0.5)
+        return host.daemon.command("ps").returncode == 0
+
+    wait_until(knock, "the daemon")
+    assert knock() and gap_with(host, "damaged") and list(host.daemon.ps()) == [id or "job"]
+    if not id:
+        assert job.exec("dial", "tcp", *allowed.endpoint).finish().lines == ["ok"]
+
+
+def test_a_termination_log_that_hangs_delays_no_kill(lab):
+    host = Host(lab)
+    stuck = host.create("stuck", *OFFENCE, layout="containerd-pod-systemd")
+    fuse = lab.fuse("", interruptible=True)
+    lab.mount(stuck.termination_log.parent, "--bind", fuse.path / "dir")
+    fuse.hang()
+    assert stuck.start().wait() == 137 and host.run("next", *OFFENCE).wait() == 137
+    gap_with(host, "termination message", "timed out")
 
 
 @pytest.mark.parametrize("layout", ["docker-systemd", "podman-systemd"])
@@ -422,13 +470,15 @@ def test_the_last_releases_daemon_is_replaced_with_no_start_let_through(lab, how
     host = Host(lab, start=False)
     host.daemon.process = lab.start(RELEASE, "daemon", *host.daemon.flags)
     wait_until(lambda: host.daemon.command("ps").returncode == 0, "the old daemon")
-    elder = idle(host, "elder")
+    elder, dead = idle(host, "elder", policy="eval"), idle(host, "dead")
     more = [] if how == "--standby" else [f"echo standing by >&2; sleep {LINGER * 4}"]
     new = lab.start("picket", "daemon", *host.daemon.flags, how, *more)
     wait_until(lambda: "standing by" in new.err, "the new build")
     assert host.run("both", *OFFENCE).wait() == 137
     new.send_signal(signal.SIGSTOP)
     host.daemon.stop()
+    dead.exec(*OFFENCE).finish()
+    dead.cgroup.destroy()
     offender, honest = waiting(host, "offender", *OFFENCE), waiting(host, "honest", "true")
     if how == "--standby":
         host.daemon.process = new
@@ -436,8 +486,8 @@ def test_the_last_releases_daemon_is_replaced_with_no_start_let_through(lab, how
         host.daemon.start()
     new.send_signal(signal.SIGCONT)
     assert (offender.wait(), honest.wait()) == (137, 0)
-    elder.exec(*OFFENCE)
-    assert host.daemon.wait_for("kill", "elder")["sandbox"]["container_id"] == elder.id
+    assert host.daemon.wait_for("kill", "dead")["sandbox"]["container_id"] == dead.id
+    assert host.daemon.ps()["elder"]["policy"] == "eval" and elder.process.alive
 
 
 def test_a_standby_that_gives_up_leaves_the_gate_as_it_was(lab):

@@ -28,6 +28,13 @@ static bool is_named_after(const char *name, const char *wanted, char id[NAME_MA
 	return wanted ? pk_streq(id, wanted) : strspn(id, "0123456789abcdef") == ID_DIGITS;
 }
 
+static bool is_wanted(const char *name, const char *wanted, char id[NAME_MAX + 1])
+{
+	if (!wanted || *wanted)
+		return is_named_after(name, wanted, id);
+	return is_named_after(name, NULL, id) || pk_text_copy(id, NAME_MAX + 1, name);
+}
+
 int pk_tree_walk(const char *top, const char *id, pk_tree_fn *visit, void *context)
 {
 	char parent[PATH_MAX], path[PATH_MAX];
@@ -58,7 +65,7 @@ int pk_tree_walk(const char *top, const char *id, pk_tree_fn *visit, void *conte
 				continue;
 			if (!left--)
 				return -E2BIG;
-			if (is_named_after(entry->d_name, id, found.id) && visit(context, &found))
+			if (is_wanted(entry->d_name, id, found.id) && visit(context, &found))
 				return 0;
 			/* Most have no children, and listing their files is the larger cost. */
 			if (fstatat(dirfd(listing), entry->d_name, &info, 0) == 0 &&

@@ -7,7 +7,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "container/tree.h"
-#include "daemon/obituary.h"
+#include "daemon/revivals.h"
+#include "daemon/termination_log.h"
 #include "monitor/waiters.h"
 #include "monitor/watch.h"
 #include "sandbox/sandbox.h"
@@ -16,32 +17,39 @@
 #define OLD_FOLDER "containers"
 #define UNSEEN "execs, system calls, files, and traffic that passes no socket of the host"
 
-struct pk_containers {
-	struct pk_obituaries obituaries;
-	uint32_t slots;
-	struct pk_tenant {
-		uint64_t cgroup_id;
-		char *policy; /* the name that it asked for, or NULL */
-		uint64_t key; /* the same for each of its restarts; 0 for no container */
-		int termination_log;
-	} by_slot[];
+struct container {
+	uint64_t cgroup_id; /* 0 in a slot that has none */
+	uint64_t key;	    /* for its revivals */
+	char *policy;	    /* the name that it asked for, or NULL */
+	char *log_path;	    /* of its termination log, if `log_root` is open */
+	int log_root;
 };
 
-static struct pk_tenant *tenant_of(const struct pk_daemon *daemon, const struct pk_sandbox *sandbox)
+struct pk_containers {
+	struct pk_revivals *revivals;
+	uint32_t slots;
+	struct container by_slot[];
+};
+
+static struct container *container_of(const struct pk_daemon *daemon,
+				      const struct pk_sandbox *sandbox)
 {
 	struct pk_sandbox_info info = pk_sandbox_info(sandbox);
-	struct pk_tenant *tenant =
-		daemon->containers && info.origin ? &daemon->containers->by_slot[info.slot] : NULL;
+	struct container *container = daemon->containers && info.slot < daemon->containers->slots
+					      ? &daemon->containers->by_slot[info.slot]
+					      : NULL;
 
-	return tenant && tenant->cgroup_id == info.cgroup_id ? tenant : NULL;
+	return container && container->cgroup_id == info.cgroup_id ? container : NULL;
 }
 
-static void forget(struct pk_tenant *tenant)
+static void forget(struct container *container)
 {
-	if (tenant->key)
-		pk_closep(&tenant->termination_log);
-	free(tenant->policy);
-	*tenant = (struct pk_tenant){};
+	if (!container || !container->cgroup_id)
+		return;
+	pk_closep(&container->log_root);
+	free(container->log_path);
+	free(container->policy);
+	*container = (struct container){};
 }
 
 static const char *text_or_null(const cJSON *json, const char *path)
@@ -82,18 +90,24 @@ static char *write_identity(const cJSON *container)
 	return out.data;
 }
 
-static void settle(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const cJSON *request)
+static int remember(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const cJSON *request,
+		    struct pk_error *error)
 {
-	struct pk_tenant *tenant = &daemon->containers->by_slot[pk_sandbox_info(sandbox).slot];
-	const cJSON *container = pk_get(request, "container");
-	const char *policy = text_or_null(container, "policy");
+	struct container *container = &daemon->containers->by_slot[pk_sandbox_info(sandbox).slot];
+	const char *log = pk_get_text(request, "container.termination_log");
+	const char *policy = text_or_null(request, "container.policy");
 
-	forget(tenant);
-	tenant->cgroup_id = cgroup_id_of(request);
-	tenant->policy = policy ? strdup(policy) : NULL;
-	tenant->key = pk_obituary_key(container);
-	tenant->termination_log = pk_obituary_open_log((uint32_t)pk_get_count(request, "keeper"),
-						       pk_get_text(container, "termination_log"));
+	forget(container);
+	*container = (struct container){.cgroup_id = cgroup_id_of(request),
+					.key = pk_revivals_key(pk_get(request, "container")),
+					.policy = policy ? strdup(policy) : NULL,
+					.log_path = strdup(log),
+					.log_root = pk_termination_log_root(
+						(uint32_t)pk_get_count(request, "keeper"), log)};
+	if (container->log_path && (container->policy || !policy))
+		return 0;
+	forget(container);
+	return pk_fail(error, -ENOMEM, "out of memory");
 }
 
 static const struct pk_binding *binding_for(const struct pk_daemon *daemon, const cJSON *request)
@@ -118,6 +132,16 @@ static int take(struct pk_daemon *daemon, const cJSON *request, struct pk_sandbo
 				      .identity = identity,
 				      .origin = origin},
 		sandbox, error);
+}
+
+static void report_failure(struct pk_daemon *daemon, const char *fate, const char *container,
+			   const char *cause)
+{
+	__autobuf struct pk_buf text = {};
+
+	pk_buf_printf(&text, "the container %s %s: %s", container, fate, cause);
+	pk_log("%s", pk_buf_str(&text));
+	pk_sandbox_gap(daemon->env, NULL, 1, pk_buf_str(&text));
 }
 
 struct search {
@@ -149,6 +173,7 @@ static void restore(struct pk_daemon *daemon, uint64_t cgroup_id)
 	struct pk_sandbox *sandbox;
 	struct pk_error error;
 	char old[64];
+	int r;
 
 	snprintf(old, sizeof(old), OLD_FOLDER "/%" PRIu64, cgroup_id);
 	pk_sandbox_saved_origin(daemon->env, cgroup_id, &origin);
@@ -159,12 +184,17 @@ static void restore(struct pk_daemon *daemon, uint64_t cgroup_id)
 	request = cJSON_Parse(pk_buf_str(&origin));
 	if (cgroup_id_of(request) != cgroup_id) {
 		pk_buf_reset(&origin);
-		pk_tree_walk(daemon->config->containers.cgroup, NULL, make_origin,
+		pk_tree_walk(daemon->config->containers.cgroup, "", make_origin,
 			     &(struct search){cgroup_id, &origin});
 		cJSON_Delete(PK_TAKE(request, cJSON_Parse(pk_buf_str(&origin))));
 	}
-	if (request && take(daemon, request, &sandbox, &error) == 0)
-		settle(daemon, sandbox, request);
+	/* With no request, its cgroup has gone. */
+	r = request ? take(daemon, request, &sandbox, &error)
+			      ?: remember(daemon, sandbox, request, &error)
+		    : 0;
+	if (r < 0 && r != -ENOENT && r != -EEXIST)
+		report_failure(daemon, "is NOT watched", pk_get_text(request, "container.name"),
+			       error.text);
 }
 
 int pk_containers_open(struct pk_daemon *daemon, struct pk_error *error)
@@ -173,8 +203,10 @@ int pk_containers_open(struct pk_daemon *daemon, struct pk_error *error)
 	uint32_t slots = pk_sensor_slot_count(sensor);
 
 	daemon->containers =
-		calloc(1, sizeof(struct pk_containers) + slots * sizeof(struct pk_tenant));
-	if (!daemon->containers)
+		calloc(1, sizeof(struct pk_containers) + slots * sizeof(struct container));
+	if (daemon->containers)
+		daemon->containers->revivals = pk_revivals_load(daemon->env, daemon->state.dir);
+	if (!daemon->containers || !daemon->containers->revivals)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	daemon->containers->slots = slots;
 	for (uint32_t i = 0; i < pk_slots_used(sensor); i++) {
@@ -191,8 +223,8 @@ void pk_containers_free(struct pk_containers *containers)
 	if (!containers)
 		return;
 	for (size_t i = 0; i < containers->slots; i++)
-		if (containers->by_slot[i].key)
-			forget(&containers->by_slot[i]);
+		forget(&containers->by_slot[i]);
+	pk_revivals_free(containers->revivals);
 	free(containers);
 }
 
@@ -226,10 +258,9 @@ static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 	}
 }
 
-static void report_revival(struct pk_daemon *daemon, struct pk_sandbox *sandbox)
+static void report_revival(struct pk_daemon *daemon, struct pk_sandbox *sandbox, uint64_t key)
 {
-	unsigned int count = pk_obituary_revive(&daemon->containers->obituaries,
-						tenant_of(daemon, sandbox)->key);
+	unsigned int count = pk_revivals_started(daemon->containers->revivals, key);
 	__autobuf struct pk_buf text = {};
 
 	if (!count)
@@ -241,47 +272,49 @@ static void report_revival(struct pk_daemon *daemon, struct pk_sandbox *sandbox)
 	alert(sandbox, "revived", &text);
 }
 
-static void report_failure(struct pk_daemon *daemon, const char *fate, const char *container,
-			   const char *cause)
-{
-	__autobuf struct pk_buf text = {};
-
-	pk_buf_printf(&text, "the container %s %s: %s", container, fate, cause);
-	pk_log("%s", pk_buf_str(&text));
-	pk_sandbox_gap(daemon->env, NULL, 1, pk_buf_str(&text));
-}
-
 static void let_start(void *daemon, uint64_t ticket)
 {
 	pk_control_reply(((struct pk_daemon *)daemon)->control, ticket, "true", NULL);
+}
+
+static int identify(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const cJSON *request,
+		    struct pk_error *error)
+{
+	__autofree char *identity = write_identity(pk_get(request, "container"));
+	__autofree char *origin = cJSON_PrintUnformatted(request);
+
+	if (!identity || !origin ||
+	    pk_sandbox_identify(sandbox, pk_get_text(request, "container.name"), identity, origin) <
+		    0)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	return remember(daemon, sandbox, request, error);
 }
 
 int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
 		     struct pk_error *error)
 {
 	struct pk_sandbox *sandbox = pk_monitor_find(daemon->monitor, cgroup_id_of(request));
-	__autofree char *identity = write_identity(pk_get(request, "container"));
 	uint32_t waiting = (uint32_t)pk_get_count(request, "waiting");
-	__autofree char *origin = cJSON_PrintUnformatted(request);
-	bool held = cJSON_IsTrue(pk_get(request, "held"));
+	bool stopped = cJSON_IsTrue(pk_get(request, "held")) && !daemon->config->fail_open;
 	bool is_new = !sandbox;
 	uint64_t ticket;
-	int r = 0;
+	int r;
 
 	if (!daemon->containers)
 		return pk_fail(error, -EOPNOTSUPP, "the daemon is not watching containers");
-	if (is_new)
-		r = take(daemon, request, &sandbox, error);
+	r = is_new ? take(daemon, request, &sandbox, error) : 0;
 	/* It has ended already, or is part of another sandbox. */
-	pk_json_bool(result, NULL, r == 0 || r == -ENOENT || r == -EEXIST);
-	if (r < 0 && r != -ENOENT && r != -EEXIST)
-		report_failure(daemon, held ? "may not start" : "is NOT watched",
-			       pk_get_text(request, "container.name"), error->text);
-	if (r < 0 || !pk_sandbox_info(sandbox).gated)
+	if (r == -ENOENT || r == -EEXIST || (r == 0 && !pk_sandbox_info(sandbox).gated)) {
+		pk_json_bool(result, NULL, true);
 		return 0;
+	}
+	if (r < 0 || identify(daemon, sandbox, request, error) < 0) {
+		report_failure(daemon, stopped ? "may not start" : "is NOT watched",
+			       pk_get_text(request, "container.name"), error->text);
+		pk_json_bool(result, NULL, false);
+		return 0;
+	}
 
-	pk_sandbox_identify(sandbox, pk_get_text(request, "container.name"), identity, origin);
-	settle(daemon, sandbox, request);
 	if (pk_containers_binding(daemon, sandbox))
 		pk_sandbox_set_policy(sandbox, pk_containers_binding(daemon, sandbox));
 	/* A start may also find its cgroup still there from the last time. */
@@ -289,7 +322,7 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 		pk_sandbox_start(sandbox, true, waiting);
 		if (is_new)
 			report_arrival(daemon, sandbox, request);
-		report_revival(daemon, sandbox);
+		report_revival(daemon, sandbox, pk_revivals_key(pk_get(request, "container")));
 	}
 	r = pk_control_defer(daemon->control, &ticket);
 	if (pk_monitor_when_settled(daemon->monitor, cgroup_id_of(request), let_start, daemon,
@@ -310,28 +343,26 @@ int pk_request_unidentified(struct pk_daemon *daemon, const cJSON *request,
 const struct pk_binding *pk_containers_binding(const struct pk_daemon *daemon,
 					       const struct pk_sandbox *sandbox)
 {
-	const struct pk_tenant *tenant = tenant_of(daemon, sandbox);
+	const struct container *container = container_of(daemon, sandbox);
 
-	return pk_policy_set_find(&daemon->policies, tenant ? tenant->policy : NULL);
+	return pk_policy_set_find(&daemon->policies, container ? container->policy : NULL);
 }
 
 void pk_containers_on_verdict(void *context, struct pk_sandbox *sandbox,
 			      const struct pk_verdict *verdict)
 {
 	struct pk_daemon *daemon = context;
-	const struct pk_tenant *tenant = tenant_of(daemon, sandbox);
+	const struct container *container = container_of(daemon, sandbox);
 
-	if (!tenant || verdict->action != PK_ACTION_KILL)
+	if (!container || verdict->action != PK_ACTION_KILL)
 		return;
-	pk_obituary_note(&daemon->containers->obituaries, tenant->key);
-	pk_obituary_write_log(tenant->termination_log, verdict);
+	if (container->log_root >= 0)
+		pk_termination_log_write(daemon->env, container->log_root, container->log_path,
+					 verdict);
+	pk_revivals_killed(daemon->containers->revivals, container->key);
 }
 
-void pk_containers_on_release(void *context, struct pk_sandbox *sandbox)
+void pk_containers_on_release(void *daemon, struct pk_sandbox *sandbox)
 {
-	struct pk_daemon *daemon = context;
-	struct pk_tenant *tenant = tenant_of(daemon, sandbox);
-
-	if (tenant)
-		forget(tenant);
+	forget(container_of(daemon, sandbox));
 }

@@ -19,5 +19,5 @@ void pk_containers_on_verdict(void *context, struct pk_sandbox *sandbox,
 			      const struct pk_verdict *verdict);
 void pk_containers_on_release(void *context, struct pk_sandbox *sandbox);
 
-/* The start gate's requests. The first gives whether the container may start. */
+/* The start gate asks the first, which gives whether it is watched. picket 0.1.0 asks both. */
 pk_request_fn pk_request_adopt, pk_request_unidentified;

@@ -115,7 +115,7 @@ static const struct {
 	{"thaw", pk_request_thaw},
 	{"reload", answer_reload},
 	{"report", pk_request_report},
-	/* The scout's. */
+	/* The start gate's. */
 	{"adopt", pk_request_adopt},
 	{"unidentified", pk_request_unidentified},
 };
