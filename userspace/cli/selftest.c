@@ -135,7 +135,7 @@ static int act_main(const struct pk_args *args)
 {
 	const struct pk_case *test = pk_case_find(args->operands[0]);
 	bool offends = pk_streq(args->operands[1], "offence");
-	const struct pk_job *job;
+	const struct pk_case_job *job;
 
 	if (!test || !is_in_fixture())
 		return pk_cli_misuse(args, "only 'picket selftest' runs this");

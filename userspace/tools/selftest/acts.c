@@ -30,7 +30,7 @@ static bool send_once(const struct pk_target *target, const char *bytes, size_t 
 	return fd >= 0;
 }
 
-bool pk_act_dial(const struct pk_job *job)
+bool pk_act_dial(const struct pk_case_job *job)
 {
 	for (unsigned int i = 0; i < job->count; i++)
 		if (!send_once(&job->target, "", 1))
@@ -39,7 +39,7 @@ bool pk_act_dial(const struct pk_job *job)
 }
 
 /* Only the grandchild returns. The first process waits for it to end, and does nothing wrong. */
-bool pk_act_dial_as_daemon(const struct pk_job *job)
+bool pk_act_dial_as_daemon(const struct pk_case_job *job)
 {
 	int life[2];
 	char byte;
@@ -63,7 +63,7 @@ bool pk_act_dial_as_daemon(const struct pk_job *job)
 	return pk_act_dial(job);
 }
 
-bool pk_act_dial_self(const struct pk_job *job __maybe_unused)
+bool pk_act_dial_self(const struct pk_case_job *job __maybe_unused)
 {
 	const struct pk_target own = {PK_TARGET_TCP, "127.0.0.1:4000"};
 	__autoclose int listener = pk_target_open(&own);
@@ -73,21 +73,21 @@ bool pk_act_dial_self(const struct pk_job *job __maybe_unused)
 	       pk_target_count(&own, listener, &words) == 1;
 }
 
-bool pk_act_look_up_allowed(const struct pk_job *job)
+bool pk_act_look_up_allowed(const struct pk_case_job *job)
 {
 	static const char query[] = QUERY("\7allowed\4test");
 
 	return send_once(&job->target, query, sizeof(query) - 1);
 }
 
-bool pk_act_look_up_other(const struct pk_job *job)
+bool pk_act_look_up_other(const struct pk_case_job *job)
 {
 	static const char query[] = QUERY("\5other\4test");
 
 	return send_once(&job->target, query, sizeof(query) - 1);
 }
 
-bool pk_act_read(const struct pk_job *job)
+bool pk_act_read(const struct pk_case_job *job)
 {
 	char text[64];
 
@@ -95,7 +95,7 @@ bool pk_act_read(const struct pk_job *job)
 }
 
 /* The children wait for the end of a pipe, which comes when the first process exits. */
-bool pk_act_fork(const struct pk_job *job)
+bool pk_act_fork(const struct pk_case_job *job)
 {
 	int life[2];
 	char byte;
@@ -121,7 +121,7 @@ static void *idle(void *unused)
 	return unused;
 }
 
-bool pk_act_start_threads(const struct pk_job *job)
+bool pk_act_start_threads(const struct pk_case_job *job)
 {
 	pthread_t thread;
 
@@ -131,7 +131,7 @@ bool pk_act_start_threads(const struct pk_job *job)
 	return true;
 }
 
-bool pk_act_make_files(const struct pk_job *job)
+bool pk_act_make_files(const struct pk_case_job *job)
 {
 	char path[64];
 
@@ -158,17 +158,17 @@ static bool write_blocks(unsigned int count, off_t stride)
 	return true;
 }
 
-bool pk_act_append(const struct pk_job *job)
+bool pk_act_append(const struct pk_case_job *job)
 {
 	return write_blocks(job->count, MIB);
 }
 
-bool pk_act_rewrite(const struct pk_job *job)
+bool pk_act_rewrite(const struct pk_case_job *job)
 {
 	return write_blocks(job->count, 0);
 }
 
-bool pk_act_touch_memory(const struct pk_job *job)
+bool pk_act_touch_memory(const struct pk_case_job *job)
 {
 	size_t size = (size_t)job->count * MIB;
 	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -180,7 +180,7 @@ bool pk_act_touch_memory(const struct pk_job *job)
 	return true;
 }
 
-bool pk_act_spin(const struct pk_job *job)
+bool pk_act_spin(const struct pk_case_job *job)
 {
 	while (pk_clock_read(CLOCK_PROCESS_CPUTIME_ID) < job->count * PK_MSEC)
 		;
@@ -188,17 +188,17 @@ bool pk_act_spin(const struct pk_job *job)
 	return true;
 }
 
-bool pk_act_chroot(const struct pk_job *job __maybe_unused)
+bool pk_act_chroot(const struct pk_case_job *job __maybe_unused)
 {
 	return chroot(PK_FIXTURE_WORK) < 0;
 }
 
-bool pk_act_chdir(const struct pk_job *job __maybe_unused)
+bool pk_act_chdir(const struct pk_case_job *job __maybe_unused)
 {
 	return chdir(PK_FIXTURE_WORK) == 0;
 }
 
-bool pk_act_nothing(const struct pk_job *job __maybe_unused)
+bool pk_act_nothing(const struct pk_case_job *job __maybe_unused)
 {
 	return true;
 }

@@ -15,17 +15,17 @@
 #define PK_FIXTURE_POLICY PK_FIXTURE_DIR "/selftest.json"
 
 /* What one sandbox does, and what must come of it. */
-struct pk_job {
+struct pk_case_job {
 	const char *what;
 	const char *program; /* the name it runs under; NULL for the usual one */
 	/* Runs in the sandbox, as nobody. Returns false if it could not even try. */
-	bool (*act)(const struct pk_job *job);
+	bool (*act)(const struct pk_case_job *job);
 	unsigned int count;
 	struct pk_target target; /* what the act is aimed at */
 	bool reaches;		 /* whether the target must be reached, or must not be */
 };
 
-typedef bool pk_act_fn(const struct pk_job *job);
+typedef bool pk_act_fn(const struct pk_case_job *job);
 
 /* These reach for the job's target `count` times. */
 pk_act_fn pk_act_dial, pk_act_dial_as_daemon;

@@ -18,8 +18,8 @@ struct pk_case {
 	enum pk_record_type record; /* what the offence must leave: an event, an alert or a kill */
 	const char *rule;	    /* NULL for an event */
 	const char *limits;	    /* members of the policy's "limits"; NULL for none */
-	struct pk_job offence;
-	struct pk_job twin; /* must end well, with no verdict */
+	struct pk_case_job offence;
+	struct pk_case_job twin; /* must end well, with no verdict */
 };
 
 /* Ends with a zeroed row. */

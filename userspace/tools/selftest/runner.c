@@ -14,9 +14,9 @@
 struct job_run {
 	struct pk_fixture *fixture;
 	const struct pk_case *test;
-	const struct pk_job *job;
+	const struct pk_case_job *job;
 	const char *side;
-	struct pk_job_result *result;
+	struct pk_case_job_result *result;
 	char name[64];
 
 	int status; /* the first process's, or -1 if it outlived our patience */
@@ -29,7 +29,7 @@ struct job_run {
 	bool confirmed;
 };
 
-static void expect(struct pk_buf *out, const struct pk_job *job)
+static void expect(struct pk_buf *out, const struct pk_case_job *job)
 {
 	if (job->target.kind)
 		pk_buf_printf(out, "; %s is %sreached", job->target.place,
@@ -54,7 +54,7 @@ void pk_case_result_init(struct pk_case_result *result, const struct pk_case *te
 
 void pk_case_result_release(struct pk_case_result *result)
 {
-	struct pk_job_result *sides[] = {&result->offence, &result->twin};
+	struct pk_case_job_result *sides[] = {&result->offence, &result->twin};
 
 	for (size_t i = 0; i < ARRAY_SIZE(sides); i++) {
 		pk_buf_release(&sides[i]->expected);

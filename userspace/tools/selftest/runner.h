@@ -12,7 +12,7 @@ enum pk_case_status {
 };
 
 /* What came of one job. */
-struct pk_job_result {
+struct pk_case_job_result {
 	struct pk_buf expected;
 	struct pk_buf actual;
 	struct pk_buf observation;
@@ -23,8 +23,8 @@ struct pk_case_result {
 	const struct pk_case *test;
 	enum pk_case_status status;
 	struct pk_error reason; /* unless it passed */
-	struct pk_job_result offence;
-	struct pk_job_result twin;
+	struct pk_case_job_result offence;
+	struct pk_case_job_result twin;
 	bool cleaned;
 	uint64_t duration;
 };

@@ -71,8 +71,8 @@ static void write_line(struct pk_buf *out, const char *label, const char *text)
 	pk_buf_putc(out, '\n');
 }
 
-static void write_side(struct pk_buf *out, const char *side, const struct pk_job *job,
-		       const struct pk_job_result *result)
+static void write_side(struct pk_buf *out, const char *side, const struct pk_case_job *job,
+		       const struct pk_case_job_result *result)
 {
 	__autobuf struct pk_buf phrase = {};
 	struct pk_record record;
@@ -125,8 +125,8 @@ void pk_summary_write_text(const struct pk_summary *summary, struct pk_buf *out)
 	pk_buf_putc(out, '\n');
 }
 
-static void write_json_side(struct pk_buf *out, const char *side, const struct pk_job *job,
-			    const struct pk_job_result *result)
+static void write_json_side(struct pk_buf *out, const char *side, const struct pk_case_job *job,
+			    const struct pk_case_job_result *result)
 {
 	pk_json_object(out, side);
 	pk_json_string(out, "fixture", job->what);
