@@ -81,8 +81,8 @@ DEFECTS = {
         ["an_event_stays_to_the_last_nanosecond"],
     ),
     "zombies-are-not-counted": Defect(
-        "+= life->zombies;",
-        "+= 0;",
+        "+ now->zombies;",
+        ";",
         ["test_threads_and_zombies_are_tasks_but_no_processes[zombies]"],
     ),
 }
