@@ -55,7 +55,7 @@ def make_jobs(lab, denied):
     ]
     offenders = [
         Job("grep", f"{grep} {good}", "unexpected-network"),
-        # It keeps on, as a restart of the daemon starts the count again.
+        # It keeps on, as a SIGKILL of the daemon can lose the last second of the count.
         Job("burst", f"dial -p 20 {bad} {LINGER * 50}", "denied-connection-burst"),
         Job("storm", f"spawn processes 100 {LINGER}", "fork-storm"),
         Job("filler", "fill files 8", "disk-growth"),
