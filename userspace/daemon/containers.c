@@ -362,7 +362,7 @@ void pk_containers_on_verdict(void *context, struct pk_sandbox *sandbox,
 	pk_revivals_killed(daemon->containers->revivals, container->key);
 }
 
-void pk_containers_on_release(void *daemon, struct pk_sandbox *sandbox)
+void pk_containers_on_release(void *context, struct pk_sandbox *sandbox)
 {
-	forget(container_of(daemon, sandbox));
+	forget(container_of(context, sandbox));
 }
