@@ -354,8 +354,6 @@ struct bpf_iter__task_file {
 #define PAGE_SIZE (1 << PAGE_SHIFT)
 
 #define PF_KTHREAD 0x00200000
-#define TS_COMPAT 0x0002
-#define X32_SYSCALL_BIT 0x40000000
 
 #define O_APPEND 02000
 #define FMODE_READ 0x1

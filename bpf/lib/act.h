@@ -1,7 +1,7 @@
 /* What the hooks on escape, files and tampering share: room to work in, and the way to report. */
 #pragma once
 
-#include "bpf/arch/x86.h"
+#include "bpf/lib/call.h"
 #include "bpf/lib/path.h"
 #include "bpf/lib/report.h"
 

@@ -51,7 +51,7 @@
 		__type(value, value_type);                       \
 	} name __weak SEC(".maps")
 
-/* For max_entries: userspace sets it, in sensor/sensor.c. */
+/* For max_entries: userspace sets it, from PK_MAPS in sensor/internal.h. */
 #define SIZED_AT_LOAD 1
 
 extern struct pk_shared shared;

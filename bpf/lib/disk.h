@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "bpf/arch/x86.h"
 #include "bpf/lib/account.h"
+#include "bpf/lib/call.h"
 #include "bpf/lib/inode.h"
 
 struct ledger_entry {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/arch/x86.h"
+#include "bpf/lib/call.h"
 #include "bpf/lib/disk.h"
 #include "bpf/lib/escape.h"
 #include "bpf/lib/socket.h"

@@ -104,6 +104,25 @@ def test_a_process_stays_in_its_tool(lab, old):
     assert daemon.verdicts("true") == []
 
 
+def test_a_sandbox_keeps_the_files_that_it_was_denied(lab, old):
+    secret = lab.directory("secret")
+    (secret / "key").write_text("key")
+    daemon = lab.daemon({"files": {"canaries": [str(secret / "key")]}}, start=False).start(**old)
+    # With mounts of its own it has marks of its own, and only those can find the file once moved.
+    script = f"echo up; read name; cat $name; sleep {LINGER}"
+    job = daemon.sandbox()
+    process = job.start("unshare", "--mount", *shell(script), uid=0, stdin=PIPE).wait_for_output(
+        "up"
+    )
+    daemon.wait_for("start", "job")
+    daemon.ps()
+    daemon.stop()
+    (secret / "key").rename(secret / "moved")
+    upgrade(daemon)
+    process.tell(f"{secret}/moved\n")
+    daemon.assert_killed(job, "canary")
+
+
 @contextmanager
 def old_hooks_in_force(daemon):
     """Gives a function that tells whether they are, by the first word of their global data."""

@@ -7,7 +7,7 @@
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 #include "sandbox/usage.h"
-#include "sensor/strays.h"
+#include "sensor/migrated.h"
 
 /* A sandbox with no room holds no descriptor until it needs one. */
 static int cgroup_of(struct pk_sandbox *sandbox)
@@ -123,7 +123,7 @@ static void on_kill_timer(evutil_socket_t fd __maybe_unused, short what __maybe_
 	struct pk_sandbox *sandbox = context;
 
 	if (!pk_sandbox_is_populated(sandbox) &&
-	    !pk_strays_kill(sandbox->env->sensor, sandbox->slot)) {
+	    !pk_migrated_kill(sandbox->env->sensor, sandbox->slot)) {
 		finish(sandbox, PK_ON_EMPTY, NULL);
 		return;
 	}
@@ -139,7 +139,7 @@ void pk_enforce_keep_killing(struct pk_sandbox *sandbox)
 	if (sandbox->kill_timer && evtimer_pending(sandbox->kill_timer, NULL))
 		return;
 	pk_enforce_signal(sandbox);
-	pk_strays_kill(sandbox->env->sensor, sandbox->slot);
+	pk_migrated_kill(sandbox->env->sensor, sandbox->slot);
 	sandbox->kill_began = pk_clock_now();
 	if (!sandbox->kill_timer)
 		sandbox->kill_timer = evtimer_new(sandbox->env->loop, on_kill_timer, sandbox);

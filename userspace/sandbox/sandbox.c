@@ -13,7 +13,7 @@
 #include "sandbox/restore.h"
 #include "sandbox/sample.h"
 #include "sandbox/save.h"
-#include "sensor/strays.h"
+#include "sensor/migrated.h"
 
 /* A tripwire's own event, which says more than its cause, is through the ring well within this. */
 #define EVENT_GRACE (50 * PK_MSEC)
@@ -281,7 +281,7 @@ void pk_sandbox_destroy(struct pk_sandbox *sandbox, bool contain)
 	if (contain)
 		pk_slots_contain(sandbox->env->sensor, sandbox->slot, NULL);
 	pk_cgroup_kill_and_wait(sandbox->cgroup);
-	pk_strays_kill(sandbox->env->sensor, sandbox->slot);
+	pk_migrated_kill(sandbox->env->sensor, sandbox->slot);
 }
 
 struct pk_sandbox_info pk_sandbox_info(const struct pk_sandbox *sandbox)

@@ -132,7 +132,7 @@ static inline struct bpf_program *pk_program(const struct pk_sensor *sensor, pk_
 	return *(struct bpf_program **)((char *)sensor->bpf + ref);
 }
 
-/* sensor.c: a ring_buffer_sample_fn. */
+/* load.c: a ring_buffer_sample_fn. */
 int pk_sensor_take_record(void *context, void *data, size_t size);
 
 /* hooks.c */

@@ -16,7 +16,7 @@ static const struct shape {
 	const char *record;
 	size_t tail; /* it may end anywhere from here on */
 } shapes[] = {
-	{0, "", RECORD(pk_wire_record, program)},
+	{0, "entered", RECORD(pk_wire_record, program)}, /* the rest, and the notes */
 	{KIND(EXIT), "exit", RECORD(pk_wire_record, program)},
 	{KIND(LIMIT), "limit", RECORD(pk_wire_record, program)},
 	{KIND(EXEC), "exec", RECORD(pk_exec_record, text)},

@@ -15,7 +15,8 @@ static const struct pk_resolv resolv = {.server_count = 1};
 
 static int open_sensor(void **state)
 {
-	struct pk_sensor_config config = {.sandboxes = 2, .processes = 16, .hooks.base_tier = true};
+	struct pk_sensor_config config = {
+		.sandboxes = 2, .processes = 16, .fleet = true, .hooks.base_tier = true};
 	struct pk_error error;
 
 	if (geteuid() == 0 && pk_sensor_open(&config, (struct pk_sensor **)state, &error) < 0)

@@ -1,3 +1,4 @@
+/* A sensor from its loading to its closing, and the reading of its ring. */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -212,8 +213,6 @@ static struct pk_sensor *new_sensor(const struct pk_sensor_config *config)
 	if (sensor)
 		*sensor = (struct pk_sensor){
 			.config = *config, .pins = -1, .pinned_links = -1, .narrow.preemption = -1};
-	if (sensor)
-		sensor->config.fleet |= config->sandboxes > 1;
 	return sensor;
 }
 
@@ -310,7 +309,8 @@ int pk_sensor_ring_fd(const struct pk_sensor *sensor)
 unsigned int pk_sensor_drain(struct pk_sensor *sensor, unsigned int most)
 {
 	sensor->drain_left = most;
-	if (sensor->old_ring && pk_old_ring_consume(sensor->old_ring) >= 0) {
+	/* Until the switch, the old hooks are still writing there. */
+	if (sensor->old_ring && !sensor->upgrade && pk_old_ring_consume(sensor->old_ring) >= 0) {
 		pk_old_ring_close(TAKE_PTR(sensor->old_ring));
 		pk_sensor_retire_others(sensor);
 	}

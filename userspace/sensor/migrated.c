@@ -1,4 +1,4 @@
-#include "sensor/strays.h"
+#include "sensor/migrated.h"
 
 #include <signal.h>
 #include <sys/pidfd.h>
@@ -21,7 +21,7 @@ static bool kill_process(struct pk_sensor *sensor, const struct pk_slot *slot, u
 	       has_migrated(&process, slot) && pidfd_send_signal(fd, SIGKILL, NULL, 0) == 0;
 }
 
-size_t pk_strays_kill(struct pk_sensor *sensor, const struct pk_slot *slot)
+size_t pk_migrated_kill(struct pk_sensor *sensor, const struct pk_slot *slot)
 {
 	struct pk_wire_process processes[128];
 	uint32_t pids[ARRAY_SIZE(processes)];

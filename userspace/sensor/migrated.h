@@ -4,4 +4,4 @@
 #include "sensor/sensor.h"
 
 /* Sends SIGKILL to each that is left, and returns how many there were. */
-size_t pk_strays_kill(struct pk_sensor *sensor, const struct pk_slot *slot);
+size_t pk_migrated_kill(struct pk_sensor *sensor, const struct pk_slot *slot);
