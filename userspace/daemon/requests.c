@@ -53,9 +53,7 @@ static int answer_status(struct pk_daemon *daemon, const cJSON *request __maybe_
 		pk_json_string(result, "syscall_hooks_reason", reason);
 	pk_json_uint(result, "uptime_seconds", (pk_clock_now() - daemon->started) / PK_SEC);
 	pk_json_uint(result, "heap_bytes", heap.uordblks + heap.hblkhd);
-	pk_json_uint(result, "sandboxes", pk_monitor_count(daemon->monitor));
-	pk_json_uint(result, "sandboxes_max", pk_slots_capacity(env->sensor));
-	pk_json_uint(result, "sandboxes_unwatched", pk_monitor_unwatched(daemon->monitor));
+	pk_monitor_write_room(daemon->monitor, result);
 	pk_json_uint(result, "events", env->totals.events);
 	pk_json_uint(result, "lost_events", env->totals.lost);
 	pk_json_uint(result, "kills", env->totals.kills);

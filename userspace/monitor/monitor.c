@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "host/cgroup.h"
 #include "monitor/census.h"
+#include "monitor/children.h"
 #include "monitor/registry.h"
 #include "monitor/takeover.h"
 #include "monitor/upkeep.h"
@@ -31,11 +32,18 @@ static void on_record(void *context, const struct pk_wire_record *record, size_t
 {
 	struct pk_monitor *monitor = context;
 	struct pk_entry *entry =
-		pk_registry_at(monitor, record->slot) ?: pk_watch_claim(monitor, record->slot);
+		pk_registry_at(monitor, record->slot) ?: pk_children_claim(monitor, record->slot);
 
+	if (record->fact.kind == PK_NOTE_WATCH)
+		event_active(monitor->removal, 0, 0);
 	if (!entry)
 		return;
 	if (record->fact.kind == PK_NOTE_REMOVED) {
+		/* It may be of the slot's last sandbox, whose successor's events are yet to come.
+		 */
+		if (record->life !=
+		    PK_LOAD(pk_sensor_slot(monitor->env.sensor, record->slot)->life))
+			return;
 		pk_buf_append(&monitor->removed, &record->slot, sizeof(record->slot));
 		event_active(monitor->removal, 0, 0);
 	} else if (record->fact.kind == PK_NOTE_CENSUS) {
@@ -92,6 +100,7 @@ static void on_removal(evutil_socket_t fd __maybe_unused, short what __maybe_unu
 			pk_registry_review(monitor, entry, true);
 		drain(monitor);
 	}
+	pk_watch_attend(monitor, slots.len);
 }
 
 /* Samples and reviews the sandboxes that are due. */
@@ -295,15 +304,18 @@ int pk_monitor_start(struct pk_monitor *monitor, const struct pk_binding *bindin
 {
 	struct pk_sandbox_env *env = &monitor->env;
 	struct pk_entry *entry, *next;
+	int r;
 
 	if (event_add(monitor->ring, NULL) < 0 || pk_loop_after(monitor->tick, PK_TICK) < 0)
 		return pk_fail(error, -ENOMEM, "cannot start the event loop");
 	monitor->reclaimed_at = pk_clock_now();
 	monitor->sweep.due = monitor->reclaimed_at + PK_SEC;
 
-	pk_watch_claim_all(monitor);
+	pk_children_claim_all(monitor);
 	pk_sensor_activate(env->sensor);
-	pk_watch_start(monitor);
+	r = pk_watch_start(monitor, error);
+	if (r < 0)
+		return r;
 	pk_sensor_retire_others(env->sensor);
 	if (!env->journal) {
 		env->started = true;

@@ -19,6 +19,8 @@ int pk_registry_add(struct pk_monitor *monitor, const struct pk_sandbox_spec *sp
 		pk_registry_at(monitor, entry->slot);
 		monitor->by_slot[entry->slot] = entry;
 	}
+	entry->waits = !spec->slot;
+	monitor->waiting_count += entry->waits;
 	monitor->entry_peak = MAX(monitor->entry_peak, HASH_COUNT(monitor->entries));
 	*result = TAKE_PTR(entry);
 	return 0;
@@ -46,6 +48,7 @@ struct pk_entry *pk_registry_at(struct pk_monitor *monitor, uint32_t index)
 void pk_registry_release(struct pk_monitor *monitor, struct pk_entry *entry, const char *outcome)
 {
 	HASH_DEL(monitor->entries, entry);
+	monitor->waiting_count -= entry->waits;
 	if (entry->slot != PK_NO_SLOT)
 		monitor->by_slot[entry->slot] = NULL;
 	pk_sandbox_release(entry->sandbox, outcome);

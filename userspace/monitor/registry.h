@@ -8,8 +8,10 @@
 struct pk_entry {
 	struct pk_sandbox *sandbox;
 	uint64_t cgroup_id;
-	uint32_t slot; /* or PK_NO_SLOT */
-	bool is_new;   /* it is older than the watch, and no daemon has known it */
+	uint32_t slot;	 /* or PK_NO_SLOT */
+	bool is_new;	 /* it is older than the watch, and no daemon has known it */
+	bool waits;	 /* for room: it has never had a slot */
+	uint64_t listed; /* the serial of the last listing that had it */
 	UT_hash_handle hh;
 };
 

@@ -1,22 +1,17 @@
 #include "monitor/watch.h"
 
-#include <inttypes.h>
+#include <fcntl.h>
 #include <utlist.h>
 
-#include "base/fs.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "monitor/children.h"
 #include "monitor/registry.h"
 
-/* A cgroup whose children are sandboxes. */
-struct pk_watch {
-	int dir;
-	uint64_t id;
-	struct pk_buf path; /* within the hierarchy */
-	char *directory;
-	struct pk_binding binding;
-	struct pk_watch *next;
-};
+/* For watch->reported, beside the id of a directory, and 0 for a missing one. */
+#define UNREPORTED UINT64_MAX
+#define FAILED (UINT64_MAX - 1)
 
 /* Killing any of these would take the host, or its guard, along. */
 static int check_killable(int cgroup, const char *path, struct pk_error *error)
@@ -54,10 +49,10 @@ static int check_apart(struct pk_monitor *monitor, const char *path, struct pk_e
 	struct pk_watch *watch;
 
 	LL_FOREACH(monitor->watches, watch)
-		if (is_within(path, watch->path.data) || is_within(watch->path.data, path))
+		if (is_within(path, watch->path) || is_within(watch->path, path))
 			return pk_fail(error, -EEXIST,
 				       "cannot watch both %s and %s: one is within the other",
-				       watch->path.data, path);
+				       watch->path, path);
 	return 0;
 }
 
@@ -78,54 +73,145 @@ static int explain(struct pk_monitor *monitor, int r, const char *path, struct p
 
 static void free_watch(struct pk_watch *watch)
 {
-	pk_closep(&watch->dir);
-	pk_buf_release(&watch->path);
 	pk_binding_release(&watch->binding);
-	free(watch->directory);
 	free(watch);
 }
 PK_DEFINE_CLEANUP(struct pk_watch *, free_watch)
+
+/* The hooks may still be looking for an earlier daemon's sandboxes, so they are no guide to this.
+ */
+static int check_count(struct pk_monitor *monitor, const struct pk_watch *new,
+		       struct pk_error *error)
+{
+	const struct pk_watch *watch, *first;
+	size_t count = 1, depths = 1;
+
+	LL_FOREACH(monitor->watches, watch) {
+		LL_SEARCH_SCALAR(monitor->watches, first, watched.wire.level,
+				 watch->watched.wire.level);
+		depths += first == watch && watch->watched.wire.level != new->watched.wire.level;
+		count++;
+	}
+	if (count > PK_WATCHES_MAX)
+		return pk_fail(error, -E2BIG,
+			       "cannot watch %s: a daemon takes at most %d directories",
+			       new->watched.path, PK_WATCHES_MAX);
+	return depths > PK_LEVELS_MAX ? explain(monitor, -E2BIG, new->watched.path, error) : 0;
+}
+
+static void set_policy(struct pk_monitor *monitor, struct pk_watch *watch,
+		       const struct pk_binding *binding)
+{
+	pk_binding_set(&watch->binding, binding);
+	watch->watched.wire.policy = pk_tables_number(binding->tables);
+	watch->watched.wire.fail_closed = pk_watch_fails_closed(monitor, binding);
+	watch->enforced = false;
+}
 
 int pk_monitor_watch(struct pk_monitor *monitor, const char *path, const struct pk_binding *binding,
 		     struct pk_error *error)
 {
 	__cleanup(free_watchp) struct pk_watch *watch = calloc(1, sizeof(*watch));
+	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, path);
+	struct pk_sensor *sensor = monitor->env.sensor;
+	int r = watch ? pk_watched_init(sensor, path, &watch->watched) : -ENOMEM;
 	struct pk_watch *same;
-	int r;
 
-	if (!watch)
-		return pk_fail(error, -ENOMEM, "out of memory");
-	pk_binding_set(&watch->binding, binding);
-	watch->dir = pk_cgroup_open(AT_FDCWD, path);
-	if (watch->dir == -EMEDIUMTYPE)
+	if (r == -EMEDIUMTYPE)
 		return pk_fail(error, -EINVAL, "cannot watch %s: it is not a cgroup v2 directory",
 			       path);
-	r = watch->dir < 0 ? watch->dir : pk_cgroup_path(watch->dir, &watch->path);
-	if (r == 0 && !(watch->directory = realpath(path, NULL)))
-		r = -errno;
-	if (r < 0)
+	if (r != 0)
 		return explain(monitor, r, path, error);
-	watch->id = pk_cgroup_id(watch->dir);
-	LL_SEARCH_SCALAR(monitor->watches, same, id, watch->id);
+	LL_SEARCH_SCALAR(monitor->watches, same, watched.wire.id, watch->watched.wire.id);
 	if (same)
 		return 0;
+	watch->path = pk_text_after(watch->watched.path, monitor->env.cgroup_mount);
+	if (!watch->path || *watch->path != '/')
+		watch->path = watch->watched.path;
 
-	r = check_not_root(monitor, watch->dir, path, error);
-	if (r == 0)
-		r = check_killable(watch->dir, path, error);
-	if (r == 0)
-		r = check_apart(monitor, watch->path.data, error);
-	if (r == 0)
-		r = pk_sensor_gate(monitor->env.sensor, watch->dir, error);
+	if (cgroup >= 0)
+		r = check_not_root(monitor, cgroup, path, error)
+			    ?: check_killable(cgroup, path, error);
+	r = r ?: check_apart(monitor, watch->path, error);
+	r = r ?: check_count(monitor, watch, error);
+	r = r ?: pk_watched_attach(sensor, &watch->watched, error);
 	if (r < 0)
 		return r;
-	r = pk_slots_watch(monitor->env.sensor, watch->dir, pk_tables_number(binding->tables));
-	if (r < 0)
-		return explain(monitor, r, path, error);
+	set_policy(monitor, watch, binding);
+	/* If the hooks have no room for it yet, the start makes some and tries again. */
+	pk_watched_begin(sensor, &watch->watched);
 
 	LL_APPEND(monitor->watches, watch);
 	TAKE_PTR(watch);
 	return 0;
+}
+
+/* What became of the sandboxes in a directory that had no gate. */
+static void describe_wait(struct pk_buf *text, const struct pk_wire_watch *held)
+{
+	if (!held->fail_closed)
+		pk_buf_puts(text, "nothing was denied to its sandboxes");
+	else if (held->gate == PK_GATE_AWAITED)
+		pk_buf_printf(text, "its sandboxes were refused %u sockets", held->refused);
+	else
+		pk_buf_puts(text,
+			    "any sandbox that opened a network socket was killed for it, as no "
+			    "parent was left to refuse one");
+}
+
+/* Tells of a change since the last time. `held` is what the hooks had before we gated it. */
+static void report(struct pk_monitor *monitor, struct pk_watch *watch,
+		   const struct pk_wire_watch *held, const char *failure)
+{
+	uint64_t now = failure ? FAILED : watch->watched.directory;
+	uint64_t before = PK_TAKE(watch->reported, now);
+	__autobuf struct pk_buf text = {};
+
+	if (now == before)
+		return;
+	pk_buf_printf(&text, "the watched directory %s ", watch->path);
+	if (failure) {
+		pk_buf_printf(&text, "cannot be followed for now: %s", failure);
+	} else if (!now) {
+		pk_buf_puts(&text, "is missing; it will be watched when it is made again");
+	} else if (held->gate != PK_GATE_ATTACHED) {
+		pk_buf_puts(&text, "was made anew, and has the gate again; until now ");
+		describe_wait(&text, held);
+	} else {
+		return;
+	}
+	pk_log("%s", pk_buf_str(&text));
+	pk_sandbox_gap(&monitor->env, NULL, 0, pk_buf_str(&text));
+}
+
+/* Brings the hooks up to date with the directory that is at the path now. */
+static void follow(struct pk_monitor *monitor, struct pk_watch *watch)
+{
+	struct pk_sensor *sensor = monitor->env.sensor;
+	struct pk_watched *watched = &watch->watched;
+	uint64_t directory = watched->directory, ancestor = watched->wire.ancestor;
+	struct pk_wire_watch held = {.gate = PK_GATE_NONE};
+	struct pk_error error;
+	int r = pk_watched_attach(sensor, watched, &error);
+
+	if (watched->directory != directory || watched->wire.ancestor != ancestor)
+		watch->enforced = false;
+	pk_watched_read(sensor, watched, &held);
+	if (!watch->enforced) {
+		int refused = pk_watched_enforce(sensor, watched);
+
+		watch->enforced = refused == 0;
+		r = refused < 0 ? explain(monitor, refused, watch->path, &error) : r;
+	}
+	report(monitor, watch, &held, r < 0 ? error.text : NULL);
+}
+
+static void follow_all(struct pk_monitor *monitor)
+{
+	struct pk_watch *watch;
+
+	LL_FOREACH(monitor->watches, watch)
+		follow(monitor, watch);
 }
 
 void pk_monitor_rebind_watches(struct pk_monitor *monitor, const struct pk_binding *binding)
@@ -133,14 +219,22 @@ void pk_monitor_rebind_watches(struct pk_monitor *monitor, const struct pk_bindi
 	struct pk_watch *watch;
 
 	LL_FOREACH(monitor->watches, watch)
-		if (pk_slots_watch(monitor->env.sensor, watch->dir,
-				   pk_tables_number(binding->tables)) == 0)
-			pk_binding_set(&watch->binding, binding);
+		set_policy(monitor, watch, binding);
+	follow_all(monitor);
 }
 
-size_t pk_monitor_unwatched(const struct pk_monitor *monitor)
+void pk_monitor_write_room(const struct pk_monitor *monitor, struct pk_buf *out)
 {
-	return monitor->unadopted;
+	const struct pk_watch *watch;
+
+	pk_json_uint(out, "sandboxes", HASH_COUNT(monitor->entries) - monitor->waiting_count);
+	pk_json_uint(out, "sandboxes_max", pk_slots_capacity(monitor->env.sensor));
+	pk_json_uint(out, "sandboxes_unwatched", monitor->waiting_count);
+	pk_json_array(out, "watches_missing");
+	LL_FOREACH(monitor->watches, watch)
+		if (!watch->watched.directory)
+			pk_json_string(out, NULL, watch->path);
+	pk_json_array_end(out);
 }
 
 static int take_slot(struct pk_monitor *monitor, const struct pk_adoption *adoption,
@@ -204,148 +298,61 @@ int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adopt
 	return 0;
 }
 
-struct pk_entry *pk_watch_claim(struct pk_monitor *monitor, uint32_t index)
+void pk_watch_attend(struct pk_monitor *monitor, bool has_room)
 {
-	struct pk_slot *slot = pk_sensor_slot(monitor->env.sensor, index);
-	struct pk_entry *entry = pk_registry_at(monitor, index);
-	uint64_t id = slot ? PK_LOAD(slot->cgroup) : 0;
-	__autobuf struct pk_buf directory = {};
-	struct pk_watch *watch;
+	struct pk_shared *shared = monitor->env.shared;
+	uint64_t missed = PK_LOAD(shared->missed_notes);
 
-	if (entry || !id)
-		return entry;
-	LL_SEARCH_SCALAR(monitor->watches, watch, id, slot->watch);
-	if (!watch || !pk_slots_claim(monitor->env.sensor, slot, id))
-		return NULL;
-	pk_buf_printf(&directory, "%s/%s", watch->directory, slot->name);
-	pk_registry_add(monitor,
-			&(struct pk_sandbox_spec){.slot = slot,
-						  .cgroup_id = id,
-						  .directory = pk_buf_str(&directory),
-						  .name = slot->name,
-						  .binding = &watch->binding},
-			&entry);
-	return entry;
-}
-
-void pk_watch_claim_all(struct pk_monitor *monitor)
-{
-	for (uint32_t i = 0; i < pk_slots_used(monitor->env.sensor); i++)
-		pk_watch_claim(monitor, i);
-}
-
-static int adopt_child(struct pk_monitor *monitor, struct pk_watch *watch,
-		       const struct dirent *child)
-{
-	struct pk_sensor *sensor = monitor->env.sensor;
-	__autoclose int cgroup = -1;
-	struct pk_entry *entry;
-	struct pk_slot *slot;
-	bool had_slot;
-	int r;
-
-	if (pk_registry_find(monitor, child->d_ino))
-		return 0;
-	cgroup = pk_cgroup_open(watch->dir, child->d_name);
-	if (cgroup < 0)
-		return cgroup == -ENOENT ? 0 : cgroup;
-	had_slot = pk_slots_find(sensor, child->d_ino);
-	r = pk_slots_adopt(sensor, cgroup, pk_tables_number(watch->binding.tables), watch->id,
-			   PK_SLOT_PLAIN, &slot);
-	if (r < 0 || pk_registry_at(monitor, slot->index))
-		return r;
-
-	/* An earlier daemon may have known it by another route. */
-	slot->watch = watch->id;
-	entry = pk_watch_claim(monitor, slot->index);
-	if (!entry)
-		return -ENOMEM;
-	/* One that has had to wait for room has also had the time to arrange its view. */
-	if (monitor->env.started)
-		pk_sandbox_start(entry->sandbox, false, 0);
-	else
-		entry->is_new = !had_slot;
-	return 0;
-}
-
-/* `example` is empty if none of them is unwatched any more. */
-static void report_unwatched(struct pk_monitor *monitor, uint64_t count, const char *example)
-{
-	__autobuf struct pk_buf text = {};
-
-	pk_buf_printf(&text, "a daemon takes at most %u sandboxes, and %" PRIu64 " more came: ",
-		      pk_slots_capacity(monitor->env.sensor), count);
-	if (*example)
-		pk_buf_printf(&text, "%zu NOT watched until others end, such as %s",
-			      monitor->unadopted, example);
-	else
-		pk_buf_puts(&text, "NOT watched at first, or at all");
-	pk_log("%s", pk_buf_str(&text));
-	pk_sandbox_gap(&monitor->env, NULL, count, pk_buf_str(&text));
-}
-
-static void scan(struct pk_monitor *monitor)
-{
-	uint64_t came = __atomic_exchange_n(&monitor->env.shared->turned_away, 0, __ATOMIC_SEQ_CST);
-	size_t before = PK_TAKE(monitor->unadopted, 0);
-	__autobuf struct pk_buf newest = {};
-	uint64_t newest_id = 0;
-	struct pk_watch *watch;
-
-	LL_FOREACH(monitor->watches, watch) {
-		__cleanup(closedirp) DIR *listing = pk_fs_list(watch->dir, ".");
-		struct dirent *entry;
-
-		while (listing && (entry = pk_fs_next(listing))) {
-			if (entry->d_type != DT_DIR || adopt_child(monitor, watch, entry) == 0)
-				continue;
-			monitor->unadopted++;
-			if (entry->d_ino < newest_id)
-				continue;
-			newest_id = entry->d_ino;
-			pk_buf_reset(&newest);
-			pk_buf_printf(&newest, "%s/%s", watch->path.data, entry->d_name);
-		}
+	if (PK_LOAD(shared->watch_changes)) {
+		PK_STORE(shared->watch_changes, 0);
+		follow_all(monitor);
+		monitor->listing.wanted = true;
 	}
-	/* Some came and went unheard. */
-	pk_watch_claim_all(monitor);
-
-	/* The hooks count no cgroup that is older than the watch. One born just now, they have. */
-	if (!PK_LOAD(monitor->env.shared->turned_away) || !monitor->env.started)
-		came = MAX(came, monitor->unadopted - MIN(before, monitor->unadopted));
-	if (came)
-		report_unwatched(monitor, came, pk_buf_str(&newest));
+	if (PK_TAKE(monitor->missed_notes, missed) != missed)
+		pk_children_claim_all(monitor);
+	monitor->listing.wanted |= has_room && monitor->waiting_count;
+	pk_children_list_if_due(monitor);
 }
 
 void pk_watch_tick(struct pk_monitor *monitor, bool is_second)
 {
-	uint64_t missed = PK_LOAD(monitor->env.shared->missed_notes);
-
-	if (PK_TAKE(monitor->missed_notes, missed) != missed ||
-	    PK_LOAD(monitor->env.shared->turned_away) || (is_second && monitor->unadopted))
-		scan(monitor);
+	pk_watch_attend(monitor, is_second);
+	if (!is_second)
+		return;
+	follow_all(monitor);
+	pk_children_report(monitor);
+	pk_slots_release_levels(monitor->env.sensor);
 }
 
-void pk_watch_start(struct pk_monitor *monitor)
+int pk_watch_start(struct pk_monitor *monitor, struct pk_error *error)
 {
-	__autobuf struct pk_buf ids = {};
+	struct pk_sensor *sensor = monitor->env.sensor;
+	uint64_t ids[PK_WATCHES_MAX];
 	struct pk_watch *watch;
+	size_t count = 0;
 
 	monitor->missed_notes = PK_LOAD(monitor->env.shared->missed_notes);
-	scan(monitor);
 	LL_FOREACH(monitor->watches, watch)
-		pk_buf_append(&ids, &watch->id, sizeof(watch->id));
-	if (!ids.failed)
-		pk_slots_keep_watches(monitor->env.sensor, (const uint64_t *)ids.data,
-				      ids.len / sizeof(uint64_t));
+		ids[count++] = watch->watched.wire.id;
+	pk_watched_keep_only(sensor, ids, count);
+	pk_children_free_others(monitor);
 
-	for (uint32_t i = 0; i < pk_slots_used(monitor->env.sensor); i++) {
-		struct pk_slot *slot = pk_sensor_slot(monitor->env.sensor, i);
+	LL_FOREACH(monitor->watches, watch) {
+		int r = pk_watched_begin(sensor, &watch->watched);
 
-		if (!pk_watch_claim(monitor, i) && PK_LOAD(slot->cgroup) &&
-		    pk_slots_claim(monitor->env.sensor, slot, slot->cgroup))
-			pk_slots_free(monitor->env.sensor, slot);
+		if (r < 0)
+			return explain(monitor, r, watch->path, error);
+		if (watch->watched.directory && !watch->watched.wire.ancestor)
+			pk_log("warning: no parent of %s takes picket's hook, so if it is made anew, "
+			       "a sandbox that opens a socket before it has the gate is killed",
+			       watch->path);
+		watch->reported = UNREPORTED;
 	}
+	/* No child is blocked before it has had the chance of a slot. */
+	pk_children_list_now(monitor);
+	follow_all(monitor);
+	pk_children_report(monitor);
+	return 0;
 }
 
 void pk_watch_free_all(struct pk_monitor *monitor)

@@ -5,13 +5,15 @@
 
 struct pk_monitor;
 
-/* Each child of the directory, present or future, becomes a sandbox. Call before the start. */
+/* Each child of the directory, present or future, becomes a sandbox. Call before the start.
+ * It is followed by its path, and may be missing if an earlier daemon watched it. */
 int pk_monitor_watch(struct pk_monitor *monitor, const char *path, const struct pk_binding *binding,
 		     struct pk_error *error);
 /* Gives another policy to the children that are yet to be born. */
 void pk_monitor_rebind_watches(struct pk_monitor *monitor, const struct pk_binding *binding);
-/* How many children of watched directories there is no room for. */
-size_t pk_monitor_unwatched(const struct pk_monitor *monitor);
+/* Members for `status`: how many sandboxes have room and how many wait, and the missing
+ * directories. */
+void pk_monitor_write_room(const struct pk_monitor *monitor, struct pk_buf *out);
 
 /*
  * Makes one cgroup a sandbox; after the start, follow with pk_sandbox_start(). One that is gone is
@@ -22,10 +24,9 @@ int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adopt
 
 /* The rest is for the monitor's own use. */
 
-/* The sandbox in a slot that the hooks gave to a new child of a watched directory, or NULL. */
-struct pk_entry *pk_watch_claim(struct pk_monitor *monitor, uint32_t slot);
-void pk_watch_claim_all(struct pk_monitor *monitor);
-/* Adopts the children that have no slot, and drops what only an earlier daemon watched. */
-void pk_watch_start(struct pk_monitor *monitor);
+/* Drops what only an earlier daemon watched, and adopts the children that have no slot. */
+int pk_watch_start(struct pk_monitor *monitor, struct pk_error *error);
+/* Acts on what the hooks have announced. `has_room`: a slot may have come free. */
+void pk_watch_attend(struct pk_monitor *monitor, bool has_room);
 void pk_watch_tick(struct pk_monitor *monitor, bool is_second);
 void pk_watch_free_all(struct pk_monitor *monitor);

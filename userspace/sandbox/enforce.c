@@ -208,6 +208,11 @@ void pk_enforce_cause(struct pk_sandbox *sandbox)
 		reason, sizeof(reason),
 		"%s broke the rule %s, and the kernel contained the sandbox; the event's details were lost",
 		event.program ?: "a process", cause.rule);
+	if (pk_streq(cause.rule, PK_RULE_NO_GATE))
+		pk_text_copy(
+			reason, sizeof(reason),
+			"it opened a socket while its watched directory, made anew with all its "
+			"parents, had no gate");
 	pk_engine_impose(sandbox->now.engine, PK_ACTION_KILL, cause.rule, reason, &event);
 }
 

@@ -303,6 +303,7 @@ struct pk_sandbox_info pk_sandbox_info(const struct pk_sandbox *sandbox)
 		.contained = !sandbox->unclaimed && PK_LOAD(sandbox->slot->contained),
 		.saved = !sandbox->save_at && !sandbox->save,
 		.killed = PK_STAGE_HAS_KILL(stage),
+		.dying = PK_STAGE_IS_DYING(stage),
 		.ended = stage != PK_STAGE_NEW && !PK_STAGE_IS_WATCHED(stage),
 	};
 }

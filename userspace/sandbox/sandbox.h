@@ -82,6 +82,7 @@ struct pk_sandbox_info {
 	bool removed;
 	bool contained;
 	bool killed;
+	bool dying; /* and some task has yet to die */
 	bool saved; /* its file is up to date */
 	bool ended; /* the incarnation's `end` has been written */
 };

@@ -19,13 +19,13 @@ typedef uint16_t pk_program_ref;
 
 /* Each map that userspace touches or sizes: its name, and its entries for `run` and a daemon. */
 #define PK_MAPS(X)                                        \
-	X(slots, BY_SANDBOXES, BY_SANDBOXES)              \
-	X(cgroups, BY_SANDBOXES, BY_SANDBOXES)            \
-	X(free_slots, BY_SANDBOXES, BY_SANDBOXES)         \
+	X(slots, BY_SANDBOXES, BY_SLOTS)                  \
+	X(cgroups, BY_SANDBOXES, BY_SLOTS)                \
+	X(free_slots, BY_SANDBOXES, BY_SLOTS)             \
 	X(processes, BY_PROCESSES, BY_PROCESSES)          \
 	X(occupants, BY_SANDBOXES, BY_SANDBOXES)          \
-	X(watched_paths, 1, 256)                          \
-	X(watched, 1, 512)                                \
+	X(watched_paths, 1, PK_WATCHES_MAX)               \
+	X(watched, 1, 2 * PK_WATCHES_MAX)                 \
 	X(policies, PK_POLICY_PAGE, PK_POLICY_PAGE)       \
 	X(policy_pages, PK_POLICY_PAGES, PK_POLICY_PAGES) \
 	X(ring, 1 << 21, 1 << 22)                         \

@@ -16,7 +16,8 @@ PK_DEFINE_CLEANUP(struct pk_sensor *, pk_sensor_close)
 
 enum {
 	BY_SANDBOXES = -1,
-	BY_PROCESSES = -2
+	BY_PROCESSES = -2,
+	BY_SLOTS = -3
 };
 
 #define MAP_ROW(name, alone, fleet) \
@@ -38,6 +39,9 @@ static uint32_t entries_for(const struct map *map, const struct pk_sensor_config
 {
 	int entries = config->fleet ? map->fleet : map->alone;
 
+	/* A daemon that is stopped may have claimed a slot for each sandbox, and frees none. */
+	if (entries == BY_SLOTS)
+		return config->sandboxes + config->sandboxes / 8;
 	if (entries == BY_SANDBOXES)
 		return config->sandboxes;
 	return entries == BY_PROCESSES ? config->processes : (uint32_t)entries;

@@ -13,6 +13,8 @@ struct pk_policy;
 #define PK_STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)
 #define PK_ADD(word, amount) __atomic_add_fetch(&(word), amount, __ATOMIC_SEQ_CST)
 
+#define PK_WATCHES_MAX 256
+
 struct pk_sensor_config {
 	uint32_t sandboxes;
 	uint32_t processes;

@@ -99,18 +99,6 @@ int pk_slots_add_level(struct pk_sensor *sensor, uint32_t level)
 	return 0;
 }
 
-int pk_slots_watch(struct pk_sensor *sensor, int cgroup, uint32_t policy)
-{
-	uint64_t id = pk_cgroup_id(cgroup);
-	struct pk_wire_watch watch = {.id = id, .policy = policy};
-	struct pk_cgroup_path key = {.words = {id}};
-
-	watch.level = (uint16_t)(pk_slots_level(sensor, cgroup) + 1);
-	return pk_slots_add_level(sensor, watch.level)
-		       ?: bpf_map_update_elem(sensor->maps.watched_paths, &key, &watch, BPF_ANY)
-		       ?: bpf_map_update_elem(sensor->maps.watched, &id, &watch, BPF_ANY);
-}
-
 /* Hooks that race for the last slot can take the count past the end. */
 uint32_t pk_slots_used(const struct pk_sensor *sensor)
 {

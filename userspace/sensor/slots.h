@@ -6,11 +6,7 @@
 #include "base/addr.h"
 #include "base/buf.h"
 #include "sensor/sensor.h"
-#include "sensor/watched.h"
 
-/* From now on each new child of the cgroup is a sandbox under this policy. */
-int pk_slots_watch(struct pk_sensor *sensor, int cgroup, uint32_t policy);
-#define pk_slots_keep_watches pk_watched_keep_only
 /* No slot from this index up has been used. */
 uint32_t pk_slots_used(const struct pk_sensor *sensor);
 /* Sets the flag of each policy number that a watch or a sandbox has. For any thread. */

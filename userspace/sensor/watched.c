@@ -72,11 +72,10 @@ static void choose_ancestor(struct pk_watched *watched, int level)
 	watched->wire.ancestor_level = (uint16_t)level;
 }
 
-int pk_watched_init(struct pk_sensor *sensor, const char *path, bool fail_open,
-		    struct pk_watched *watched)
+int pk_watched_init(struct pk_sensor *sensor, const char *path, struct pk_watched *watched)
 {
 	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, path);
-	struct pk_wire_watch earlier;
+	struct pk_wire_watch earlier = {};
 	int level;
 
 	*watched = (struct pk_watched){};
@@ -90,9 +89,9 @@ int pk_watched_init(struct pk_sensor *sensor, const char *path, bool fail_open,
 	else
 		watched->wire.id = pk_cgroup_id(cgroup);
 
+	watched->was_closed = earlier.fail_closed;
 	watched->wire.level = (uint16_t)(level + 1);
-	if (!fail_open)
-		choose_ancestor(watched, level);
+	choose_ancestor(watched, level);
 	return 0;
 }
 
@@ -120,8 +119,7 @@ int pk_watched_attach(struct pk_sensor *sensor, struct pk_watched *watched, stru
 		return r;
 	if (cgroup < 0 && cgroup != -ENOENT)
 		return pk_fail_errno(error, cgroup, "cannot open %s", watched->path);
-	if (watched->ancestor_len)
-		attach_ancestor(sensor, watched);
+	attach_ancestor(sensor, watched);
 	if (id == watched->directory)
 		return 0;
 
@@ -163,7 +161,7 @@ int pk_watched_begin(struct pk_sensor *sensor, const struct pk_watched *watched)
 {
 	struct pk_wire_watch wire = watched->wire;
 
-	wire.fail_closed = false;
+	wire.fail_closed &= watched->was_closed;
 	return publish(sensor, watched, &wire, BPF_NOEXIST);
 }
 
