@@ -8,6 +8,7 @@ const volatile struct pk_settings settings;
  * The linker of bpftool 7.1 fails if two objects list one kfunc. So only this one says __ksym,
  * which the compiler records only for a function that is called.
  */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
 extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym __weak;
 
 __global bool list_kfuncs(void)

@@ -25,20 +25,25 @@ QUIET = {"rules": [{"id": "denied-connection-burst", "enabled": False}]}
 RENAMED = [b"unshared", b"written_before", b"sent", b"netns"]
 
 
+def altered_build(lab, names):
+    """What makes a daemon this build, with other names in its types."""
+    directory = lab.directory("old")
+    for program in BIN.glob("picket*"):
+        shutil.copy(program, directory)
+    pattern = b"(?<=\0)(%s)(?=\0)" % b"|".join(names)
+    image, count = re.subn(pattern, lambda name: names[name[0]], (BIN / "picket").read_bytes())
+    assert count >= len(names)
+    (directory / "picket").write_bytes(image)
+    return {"env": {"PATH": f"{directory}:{PATH}"}}
+
+
 @pytest.fixture(params=["release", "renamed"])
 def old(request, lab):
     """What makes a daemon the old build: the release, or this one with some fields renamed."""
+    if request.param == "renamed":
+        return altered_build(lab, {name: name.upper() for name in RENAMED})
     directory = lab.directory("old")
-    if request.param == "release":
-        shutil.copy(release(), directory)
-    else:
-        for program in BIN.glob("picket*"):
-            shutil.copy(program, directory)
-        image = (BIN / "picket").read_bytes()
-        for name in RENAMED:
-            assert b"\0%s\0" % name in image
-            image = image.replace(b"\0%s\0" % name, b"\0%s\0" % name.upper())
-        (directory / "picket").write_bytes(image)
+    shutil.copy(release(), directory)
     return {"env": {"PATH": f"{directory}:{PATH}"}}
 
 
@@ -104,16 +109,16 @@ def test_a_process_stays_in_its_tool(lab, old):
     assert daemon.verdicts("true") == []
 
 
+# The release did not save which policy its marks were made for, so they are made anew.
+@pytest.mark.parametrize("old", ["renamed"], indirect=True)
 def test_a_sandbox_keeps_the_files_that_it_was_denied(lab, old):
     secret = lab.directory("secret")
     (secret / "key").write_text("key")
     daemon = lab.daemon({"files": {"canaries": [str(secret / "key")]}}, start=False).start(**old)
-    # With mounts of its own it has marks of its own, and only those can find the file once moved.
+    # Once the file has moved, only the sandbox's marks can find it.
     script = f"echo up; read name; cat $name; sleep {LINGER}"
     job = daemon.sandbox()
-    process = job.start("unshare", "--mount", *shell(script), uid=0, stdin=PIPE).wait_for_output(
-        "up"
-    )
+    process = job.start(*shell(script), stdin=PIPE).wait_for_output("up")
     daemon.wait_for("start", "job")
     daemon.ps()
     daemon.stop()
@@ -224,3 +229,16 @@ def test_the_gate_holds_and_the_counts_stay_true_under_load(lab, old):
         assert sandbox.run("dial", "udp", *allowed.endpoint).lines == ["ok"]
         assert sandbox.run("dial", "udp", *denied.endpoint).lines == ["EPERM"]
         assert daemon.ps()[sandbox.name]["denials"] == 1
+
+
+def test_a_build_whose_constants_differ_starts_afresh_and_says_so(lab):
+    listener = lab.tcp("192.0.2.8")
+    swapped = {b"PK_EVENT_FORK": b"PK_EVENT_EXIT", b"PK_EVENT_EXIT": b"PK_EVENT_FORK"}
+    daemon = lab.daemon(start=False).start(**altered_build(lab, swapped))
+    job = daemon.sandbox()
+    assert job.run("dial", "tcp", *listener.endpoint).lines == ["EPERM"]
+    daemon.stop()
+    assert "counts start afresh" in daemon.start().process.err
+    assert job.run("dial", "tcp", *listener.endpoint).lines == ["EPERM"]
+    assert daemon.ps()["job"]["denials"] == 1
+    assert len(pinned(daemon, "maps")) == len(pinned(daemon, "links")) == 1

@@ -4,6 +4,7 @@
 #include "sensor/convert.h"
 #include "sensor/internal.h"
 #include "sensor/layout.h"
+#include "sensor/map_copy.h"
 #include "sensor/types.h"
 
 #define __btf __cleanup(btf__freep)
@@ -204,6 +205,98 @@ static void a_merge_keeps_what_the_new_hooks_wrote(void **state __maybe_unused)
 	assert_string_equal(live.cause.rule, "new");
 }
 
+/* The hooks are loaded but never put in force. */
+static int open_sensor(void **state)
+{
+	struct pk_sensor_config config = {.sandboxes = 1, .processes = 16, .hooks.base_tier = true};
+	struct pk_error error;
+
+	return geteuid() ? 0 : pk_sensor_open(&config, (struct pk_sensor **)state, &error);
+}
+
+static int close_sensor(void **state)
+{
+	pk_sensor_close(*state);
+	return 0;
+}
+
+static struct pk_sensor *sensor_of(void **state)
+{
+	if (!*state) {
+		print_message("only root can load the hooks\n");
+		skip();
+	}
+	return *state;
+}
+
+/* From a map like this one, but with two fields swapped. */
+static void open_copy(struct pk_map_copy *copy, const struct bpf_map *to, const char *type,
+		      const char *one, const char *other)
+{
+	__btf struct btf *ours = hooks_btf(), *old = hooks_btf();
+	int from = bpf_map_create(bpf_map__type(to), NULL, bpf_map__key_size(to),
+				  bpf_map__value_size(to), 16, NULL);
+
+	swap(old, type, one, other);
+	assert_int_equal(pk_map_copy_open(copy, old, from, ours, to), 0);
+}
+
+static void put(int map, uint32_t pid, struct pk_wire_process process)
+{
+	assert_int_equal(bpf_map_update_elem(map, &pid, &process, BPF_ANY), 0);
+}
+
+static void a_copy_follows_the_old_map_and_spares_the_new(void **state)
+{
+	enum {
+		CHANGED = 1,
+		GONE_FROM_OLD,
+		GONE_FROM_NEW,
+		LATE
+	};
+	struct pk_sensor *sensor = sensor_of(state);
+	int map = sensor->maps.processes;
+	struct pk_wire_process found;
+	struct pk_map_copy copy;
+
+	open_copy(&copy, sensor->bpf->maps.processes, "pk_wire_process", "ppid", "uid");
+	for (uint32_t pid = CHANGED; pid < LATE; pid++)
+		put(copy.from, pid, (struct pk_wire_process){.ppid = 7, .threads = 1});
+	assert_int_equal(pk_map_copy_pass(&copy, false), 0);
+
+	put(copy.from, CHANGED, (struct pk_wire_process){.ppid = 7, .threads = 2});
+	put(map, CHANGED, (struct pk_wire_process){.uid = 7, .threads = 1, .tools = 4});
+	put(copy.from, LATE, (struct pk_wire_process){.ppid = 8});
+	assert_int_equal(bpf_map_delete_elem(copy.from, &(uint32_t){GONE_FROM_OLD}), 0);
+	assert_int_equal(bpf_map_delete_elem(map, &(uint32_t){GONE_FROM_NEW}), 0);
+	assert_int_equal(pk_map_copy_pass(&copy, true), 0);
+	pk_map_copy_close(&copy);
+
+	assert_int_equal(bpf_map_lookup_elem(map, &(uint32_t){GONE_FROM_OLD}, &found), -ENOENT);
+	assert_int_equal(bpf_map_lookup_elem(map, &(uint32_t){GONE_FROM_NEW}, &found), -ENOENT);
+	assert_int_equal(bpf_map_lookup_elem(map, &(uint32_t){CHANGED}, &found), 0);
+	assert_true(found.uid == 7 && found.threads == 2 && found.tools == 4);
+	assert_int_equal(bpf_map_lookup_elem(map, &(uint32_t){LATE}, &found), 0);
+	assert_true(found.uid == 8 && found.ppid == 0);
+}
+
+static void a_queue_moves_at_the_last_pass(void **state)
+{
+	struct pk_file_id file = {.inode = 1, .device = 2, .generation = 3};
+	struct pk_sensor *sensor = sensor_of(state);
+	int map = sensor->maps.open_files;
+	struct pk_map_copy copy;
+
+	open_copy(&copy, sensor->bpf->maps.open_files, "pk_file_id", "device", "generation");
+	assert_int_equal(bpf_map_update_elem(copy.from, NULL, &file, BPF_ANY), 0);
+	assert_int_equal(pk_map_copy_pass(&copy, false), 0);
+	assert_int_equal(bpf_map_lookup_elem(map, NULL, &file), -ENOENT);
+	assert_int_equal(pk_map_copy_pass(&copy, true), 0);
+	pk_map_copy_close(&copy);
+	assert_int_equal(bpf_map_lookup_elem(map, NULL, &file), 0);
+	assert_true(file.inode == 1 && file.device == 3 && file.generation == 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -215,7 +308,9 @@ int main(void)
 		cmocka_unit_test(bit_fields_move_and_a_cut_text_ends),
 		cmocka_unit_test(only_the_chosen_part_of_a_union_is_converted),
 		cmocka_unit_test(a_merge_keeps_what_the_new_hooks_wrote),
+		cmocka_unit_test(a_copy_follows_the_old_map_and_spares_the_new),
+		cmocka_unit_test(a_queue_moves_at_the_last_pass),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, open_sensor, close_sensor);
 }
