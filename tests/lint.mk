@@ -7,7 +7,7 @@ LINT := $(BUILD)/lint
 TREE       := $(shell find $(or $(F),$(filter-out $(BUILD),$(wildcard * .ci))) -type f \
 	-not -path '*/__pycache__/*' -not -name '* *')
 C_FILES    := $(filter %.c %.h,$(TREE))
-PY_FILES   := $(filter %.py,$(TREE))
+PY_FILES   := $(filter %.py scripts/check-includes,$(TREE))
 SH_FILES   := $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
 	$(TREE) </dev/null)
 LINT_STAMPS := $(C_FILES:%=$(LINT)/%.format) $(patsubst %,$(LINT)/%.tidy,$(filter %.c,$(C_FILES))) \
@@ -17,17 +17,20 @@ LINT_STAMPS := $(C_FILES:%=$(LINT)/%.format) $(patsubst %,$(LINT)/%.tidy,$(filte
 flags_for = $(if $(filter %.bpf.c bpf/%,$1),$(BPF_FLAGS),$(PK_FLAGS) -Itests/unit) \
 	$(if $(filter tests/%,$1),$(TEST_WARNINGS),$(WARNINGS)) $(if $(filter bpf/%,$1),-Wno-unused-parameter)
 
-.PHONY: format lint lint-stamps compile_commands.json $(LINT)/python-some
+.PHONY: format lint lint-includes lint-stamps compile_commands.json $(LINT)/python-some
 
 format: ## Format the C and the Python (F=PATHS for some)
 	$(Q)scripts/install-packages lint
 	$(if $(C_FILES),$(Q)clang-format -i $(C_FILES))
 	$(if $(PY_FILES),$(Q)$(PYTHON) -m black -q $(PY_FILES))
 
-lint: ## Run clang-format, clang-tidy, shellcheck, black and flake8 (F=PATHS for some)
+lint: ## Run clang-format, clang-tidy, shellcheck, black, flake8 and check-includes (F=PATHS for some)
 	+$(call prepare,build unit workloads lint,-k lint-stamps)
 
-lint-stamps: $(LINT_STAMPS)
+lint-stamps: lint-includes $(LINT_STAMPS)
+
+lint-includes:
+	$(Q)scripts/check-includes
 
 $(LINT)/%.format: % .clang-format
 	$(Q)clang-format --dry-run -Werror $<
