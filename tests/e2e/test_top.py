@@ -5,9 +5,11 @@ import shlex
 import shutil
 
 import pytest
+from lab.collector import free_port, scrape
 from lab.isolation import BIN
 from lab.waiting import wait_until
 from support import LINGER, assert_inert, assert_one_sentence, burst, limits
+from test_room import fill, small_daemon, wait_for_state
 
 SCORED = {"id": "snooping", "on": "exec", "where": {"program": "id"}, "score": 40}
 POLICY = limits(processes=4) | {"rules": [SCORED], "score": {"half_life": None}}
@@ -84,6 +86,27 @@ def test_it_outlasts_the_removal_of_the_journal(lab, daemon):
     shutil.rmtree(daemon.journal_dir)
     daemon.sandbox("offender").run(*burst(lab.tcp()))
     top.shows(r" kill +offender +denied-connection-burst")
+
+
+@pytest.mark.parametrize("state, failure", [("blocked", "closed"), ("unwatched", "open")])
+def test_a_sandbox_with_no_room_is_shown_with_no_figures(lab, state, failure):
+    port = free_port()
+    flags = ["--on-failure", failure, "--metrics", f"127.0.0.1:{port}"]
+    daemon, start = small_daemon(lab, flags=flags)
+    fill(start(), 22)
+    daemon.sandbox("extra")
+    wait_for_state(daemon, "extra", state)
+
+    top = Top(lab, daemon)
+    top.shows(rf"23 sandboxes, no room for 1, (.|\n)*^extra +{state}( +-){{5}} *\njob-0 +empty +0 ")
+    table = daemon.command("ps").succeed().out
+    assert re.search(rf"^extra +default +{state}( +-){{5}} *$", table, re.M), table
+    assert ("denies it all egress" in table) == (state == "blocked")
+
+    series = scrape(port)
+    counts = [series[f"picket_sandboxes{kind}"] for kind in ("", "_unwatched", "_blocked")]
+    assert counts == [22, 1, state == "blocked"] and series["picket_failures_total"] == 0
+    assert 'sandbox="job-0"' in str(series) and 'sandbox="extra"' not in str(series)
 
 
 def test_it_honours_no_color(lab, daemon):
