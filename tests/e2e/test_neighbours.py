@@ -3,9 +3,9 @@ What one sandbox makes slow holds up no other's kill. No test here depends on a 
 thing is a FUSE mount, which hangs until the test is over.
 """
 
+import itertools
 import json
 import signal
-from pathlib import Path
 
 import pytest
 from support import LINGER, MIB, allow, burst, limits
@@ -24,8 +24,8 @@ def summing_processes(daemon):
     return daemon
 
 
-def hung_neighbours(lab, **options):
-    neighbours = HungNeighbours(lab, **options)
+def hung_neighbours(lab):
+    neighbours = HungNeighbours(lab)
     daemon = summing_processes(lab.daemon(neighbours.policy))
     neighbours.fuse.hang()
     return neighbours, daemon
@@ -75,10 +75,9 @@ def test_a_neighbour_is_still_judged_while_it_hangs(lab):
 
 def test_many_hung_neighbours_starve_no_measurement(lab):
     neighbours, daemon = hung_neighbours(lab)
-    jobs = [
-        getattr(neighbours, PLACES[i % len(PLACES)])(daemon.sandbox(f"hung-{i}"))
-        for i in range(12 if GUEST else 40)
-    ]
+    names = [f"hung-{i}" for i in range(12 if GUEST else 40)]
+    places = itertools.cycle(PLACES)
+    jobs = [getattr(neighbours, next(places))(daemon.sandbox(name)) for name in names]
     hog, modest = daemon.sandbox("hog"), daemon.sandbox("modest")
     jobs.append(modest.start("hog", "memory", LIMIT_MIB // 2, STAY))
     assert hog.run("hog", "memory", LIMIT_MIB * 2, LINGER).returncode == -signal.SIGKILL
@@ -86,41 +85,49 @@ def test_many_hung_neighbours_starve_no_measurement(lab):
     wait_until(lambda: daemon.ps()["modest"]["usage"]["memory_bytes"] > LIMIT_MIB // 2 * MIB, "use")
     assert all(job.alive for job in jobs) and len(daemon.verdicts()) == 1
 
+    def blamed():
+        return {gap["sandbox"]["name"] for gap in daemon.records("gap")}
 
-@pytest.mark.parametrize("interruptible", [True, False], ids=["killable", "unkillable"])
-def test_a_hung_read_does_not_keep_the_daemon_from_stopping(lab, interruptible):
-    neighbours, daemon = hung_neighbours(lab, interruptible=interruptible)
-    job = neighbours.resolv_conf(daemon.sandbox("hung"))
-    wait_until(neighbours.fuse.waiting, "a read to hang")
+    wait_until(lambda: blamed() >= set(names), "a gap for each that hangs")
+    assert blamed() == set(names)
 
-    old = daemon.process
-    old.send_signal(signal.SIGTERM)
-    # The kernel lets nobody reap a process while one of its threads cannot be killed.
-    status = Path(f"/proc/{old.pid}/status")
-    wait_until(lambda: "State:\tZ" in status.read_text(), "the daemon to exit")
-    if interruptible:
-        old.succeed()
 
-    daemon.start()
-    assert_an_offender_dies(lab, daemon)
+def assert_it_is_replaced(lab, daemon):
+    assert daemon.stop().returncode == 0, daemon.process
+    assert_an_offender_dies(lab, daemon.start())
+
+
+@pytest.mark.parametrize("place", ["resolv_conf", "listed_path", "command_line"])
+def test_a_hung_read_does_not_keep_the_daemon_from_stopping(lab, place):
+    neighbours, daemon = hung_neighbours(lab)
+    job = getattr(neighbours, place)(daemon.sandbox("hung"))
+    daemon.wait_for("gap", "hung")
+    assert_it_is_replaced(lab, daemon)
     assert job.alive and daemon.ps()["hung"]["state"] == "running"
-    neighbours.fuse.answer()
-    old.succeed()
+
+
+def hang_a_reload(lab, daemon, link, policy):
+    fuse = lab.fuse(json.dumps({"version": 1, **policy})).hang()
+    repoint(link, fuse.path / "policy.json")
+    lab.start("picket", "reload", "--state-dir", daemon.state_dir)
+    wait_until(fuse.waiting, "the read to hang")
+    return fuse
+
+
+def repoint(link, target):
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+    return link
 
 
 def test_a_reload_that_waits_for_its_file_holds_up_no_kill(lab):
     server = lab.tcp("192.0.2.7")
-    fuse = lab.fuse(json.dumps({"version": 1, **allow(server.dest)}))
-    link = lab.dir / "policy.json"
-    link.symlink_to(lab.policy({}))
+    link = repoint(lab.dir / "policy.json", lab.policy({}))
     daemon = lab.daemon(link)
     job = daemon.sandbox()
     job.start("sleep", STAY)
 
-    link.unlink()
-    link.symlink_to(fuse.hang().path / "policy.json")
-    lab.start("picket", "reload", "--state-dir", daemon.state_dir)
-    wait_until(fuse.waiting, "the read to hang")
+    fuse = hang_a_reload(lab, daemon, link, allow(server.dest))
     assert_an_offender_dies(lab, daemon)
     assert daemon.ps()["job"]["state"] == "running"
     assert job.run("dial", "tcp", *server.endpoint).lines == ["EPERM"]
@@ -128,6 +135,14 @@ def test_a_reload_that_waits_for_its_file_holds_up_no_kill(lab):
     fuse.answer()
     wait_until(lambda: daemon.command("reload").returncode == 0, "a reload")
     assert job.run("dial", "tcp", *server.endpoint).lines == ["ok"]
+
+
+def test_a_reload_that_waits_does_not_keep_the_daemon_from_stopping(lab):
+    link = repoint(lab.dir / "policy.json", lab.policy({}))
+    daemon = lab.daemon(link)
+    hang_a_reload(lab, daemon, link, {})
+    repoint(link, lab.policy({}))
+    assert_it_is_replaced(lab, daemon)
 
 
 def test_a_prefork_server_is_measured_off_the_thread_that_kills(lab):

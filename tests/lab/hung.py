@@ -12,9 +12,9 @@ SHARED_MIB, LIMIT_MIB = 16, 48
 class HungNeighbours:
     """Each method puts a job in `sandbox`, which must be under `policy`, and returns it."""
 
-    def __init__(self, lab, interruptible=False):
+    def __init__(self, lab):
         self.lab = lab
-        self.fuse = lab.fuse(f"nameserver {RESOLVER}\n", interruptible)
+        self.fuse = lab.fuse(f"nameserver {RESOLVER}\n")
         self._data = lab.directory(lab.unique("data"))
         self.policy = {
             "files": {"read": {"deny": [f"{self._data}/secret"]}},
