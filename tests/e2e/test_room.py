@@ -313,6 +313,37 @@ def test_a_stopped_daemon_that_held_every_sandbox_leaves_room(lab, peers):
     assert gaps(daemon, "NOT watched") == []
 
 
+def test_no_room_is_lost_while_the_kernel_and_the_daemon_race_for_it(lab, peers):
+    daemon, start = small_daemon(lab, peers.policy)
+    start()
+    steady = daemon.sandbox("steady")
+    idler = steady.start(*IDLE).wait_for_output("up")
+    churn = python(
+        """
+        import os, sys
+        for i in range(3000):
+            os.mkdir(f"{sys.argv[1]}-{i}")
+            os.rmdir(f"{sys.argv[1]}-{i}")
+        """
+    )
+    racers = [lab.start(*churn, daemon.watched.path / name) for name in "ab"]
+    while any(racer.alive for racer in racers):
+        send_away(daemon, "stopped")
+        time.sleep(0.01)
+        bring_back(daemon, "stopped")
+        time.sleep(0.01)
+    for racer in racers:
+        racer.succeed()
+
+    wait_until(lambda: list(daemon.ps()) == ["steady"], "the removed ones to be let go")
+    wait_until(lambda: daemon.status()["sandboxes"] == 1, "the count to fall")
+    *_, last = [daemon.sandbox(f"job-{i}") for i in range(21)]
+    for sandbox in (steady, last):
+        peers.assert_gated(sandbox)
+    wait_until(lambda: gaps(daemon, "removed sandboxes"), "word of the slots that were taken")
+    assert idler.alive
+
+
 def full_disk(lab):
     """A place for a state directory, and the way to fill its disk."""
     disk = lab.filesystem("tmpfs", 4)
