@@ -5,14 +5,15 @@
 
 struct pk_monitor;
 
-/* Each child of the directory, present or future, becomes a sandbox. Call before the start.
- * It is followed by its path, and may be missing if an earlier daemon watched it. */
+/*
+ * Each child of the directory, present or future, becomes a sandbox. It is followed by its path,
+ * and may be missing if an earlier daemon watched it. Call before the start.
+ */
 int pk_monitor_watch(struct pk_monitor *monitor, const char *path, const struct pk_binding *binding,
 		     struct pk_error *error);
 /* Gives another policy to the children that are yet to be born. */
 void pk_monitor_rebind_watches(struct pk_monitor *monitor, const struct pk_binding *binding);
-/* Members for `status`: how many sandboxes have room and how many wait, and the missing
- * directories. */
+/* For `status`: the sandboxes with and without room, and the directories that are missing. */
 void pk_monitor_write_room(const struct pk_monitor *monitor, struct pk_buf *out);
 
 /*
