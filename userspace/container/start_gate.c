@@ -363,7 +363,7 @@ static void serve(struct gate *gate)
 	struct shared *shared = gate->shared;
 
 	for (;;) {
-		bool took, chores;
+		bool took, chores, was_retiring = shared->retiring;
 		size_t held;
 
 		pk_deadline_move(gate->deadline, PK_START_PATIENCE);
@@ -380,13 +380,12 @@ static void serve(struct gate *gate)
 			pk_gaps_forward(&shared->gaps);
 		reap(gate);
 		held = pk_starts_advance(&shared->starts, &gate->rules, pk_clock_now());
-		if (shared->retiring && !held && !take_exec(gate))
+		if (was_retiring && !took && !held)
 			return;
-		/* Last, so that a fault which kills each server in its first round ends the gate.
-		 */
+		/* Last: a fault that kills each server in its first round must end the gate. */
 		if (!gate->backup || (gate->backup < 0 && chores))
 			fork_backup(gate);
-		else if (!took)
+		else if (!took && was_retiring == shared->retiring)
 			wait_for_work(gate, held);
 	}
 }
@@ -452,6 +451,8 @@ int pk_start_gate_run(const struct pk_adopter *adopter, bool fail_open, const ch
 	if (r < 0)
 		return r;
 
+	/* Run by descriptor, we would go by its number. */
+	prctl(PR_SET_NAME, PK_START_GATE);
 	leave_cgroup(&gate);
 	mark_runtimes(&gate);
 	pk_start_send(STDIN_FILENO, PK_START_HOLDING, NULL, 0);
