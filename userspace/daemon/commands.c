@@ -81,8 +81,9 @@ static int act(struct pk_daemon *daemon, const cJSON *request, enum pk_action ac
 	sandbox = search.found[0];
 	name = pk_sandbox_info(sandbox).name;
 
-	r = action == PK_ACTION_NONE ? pk_sandbox_thaw(sandbox, reason)
-				     : pk_sandbox_impose(sandbox, action, OPERATOR_RULE, reason);
+	r = action == PK_ACTION_NONE
+		    ? pk_sandbox_thaw(sandbox, reason)
+		    : pk_sandbox_add_verdict(sandbox, action, OPERATOR_RULE, reason);
 	if (r == -ESRCH && action == PK_ACTION_FREEZE)
 		return pk_fail(error, r, "%s has been killed", name);
 	if (r == -EINVAL)

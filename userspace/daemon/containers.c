@@ -230,7 +230,7 @@ void pk_containers_free(struct pk_containers *containers)
 
 static void alert(struct pk_sandbox *sandbox, const char *rule, const struct pk_buf *reason)
 {
-	pk_sandbox_impose(sandbox, PK_ACTION_ALERT, rule, pk_buf_str(reason));
+	pk_sandbox_add_verdict(sandbox, PK_ACTION_ALERT, rule, pk_buf_str(reason));
 }
 
 static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,

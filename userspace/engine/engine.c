@@ -48,7 +48,7 @@ void pk_engine_clear_tallies(struct pk_engine *engine)
 		.policy = engine->policy,
 		.on_verdict = engine->on_verdict,
 		.context = engine->context,
-		.sparing = engine->sparing,
+		.freeze_instead = engine->freeze_instead,
 		.states = engine->states,
 		.processes = engine->processes,
 		.stream = {.emit = engine->stream.emit, .context = engine->context},

@@ -6,7 +6,6 @@
 
 #include "base/buf.h"
 #include "engine/stream.h"
-#include "model/members.h"
 #include "policy/policy.h"
 
 struct pk_engine;
@@ -56,11 +55,11 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event);
  * Gives a verdict that was reached elsewhere, by an operator or in the kernel, through the same
  * callback and into the same report. `event` may be NULL. Observe mode does not soften it.
  */
-void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const char *rule,
-		      const char *reason, const struct pk_event *event);
+void pk_engine_add_verdict(struct pk_engine *engine, enum pk_action action, const char *rule,
+			   const char *reason, const struct pk_event *event);
 
 /* While this is set, a rule that would kill freezes instead. */
-void pk_engine_spare(struct pk_engine *engine, bool sparing);
+void pk_engine_freeze_instead(struct pk_engine *engine, bool freeze_instead);
 
 /* From now on, each chosen event goes to `emit` before any verdict on it is given. */
 void pk_engine_stream_to(struct pk_engine *engine, pk_stream_fn *emit);
@@ -87,8 +86,8 @@ void pk_engine_write_verdict(const struct pk_engine *engine, const struct pk_ver
 void pk_engine_write_report(const struct pk_engine *engine, size_t budget, struct pk_buf *out);
 
 /*
- * A verdict's members in two parts, for a kill that was not imposed. The evidence is most of the
- * work, and nothing is added to it after a kill, so it can wait until the sandbox is dead.
+ * A verdict's members in two parts, for a kill that the engine reached itself. The evidence is most
+ * of the work, and nothing is added to it after a kill, so it can wait until the sandbox is dead.
  */
 void pk_engine_write_grounds(const struct pk_engine *engine, const struct pk_verdict *verdict,
 			     struct pk_buf *out);

@@ -42,7 +42,7 @@ struct pk_engine {
 
 	uint64_t now; /* the latest time of any event */
 	uint64_t order;
-	bool sparing; /* freezes where it would kill */
+	bool freeze_instead; /* of killing */
 	bool killed;
 	bool has_counted; /* these two: in the tallies, since their last save began */
 	bool has_changed;

@@ -126,7 +126,7 @@ void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_
 		.finding = finding,
 	};
 
-	if (verdict.action == PK_ACTION_KILL && engine->sparing)
+	if (verdict.action == PK_ACTION_KILL && engine->freeze_instead)
 		verdict.action = PK_ACTION_FREEZE;
 	if (verdict.action != PK_ACTION_ALERT && engine->killed)
 		return;
@@ -150,13 +150,13 @@ void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_
 	give(engine, &verdict);
 }
 
-void pk_engine_spare(struct pk_engine *engine, bool sparing)
+void pk_engine_freeze_instead(struct pk_engine *engine, bool freeze_instead)
 {
-	engine->sparing = sparing;
+	engine->freeze_instead = freeze_instead;
 }
 
-void pk_engine_impose(struct pk_engine *engine, enum pk_action action, const char *rule,
-		      const char *reason, const struct pk_event *event)
+void pk_engine_add_verdict(struct pk_engine *engine, enum pk_action action, const char *rule,
+			   const char *reason, const struct pk_event *event)
 {
 	give(engine, &(struct pk_verdict){action, action, rule, reason, event, NULL, false});
 }

@@ -21,8 +21,9 @@ struct pk_verdict {
 	enum pk_action would;  /* what the rule asks for */
 	const char *rule;
 	const char *reason;
-	const struct pk_event *event;	  /* the one that decided it */
-	const struct pk_finding *finding; /* the engine's own notes; NULL if it was imposed */
+	const struct pk_event *event; /* the one that decided it */
+	const struct pk_finding
+		*finding; /* the engine's own notes; NULL if it was reached elsewhere */
 	/*
 	 * A freeze within a second of the same rule's last. Unless the sandbox was thawed in
 	 * between, its event was only on its way when the sandbox froze.

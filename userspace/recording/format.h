@@ -21,7 +21,7 @@
 enum {
 	PK_TAG_KINDS = 64,
 	PK_TAG_MASKED = 64, /* an exec had a secret in its arguments; empty */
-	PK_TAG_IMPOSED,	    /* action, rule and reason */
+	PK_TAG_EXTERNAL,    /* action, rule and reason */
 	PK_TAG_END,	    /* the rule that killed the run, if one did */
 };
 

@@ -231,7 +231,7 @@ void pk_recorder_note(struct pk_recorder *recorder, const struct pk_verdict *ver
 	put_number(&recorder->frame, verdict->action);
 	put_text(&recorder->frame, verdict->rule);
 	put_text(&recorder->frame, verdict->reason);
-	put_frame(recorder, PK_TAG_IMPOSED);
+	put_frame(recorder, PK_TAG_EXTERNAL);
 }
 
 int pk_recorder_finish(struct pk_recorder *recorder)

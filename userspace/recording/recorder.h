@@ -24,6 +24,7 @@ PK_DEFINE_CLEANUP(struct pk_recorder *, pk_recorder_free)
 
 /* These take NULL for a run that is not recorded. A failure is kept for pk_recorder_finish(). */
 void pk_recorder_add(struct pk_recorder *recorder, const struct pk_event *event);
-/* Takes every verdict, and writes those that were imposed, which no replay could reach itself. */
+/* Takes every verdict, and writes those that were reached elsewhere, which no replay could reach
+ * itself. */
 void pk_recorder_note(struct pk_recorder *recorder, const struct pk_verdict *verdict);
 int pk_recorder_finish(struct pk_recorder *recorder);

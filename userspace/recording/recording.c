@@ -282,7 +282,7 @@ static void take_event(struct pk_recording *recording, enum pk_event_kind kind, 
 		!event->count || (kind == PK_EVENT_LIMIT && event->limit.resource >= PK_RESOURCES);
 }
 
-static void take_imposed(struct pk_recording *recording, struct cursor *c)
+static void take_external(struct pk_recording *recording, struct cursor *c)
 {
 	struct pk_verdict *verdict = &recording->entry.verdict;
 	uint64_t action = take_number(c);
@@ -321,9 +321,9 @@ static bool take_frame(struct pk_recording *recording, uint64_t tag, struct curs
 	recording->facts.masked |= tag == PK_TAG_MASKED;
 	if (tag == PK_TAG_END)
 		take_end(recording, c);
-	if (tag == PK_TAG_IMPOSED)
-		take_imposed(recording, c);
-	return tag == PK_TAG_IMPOSED;
+	if (tag == PK_TAG_EXTERNAL)
+		take_external(recording, c);
+	return tag == PK_TAG_EXTERNAL;
 }
 
 struct pk_entry *pk_recording_next(struct pk_recording *recording)
@@ -345,7 +345,7 @@ struct pk_entry *pk_recording_next(struct pk_recording *recording)
 			recording->facts.damaged = true;
 			break;
 		}
-		recording->entry.imposed = tag == PK_TAG_IMPOSED;
+		recording->entry.external = tag == PK_TAG_EXTERNAL;
 		if (is_entry)
 			return &recording->entry;
 	}

@@ -7,7 +7,7 @@ struct pk_recording;
 
 /* Its strings hold until the next is read. */
 struct pk_entry {
-	bool imposed; /* it is `verdict`, and not `event` */
+	bool external; /* it is `verdict`, and not `event` */
 	struct pk_event event;
 	struct pk_verdict verdict;
 };

@@ -213,7 +213,7 @@ void pk_enforce_cause(struct pk_sandbox *sandbox)
 			reason, sizeof(reason),
 			"it opened a socket while its watched directory, made anew with all its "
 			"parents, had no gate");
-	pk_engine_impose(sandbox->now.engine, PK_ACTION_KILL, cause.rule, reason, &event);
+	pk_engine_add_verdict(sandbox->now.engine, PK_ACTION_KILL, cause.rule, reason, &event);
 }
 
 void pk_enforce_resume(struct pk_sandbox *sandbox)

@@ -17,6 +17,7 @@ int pk_incarnation_open(struct pk_sandbox *sandbox, uint64_t number, struct pk_s
 	pk_sandbox_discard_engine(sandbox);
 	pk_incarnation_release(now);
 	pk_buf_release(&sandbox->saved_processes);
+	pk_buf_release(&sandbox->saved_tallies);
 	pk_buf_release(&sandbox->to_inspect);
 
 	if (saved && saved->now.number == number) {
@@ -58,8 +59,8 @@ void pk_incarnation_feed(struct pk_sandbox *sandbox, const struct pk_event *even
 
 	env->totals.events++;
 	/* What a tripwire has contained is dying already. */
-	pk_engine_spare(engine, capped_until && pk_clock_now() < capped_until &&
-					!PK_LOAD(sandbox->slot->contained));
+	pk_engine_freeze_instead(engine, capped_until && pk_clock_now() < capped_until &&
+						 !PK_LOAD(sandbox->slot->contained));
 	pk_engine_feed(engine, event);
 	if (env->observer.on_event)
 		env->observer.on_event(env->observer.context, sandbox, event);

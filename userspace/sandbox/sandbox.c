@@ -247,15 +247,15 @@ int pk_sandbox_identify(struct pk_sandbox *sandbox, const char *name, const char
 	return set_text(&sandbox->name, name) ?: set_text(&sandbox->identity, identity) ?: set_text(&sandbox->origin, origin);
 }
 
-int pk_sandbox_impose(struct pk_sandbox *sandbox, enum pk_action action, const char *rule,
-		      const char *reason)
+int pk_sandbox_add_verdict(struct pk_sandbox *sandbox, enum pk_action action, const char *rule,
+			   const char *reason)
 {
 	if (sandbox->now.stage == PK_STAGE_NEW ||
 	    (sandbox->now.stage == PK_STAGE_KILLED && pk_sandbox_is_populated(sandbox)))
 		pk_incarnation_begin(sandbox);
 	if (sandbox->now.stage != PK_STAGE_LIVE)
 		return -ESRCH;
-	pk_engine_impose(sandbox->now.engine, action, rule, reason, NULL);
+	pk_engine_add_verdict(sandbox->now.engine, action, rule, reason, NULL);
 	return action == PK_ACTION_FREEZE && !pk_enforce_is_frozen(sandbox) ? -EIO : 0;
 }
 

@@ -57,8 +57,8 @@ bool pk_sandbox_set_policy(struct pk_sandbox *sandbox, const struct pk_binding *
 int pk_sandbox_identify(struct pk_sandbox *sandbox, const char *name, const char *identity,
 			const char *origin);
 /* A verdict that no rule gave. -ESRCH: it has been killed. */
-int pk_sandbox_impose(struct pk_sandbox *sandbox, enum pk_action action, const char *rule,
-		      const char *reason);
+int pk_sandbox_add_verdict(struct pk_sandbox *sandbox, enum pk_action action, const char *rule,
+			   const char *reason);
 /* -EINVAL: it is not frozen. */
 int pk_sandbox_thaw(struct pk_sandbox *sandbox, const char *reason);
 /* `sandbox` may be NULL. */

@@ -88,6 +88,7 @@ static void submit(struct pk_sandbox *sandbox)
 	struct save *save = calloc(1, sizeof(*save));
 
 	if (!save) {
+		pk_buf_release(&sandbox->saved_tallies);
 		pk_records_trouble(sandbox, PK_TROUBLE_SAVE, -ENOMEM);
 		pk_loop_after(sandbox->save_timer, PK_SAVE_ROUTINE);
 		return;
@@ -95,12 +96,16 @@ static void submit(struct pk_sandbox *sandbox)
 	for (size_t i = 0; i < policy->tool_count; i++)
 		saved.tools[i] = policy->tools[i].name;
 	pk_saved_encode(&saved, &save->fields);
-	pk_engine_save(sandbox->now.engine, PK_ENGINE_TALLIES, &save->tallies);
+	save->tallies = PK_TAKE(sandbox->saved_tallies, save->tallies);
 	save->processes = PK_TAKE(sandbox->saved_processes, save->processes);
 	save->has_origin = sandbox->origin_unsaved;
 	sandbox->save_at = 0;
 	sandbox->has_file = true;
 	sandbox->save = pk_sandbox_submit(sandbox, &save->base, &saving);
+	/* No further event may come to ask for what changed between the steps. */
+	if (pk_engine_changed(sandbox->now.engine))
+		pk_save_within(sandbox, pk_engine_counted(sandbox->now.engine) ? PK_SAVE_SOON
+									       : PK_SAVE_ROUTINE);
 }
 
 /* Returns whether `saved_processes` is whole. */
@@ -119,11 +124,23 @@ static bool encode_processes(struct pk_sandbox *sandbox)
 	return !sandbox->now.saving_processes;
 }
 
+/* One step. Returns whether both parts are whole. The tallies must agree with the stage. */
+static bool encode(struct pk_sandbox *sandbox)
+{
+	struct pk_buf *tallies = &sandbox->saved_tallies;
+
+	if (!tallies->len && !encode_processes(sandbox))
+		return false;
+	if (PK_TAKE(sandbox->tallies_stage, sandbox->now.stage) != sandbox->now.stage)
+		pk_buf_reset(tallies);
+	return pk_engine_save_step(sandbox->now.engine, PK_ENGINE_TALLIES, tallies);
+}
+
 static void on_due(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
 {
 	struct pk_sandbox *sandbox = context;
 
-	if (encode_processes(sandbox))
+	if (encode(sandbox))
 		submit(sandbox);
 	else
 		pk_loop_after(sandbox->save_timer, 0);
@@ -155,7 +172,8 @@ void pk_save_now(struct pk_sandbox *sandbox)
 	if (!sandbox->save_at || sandbox->save)
 		return;
 	event_del(sandbox->save_timer);
-	while (!encode_processes(sandbox))
+	pk_buf_reset(&sandbox->saved_tallies);
+	while (!encode(sandbox))
 		;
 	submit(sandbox);
 }

@@ -80,6 +80,7 @@ void pk_sandbox_unref(struct pk_sandbox *sandbox)
 	pk_buf_release(&sandbox->to_inspect);
 	pk_buf_release(&sandbox->to_refuse);
 	pk_buf_release(&sandbox->saved_processes);
+	pk_buf_release(&sandbox->saved_tallies);
 	pk_closep(&sandbox->cpu_stat);
 	pk_closep(&sandbox->cgroup);
 	if (!sandbox->has_room)

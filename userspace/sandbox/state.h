@@ -126,6 +126,8 @@ struct pk_sandbox {
 	bool saves_now; /* these two: once the job that is out is done */
 	bool removes_file;
 	struct pk_buf saved_processes; /* kept if it is large */
+	struct pk_buf saved_tallies;   /* only between the steps of a save */
+	enum pk_stage tallies_stage;   /* when those began */
 };
 
 /* A job about a sandbox, which keeps the structure alive. It is the first member of its own. */

@@ -60,7 +60,7 @@ static void the_gravest_comes_first_and_only_one_kill(void **state __maybe_unuse
 					     "{'id':'l','on':'connect','action':'kill'}"));
 
 	rig_play(rig, DENIED ",'repeat':3}");
-	pk_engine_impose(rig->engine, PK_ACTION_KILL, "operator", "asked", NULL);
+	pk_engine_add_verdict(rig->engine, PK_ACTION_KILL, "operator", "asked", NULL);
 	rig_expect(rig, "kill k;alert a;");
 	assert_has(rig_report(rig, 9000), "'count':3");
 }
@@ -70,7 +70,7 @@ static void observe_mode_softens_all_but_what_is_imposed(void **state __maybe_un
 	__rig struct rig *rig = rig_new("'mode':'observe'");
 
 	rig_play(rig, DENIED ",'repeat':100},{'event':'sample','processes':2000,'repeat':3}");
-	pk_engine_impose(rig->engine, PK_ACTION_KILL, "operator", "asked", NULL);
+	pk_engine_add_verdict(rig->engine, PK_ACTION_KILL, "operator", "asked", NULL);
 	rig_expect(rig, "would kill denied-connection-burst;would kill fork-storm;kill operator;");
 	assert_has(rig->records.data, "'would':'kill'");
 	assert_has(rig_report(rig, 9000), "'killed_for':'operator','reason':'asked'");

@@ -202,10 +202,10 @@ static void an_engine_that_restarts_acts_as_one_that_did_not(void **state __mayb
 			feed_some(steady, &a, count);
 			feed_some(restarted, &b, count);
 			if (round == 58 && seed % 2) {
-				pk_engine_impose(steady->engine, PK_ACTION_KILL, "operator", "",
-						 NULL);
-				pk_engine_impose(restarted->engine, PK_ACTION_KILL, "operator", "",
-						 NULL);
+				pk_engine_add_verdict(steady->engine, PK_ACTION_KILL, "operator",
+						      "", NULL);
+				pk_engine_add_verdict(restarted->engine, PK_ACTION_KILL, "operator",
+						      "", NULL);
 			}
 			if (!roll(&dice, 12)) {
 				policy = policy == full ? other : full;

@@ -28,7 +28,7 @@ static void its_own_policy_gives_the_very_same_records(void **state __maybe_unus
 		 "{'event':'sample','tool':'t','cpu':'2s'},"
 		 "{'event':'limit','resource':'disk','used':'11GiB'}");
 	rig_feed(rig, &(struct pk_event){.kind = PK_EVENT_LOSS, .time = 5, .count = 4});
-	pk_engine_impose(rig->engine, PK_ACTION_KILL, "operator", "asked", NULL);
+	pk_engine_add_verdict(rig->engine, PK_ACTION_KILL, "operator", "asked", NULL);
 	pk_buf_puts(&live, rig->records.data);
 
 	assert_string_equal(rig_replay(rig, NULL), "4 events were lost during the run\n");
@@ -103,7 +103,7 @@ static void it_says_what_it_lacks(void **state __maybe_unused)
 		rig,
 		"{'event':'exec','program':'y','argv':['--token','secret']},"
 		"{'event':'connect','dest':'192.0.2.1:1','count':2},{'event':'connect','dest':'127.0.0.1:1'}");
-	pk_engine_impose(rig->engine, PK_ACTION_KILL, "wall-limit", "", NULL);
+	pk_engine_add_verdict(rig->engine, PK_ACTION_KILL, "wall-limit", "", NULL);
 	lacks = rig_replay(rig, policy);
 	rig_expect(rig, "");
 	assert_has(lacks, "killed for wall-limit");

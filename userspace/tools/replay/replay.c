@@ -88,10 +88,10 @@ static void take_entry(struct session *session, struct pk_entry *entry)
 	struct pk_replay *replay = session->replay;
 	struct pk_event *event = &entry->event;
 
-	if (entry->imposed) {
+	if (entry->external) {
 		if (session->same_policy)
-			pk_engine_impose(replay->engine, verdict->action, verdict->rule,
-					 verdict->reason, NULL);
+			pk_engine_add_verdict(replay->engine, verdict->action, verdict->rule,
+					      verdict->reason, NULL);
 		return;
 	}
 	replay->time = event->time;
