@@ -93,6 +93,21 @@ PK_WIRE_SIZE(pk_call_guard, 8);
 	0x80 /* beside a row's number: some policy has a rule that names the call \
 	      */
 
+/* How far the daemon has read, for its successor. */
+struct pk_ring_marks {
+	__u64 ring; /* the id of the map */
+	__u64 read_to;
+	__u64 checkpoints[2]; /* the older first */
+};
+
+#define PK_CAP_MAX 1024
+
+/* The latest automatic kills, which the cap on kills goes by. */
+struct pk_recent_kills {
+	__u64 count;
+	__u64 times[PK_CAP_MAX];
+};
+
 /* The hooks' global data. */
 struct pk_shared {
 	union {
@@ -137,6 +152,10 @@ struct pk_shared {
 	__u32 next_to_take; /* where the search for a removed sandbox's slot begins */
 	__u32 upgrading;    /* `processes` may be a copy, and lack the newest for an instant */
 	__u32 polling;	    /* userspace will look soon without being woken */
+
+	/* Only userspace cares. They are here to outlast it. */
+	struct pk_recent_kills recent_kills;
+	struct pk_ring_marks ring_marks;
 };
 
 /* What the hooks of the LSM tier can refuse. */

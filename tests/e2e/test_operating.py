@@ -180,6 +180,9 @@ def test_past_the_cap_offenders_are_frozen(lab, tripwire):
     for name in ("first", "second"):
         daemon.sandbox(name).start(*offence)
         daemon.wait_for("kill", name)
+        if name == "first":
+            daemon.stop()
+            daemon.start()
 
     third = daemon.sandbox("third")
     process = third.start(*offence)

@@ -17,6 +17,7 @@ from support import LINGER, allow, limits, phoning, python, shell
 # `make test-crashes` asks for 100.
 CRASHES = int(os.environ.get("PICKET_CRASHES", 6))
 GREP = "unexpected-network"
+BURST = "denied-connection-burst"
 
 
 def grep(listener):
@@ -204,20 +205,31 @@ def test_sigkills_at_random_moments_lose_no_offender_and_no_record(lab):
     rng = random.Random(1)
     allowed, denied = lab.tcp("192.0.2.7"), lab.tcp("192.0.2.8")
     daemon = lab.daemon(allow(allowed.dest))
-    done, outcomes = threading.Event(), {}
+    done, outcomes, rules = threading.Event(), {}, {}
+    paced = ["dial", "-p", 10]
+    # A count that loses one denial lets its offender live, and one that gains one kills its twin.
+    kinds = {
+        GREP: (grep(denied), ["dial", "tcp", *denied.endpoint, 3]),
+        BURST: (
+            [*paced, "-w", LINGER * 3, "tcp", *denied.endpoint, 20],
+            [*paced, "tcp", *denied.endpoint, 19],
+        ),
+    }
 
-    def load():
+    def load(rule, lane):
         for number in range(100 * CRASHES):
             if done.is_set():
                 break
-            sandbox = daemon.sandbox(f"{'offender' if number % 2 else 'honest'}-{number}")
-            argv = grep(denied) if number % 2 else ["dial", "tcp", *denied.endpoint, 3]
-            outcomes[sandbox.name] = sandbox.run(*argv).close().returncode
+            sandbox = daemon.sandbox(f"{'honest' if number % 2 else 'offender'}-{lane}-{number}")
+            rules[sandbox.name] = rule
+            outcomes[sandbox.name] = sandbox.run(*kinds[rule][number % 2]).close().returncode
             sandbox.cgroup.destroy()
             time.sleep(0.01)
 
-    thread = threading.Thread(target=load)
-    thread.start()
+    lanes = enumerate([GREP, BURST, BURST, BURST])
+    threads = [threading.Thread(target=load, args=(rule, lane)) for lane, rule in lanes]
+    for thread in threads:
+        thread.start()
     try:
         began = time.monotonic()
         daemon.stop(signal.SIGKILL)
@@ -228,11 +240,12 @@ def test_sigkills_at_random_moments_lose_no_offender_and_no_record(lab):
             daemon.stop(signal.SIGKILL)
             daemon.process = lab.start("picket", "daemon", *daemon.flags)
             time.sleep(rng.uniform(0, 2 * startup))
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
     finally:
         done.set()
-        thread.join()
-    daemon.stop(signal.SIGKILL)
-    daemon.start()
+        for thread in threads:
+            thread.join()
     wait_until(lambda: not daemon.ps(), "the last sandbox's end")
 
     offenders = sorted(name for name in outcomes if name.startswith("offender"))
@@ -242,8 +255,9 @@ def test_sigkills_at_random_moments_lose_no_offender_and_no_record(lab):
     records = daemon.records()
     assert_unbroken(records)
     kills = [(r["sandbox"]["name"], r["rule"]) for r in records if r["type"] == "kill"]
-    assert sorted(kills) == [(name, GREP) for name in offenders]
-    print(f"{CRASHES} SIGKILLs, {len(offenders)} offenders, {len(records)} records")
+    assert sorted(kills) == [(name, rules[name]) for name in offenders]
+    counted = sum(rule == BURST for _, rule in kills)
+    print(f"{CRASHES} SIGKILLs, {len(offenders)} offenders ({counted} by count), {len(records)} records")
 
 
 def status_of(daemon):

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "daemon/requests.h"
+#include "monitor/state.h"
 
 /* The linker puts these in the place of the calls that need a kernel: see tests/suites.mk. */
 void __wrap_pk_monitor_catch_up(struct pk_monitor *monitor __maybe_unused)
@@ -38,7 +39,7 @@ static int answer(void *daemon, const char *command, const cJSON *request, struc
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct pk_monitor monitor;
-	struct pk_daemon daemon = {.monitor = &monitor};
+	struct pk_daemon daemon = {.monitor = &monitor, .env = &monitor.env};
 	__cleanup(cJSON_Deletep) cJSON *json = NULL;
 	__autobuf struct pk_buf reply = {};
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "host/cgroup.h"
 #include "monitor/registry.h"
+#include "sensor/ring.h"
 
 /* The loop gives one listing no more time than this. Another finds the children that are left. */
 #define TURN_MAX (5 * PK_MSEC)
@@ -94,7 +95,7 @@ void pk_children_claim_all(struct pk_monitor *monitor)
 	for (uint32_t i = 0; i < pk_slots_used(monitor->env.sensor); i++)
 		if (!pk_registry_at(monitor, i) && pk_children_claim(monitor, i) &&
 		    monitor->env.started)
-			pk_sensor_drain(monitor->env.sensor, DRAIN_BATCH);
+			pk_ring_drain(monitor->env.sensor, DRAIN_BATCH);
 }
 
 /* An earlier daemon may have known it by another route, as a container. */

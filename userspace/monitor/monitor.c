@@ -13,6 +13,7 @@
 #include "monitor/watch.h"
 #include "sandbox/events.h"
 #include "sensor/prove.h"
+#include "sensor/ring.h"
 
 /* No more at a time, so that timers and signals get their turn however fast events come. */
 #define DRAIN_BATCH 256
@@ -28,7 +29,8 @@
 
 PK_DEFINE_CLEANUP(struct pk_monitor *, pk_monitor_free)
 
-static void on_record(void *context, const struct pk_wire_record *record, size_t size)
+static void on_record(void *context, const struct pk_wire_record *record, size_t size,
+		      struct pk_ring_place place)
 {
 	struct pk_monitor *monitor = context;
 	struct pk_entry *entry =
@@ -49,14 +51,14 @@ static void on_record(void *context, const struct pk_wire_record *record, size_t
 	} else if (record->fact.kind == PK_NOTE_CENSUS) {
 		pk_census_ask(monitor);
 	} else {
-		pk_sandbox_take_record(entry->sandbox, record, size);
+		pk_sandbox_take_record(entry->sandbox, record, size, place);
 	}
 }
 
 /* Deals with some of what the hooks have reported, and returns whether that was all. */
 static bool drain(struct pk_monitor *monitor)
 {
-	if (pk_sensor_drain(monitor->env.sensor, DRAIN_BATCH) < DRAIN_BATCH)
+	if (pk_ring_drain(monitor->env.sensor, DRAIN_BATCH) < DRAIN_BATCH)
 		return true;
 	pk_loop_after(monitor->poll, 0);
 	return false;
@@ -64,14 +66,14 @@ static bool drain(struct pk_monitor *monitor)
 
 void pk_monitor_catch_up(struct pk_monitor *monitor)
 {
-	pk_sensor_drain(monitor->env.sensor, DRAIN_ALL);
+	pk_ring_drain(monitor->env.sensor, DRAIN_ALL);
 }
 
 static void on_ring(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
 {
 	struct pk_monitor *monitor = context;
 
-	pk_sensor_drain(monitor->env.sensor, DRAIN_BATCH);
+	pk_ring_drain(monitor->env.sensor, DRAIN_BATCH);
 	if (!evtimer_pending(monitor->poll, NULL))
 		pk_loop_after(monitor->poll, POLL_INTERVAL);
 }
@@ -79,7 +81,7 @@ static void on_ring(evutil_socket_t fd __maybe_unused, short what __maybe_unused
 static void on_poll(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
 {
 	struct pk_monitor *monitor = context;
-	unsigned int taken = pk_sensor_drain(monitor->env.sensor, DRAIN_BATCH);
+	unsigned int taken = pk_ring_drain(monitor->env.sensor, DRAIN_BATCH);
 
 	/* Whatever slips in as the flag falls is found by the next tick. */
 	PK_STORE(monitor->env.shared->polling, taken > 0);
@@ -170,8 +172,8 @@ static int make_loop(struct pk_monitor *monitor)
 	event_config_free(config);
 	if (!loop)
 		return -ENOMEM;
-	monitor->ring = event_new(loop, pk_sensor_ring_fd(monitor->env.sensor),
-				  EV_READ | EV_PERSIST, on_ring, monitor);
+	monitor->ring = event_new(loop, pk_ring_fd(monitor->env.sensor), EV_READ | EV_PERSIST,
+				  on_ring, monitor);
 	monitor->tick = event_new(loop, -1, EV_PERSIST, on_tick, monitor);
 	monitor->poll = evtimer_new(loop, on_poll, monitor);
 	monitor->removal = evtimer_new(loop, on_removal, monitor);
@@ -294,8 +296,9 @@ void pk_monitor_configure(struct pk_monitor *monitor, uint32_t kills_per_minute,
 	struct pk_sandbox_env *env = &monitor->env;
 
 	env->fail_open = fail_open;
-	env->cap.per_minute = kills_per_minute;
-	PK_STORE(env->shared->no_kills_until, pk_kill_cap_until(&env->cap));
+	env->kills_per_minute = kills_per_minute;
+	PK_STORE(env->shared->no_kills_until,
+		 pk_kill_cap_until(&env->shared->recent_kills, kills_per_minute));
 	monitor->trim_due = true;
 }
 
@@ -313,6 +316,7 @@ int pk_monitor_start(struct pk_monitor *monitor, const struct pk_binding *bindin
 
 	pk_children_claim_all(monitor);
 	pk_sensor_activate(env->sensor);
+	pk_ring_resume(env->sensor, !env->all_was_saved);
 	r = pk_watch_start(monitor, error);
 	if (r < 0)
 		return r;

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "monitor/registry.h"
+#include "sensor/ring.h"
 
 #define MEASURE_HASTE (10 * PK_MSEC)
 /* Measuring open files takes at most one part in so many of a core, and in haste in so many. */
@@ -103,6 +104,7 @@ bool pk_upkeep_tick(struct pk_monitor *monitor)
 		return false;
 	monitor->sweep.due = now + SWEEP_INTERVAL;
 	pk_sensor_tend(monitor->env.sensor);
+	pk_ring_checkpoint(monitor->env.sensor);
 	report_skipped(monitor);
 	start_sweep(monitor, now);
 	return true;

@@ -170,8 +170,9 @@ static void start_kill(struct pk_sandbox *sandbox, const struct pk_verdict *verd
 	env->totals.kills++;
 	/* An operator's verdict has no event. The tripwires go by the same time as we do. */
 	if (event)
-		pk_kill_cap_count(&env->cap, pk_clock_now());
-	PK_STORE(env->shared->no_kills_until, pk_kill_cap_until(&env->cap));
+		pk_kill_cap_count(&env->shared->recent_kills, pk_clock_now());
+	PK_STORE(env->shared->no_kills_until,
+		 pk_kill_cap_until(&env->shared->recent_kills, env->kills_per_minute));
 }
 
 void pk_enforce_verdict(void *context, const struct pk_verdict *verdict)
@@ -182,7 +183,7 @@ void pk_enforce_verdict(void *context, const struct pk_verdict *verdict)
 	if (verdict->action == PK_ACTION_KILL && pk_lifecycle_step(&sandbox->now.stage, PK_ON_KILL))
 		start_kill(sandbox, verdict);
 	/* Events that were on their way when it froze would each freeze it again. */
-	if (verdict->action == PK_ACTION_FREEZE &&
+	if (verdict->action == PK_ACTION_FREEZE && !sandbox->env->rereading &&
 	    (pk_enforce_is_frozen(sandbox) || pk_enforce_freeze(sandbox, true) < 0))
 		return;
 	pk_records_verdict(sandbox, verdict);

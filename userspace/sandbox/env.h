@@ -56,8 +56,9 @@ struct pk_sandbox_env {
 	bool all_was_saved;	    /* the last daemon stopped in good order */
 	struct pk_buf recent_kills; /* their ids, read from the journal at most once */
 
-	struct pk_kill_cap cap;
+	uint32_t kills_per_minute; /* 0: there is no cap */
 	struct pk_totals totals;
+	bool rereading; /* the event in hand is one that an earlier daemon has written up */
 
 	/* By slot: when to visit its sandbox next. Apart, so that idle ones stay out of cache. */
 	uint64_t *due;

@@ -15,7 +15,8 @@ static void excuse_search(struct pk_sandbox *sandbox, struct pk_event *lookup)
 				 sandbox->binding.policy, lookup->tools, lookup->net.name))
 		return;
 	lookup->flags = (lookup->flags | PK_F_SEARCH) & ~(uint32_t)PK_F_TOOL_SCOPE;
-	PK_ADD(sandbox->slot->denials, -1ULL);
+	if (!sandbox->env->rereading)
+		PK_ADD(sandbox->slot->denials, -1ULL);
 }
 
 static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fact)
@@ -27,7 +28,7 @@ static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fa
 }
 
 void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
-			    size_t size)
+			    size_t size, struct pk_ring_place place)
 {
 	struct pk_decoded decoded;
 
@@ -36,6 +37,12 @@ void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 	if (sandbox->unclaimed || record->life != PK_LOAD(sandbox->slot->life) ||
 	    !pk_incarnation_begin(sandbox))
 		return;
+
+	/* Its saved state has this one already. */
+	if (place.is_reread && place.end <= sandbox->now.ring_position)
+		return;
+	sandbox->now.ring_position = place.end;
+	sandbox->env->rereading = place.is_reread;
 
 	pk_sample_wake(sandbox, record->time);
 	if (pk_decode_record(record, size, &decoded) && !was_given(sandbox, &record->fact)) {
@@ -47,6 +54,7 @@ void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 	}
 	if (record->fact.kind == PK_NOTE_ENTERED || record->fact.kind == PK_EVENT_EXEC)
 		pk_inspect_record(sandbox, record);
+	sandbox->env->rereading = false;
 }
 
 bool pk_sandbox_take_denial(struct pk_sandbox *sandbox, struct pk_event *event)

@@ -2,14 +2,14 @@
 
 #include "base/clock.h"
 
-void pk_kill_cap_count(struct pk_kill_cap *cap, uint64_t now)
+void pk_kill_cap_count(struct pk_recent_kills *kills, uint64_t now)
 {
-	cap->times[cap->kills++ % PK_CAP_MAX] = now;
+	kills->times[kills->count++ % PK_CAP_MAX] = now;
 }
 
-uint64_t pk_kill_cap_until(const struct pk_kill_cap *cap)
+uint64_t pk_kill_cap_until(const struct pk_recent_kills *kills, uint32_t per_minute)
 {
-	if (!cap->per_minute || cap->kills < cap->per_minute)
+	if (!per_minute || kills->count < per_minute)
 		return 0;
-	return cap->times[(cap->kills - cap->per_minute) % PK_CAP_MAX] + 60 * PK_SEC;
+	return kills->times[(kills->count - per_minute) % PK_CAP_MAX] + 60 * PK_SEC;
 }

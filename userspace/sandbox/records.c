@@ -47,7 +47,8 @@ void pk_records_stream(void *context, uint64_t time, const char *type, const cha
 {
 	const struct pk_sandbox *sandbox = context;
 
-	append(sandbox->env, time + pk_clock_offset(), sandbox, type, members);
+	if (!sandbox->env->rereading)
+		append(sandbox->env, time + pk_clock_offset(), sandbox, type, members);
 }
 
 void pk_records_gap(struct pk_sandbox_env *env, const struct pk_sandbox *sandbox, uint64_t lost,
@@ -178,7 +179,7 @@ void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *ver
 	}
 	if (kill)
 		out = PK_TAKE(now->kill_members, out);
-	else
+	else if (!env->rereading)
 		pk_records_write(env, NULL, pk_action_names[verdict->action], pk_buf_str(&out));
 }
 

@@ -71,6 +71,7 @@ static void code_incarnation(struct pk_codec *codec, struct pk_incarnation *now)
 	code_buf(codec, &now->kill_members);
 	pk_codec_number(codec, &now->evidence_due);
 	pk_codec_number(codec, &now->offence_at);
+	pk_codec_number(codec, &now->ring_position);
 	pk_codec_end(codec);
 }
 

@@ -44,6 +44,7 @@ struct pk_incarnation {
 	struct pk_buf kill_members; /* of the kill's record, until that is safely written */
 	bool evidence_due;	    /* it is yet to be added to them */
 	uint64_t offence_at;
+	uint64_t ring_position; /* the end of the last record that the engine was fed */
 
 	/* The rest is not saved. */
 	char id[PK_ID_TEXT];

@@ -114,6 +114,8 @@ struct pk_sensor {
 	} own_files;
 
 	struct ring_buffer *ring;
+	uint64_t *ring_read, *ring_written; /* the kernel's positions */
+	uint64_t reread_until;
 	unsigned int drain_left;
 
 	struct pk_buf links[PK_LINK_GROUPS]; /* descriptors of those that are not pinned */
@@ -131,9 +133,6 @@ static inline struct bpf_program *pk_program(const struct pk_sensor *sensor, pk_
 {
 	return *(struct bpf_program **)((char *)sensor->bpf + ref);
 }
-
-/* load.c: a ring_buffer_sample_fn. */
-int pk_sensor_take_record(void *context, void *data, size_t size);
 
 /* hooks.c */
 /* Before the load. */

@@ -1,4 +1,4 @@
-/* A sensor from its loading to its closing, and the reading of its ring. */
+/* A sensor from its loading to its closing. */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -8,8 +8,8 @@
 #include "sensor/guards.h"
 #include "sensor/host.h"
 #include "sensor/internal.h"
-#include "sensor/old_ring.h"
 #include "sensor/own.h"
+#include "sensor/ring.h"
 #include "sensor/types.h"
 
 PK_DEFINE_CLEANUP(struct pk_sensor *, pk_sensor_close)
@@ -166,16 +166,6 @@ static void *map_memory(int fd, size_t size)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
-int pk_sensor_take_record(void *context, void *data, size_t size)
-{
-	struct pk_sensor *sensor = context;
-
-	if (size >= sizeof(struct pk_wire_record))
-		sensor->config.on_record(sensor->config.context, data, size);
-	/* An error is the only way to make libbpf stop while there is more. */
-	return --sensor->drain_left ? 0 : -EAGAIN;
-}
-
 static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 {
 	for (const struct map *map = maps; map < maps + ARRAY_SIZE(maps); map++)
@@ -183,8 +173,7 @@ static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 
 	sensor->shared = &sensor->bpf->bss->shared;
 	sensor->slots = map_memory(sensor->maps.slots, sensor->slot_count * sizeof(*sensor->slots));
-	sensor->ring = ring_buffer__new(sensor->maps.ring, pk_sensor_take_record, sensor, NULL);
-	if (!sensor->slots || !sensor->ring)
+	if (!sensor->slots || pk_ring_open(sensor) < 0)
 		return pk_fail_errno(error, -errno, "cannot map the hooks' memory");
 	/* Counting from the clock keeps lives apart from those of maps that were here before. */
 	if (!sensor->shared->lives)
@@ -267,8 +256,7 @@ void pk_sensor_close(struct pk_sensor *sensor)
 	pk_hooks_close(sensor);
 	pk_pins_close(sensor);
 	pk_upgrade_close(sensor);
-	pk_old_ring_close(sensor->old_ring);
-	ring_buffer__free(sensor->ring);
+	pk_ring_close(sensor);
 	if (sensor->slots)
 		munmap(sensor->slots, sensor->slot_count * sizeof(*sensor->slots));
 	if (sensor->shared)
@@ -303,24 +291,6 @@ void pk_sensor_activate(struct pk_sensor *sensor)
 bool pk_sensor_inherited(const struct pk_sensor *sensor)
 {
 	return sensor->inherited;
-}
-
-int pk_sensor_ring_fd(const struct pk_sensor *sensor)
-{
-	return sensor->maps.ring;
-}
-
-unsigned int pk_sensor_drain(struct pk_sensor *sensor, unsigned int most)
-{
-	sensor->drain_left = most;
-	/* Until the switch, the old hooks are still writing there. */
-	if (sensor->old_ring && !sensor->upgrade && pk_old_ring_consume(sensor->old_ring) >= 0) {
-		pk_old_ring_close(TAKE_PTR(sensor->old_ring));
-		pk_sensor_retire_others(sensor);
-	}
-	if (sensor->drain_left)
-		ring_buffer__consume(sensor->ring);
-	return most - sensor->drain_left;
 }
 
 struct pk_shared *pk_sensor_shared(const struct pk_sensor *sensor)

@@ -15,13 +15,20 @@ struct pk_policy;
 
 #define PK_WATCHES_MAX 256
 
+/* Where a record is in the ring. */
+struct pk_ring_place {
+	uint64_t end;	/* rises from one record to the next; 0 in an earlier build's ring */
+	bool is_reread; /* an earlier daemon had read it */
+};
+
 struct pk_sensor_config {
 	uint32_t sandboxes;
 	uint32_t processes;
 	bool fleet; /* size the maps for many sandboxes, and not for one */
 	/* Where to pin, so that enforcement outlives us; NULL for it to end with us. */
 	const char *pins;
-	void (*on_record)(void *context, const struct pk_wire_record *record, size_t size);
+	void (*on_record)(void *context, const struct pk_wire_record *record, size_t size,
+			  struct pk_ring_place place);
 	void *context;
 	/* If there will be no other, what this one has no use for is not loaded. */
 	const struct pk_policy *only_policy;
@@ -65,10 +72,6 @@ void pk_sensor_ungate(struct pk_sensor *sensor, uint64_t cgroup_id, bool removed
 void pk_sensor_tend(struct pk_sensor *sensor);
 /* How often the kernel has skipped a hook, because another task was preempted inside it. */
 uint64_t pk_sensor_skipped(const struct pk_sensor *sensor);
-
-int pk_sensor_ring_fd(const struct pk_sensor *sensor);
-/* Hands at most `most` records to on_record(), and returns how many. */
-unsigned int pk_sensor_drain(struct pk_sensor *sensor, unsigned int most);
 
 struct pk_shared *pk_sensor_shared(const struct pk_sensor *sensor);
 uint32_t pk_sensor_slot_count(const struct pk_sensor *sensor);

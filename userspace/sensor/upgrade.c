@@ -17,6 +17,7 @@
 #include "sensor/layout.h"
 #include "sensor/map_copy.h"
 #include "sensor/old_ring.h"
+#include "sensor/ring.h"
 #include "sensor/slots.h"
 #include "sensor/wire_policy.h"
 
@@ -303,7 +304,7 @@ static int open_copy(struct pk_sensor *sensor, const struct bpf_map *map)
 	if (fd < 0)
 		return fd;
 	if (map == sensor->bpf->maps.ring)
-		return pk_old_ring_open(upgrade->btf, fd, new, pk_sensor_take_record, sensor,
+		return pk_old_ring_open(upgrade->btf, fd, new, pk_ring_take_record, sensor,
 					&sensor->old_ring);
 	r = pk_map_copy_open(copy, upgrade->btf, fd, new, map);
 	copy->wanted = map == sensor->bpf->maps.file_marks ? is_sandboxes_mark : NULL;
