@@ -1,5 +1,5 @@
 /* Userspace cannot see the identity by which the hooks know a file, so it asks here. */
-#include "bpf/lib/marks.h"
+#include "bpf/lib/inode.h"
 
 /* Run with a descriptor and an index. A program returns 32 bits, so this is one word of it. */
 SEC("raw_tp")
