@@ -120,9 +120,9 @@ def test_containment_needs_neither_the_daemon_nor_a_hooked_call(lab):
 @guest_only
 def test_the_maps_that_feed_the_handlers_are_guarded(lab):
     daemon = narrow_daemon(lab, flags=BASE_TIER)
-    (door,) = daemon.state_dir.glob("pins/links-*/narrow-narrow_call")
+    (table,) = daemon.state_dir.glob("pins/links-*/narrow-narrow_call")
     job = daemon.sandbox()
-    job.run(*lingering("bpftool", "map", "show", "pinned", door), uid=0)
+    job.run(*lingering("bpftool", "map", "show", "pinned", table), uid=0)
     assert evidence(daemon.assert_killed(job, "tamper"))["operation"] == "bpf"
 
 

@@ -213,7 +213,7 @@ int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error)
 	return r < 0 ? pk_fail_errno(error, r, PK_CANNOT_TAKE_OVER, root) : 0;
 }
 
-/* The directory gets its name only when it is whole. One that has it never came into force. */
+/* The directory gets its name only when it is whole. An earlier one was not in force. */
 static int pin_maps(struct pk_sensor *sensor)
 {
 	__autoclose int dir = -1;
@@ -284,8 +284,11 @@ void pk_sensor_retire_others(struct pk_sensor *sensor)
 int pk_pins_detach(const char *path, struct pk_error *error)
 {
 	__autoclose int pins = is_bpffs(path) ? open_directory(AT_FDCWD, path) : -1;
-	int r = pins < 0 ? 0 : remove_all_but(pins, "links-", "", NULL) ?: remove_all_but(pins, "maps-", "", NULL);
+	int r = 0;
 
+	if (pins >= 0)
+		r = remove_all_but(pins, "links-", "", NULL)
+			    ?: remove_all_but(pins, "maps-", "", NULL);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot empty %s", path);
 	pk_closep(&pins);

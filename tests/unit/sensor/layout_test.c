@@ -1,6 +1,7 @@
 /* Layouts and conversions, on the hooks' own BTF and on copies of it that are altered. */
 #include "engine/rig.h"
 
+#include "loaded.h"
 #include "sensor/convert.h"
 #include "sensor/internal.h"
 #include "sensor/layout.h"
@@ -205,30 +206,6 @@ static void a_merge_keeps_what_the_new_hooks_wrote(void **state __maybe_unused)
 	assert_string_equal(live.cause.rule, "new");
 }
 
-/* The hooks are loaded but never put in force. */
-static int open_sensor(void **state)
-{
-	struct pk_sensor_config config = {.sandboxes = 1, .processes = 16, .hooks.base_tier = true};
-	struct pk_error error;
-
-	return geteuid() ? 0 : pk_sensor_open(&config, (struct pk_sensor **)state, &error);
-}
-
-static int close_sensor(void **state)
-{
-	pk_sensor_close(*state);
-	return 0;
-}
-
-static struct pk_sensor *sensor_of(void **state)
-{
-	if (!*state) {
-		print_message("only root can load the hooks\n");
-		skip();
-	}
-	return *state;
-}
-
 /* From a map like this one, but with two fields swapped. */
 static void open_copy(struct pk_map_copy *copy, const struct bpf_map *to, const char *type,
 		      const char *one, const char *other)
@@ -254,7 +231,7 @@ static void a_copy_follows_the_old_map_and_spares_the_new(void **state)
 		GONE_FROM_NEW,
 		LATE
 	};
-	struct pk_sensor *sensor = sensor_of(state);
+	struct pk_sensor *sensor = loaded_sensor(state);
 	int map = sensor->maps.processes;
 	struct pk_wire_process found;
 	struct pk_map_copy copy;
@@ -283,7 +260,7 @@ static void a_copy_follows_the_old_map_and_spares_the_new(void **state)
 static void a_queue_moves_at_the_last_pass(void **state)
 {
 	struct pk_file_id file = {.inode = 1, .device = 2, .generation = 3};
-	struct pk_sensor *sensor = sensor_of(state);
+	struct pk_sensor *sensor = loaded_sensor(state);
 	int map = sensor->maps.open_files;
 	struct pk_map_copy copy;
 

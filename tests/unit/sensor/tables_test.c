@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "loaded.h"
 #include "sensor/internal.h"
 #include "sensor/paths.h"
 #include "sensor/tables.h"
@@ -13,30 +14,9 @@
 
 static const struct pk_resolv resolv = {.server_count = 1};
 
-static int open_sensor(void **state)
-{
-	struct pk_sensor_config config = {
-		.sandboxes = 2, .processes = 16, .fleet = true, .hooks.base_tier = true};
-	struct pk_error error;
-
-	if (geteuid() == 0 && pk_sensor_open(&config, (struct pk_sensor **)state, &error) < 0)
-		fail_msg("%s", error.text);
-	return 0;
-}
-
-static int close_sensor(void **state)
-{
-	pk_sensor_close(*state);
-	return 0;
-}
-
 static struct pk_sensor *sensor_of(void **state)
 {
-	if (!*state) {
-		print_message("only root can load the hooks\n");
-		skip();
-	}
-	pk_tables_sweep(*state);
+	pk_tables_sweep(loaded_sensor(state));
 	return *state;
 }
 
