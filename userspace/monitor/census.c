@@ -3,7 +3,7 @@
 #include "host/cgroup.h"
 #include "host/proc.h"
 #include "monitor/registry.h"
-#include "sandbox/events.h"
+#include "sandbox/zombies.h"
 
 /* Counting takes at most one part in so many of a core. */
 #define DUTY 10

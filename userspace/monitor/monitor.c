@@ -50,8 +50,8 @@ static void on_record(void *context, const struct pk_wire_record *record, size_t
 		event_active(monitor->removal, 0, 0);
 	} else if (record->fact.kind == PK_NOTE_CENSUS) {
 		pk_census_ask(monitor);
-	} else {
-		pk_sandbox_take_record(entry->sandbox, record, size, place);
+	} else if (pk_sandbox_take_record(entry->sandbox, record, size, place)) {
+		pk_sandbox_follow_up(entry->sandbox, record, size);
 	}
 }
 

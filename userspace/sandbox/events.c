@@ -1,12 +1,40 @@
 #include "sandbox/events.h"
 
-#include "sandbox/dns_refusal.h"
 #include "sandbox/incarnation.h"
-#include "sandbox/inspect.h"
-#include "sandbox/rebind.h"
-#include "sandbox/records.h"
-#include "sandbox/sample.h"
+#include "sandbox/save.h"
 #include "sensor/decode.h"
+
+void pk_incarnation_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
+{
+	struct pk_sandbox_env *env = sandbox->env;
+	struct pk_engine *engine = sandbox->now.engine;
+	uint64_t capped_until = env->shared->no_kills_until;
+
+	env->totals.events++;
+	/* What a tripwire has contained is dying already. */
+	pk_engine_freeze_instead(engine, capped_until && pk_clock_now() < capped_until &&
+						 !PK_LOAD(sandbox->slot->contained));
+	pk_engine_feed(engine, event);
+	if (env->observer.on_event)
+		env->observer.on_event(env->observer.context, sandbox, event);
+
+	if (pk_engine_counted(engine))
+		pk_save_within(sandbox, PK_SAVE_SOON);
+	else if (pk_engine_changed(engine))
+		pk_save_within(sandbox, PK_SAVE_ROUTINE);
+}
+
+/* Its tools, as the present policy numbers them. */
+static uint32_t tools_of(const struct pk_sandbox *sandbox, const struct pk_event *event)
+{
+	uint32_t tools = 0;
+
+	if (event->time >= sandbox->rebound_at)
+		return event->tools;
+	for (size_t i = 0; i < PK_TOOLS_MAX; i++)
+		tools |= event->tools >> i & 1 ? sandbox->tool_bits[i] : 0;
+	return tools;
+}
 
 static void excuse_search(struct pk_sandbox *sandbox, struct pk_event *lookup)
 {
@@ -27,7 +55,7 @@ static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fa
 	return false;
 }
 
-void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
+bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
 			    size_t size, struct pk_ring_place place)
 {
 	struct pk_decoded decoded;
@@ -36,25 +64,22 @@ void pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 	 */
 	if (sandbox->unclaimed || record->life != PK_LOAD(sandbox->slot->life) ||
 	    !pk_incarnation_begin(sandbox))
-		return;
+		return false;
 
 	/* Its saved state has this one already. */
 	if (place.is_reread && place.end <= sandbox->now.ring_position)
-		return;
+		return false;
 	sandbox->now.ring_position = place.end;
 	sandbox->env->rereading = place.is_reread;
 
-	pk_sample_wake(sandbox, record->time);
 	if (pk_decode_record(record, size, &decoded) && !was_given(sandbox, &record->fact)) {
-		decoded.event.tools = pk_rebind_tools(sandbox, &decoded.event);
+		decoded.event.tools = tools_of(sandbox, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_LOOKUP)
 			excuse_search(sandbox, &decoded.event);
 		pk_incarnation_feed(sandbox, &decoded.event);
-		pk_refusal_answer(sandbox, record, size);
 	}
-	if (record->fact.kind == PK_NOTE_ENTERED || record->fact.kind == PK_EVENT_EXEC)
-		pk_inspect_record(sandbox, record);
 	sandbox->env->rereading = false;
+	return true;
 }
 
 bool pk_sandbox_take_denial(struct pk_sandbox *sandbox, struct pk_event *event)
@@ -76,30 +101,4 @@ bool pk_sandbox_take_denial(struct pk_sandbox *sandbox, struct pk_event *event)
 	pk_incarnation_feed(sandbox, event);
 	event->program = NULL;
 	return true;
-}
-
-/* What exits during the census is counted twice, so that the bound stays a bound. */
-void pk_sandbox_census_begin(struct pk_sandbox *sandbox)
-{
-	sandbox->in_census = !sandbox->unclaimed && PK_LOAD(sandbox->slot->census_asked);
-	if (sandbox->in_census)
-		sandbox->zombies_before =
-			__atomic_exchange_n(&sandbox->slot->zombies, 0, __ATOMIC_SEQ_CST);
-}
-
-void pk_sandbox_census_add(struct pk_sandbox *sandbox, uint64_t incarnation)
-{
-	sandbox->now.zombies += sandbox->in_census && sandbox->now.number == incarnation;
-}
-
-void pk_sandbox_census_end(struct pk_sandbox *sandbox, int result)
-{
-	if (!PK_TAKE(sandbox->in_census, false) || sandbox->unclaimed)
-		return;
-	pk_records_trouble(sandbox, PK_TROUBLE_CENSUS, result);
-	PK_ADD(sandbox->slot->zombies,
-	       result < 0 ? sandbox->zombies_before : (int64_t)sandbox->now.zombies);
-	PK_STORE(sandbox->slot->census_asked, false);
-	if (PK_STAGE_IS_WATCHED(sandbox->now.stage))
-		pk_sample_feed(sandbox);
 }

@@ -50,23 +50,3 @@ bool pk_incarnation_begin(struct pk_sandbox *sandbox)
 	}
 	return PK_STAGE_IS_WATCHED(now->stage);
 }
-
-void pk_incarnation_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
-{
-	struct pk_sandbox_env *env = sandbox->env;
-	struct pk_engine *engine = sandbox->now.engine;
-	uint64_t capped_until = env->shared->no_kills_until;
-
-	env->totals.events++;
-	/* What a tripwire has contained is dying already. */
-	pk_engine_freeze_instead(engine, capped_until && pk_clock_now() < capped_until &&
-						 !PK_LOAD(sandbox->slot->contained));
-	pk_engine_feed(engine, event);
-	if (env->observer.on_event)
-		env->observer.on_event(env->observer.context, sandbox, event);
-
-	if (pk_engine_counted(engine))
-		pk_save_within(sandbox, PK_SAVE_SOON);
-	else if (pk_engine_changed(engine))
-		pk_save_within(sandbox, PK_SAVE_ROUTINE);
-}

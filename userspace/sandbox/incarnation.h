@@ -1,4 +1,4 @@
-/* An incarnation: its beginning, and the way of events into its engine. */
+/* The beginning of an incarnation, or its return from a saved state. */
 #pragma once
 
 #include "sandbox/saved.h"
@@ -10,4 +10,3 @@
 int pk_incarnation_open(struct pk_sandbox *sandbox, uint64_t number, struct pk_saved *saved);
 /* Begins the one that the slot has now, unless it has begun. Returns whether it is watched. */
 bool pk_incarnation_begin(struct pk_sandbox *sandbox);
-void pk_incarnation_feed(struct pk_sandbox *sandbox, const struct pk_event *event);

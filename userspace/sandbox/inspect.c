@@ -6,7 +6,7 @@
 
 #include "host/cgroup.h"
 #include "host/proc.h"
-#include "sandbox/incarnation.h"
+#include "sandbox/events.h"
 #include "sandbox/inside.h"
 #include "sandbox/records.h"
 #include "sandbox/save.h"

@@ -52,17 +52,6 @@ static bool map_tools(const char *const from[PK_TOOLS_MAX], const struct pk_poli
 	return moved;
 }
 
-uint32_t pk_rebind_tools(const struct pk_sandbox *sandbox, const struct pk_event *event)
-{
-	uint32_t tools = 0;
-
-	if (event->time >= sandbox->rebound_at)
-		return event->tools;
-	for (size_t i = 0; i < PK_TOOLS_MAX; i++)
-		tools |= event->tools >> i & 1 ? sandbox->tool_bits[i] : 0;
-	return tools;
-}
-
 /* The slot says so, in case another daemon has to thaw it. */
 static void pause_sandbox(struct pk_sandbox *sandbox)
 {

@@ -12,6 +12,3 @@ bool pk_rebind(struct pk_sandbox *sandbox, const struct pk_binding *binding);
  */
 void pk_rebind_take_over(struct pk_sandbox *sandbox, const struct pk_saved *saved);
 void pk_rebind_finish(struct pk_sandbox *sandbox);
-
-/* The tools of an event, as the present policy numbers them. */
-uint32_t pk_rebind_tools(const struct pk_sandbox *sandbox, const struct pk_event *event);

@@ -9,7 +9,7 @@
 #include "base/fs.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
-#include "sandbox/incarnation.h"
+#include "sandbox/events.h"
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 #include "sandbox/usage.h"

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "sandbox/dns_refusal.h"
 #include "sandbox/enforce.h"
 #include "sandbox/incarnation.h"
 #include "sandbox/inspect.h"
@@ -123,6 +124,15 @@ bool pk_sandbox_is_settled(const struct pk_sandbox *sandbox)
 {
 	return !is_awaited(sandbox->rebinding) && !is_awaited(sandbox->inspection) &&
 	       !sandbox->origin_unsaved;
+}
+
+void pk_sandbox_follow_up(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
+			  size_t size)
+{
+	pk_sample_wake(sandbox, record->time);
+	pk_refusal_answer(sandbox, record, size);
+	if (record->fact.kind == PK_NOTE_ENTERED || record->fact.kind == PK_EVENT_EXEC)
+		pk_inspect_record(sandbox, record);
 }
 
 uint64_t pk_sandbox_visit(struct pk_sandbox *sandbox)

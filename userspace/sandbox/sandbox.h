@@ -1,6 +1,7 @@
 /*
  * One watched cgroup. This folder alone holds its state, changes it as lifecycle.h allows, and
- * saves it. events.h and status.h are the rest of its interface. Call all on the loop's thread.
+ * saves it. events.h, status.h and zombies.h are the rest of its interface. Call all on the loop's
+ * thread.
  */
 #pragma once
 
@@ -32,6 +33,9 @@ int pk_sandbox_start_as_ours(struct pk_sandbox *sandbox, bool as_root, const uin
 /* Whether all that it was told is in force and saved, or has given a `gap`. */
 bool pk_sandbox_is_settled(const struct pk_sandbox *sandbox);
 
+/* After pk_sandbox_take_record(): sets the workers to what the record calls for. */
+void pk_sandbox_follow_up(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
+			  size_t size);
 /* Takes a sample, and says when it wants the next in env->due. Returns what the last one cost. */
 uint64_t pk_sandbox_visit(struct pk_sandbox *sandbox);
 /*
