@@ -15,6 +15,7 @@ from subprocess import PIPE
 import pytest
 
 from lab.isolation import BIN, PATH
+from lab.process import lingering
 from lab.release import release
 from lab.waiting import PATIENCE, wait_until
 from support import LINGER, MIB, allow, evidence, limits, phoning, python, shell
@@ -126,6 +127,20 @@ def test_a_sandbox_keeps_the_files_that_it_was_denied(lab, old):
     upgrade(daemon)
     process.tell(f"{secret}/moved\n")
     daemon.assert_killed(job, "canary")
+
+
+# The release did not keep this count in the kernel.
+@pytest.mark.parametrize("old", ["renamed"], indirect=True)
+def test_the_cap_on_kills_counts_on(lab, old):
+    offence = lingering(*phoning(lab.tcp(), "cat", "/dev/null"))
+    daemon = lab.daemon(flags=["--max-kills-per-minute", 1], start=False).start(**old)
+    first, second = daemon.sandbox("first"), daemon.sandbox("second")
+    first.start(*offence)
+    daemon.assert_killed(first, GREP)
+    daemon.stop()
+    upgrade(daemon)
+    second.start(*offence)
+    assert "cap" in daemon.wait_for("freeze", "second", would="kill")["reason"]
 
 
 @contextmanager

@@ -37,6 +37,7 @@ struct pk_upgrade {
 	int dir;
 	struct btf *btf;
 	bool in_force; /* if not, only records may be left */
+	bool has_begun;
 	bool switching;
 	struct old_array shared, slots;
 	size_t copy_count;
@@ -200,8 +201,12 @@ static void copy_shared(struct pk_sensor *sensor)
 	ADD_CHANGE(causes_lost);
 	ADD_CHANGE(killed_slotless);
 	ADD_CHANGE(watch_changes);
-	__sync_val_compare_and_swap(&live->no_kills_until, 0, after.no_kills_until);
-	__sync_val_compare_and_swap(&live->proxy_netns, 0, after.proxy_netns);
+	/* No hook writes these. */
+	if (!PK_TAKE(upgrade->has_begun, true)) {
+		live->proxy_netns = after.proxy_netns;
+		live->recent_kills = after.recent_kills;
+		live->ring_marks = after.ring_marks;
+	}
 	while (used < MIN(after.slots_used, upgrade->slots.count))
 		used = __sync_val_compare_and_swap(&live->slots_used, used,
 						   MIN(after.slots_used, upgrade->slots.count));
