@@ -1,5 +1,6 @@
 #include "base/thread.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #include "base/clock.h"
@@ -31,9 +32,13 @@ int pk_thread_join(pthread_t thread, uint64_t deadline)
 	return -pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until);
 }
 
-int pk_thread_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline)
+int pk_thread_wait(sem_t *wake, pthread_mutex_t *mutex, uint64_t deadline)
 {
 	struct timespec until = to_timespec(deadline);
+	int r;
 
-	return -pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until);
+	pthread_mutex_unlock(mutex);
+	r = sem_clockwait(wake, CLOCK_MONOTONIC, &until) < 0 && errno != EINTR ? -errno : 0;
+	pthread_mutex_lock(mutex);
+	return r;
 }

@@ -30,7 +30,8 @@ struct pk_workers {
 	uint64_t taken_at_check;
 
 	pthread_mutex_t mutex; /* for the rest */
-	pthread_cond_t changed;
+	sem_t work;
+	sem_t gone;
 	struct pk_job *queues[2]; /* by `routine` */
 	struct pk_job *finished;
 	uint64_t taken;
@@ -57,7 +58,7 @@ static struct pk_job *await_job(struct pk_workers *workers)
 	workers->idle++;
 	while (!(job = pop(&workers->queues[false]) ?: pop(&workers->queues[true])) && r == 0 &&
 	       !workers->stopping)
-		r = pk_thread_wait(&workers->changed, &workers->mutex, until);
+		r = pk_thread_wait(&workers->work, &workers->mutex, until);
 	workers->idle--;
 	return job;
 }
@@ -88,24 +89,29 @@ static void *serve(void *context)
 			eventfd_write(workers->wake_loop, 1);
 		pthread_mutex_lock(&workers->mutex);
 	}
-	if (!--workers->threads)
-		pthread_cond_broadcast(&workers->changed);
+	workers->threads--;
+	if (workers->stopping)
+		sem_post(&workers->gone);
 	pthread_mutex_unlock(&workers->mutex);
 	return NULL;
 }
 
 /* If none can start, the next check tries again, and the jobs that wait become late. */
-static void add_thread(struct pk_workers *workers, unsigned int most)
+static void rouse_thread(struct pk_workers *workers, unsigned int most)
 {
 	pthread_t thread;
+	bool has_idle;
 
 	pthread_mutex_lock(&workers->mutex);
-	if (!workers->idle && workers->threads < most &&
+	has_idle = workers->idle;
+	if (!has_idle && workers->threads < most &&
 	    pk_thread_start(&thread, "worker", serve, workers) == 0) {
 		pthread_detach(thread);
 		workers->threads++;
 	}
 	pthread_mutex_unlock(&workers->mutex);
+	if (has_idle)
+		sem_post(&workers->work);
 }
 
 static void on_finish(evutil_socket_t fd, short what __maybe_unused, void *context)
@@ -139,7 +145,7 @@ static void on_check(evutil_socket_t fd __maybe_unused, short what __maybe_unuse
 		  (workers->queues[false] || workers->queues[true]);
 	pthread_mutex_unlock(&workers->mutex);
 	if (stalled)
-		add_thread(workers, THREADS_MAX);
+		rouse_thread(workers, THREADS_MAX);
 
 	DL_FOREACH2(workers->pending, job, pending_next)
 	if (job->type->late && now > job->submitted + job->type->deadline &&
@@ -160,8 +166,7 @@ void pk_workers_submit(struct pk_workers *workers, struct pk_job *job,
 	pthread_mutex_lock(&workers->mutex);
 	DL_APPEND(workers->queues[type->routine], job);
 	pthread_mutex_unlock(&workers->mutex);
-	add_thread(workers, THREADS_USUAL);
-	pthread_cond_signal(&workers->changed);
+	rouse_thread(workers, THREADS_USUAL);
 }
 
 static void free_workers(struct pk_workers *workers)
@@ -181,8 +186,9 @@ int pk_workers_new(struct event_base *loop, struct pk_workers **result)
 	if (!workers)
 		return -ENOMEM;
 	*workers = (struct pk_workers){.wake_loop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-				       .mutex = PTHREAD_MUTEX_INITIALIZER,
-				       .changed = PTHREAD_COND_INITIALIZER};
+				       .mutex = PTHREAD_MUTEX_INITIALIZER};
+	sem_init(&workers->work, 0, 0);
+	sem_init(&workers->gone, 0, 0);
 	if (workers->wake_loop < 0)
 		return -errno;
 	workers->finish =
@@ -221,9 +227,10 @@ bool pk_workers_free(struct pk_workers *workers)
 		return !workers;
 	pthread_mutex_lock(&workers->mutex);
 	workers->stopping = true;
-	pthread_cond_broadcast(&workers->changed);
-	while (workers->threads)
-		pthread_cond_wait(&workers->changed, &workers->mutex);
+	while (workers->threads) {
+		sem_post(&workers->work);
+		pk_thread_wait(&workers->gone, &workers->mutex, pk_clock_now() + CHECK_INTERVAL);
+	}
 	pthread_mutex_unlock(&workers->mutex);
 	free_workers(workers);
 	return true;

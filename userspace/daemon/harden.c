@@ -77,11 +77,22 @@ static void never_block_on_stderr(void)
 		fcntl(STDERR_FILENO, F_SETFL, O_NONBLOCK);
 }
 
+/* Outside a cgroup of the CPU controller, a kernel may share the CPU out by session first. */
+static int raise_session(void)
+{
+	int r = getsid(0) == getpid() ? pk_fs_write_text(AT_FDCWD, "/proc/self/autogroup", "-20")
+				      : 0;
+
+	return r == -ENOENT ? 0 : r;
+}
+
 void pk_harden_daemon(struct pk_hardening *result)
 {
 	raise_file_limit();
 	result->oom = pk_fs_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
 	result->priority = pk_priority_raise();
+	if (result->priority == 0)
+		result->priority = raise_session();
 	result->capabilities = drop_capabilities();
 }
 

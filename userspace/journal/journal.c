@@ -38,7 +38,7 @@ struct pk_journal {
 	uint64_t first_seq; /* of this writer; it never changes */
 
 	pthread_mutex_t mutex; /* guards what follows; never held over I/O */
-	pthread_cond_t wake;
+	sem_t wake;
 	struct pk_buf queue;
 	size_t backlog; /* bytes of `queue` and `batch` that are not in the file */
 	uint64_t next_seq;
@@ -248,7 +248,7 @@ int pk_journal_open(const char *path, uint64_t max_bytes, struct pk_journal **jo
 	if (!made)
 		return pk_fail_errno(error, -ENOMEM, "cannot open the journal");
 	pthread_mutex_init(&made->mutex, NULL);
-	pthread_cond_init(&made->wake, NULL);
+	sem_init(&made->wake, 0, 0);
 
 	r = pk_store_open(&made->store, path, max_bytes, error);
 	if (r == 0) {
@@ -278,7 +278,7 @@ void pk_journal_close(struct pk_journal *journal)
 	thread = journal->thread;
 	pthread_mutex_lock(&journal->mutex);
 	journal->closing = true;
-	pthread_cond_signal(&journal->wake);
+	sem_post(&journal->wake);
 	pthread_mutex_unlock(&journal->mutex);
 
 	if (pk_thread_join(thread, pk_clock_now() + CLOSE_WAIT) == 0) {
@@ -319,7 +319,7 @@ uint64_t pk_journal_append(struct pk_journal *journal, uint64_t time, const char
 	journal->stats.appended++;
 	pthread_mutex_unlock(&journal->mutex);
 	if (!start)
-		pthread_cond_signal(&journal->wake);
+		sem_post(&journal->wake);
 	return seq;
 }
 
