@@ -16,6 +16,7 @@ from support import LINGER, allow, assert_inert, burst, limits, phoning
 from lab.containers import LAYOUTS, Container, Host, write
 from lab.isolation import BIN
 from lab.journal import HOSTILE
+from lab.process import NOBODY
 from lab.waiting import PATIENCE, wait_until
 
 BURST = "denied-connection-burst"
@@ -42,7 +43,7 @@ def waiting(host, name, *argv):
 
 def assert_refused(container):
     assert "not permitted" in container.begin_start().finish().err
-    assert container.process.alive and container.process.out == ""
+    assert container.wait() == 137 and container.process.out == ""
 
 
 def gaps(host, *words):
@@ -174,7 +175,9 @@ def test_a_stuck_daemon_holds_up_only_selected_containers(lab):
     held = selected.begin_start()
     assert host.run("other", "true", policy=None).wait() == 0
     assert "not permitted" in held.finish().err and selected.process.out == ""
+    assert selected.wait() == 137
 
+    selected = host.create("selected", "echo", "ran")
     held = selected.begin_start()
     host.daemon.process.send_signal(signal.SIGCONT)
     assert held.succeed() and selected.wait() == 0
@@ -553,16 +556,27 @@ def test_starts_past_the_gates_room_are_refused_and_others_go_on(lab):
     ours, theirs = socket.socketpair()
     settings = json.dumps(json.loads((host.dir / "config.json").read_text())["containers"])
     argv = ["picket", "scout", "--state-dir", host.daemon.state_dir, settings]
+    job = idle(host, "job")
     with ours, theirs:
         lab.start(*argv, stdin=theirs, preexec_fn=few_files)
         assert ours.recv(1) == b"h"
-        starts = crowd(host, host.create("job", "true"), 130)
+        starts = crowd(host, job, 130)
         wait_until(lambda: starts.err.count("not permitted") >= 40, "refusals")
         assert (
             host.run("other", "true", policy=None).wait() == 0 and "No such file" not in starts.err
         )
     host.daemon.start()
     gap_with(host, "container job", "refused", "too many")
+    assert job.process.alive
+
+
+def test_another_users_refused_call_ends_no_container(lab):
+    host = Host(lab, start_timeout="1s")
+    host.daemon.stop()
+    job = host.create("job", "true")
+    assert "not permitted" in lab.execute(host.runtime, "start", job.id, uid=NOBODY).err
+    host.daemon.start()
+    assert job.start().wait() == 0
 
 
 def test_with_no_process_to_spare_starts_wait_and_a_runtimes_other_calls_do_not(lab):
@@ -571,7 +585,7 @@ def test_with_no_process_to_spare_starts_wait_and_a_runtimes_other_calls_do_not(
     running = idle(host, "running")
     offender, honest = host.create("offender", *OFFENCE), host.create("honest", "true")
     (host.dir / "fork").touch()
-    assert_refused(offender)
+    assert "not permitted" in offender.begin_start().finish().err
     gap_with(host, offender.id, "refused", "cannot make a process")
 
     held = honest.begin_start()

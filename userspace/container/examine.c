@@ -109,6 +109,7 @@ enum pk_found pk_examine(const struct pk_container_settings *settings,
 	if (shim.waiting && !held)
 		return PK_FOUND_NOTHING;
 
+	result->shim = shim;
 	finding = describe_apart(settings, &shim, found->id, &text);
 	if (finding == PK_FOUND_SELECTED)
 		return write_request(found, held, &shim, pk_buf_str(&text), result);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "container/settings.h"
+#include "container/shim.h"
 #include "container/tree.h"
 
 enum pk_found {
@@ -13,6 +14,7 @@ enum pk_found {
 };
 
 struct pk_examination {
+	struct pk_shim shim;	 /* from NOT_YET on, if its pid is not 0 */
 	struct pk_error cause;	 /* for NOT_YET and UNREADABLE */
 	char name[NAME_MAX + 1]; /* these two for SELECTED */
 	struct pk_buf request;

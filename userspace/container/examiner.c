@@ -51,6 +51,11 @@ enum pk_start_result pk_examiner_run(const struct pk_adopter *adopter,
 		pk_fail_errno(cause, r, "cannot look through the cgroups");
 		return because(start, cause, PK_START_RETRY);
 	}
+	/* A user's call must not be the end of another's container. */
+	if (!start->unprivileged || search.examination.shim.uid == pk_hold_caller(&start->event)) {
+		start->shim = search.examination.shim.pid;
+		start->first = search.examination.shim.waiting;
+	}
 	if (search.finding == PK_FOUND_NOT_YET)
 		return because(start, cause, PK_START_RETRY);
 	if (search.finding == PK_FOUND_UNREADABLE)

@@ -51,6 +51,17 @@ int pk_hold_answer(int hold, const struct fanotify_event_metadata *exec, bool al
 	return write(hold, &response, sizeof(response)) < 0 ? -errno : 0;
 }
 
+uint32_t pk_hold_caller(const struct fanotify_event_metadata *exec)
+{
+	char status[1024];
+	uint64_t uid;
+
+	if (pk_proc_read_small((uint32_t)exec->pid, "status", status, sizeof(status)) < 0 ||
+	    !pk_proc_number(status, "Uid:", &uid))
+		return UINT32_MAX;
+	return (uint32_t)uid;
+}
+
 /* The new argv is still only in the old program's memory, where the call's registers point. */
 static int find_argv(uint32_t thread, uint64_t *address)
 {

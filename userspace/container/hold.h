@@ -23,6 +23,8 @@ int pk_hold_next(int hold, struct fanotify_event_metadata *exec);
 /* Closes the exec's descriptor. */
 int pk_hold_answer(int hold, const struct fanotify_event_metadata *exec, bool allow);
 
+/* The real uid of whoever made the exec, or UINT32_MAX if that cannot be read. */
+uint32_t pk_hold_caller(const struct fanotify_event_metadata *exec);
 /* Whether the held thread is about to run `... start ID`: 1, 0 or a negative errno. */
 int pk_hold_is_start(uint32_t thread, char id[NAME_MAX + 1]);
 

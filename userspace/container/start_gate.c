@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -89,6 +90,21 @@ static pid_t examine(void *context, struct pk_start *start)
 	return r ? child : 0;
 }
 
+/* Only if that pid is still the shim's child, and has still run nothing. */
+static void abandon(void *context, const struct pk_start *start)
+{
+	__autoclose int first = pidfd_open((pid_t)start->first, 0);
+	struct pk_proc proc;
+
+	if (start->examiner)
+		kill(start->examiner, SIGKILL);
+	if (pk_proc_read(start->first, &proc) == 0 && proc.only_forked &&
+	    proc.ppid == start->shim && pidfd_send_signal(first, SIGKILL, NULL, 0) < 0 &&
+	    errno != ESRCH)
+		GAP((struct gate *)context, "the refused container %s could not be ended: %s",
+		    start->name, strerror(errno));
+}
+
 static void answer(void *context, const struct pk_start *start, bool allow, const char *gap)
 {
 	struct gate *gate = context;
@@ -103,15 +119,6 @@ static void answer(void *context, const struct pk_start *start, bool allow, cons
 		GAP(gate, "a call of a runtime could not be answered: %s", strerror(-r));
 }
 
-static bool is_unprivileged(uint32_t thread)
-{
-	char status[1024];
-	uint64_t uid;
-
-	return pk_proc_read_small(thread, "status", status, sizeof(status)) > 0 &&
-	       pk_proc_number(status, "Uid:", &uid) && uid != 0;
-}
-
 /* The kernel writes the event straight into the shared table, so our death cannot lose it. */
 static bool take_exec(struct gate *gate)
 {
@@ -121,7 +128,7 @@ static bool take_exec(struct gate *gate)
 
 	if (r == 0)
 		pk_starts_arrive(&shared->starts, &gate->rules, start,
-				 is_unprivileged((uint32_t)start->event.pid), pk_clock_now());
+				 pk_hold_caller(&start->event) != 0, pk_clock_now());
 	else if (r != -EAGAIN)
 		GAP(gate, "the kernel refused a call of a runtime, as it could not be taken: %s",
 		    strerror(-r));
@@ -167,7 +174,10 @@ static int load_settings(struct gate *gate, struct pk_error *error)
 	gate->settings = settings;
 	gate->rules = (struct pk_start_rules){settings.start_timeout,
 					      *gate->shared->settings == PK_START_FAIL_OPEN,
-					      examine, answer, gate};
+					      examine,
+					      abandon,
+					      answer,
+					      gate};
 	return 0;
 }
 

@@ -6,6 +6,8 @@
 #include "container/messages.h"
 
 #define RETRY_PAUSE (100 * PK_MSEC)
+/* For the shim to see its child die before the engine hears of the refusal. */
+#define REFUSAL_PAUSE (250 * PK_MSEC)
 
 /* Each has examiners of its own, so that neither a user nor a missing daemon can use all up. */
 enum lane {
@@ -55,9 +57,11 @@ static void finish(const struct pk_start_rules *rules, struct pk_start *start, b
 	rules->answer(rules->context, &answered, allow, gap);
 }
 
-static void fail(const struct pk_start_rules *rules, struct pk_start *start, const char *cause)
+static void report(const struct pk_start_rules *rules, struct pk_start *start)
 {
-	const char *fate = rules->fail_open ? "went ahead, NOT watched" : "was refused";
+	const char *cause = start->cause;
+	bool allow = rules->fail_open && !start->refuse_at;
+	const char *fate = allow ? "went ahead, NOT watched" : "was refused";
 	char gap[PK_START_TEXT_MAX];
 
 	if (*start->name)
@@ -67,7 +71,22 @@ static void fail(const struct pk_start_rules *rules, struct pk_start *start, con
 	else
 		snprintf(gap, sizeof(gap), "a call of a runtime, which may be a start, %s: %s",
 			 fate, cause);
-	finish(rules, start, rules->fail_open, gap);
+	finish(rules, start, allow, *cause ? gap : NULL);
+}
+
+/* `cause` is NULL for the one that it has, and empty if there is nothing to report. */
+static void fail(const struct pk_start_rules *rules, struct pk_start *start, const char *cause,
+		 uint64_t now)
+{
+	if (cause)
+		pk_text_copy(start->cause, sizeof(start->cause), cause);
+	if (rules->fail_open || !start->first) {
+		report(rules, start);
+		return;
+	}
+	rules->abandon(rules->context, start);
+	start->examiner = 0;
+	start->refuse_at = now + REFUSAL_PAUSE;
 }
 
 struct pk_start *pk_starts_vacancy(struct pk_starts *starts)
@@ -89,7 +108,7 @@ void pk_starts_arrive(struct pk_starts *starts, const struct pk_start_rules *rul
 	start->since = now;
 	start->unprivileged = unprivileged;
 	if (unprivileged && count_others(starts, start).unprivileged >= starts->capacity / 4)
-		fail(rules, start, "too many calls by users other than root are waiting");
+		fail(rules, start, "too many calls by users other than root are waiting", now);
 }
 
 /* A slow host must not cost an unselected container its start, so a refusal comes late. */
@@ -125,8 +144,11 @@ size_t pk_starts_advance(struct pk_starts *starts, const struct pk_start_rules *
 
 		if (!start->event.event_len)
 			continue;
-		if (now >= start->since + patience_with(rules, start)) {
-			fail(rules, start, start->cause);
+		if (start->refuse_at) {
+			if (now >= start->refuse_at)
+				report(rules, start);
+		} else if (now >= start->since + patience_with(rules, start)) {
+			fail(rules, start, NULL, now);
 		} else if (!start->examiner && now >= start->retry_at &&
 			   *examiners < PK_STARTS_EXAMINERS) {
 			examine(rules, start, now);
@@ -156,7 +178,7 @@ static void retry(struct pk_starts *starts, const struct pk_start_rules *rules,
 	start->retry_at = now + RETRY_PAUSE;
 	start->queued = start->selected;
 	if (start->queued && count_others(starts, start).queued >= starts->capacity / 2)
-		fail(rules, start, "too many starts are waiting for a daemon");
+		fail(rules, start, "too many starts are waiting for a daemon", now);
 }
 
 void pk_starts_examined(struct pk_starts *starts, const struct pk_start_rules *rules,
@@ -175,10 +197,10 @@ void pk_starts_examined(struct pk_starts *starts, const struct pk_start_rules *r
 		finish(rules, start, true, NULL);
 		break;
 	case PK_START_TURNED_DOWN:
-		finish(rules, start, rules->fail_open, NULL);
+		fail(rules, start, "", now);
 		break;
 	case PK_START_UNREADABLE:
-		fail(rules, start, start->cause);
+		fail(rules, start, NULL, now);
 		break;
 	case PK_START_BLIND:
 		finish(rules, start, true, PK_TAKE(starts->was_blind, true) ? NULL : start->cause);

@@ -33,7 +33,10 @@ struct pk_start {
 	struct fanotify_event_metadata event; /* its length is 0 in a vacant place */
 	uint64_t since;			      /* its arrival, and then its selection */
 	uint64_t retry_at;
+	uint64_t refuse_at; /* once it has failed, and its first process has been killed */
 	pid_t examiner;
+	uint32_t first; /* the container's process, if that waits for this start; and its parent */
+	uint32_t shim;
 	bool unprivileged;
 	bool selected;
 	bool queued;
@@ -54,6 +57,8 @@ struct pk_start_rules {
 	bool fail_open;
 	/* Returns the examiner's pid, or 0 if it can go ahead with none, or a negative errno. */
 	pid_t (*examine)(void *context, struct pk_start *start);
+	/* Kills the examiner, if any, and `first`: Docker cannot clean up while that waits. */
+	void (*abandon)(void *context, const struct pk_start *start);
 	/* `gap` is what to report, or NULL. The start's examiner, if any, is to be killed. */
 	void (*answer)(void *context, const struct pk_start *start, bool allow, const char *gap);
 	void *context;

@@ -12,6 +12,7 @@ static struct bench {
 	struct pk_start_rules rules;
 	uint64_t now;
 	int execs;
+	int abandoned;
 	pid_t fork_error;
 	char fates[20000]; /* 'y' or 'n', and capital if there was a gap */
 	char gap[PK_START_TEXT_MAX];
@@ -20,6 +21,11 @@ static struct bench {
 static pid_t examine(void *context __maybe_unused, struct pk_start *start)
 {
 	return bench.fork_error ?: start->event.fd;
+}
+
+static void abandon(void *context __maybe_unused, const struct pk_start *start __maybe_unused)
+{
+	bench.abandoned++;
 }
 
 static void answer(void *context __maybe_unused, const struct pk_start *start, bool allow,
@@ -35,7 +41,7 @@ static int reset(void **state __maybe_unused)
 {
 	memset(&bench, 0, sizeof(bench));
 	bench.starts.capacity = CAPACITY;
-	bench.rules = (struct pk_start_rules){TIMEOUT, false, examine, answer, NULL};
+	bench.rules = (struct pk_start_rules){TIMEOUT, false, examine, abandon, answer, NULL};
 	bench.now = PK_SEC;
 	return 0;
 }
@@ -116,6 +122,21 @@ static void the_untold_go_early_or_are_refused_late(void **state __maybe_unused)
 	start = arrive(false);
 	pass(PK_START_PATIENCE);
 	assert_int_equal(fate(start), 'Y');
+}
+
+static void a_waiting_process_is_killed_before_the_refusal(void **state __maybe_unused)
+{
+	for (int open = 0; open < 2; open++) {
+		struct pk_start *start = arrive_selected();
+
+		bench.rules.fail_open = open;
+		start->first = 7;
+		assert_int_equal(pass(TIMEOUT), !open);
+		pk_starts_examined(&bench.starts, &bench.rules, start->event.fd, PK_START_PASS, 0);
+		assert_int_equal(pass(PK_SEC), 0);
+		assert_int_equal(fate(start), "NY"[open]);
+		assert_int_equal(bench.abandoned, 1);
+	}
 }
 
 static void a_failed_fork_is_tried_again_and_then_named(void **state __maybe_unused)
@@ -208,6 +229,7 @@ int main(void)
 		TEST(each_result_has_its_answer),
 		TEST(the_selected_wait_from_their_selection),
 		TEST(the_untold_go_early_or_are_refused_late),
+		TEST(a_waiting_process_is_killed_before_the_refusal),
 		TEST(a_failed_fork_is_tried_again_and_then_named),
 		TEST(the_selected_leave_room_for_the_rest),
 		TEST(other_users_leave_room_for_root),
