@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("node")
 
-from node import JOBS, root_archive, run  # noqa: E402
+from node import JOBS, configure, root_archive, run  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,5 +18,20 @@ def archive():
     listed = {"version": 1, "exec": {"allow": ["sleep", "true"]}}
     Path("/etc/picket/policies/listed.json").write_text(json.dumps(listed))
     # Nothing but the reboot has started the service.
-    run("systemctl reload picket")
+    configure()
     return root_archive("/var/tmp/root.tar")
+
+
+@pytest.fixture
+def pause():
+    """A file. For as long as it is there, systemd does not get to start the next daemon."""
+    file, drop_in = Path("/run/pause"), Path("/run/systemd/system/picket.service.d/pause.conf")
+    drop_in.parent.mkdir(exist_ok=True)
+    wait = f"sh -c 'while test -e {file}; do sleep 1; done'"
+    drop_in.write_text(f"[Service]\nTimeoutStartSec=infinity\nExecStartPre={wait}\n")
+    file.touch()
+    run("systemctl daemon-reload")
+    yield file
+    file.unlink(missing_ok=True)
+    drop_in.unlink()
+    run("systemctl daemon-reload")

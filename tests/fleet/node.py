@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import time
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 PATIENCE = 600
@@ -20,6 +21,7 @@ JOBS = {
 }
 # Where test_image.py leaves what deploy/Dockerfile made.
 RECIPES_IMAGE = Path("/var/tmp/picket-image.tar")
+PROGRAMS = "/usr/bin/picket", "/usr/bin/nsenter", *glob("/usr/libexec/picket/*")
 APPLETS = "sh nslookup nc sleep true echo ls cat wget httpd mount".split()
 
 
@@ -41,18 +43,35 @@ def until(condition, what):
     return value
 
 
-def wait_for_a_held_start():
-    """Only a selected container's exec is held for longer than the scout's 5 s."""
+def wait_for_a_held_start(count=1):
+    """Only a selected container's exec is held for so long."""
     since = {}
 
     def held():
+        ages = []
         for path in Path("/proc").glob("[0-9]*/wchan"):
             with suppress(OSError):
                 if path.read_text().startswith("fanotify"):
-                    if time.monotonic() - since.setdefault(path, time.monotonic()) > 6:
-                        return True
+                    ages.append(time.monotonic() - since.setdefault(path, time.monotonic()))
+        return sum(age > 6 for age in ages) >= count
 
     until(held, "a start to be held")
+
+
+def configure(**containers):
+    """An emulated guest can take minutes to start a daemon."""
+    path = Path("/etc/picket/config.json")
+    settings = {"containers": {"start_timeout": f"{PATIENCE}s"} | containers}
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    run("systemctl reload picket")
+
+
+def gate_pids():
+    return Path("/sys/fs/cgroup/picket-start-gate/cgroup.procs").read_text().split()
+
+
+def main_pid():
+    return run("systemctl show -P MainPID picket")
 
 
 def records(name, *types):

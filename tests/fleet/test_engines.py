@@ -153,10 +153,15 @@ def test_dockers_own_resolver_opens_an_allowed_name(docker):
 def test_a_container_is_watched_on_over_restarts_of_picket_and_found_after_them(docker):
     before = docker.run(f"-d {LABEL}", "sleep 3000")
     run("systemctl stop picket")
-    meanwhile = docker.run(f"-d {LABEL}", "sleep 3000")
     docker(f"exec {before} {OFFENCE}", 137)
     run("systemctl start picket")
-    assert kill_of(before)["rule"] == "dialled" and records(meanwhile, "gap")
+    assert kill_of(before)["rule"] == "dialled"
+
+    run("systemctl stop picket")
+    run("picket detach")
+    meanwhile = docker.run(f"-d {LABEL}", "sleep 3000")
+    run("systemctl start picket")
+    assert records(meanwhile, "gap")
     run(f"picket kill {meanwhile}")
     assert docker(f"wait {before} {meanwhile}").split() == ["137", "137"]
 

@@ -12,6 +12,7 @@ from cluster import api, kubectl
 from node import (
     JOBS,
     OFFENCE,
+    PROGRAMS,
     RECIPES_IMAGE,
     assert_blameless,
     kill_of,
@@ -53,7 +54,7 @@ def import_picket():
     if RECIPES_IMAGE.exists():
         run(f"ctr -n k8s.io images import {RECIPES_IMAGE}")
     else:
-        layer = root_archive("/var/tmp/picket.tar", "/usr/bin/picket", "/usr/bin/nsenter")
+        layer = root_archive("/var/tmp/picket.tar", *PROGRAMS)
         cluster.import_image("example.com/picket:0.1.0", layer, ["picket"])
 
 

@@ -6,17 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from node import OFFENCE, assert_blameless, kill_of, records, run, until, wait_for_a_held_start
+from node import (
+    OFFENCE,
+    assert_blameless,
+    gate_pids,
+    kill_of,
+    main_pid,
+    records,
+    run,
+    until,
+    wait_for_a_held_start,
+)
 from test_engines import LABEL, Engine
 
 
 @pytest.fixture(scope="module")
 def podman(archive):
     return Engine("podman-systemd", archive)
-
-
-def main_pid():
-    return run("systemctl show -P MainPID picket")
 
 
 @pytest.fixture(scope="module")
@@ -27,20 +33,6 @@ def next_version(tmp_path_factory):
     control.write_text(re.sub("(Version: .*)", r"\1+next", control.read_text()))
     run(f"dpkg-deb -Znone -b {tree}")
     return f"{tree}.deb"
-
-
-@pytest.fixture
-def pause():
-    """A file. For as long as it is there, systemd does not get to start the next daemon."""
-    file, drop_in = Path("/run/pause"), Path("/run/systemd/system/picket.service.d/pause.conf")
-    drop_in.parent.mkdir(exist_ok=True)
-    wait = f"sh -c 'while test -e {file}; do sleep 1; done'"
-    drop_in.write_text(f"[Service]\nTimeoutStartSec=infinity\nExecStartPre={wait}\n")
-    file.touch()
-    yield file
-    file.unlink(missing_ok=True)
-    drop_in.unlink()
-    run("systemctl daemon-reload")
 
 
 def test_picket_run_kills_an_offender():
@@ -96,6 +88,7 @@ def test_removing_it_detaches_the_programs(podman):
     run("dpkg -r picket")
     until(lambda: "gate_egress" not in run("bpftool prog"), "the programs to go")
     podman(f"exec {name} {OFFENCE}", 1)
+    assert not gate_pids() and podman.run(f"--rm {LABEL}", OFFENCE, 1)
     assert Path("/var/lib/picket/journal").exists()
     run("dpkg -P picket")
     assert not Path("/var/lib/picket").exists()
