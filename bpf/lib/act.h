@@ -75,6 +75,15 @@ static __always_inline struct pk_fact *fact_of(struct act_work *work)
 	return &work->record.head.fact;
 }
 
+static __always_inline void record_path(struct act_work *work)
+{
+	long size =
+		bpf_probe_read_kernel_str(work->record.path, PK_PATH_MAX, path_text(&work->path));
+
+	work->path_size = (__u32)max(size, 0);
+	fact_of(work)->flags |= work->path.complete ? 0 : PK_F_TRUNCATED;
+}
+
 /* Setting a sandbox up takes the very calls that escaping from it does. */
 static __always_inline bool is_excused(const struct pk_wire_process *process)
 {

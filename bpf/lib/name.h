@@ -37,15 +37,6 @@ static long name_step(__u32 step, struct act_work **context)
 	return 0;
 }
 
-static __always_inline void record_path(struct act_work *work)
-{
-	long size =
-		bpf_probe_read_kernel_str(work->record.path, PK_PATH_MAX, path_text(&work->path));
-
-	work->path_size = (__u32)max(size, 0);
-	fact_of(work)->flags |= work->path.complete ? 0 : PK_F_TRUNCATED;
-}
-
 /*
  * Puts the name's absolute path in the record, and returns whether it could. work->cursor becomes
  * a directory that the name is certainly below, or 0.

@@ -78,6 +78,27 @@ __global int process_remove(__u32 pid)
 	return 0;
 }
 
+/* With the path of its program, as it may offend and die before /proc has been read. */
+__global int report_entry(struct pk_slot *slot, __u32 pid, __u32 users, kernel_ptr program)
+{
+	struct file *file = (struct file *)program;
+	struct act_work *work = act_begin(slot);
+	__u64 size;
+
+	if (!slot || !work)
+		return false;
+	fact_of(work)->kind = PK_NOTE_ENTERED;
+	fact_of(work)->pid = pid;
+	fact_of(work)->entered.users = users;
+	path_build(&work->path, (kernel_ptr)BPF_CORE_READ(file, f_path.dentry),
+		   (kernel_ptr)BPF_CORE_READ(file, f_path.mnt));
+	record_path(work);
+	size = offsetof(struct pk_act_record, path) + work->path_size;
+	report_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)));
+	act_end(work);
+	return true;
+}
+
 /* A process that was started elsewhere, and has been put in the sandbox. */
 static __always_inline void process_enter(struct pk_slot *slot, struct task_struct *task)
 {
@@ -94,10 +115,7 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 				  task->mm->exe_file->f_path.dentry->d_name.name);
 	if (process_add(slot, pid, &process))
 		count_new_tasks(slot, pid, 0, 1, process.threads);
-	report(slot, &(struct pk_fact){.kind = PK_NOTE_ENTERED,
-				       .count = 1,
-				       .pid = pid,
-				       .entered.users = task->cred->user_ns->ns.inum});
+	report_entry(slot, pid, task->cred->user_ns->ns.inum, address_of(task->mm->exe_file));
 }
 
 static __always_inline void process_fork(struct pk_slot *slot, struct task_struct *parent,
