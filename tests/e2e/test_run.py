@@ -193,15 +193,16 @@ class Terminal:
 def test_a_terminal_behaves_as_under_env(lab, wrapper):
     source = textwrap.dedent(
         """
-        import os, signal, sys
+        import os, select, signal, sys
         signal.signal(signal.SIGINT, lambda *_: os.write(1, b"[interrupt]"))
         def width(*_):
             os.write(1, b"[%d wide]" % os.get_terminal_size().columns)
         signal.signal(signal.SIGWINCH, width)
         width()
-        for line in sys.stdin:
-            print("[%s]" % line.strip().upper())
-        sys.exit(3)
+        # Python runs no handler for a signal that comes just before it blocks, until it wakes.
+        while True:
+            if select.select([0], [], [], 0.05)[0]:
+                print("[%s]" % (os.read(0, 99) or sys.exit(3)).decode().strip().upper())
         """
     )
     (lab.work / "echo.py").write_text(source)

@@ -156,9 +156,10 @@ def old_hooks_in_force(daemon):
 
 
 def die_while_upgrading(lab, daemon, moment):
+    """Returns whether it got past the switch, as on a busy host it may before it is seen."""
     with old_hooks_in_force(daemon) as in_force:
         reached = {
-            "before-the-switch": lambda: len(pinned(daemon, "links")) > 1,
+            "before-the-switch": lambda: len(pinned(daemon, "links")) > 1 or not in_force(),
             "after-the-switch": lambda: not in_force(),
         }[moment]
         daemon.process = lab.start("picket", "daemon", *daemon.flags)
@@ -167,6 +168,7 @@ def die_while_upgrading(lab, daemon, moment):
             assert time.monotonic() < deadline, daemon.process
             time.sleep(0.0005)
         daemon.stop(signal.SIGKILL)
+        return not in_force()
 
 
 @pytest.mark.parametrize("death", [None, "before-the-switch", "after-the-switch"])
@@ -180,14 +182,14 @@ def test_a_pending_kill_is_finished_and_journalled_once(lab, old, death):
     assert offender.run(*phoning(listener, "grep", "x", "/dev/null")).returncode == -signal.SIGKILL
     assert honest.run("dial", "tcp", *listener.endpoint).lines == ["EPERM"]
 
+    switched = death and die_while_upgrading(lab, daemon, death)
     if death:
-        die_while_upgrading(lab, daemon, death)
         assert honest.run("dial", "tcp", *listener.endpoint).lines == ["EPERM"]
     upgrade(daemon)
     record = daemon.assert_killed(offender, GREP)
     assert sleepers[0].finish().returncode == -signal.SIGKILL
     # Only the old ring knew this. A daemon that dies may have read it already.
-    if death != "after-the-switch":
+    if not switched:
         assert evidence(record)["dest"] == listener.dest
         assert evidence(record)["process"]["argv"] == ["grep", "x", "/dev/null"]
 
