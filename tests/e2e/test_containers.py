@@ -17,13 +17,13 @@ from lab.containers import LAYOUTS, Container, Host, write
 from lab.isolation import BIN
 from lab.journal import HOSTILE
 from lab.process import NOBODY
+from lab.release import release
 from lab.waiting import PATIENCE, wait_until
 
 BURST = "denied-connection-burst"
 IDLE = ["sh", "-c", f"echo up; exec sleep {LINGER * 4}"]
 # The stand-in's own work, which is an offence for a workload.
 OFFENCE = ["runtime", "work"]
-RELEASE = os.environ.get("PICKET_RELEASE")
 
 
 def idle(host, name, **options):
@@ -281,7 +281,7 @@ def test_revivals_are_counted_over_restarts_and_a_damaged_count_is_a_gap(lab):
         wait_until(lambda: len(host.daemon.records("end", "job")) == kills, "its end")
         host.daemon.stop()
         if kills == 3:
-            (host.daemon.state_dir / "revivals").write_bytes(b"\xff" * 40)
+            (host.daemon.state_dir / "containers/revivals").write_bytes(b"\xff" * 40)
         host.daemon.start()
         container.create(*OFFENCE)
         honest.create("true")
@@ -467,11 +467,10 @@ def test_no_start_slips_through_restarts_and_reloads(lab):
     assert [c.process.finish().lines for c in containers] == [["EPERM"]] * len(containers)
 
 
-@pytest.mark.skipif(not RELEASE, reason="PICKET_RELEASE must name the binary of the last release")
 @pytest.mark.parametrize("how", ["--standby", "--hold-during"])
 def test_the_last_releases_daemon_is_replaced_with_no_start_let_through(lab, how):
     host = Host(lab, start=False)
-    host.daemon.process = lab.start(RELEASE, "daemon", *host.daemon.flags)
+    host.daemon.process = lab.start(shutil.copy(release(), lab.dir), "daemon", *host.daemon.flags)
     wait_until(lambda: host.daemon.command("ps").returncode == 0, "the old daemon")
     elder, dead = idle(host, "elder", policy="eval"), idle(host, "dead")
     more = [] if how == "--standby" else [f"echo standing by >&2; sleep {LINGER * 4}"]

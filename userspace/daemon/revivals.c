@@ -1,6 +1,7 @@
 #include "daemon/revivals.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/fs.h"
 #include "base/hash.h"
@@ -9,7 +10,8 @@
 
 #define VERSION 1
 #define KEPT 4096
-#define DRAFT PK_REVIVALS_FILE ".new"
+#define FILE_NAME PK_CONTAINERS_DIR "/revivals"
+#define DRAFT FILE_NAME ".new"
 
 /* The file is this, up to the last item in use. */
 struct table {
@@ -51,10 +53,12 @@ struct pk_revivals *pk_revivals_load(struct pk_sandbox_env *env, int state_dir)
 {
 	struct pk_revivals *revivals = calloc(1, sizeof(*revivals));
 	__autobuf struct pk_buf file = {};
-	int r = pk_fs_read(state_dir, PK_REVIVALS_FILE, sizeof(struct table), &file);
+	int r = pk_fs_read(state_dir, FILE_NAME, sizeof(struct table), &file);
 
 	if (!revivals)
 		return NULL;
+	/* If this fails, so will each save, which says so. */
+	mkdirat(state_dir, PK_CONTAINERS_DIR, 0700);
 	revivals->env = env;
 	revivals->dir = state_dir;
 	if (r == 0)
@@ -82,7 +86,7 @@ static void write_copy(struct pk_job *job)
 	int r = file < 0 ? -errno
 			 : pk_fs_write_all(file, &revivals->copy, size_of(&revivals->copy));
 
-	revivals->result = r == 0 && renameat(dir, DRAFT, dir, PK_REVIVALS_FILE) < 0 ? -errno : r;
+	revivals->result = r == 0 && renameat(dir, DRAFT, dir, FILE_NAME) < 0 ? -errno : r;
 }
 
 static void save(struct pk_revivals *revivals);

@@ -4,7 +4,8 @@
 #include "journal/record.h"
 #include "sandbox/env.h"
 
-#define PK_REVIVALS_FILE "revivals"
+/* In the state directory. */
+#define PK_CONTAINERS_DIR "containers"
 
 struct pk_revivals;
 
