@@ -329,7 +329,9 @@ struct pk_slot {
 	__u32 kind;  /* enum pk_slot_kind */
 	__u32 level; /* its cgroup's depth, or 0 if that is not known */
 	char name[PK_TEXT_MAX];
-	__u64 has_connected; /* if not, a change of policy has no connection to reset */
+	__u64 has_connected;	      /* if not, a change of policy has no connection to reset */
+	__u64 renumberings;	      /* how often its tools have changed places */
+	__u32 tool_ids[PK_TOOLS_MAX]; /* in the order of its processes' bits and its accounts */
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;
 	struct pk_account accounts[PK_TOOLS_MAX + 1]; /* by scope */
@@ -344,12 +346,12 @@ struct pk_wire_process {
 	__u32 uid;
 	__u32 tools;
 	__s32 threads;
-	__u32 migrated;	 /* it left the sandbox, and counts in shared.contained */
-	__u64 lacks;	 /* capabilities on the host that it is known not to have */
-	__u32 preparing; /* picket or a runtime made it, and it has not run the command yet */
-	__u32 unshared;	 /* it has just made a child in new namespaces */
-	__u32 refused;	 /* the thread whose call an LSM hook has just refused */
-	__u32 spare;
+	__u32 migrated;	  /* it left the sandbox, and counts in shared.contained */
+	__u64 lacks;	  /* capabilities on the host that it is known not to have */
+	__u32 preparing;  /* picket or a runtime made it, and it has not run the command yet */
+	__u32 unshared;	  /* it has just made a child in new namespaces */
+	__u32 refused;	  /* the thread whose call an LSM hook has just refused */
+	__u32 renumbered; /* the last of its sandbox's renumberings that reached it */
 	char program[PK_PROGRAM_MAX];
 };
 PK_WIRE_SIZE(pk_wire_process, 128);

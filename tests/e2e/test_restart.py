@@ -108,15 +108,32 @@ def test_only_a_crash_is_said_to_cost_a_second(lab, how):
     assert ("last second" in daemon.wait_for("gap")["reason"]) == (how == signal.SIGKILL)
 
 
+MINE = {"mine": {"entry": ["env"], "exec": ["sh", "dash", "id", "sleep"]}}
+OTHER = {"other": {"entry": ["nice"], "exec": ["uname", "sleep"]}}
+
+
+@pytest.mark.parametrize("state", ["saved", "missing", "born meanwhile", "older than a reload"])
 @pytest.mark.parametrize("program, dies", [("id", False), ("uname", True)])
-def test_a_process_stays_in_its_tool_when_a_restart_reorders_them(lab, program, dies):
-    mine = {"mine": {"entry": ["env"], "exec": ["sh", "dash", "id", "sleep"]}}
-    other = {"other": {"entry": ["nice"], "exec": ["uname", "sleep"]}}
-    daemon = lab.daemon({"tools": mine})
-    job = daemon.sandbox()
+def test_a_process_stays_in_its_tool_when_a_restart_reorders_them(lab, state, program, dies):
+    path = lab.policy({"tools": MINE})
+    daemon = lab.daemon(path)
+    job = daemon.sandbox() if state != "born meanwhile" else None
+    if not job:
+        daemon.stop()
+        job = daemon.sandbox()
     process = waiting(job, f"{program}; echo done; read end", "env")
-    daemon.stop()
-    daemon.flags += ["--policy", lab.policy({"tools": other | mine})]
+    file = state_file(daemon, job)
+    lab.policy({"tools": OTHER | MINE}).rename(path)
+    if state == "older than a reload":
+        wait_until(file.exists, "a saved state")
+        older = file.read_bytes()
+        daemon.command("reload").succeed()
+        daemon.stop()
+        file.write_bytes(older)
+    elif state != "born meanwhile":
+        daemon.stop()
+    if state == "missing":
+        file.unlink()
     daemon.start()
     process.tell()
     if dies:
@@ -124,6 +141,29 @@ def test_a_process_stays_in_its_tool_when_a_restart_reorders_them(lab, program, 
     else:
         process.wait_for_output("done")
         assert daemon.verdicts() == []
+
+
+def test_a_crash_in_a_change_of_policy_leaves_nothing_frozen(lab):
+    path = lab.policy({"tools": MINE})
+    daemon = lab.daemon(path)
+    killed, frozen = daemon.sandbox("killed"), daemon.sandbox("frozen")
+    waiting(killed, "true")
+    daemon.command("kill", "killed").succeed()
+    daemon.wait_for("end", "killed")
+    daemon.command("freeze", "frozen").succeed()
+
+    # The second write to this file is the thaw.
+    lab.policy({"tools": OTHER | MINE}).rename(path)
+    crash = ["-P", killed.cgroup.path / "cgroup.freeze", "-e", "inject=write:signal=KILL:when=2"]
+    trace = lab.start("strace", *crash, "-p", daemon.process.pid)
+    wait_until(lambda: "attached" in trace.err, "strace")
+    daemon.command("reload")
+    assert daemon.process.finish().returncode == -signal.SIGKILL
+    assert killed.cgroup.read("cgroup.freeze").strip() == "1"
+
+    daemon.start()
+    assert killed.cgroup.read("cgroup.freeze").strip() == "0"
+    assert daemon.ps()["frozen"]["state"] == "frozen"
 
 
 @pytest.mark.parametrize("born", ["before", "meanwhile"])
@@ -162,12 +202,15 @@ def test_a_launchers_resolver_and_search_list_outlast_a_restart(lab):
     daemon = lab.daemon(allow("api.good.test"))
     job = daemon.sandbox()
     # The launcher mounts before it enters, as a runtime does.
-    script = f"sleep 0.1; mount --bind {conf} /etc/resolv.conf; echo $$ > {job.cgroup.path}/cgroup.procs"
+    script = (
+        f"sleep 0.1; mount --bind {conf} /etc/resolv.conf; echo $$ > {job.cgroup.path}/cgroup.procs"
+    )
     script += f"; echo up; read go; reach {listener.port} api.good.test"
     process = lab.start("unshare", "-m", *shell(script), stdin=subprocess.PIPE)
     process.wait_for_output("up")
     wait_until(
-        lambda: state_file(daemon, job).exists() and b"corp" in state_file(daemon, job).read_bytes(),
+        lambda: state_file(daemon, job).exists()
+        and b"corp" in state_file(daemon, job).read_bytes(),
         "the search list to be saved",
     )
     conf.write_text(conf.read_text())
@@ -188,7 +231,9 @@ def test_a_file_keeps_its_mark_whatever_the_sandbox_mounts_over_it(lab, change, 
     path = lab.policy(policy)
     daemon = lab.daemon(path)
     job = daemon.sandbox()
-    script = f"sleep 0.1; mount --bind {keys} {alias}; mount --bind {decoy} {keys}; echo up; read go"
+    script = (
+        f"sleep 0.1; mount --bind {keys} {alias}; mount --bind {decoy} {keys}; echo up; read go"
+    )
     script += f"; cat {lab.dir / file}/key; echo done; read end"
     process = job.start("unshare", "-Urm", *shell(script), stdin=subprocess.PIPE)
     process.wait_for_output("up")

@@ -1,13 +1,13 @@
 /*
  * A worker prepares what the new policy needs, the loop swaps it in, and a worker applies it to the
  * processes and connections that were there before. If tools change places, the sandbox is frozen
- * meanwhile: a running process would be judged by another tool's lists.
+ * meanwhile: a running process would be judged by another tool's lists. The slot says how far that
+ * has come, so that the next daemon can finish it with no saved state.
  */
 #include "sandbox/rebind.h"
 
 #include <string.h>
 
-#include "base/text.h"
 #include "host/cgroup.h"
 #include "sandbox/enforce.h"
 #include "sandbox/inside.h"
@@ -16,6 +16,7 @@
 #include "sandbox/save.h"
 #include "sensor/connections.h"
 #include "sensor/paths.h"
+#include "sensor/wire_policy.h"
 
 /* A task that has not frozen by then is stuck in the kernel, and as still as a frozen one. */
 #define FREEZE_PATIENCE (100 * PK_MSEC)
@@ -26,7 +27,7 @@ struct change {
 	struct pk_binding binding;
 	struct pk_slot *slot;
 	uint32_t bits[PK_TOOLS_MAX];
-	bool tools_moved;
+	uint32_t renumbering; /* its serial, or 0 if no tool has moved */
 	bool swapped;
 	bool needs_marks;
 	struct pk_buf files;
@@ -37,22 +38,22 @@ struct change {
 static void start_change(struct pk_sandbox *sandbox);
 
 /* Gives each old tool its bit in the new policy, or 0. Returns whether any has moved. */
-static bool map_tools(const char *const from[PK_TOOLS_MAX], const struct pk_policy *to,
+static bool map_tools(const struct pk_slot *slot, const struct pk_binding *binding,
 		      uint32_t bits[PK_TOOLS_MAX])
 {
+	const uint32_t *from = slot->tool_ids, *to = pk_tables_tool_ids(binding->tables);
 	bool moved = false;
 
 	for (size_t i = 0; i < PK_TOOLS_MAX; i++) {
 		bits[i] = 0;
-		for (size_t j = 0; from[i] && j < to->tool_count; j++)
-			if (pk_streq(from[i], to->tools[j].name))
+		for (size_t j = 0; from[i] && j < PK_TOOLS_MAX; j++)
+			if (from[i] == to[j])
 				bits[i] = 1U << j;
 		moved |= from[i] && bits[i] != 1U << i;
 	}
 	return moved;
 }
 
-/* The slot says so, in case another daemon has to thaw it. */
 static void pause_sandbox(struct pk_sandbox *sandbox)
 {
 	if (sandbox->cgroup < 0 || pk_cgroup_is_frozen(sandbox->cgroup))
@@ -61,17 +62,38 @@ static void pause_sandbox(struct pk_sandbox *sandbox)
 	pk_records_trouble(sandbox, PK_TROUBLE_FREEZE, pk_cgroup_freeze(sandbox->cgroup, true));
 }
 
-static void renumber_accounts(struct pk_sandbox *sandbox, const uint32_t bits[PK_TOOLS_MAX])
+static void note_tools(struct pk_sandbox *sandbox)
 {
-	struct pk_account *accounts = sandbox->slot->accounts;
+	memcpy(sandbox->slot->tool_ids, pk_tables_tool_ids(sandbox->binding.tables),
+	       sizeof(sandbox->slot->tool_ids));
+}
+
+/* Call as the binding changes. */
+static void begin_renumbering(struct pk_sandbox *sandbox)
+{
+	uint32_t bits[PK_TOOLS_MAX];
+
+	sandbox->renumbering = map_tools(sandbox->slot, &sandbox->binding, bits);
+	if (!sandbox->renumbering) {
+		note_tools(sandbox);
+		return;
+	}
+	memcpy(sandbox->tool_bits, bits, sizeof(bits));
+	sandbox->rebound_at = pk_clock_now();
+}
+
+static void end_renumbering(struct pk_sandbox *sandbox)
+{
 	struct pk_account moved[PK_TOOLS_MAX] = {};
+	struct pk_slot *slot = sandbox->slot;
 
 	for (size_t i = 0; i < PK_TOOLS_MAX; i++)
-		if (bits[i])
-			moved[__builtin_ctz(bits[i])] = accounts[i];
-	memcpy(accounts, moved, sizeof(moved));
-	memcpy(sandbox->tool_bits, bits, sizeof(sandbox->tool_bits));
-	sandbox->rebound_at = pk_clock_now();
+		if (sandbox->tool_bits[i])
+			moved[__builtin_ctz(sandbox->tool_bits[i])] = slot->accounts[i];
+	memcpy(slot->accounts, moved, sizeof(moved));
+	note_tools(sandbox);
+	slot->renumberings++;
+	sandbox->renumbering = false;
 }
 
 static void prepare(struct pk_job *job)
@@ -81,7 +103,7 @@ static void prepare(struct pk_job *job)
 	uint64_t deadline = pk_clock_now() + FREEZE_PATIENCE;
 	uint64_t frozen = 0;
 
-	while (change->tools_moved && pk_clock_now() < deadline &&
+	while (change->renumbering && pk_clock_now() < deadline &&
 	       pk_cgroup_read_key(sandbox->cgroup, "cgroup.events", "frozen", &frozen) == 0 &&
 	       !frozen)
 		usleep(200);
@@ -101,10 +123,11 @@ static void apply(struct pk_job *job)
 
 	if (sandbox->cgroup < 0)
 		return;
-	if (change->tools_moved)
+	if (change->renumbering)
 		r = pk_cgroup_processes(sandbox->cgroup, &pids);
 	for (size_t i = 0; i < pk_pids_count(&pids); i++)
-		pk_slots_renumber_tools(sensor, pk_pids_at(&pids, i), change->bits);
+		pk_slots_renumber_tools(sensor, pk_pids_at(&pids, i), change->renumbering,
+					change->bits);
 	r = MIN(pk_connections_reset_denied(sensor, change->slot, sandbox->cgroup), r);
 	change->result = r < 0 ? r : change->result;
 }
@@ -137,6 +160,8 @@ static void on_applied(struct pk_job *job)
 	sandbox->rebinding = NULL;
 	if (!sandbox->released && !sandbox->unclaimed) {
 		pk_records_trouble(sandbox, PK_TROUBLE_POLICY, change->result);
+		if (sandbox->renumbering)
+			end_renumbering(sandbox);
 		if (sandbox->slot->paused)
 			pk_enforce_freeze(sandbox, false);
 		if (pk_inside_is_wanted(sandbox->binding.policy))
@@ -163,8 +188,8 @@ static void on_prepared(struct pk_job *job)
 		on_applied(job);
 		return;
 	}
-	if (change->tools_moved && !change->swapped)
-		renumber_accounts(sandbox, change->bits);
+	if (!change->swapped)
+		begin_renumbering(sandbox);
 	if (pk_sandbox_job_matters(&change->base))
 		PK_STORE(sandbox->slot->marks, change->marks);
 	pk_save_within(sandbox, PK_SAVE_SOON);
@@ -177,6 +202,10 @@ static void submit(struct pk_sandbox *sandbox, struct change *change)
 	const struct pk_buf *files = &sandbox->now.learnt.files;
 
 	change->slot = sandbox->slot;
+	if (map_tools(sandbox->slot, &change->binding, change->bits)) {
+		change->renumbering = (uint32_t)sandbox->slot->renumberings + 1;
+		pause_sandbox(sandbox);
+	}
 	change->needs_marks = change->binding.policy->files.forbids && files->len;
 	if (change->needs_marks)
 		pk_buf_append(&change->files, files->data, files->len);
@@ -194,19 +223,12 @@ static struct change *new_change(struct pk_sandbox *sandbox)
 
 static void start_change(struct pk_sandbox *sandbox)
 {
-	const struct pk_policy *old = sandbox->binding.policy;
-	const char *tools[PK_TOOLS_MAX] = {};
-	struct change *change;
+	struct change *change =
+		sandbox->next_binding.policy && !sandbox->rebinding ? new_change(sandbox) : NULL;
 
-	change = sandbox->next_binding.policy && !sandbox->rebinding ? new_change(sandbox) : NULL;
 	if (!change)
 		return;
 	change->binding = PK_TAKE(sandbox->next_binding, (struct pk_binding){});
-	for (size_t i = 0; i < old->tool_count; i++)
-		tools[i] = old->tools[i].name;
-	change->tools_moved = map_tools(tools, change->binding.policy, change->bits);
-	if (change->tools_moved)
-		pause_sandbox(sandbox);
 	submit(sandbox, change);
 }
 
@@ -230,19 +252,27 @@ bool pk_rebind(struct pk_sandbox *sandbox, const struct pk_binding *binding)
 /* The earlier daemon's tables may be of another layout, so this swap cannot wait for a worker. */
 void pk_rebind_take_over(struct pk_sandbox *sandbox, const struct pk_saved *saved)
 {
-	uint32_t bits[PK_TOOLS_MAX];
+	const struct pk_tables *tables = sandbox->binding.tables;
+	struct pk_slot *slot = sandbox->slot;
+	bool is_ours = sandbox->env->started && slot->policy == pk_tables_number(tables);
+	struct pk_wire_policy old;
 
-	sandbox->has_new_policy =
-		!saved || saved->policy != pk_tables_digest(sandbox->binding.tables);
-	sandbox->has_new_tools = saved && map_tools(saved->tools, sandbox->binding.policy, bits);
-	if (sandbox->has_new_tools) {
+	/* No daemon may have seen it yet. */
+	if (!is_ours && !slot->tool_ids[0] &&
+	    pk_wire_policy_read(sandbox->env->sensor, slot->policy, &old) == 0)
+		memcpy(slot->tool_ids, old.tool_ids, sizeof(slot->tool_ids));
+	begin_renumbering(sandbox);
+	if (sandbox->renumbering)
 		pause_sandbox(sandbox);
-		renumber_accounts(sandbox, bits);
-	}
+
+	sandbox->inherited = true;
+	sandbox->has_new_policy = !is_ours && PK_LOAD(pk_slot_whole(slot)->since) &&
+				  (!saved || saved->policy != pk_tables_digest(tables));
 	if (sandbox->has_new_policy) {
-		PK_STORE(sandbox->slot->marks, 0);
+		PK_STORE(slot->marks, 0);
 		sandbox->now.learnt.inspected = false;
 	}
+	PK_STORE(slot->policy, pk_tables_number(tables));
 	pk_inspect_use_resolvers(sandbox);
 }
 
@@ -251,14 +281,14 @@ void pk_rebind_finish(struct pk_sandbox *sandbox)
 {
 	struct change *change;
 
-	if (!sandbox->has_new_policy && !sandbox->slot->paused && !sandbox->now.learnt.files.len)
+	if (!PK_TAKE(sandbox->inherited, false) ||
+	    (!sandbox->has_new_policy && !sandbox->renumbering && !sandbox->slot->paused &&
+	     !sandbox->now.learnt.files.len))
 		return;
 	change = new_change(sandbox);
 	if (!change)
 		return;
 	pk_binding_set(&change->binding, &sandbox->binding);
-	memcpy(change->bits, sandbox->tool_bits, sizeof(change->bits));
-	change->tools_moved = sandbox->has_new_tools;
 	change->swapped = true;
 	submit(sandbox, change);
 }

@@ -7,8 +7,8 @@
 bool pk_rebind(struct pk_sandbox *sandbox, const struct pk_binding *binding);
 
 /*
- * For a sandbox that is taken over, under what may be another policy than it had; `saved` is NULL
- * if nobody knows. Call the first before our hooks are in force, and the second after.
+ * For a slot as it is taken up, which may have run under another policy; `saved` may be NULL. Call
+ * the second once our hooks are in force.
  */
 void pk_rebind_take_over(struct pk_sandbox *sandbox, const struct pk_saved *saved);
 void pk_rebind_finish(struct pk_sandbox *sandbox);

@@ -42,12 +42,15 @@ static int resume(struct pk_sandbox *sandbox, uint64_t number, struct pk_saved *
 		return r;
 	*result = r ?: *result;
 	sandbox->now.state_lost = !matches;
-	if (!sandbox->has_room || number != sandbox->slot->life)
+	if (!sandbox->has_room)
 		return 0;
 	/* A start or an end that was saved may not have reached the journal. The slot knows. */
-	if (!PK_STAGE_HAS_KILL(sandbox->now.stage))
-		sandbox->now.stage = PK_STAGE_LIVE;
-	pk_records_start(sandbox);
+	if (number == sandbox->slot->life) {
+		if (!PK_STAGE_HAS_KILL(sandbox->now.stage))
+			sandbox->now.stage = PK_STAGE_LIVE;
+		pk_records_start(sandbox);
+	}
+	pk_enforce_resume(sandbox);
 	return 0;
 }
 
@@ -88,25 +91,18 @@ int pk_restore(struct pk_sandbox *sandbox)
 	sandbox->has_file = result != -ENOENT;
 	if (!sandbox->has_room)
 		return restore_without_room(sandbox, &saved, result);
-	if (!was_killed && !slot->introduced)
-		return pk_incarnation_open(sandbox, slot->life, NULL);
-
-	if (was_killed) {
+	if (was_killed)
 		r = resume(sandbox, cause->life, &saved, &result);
-		if (r == 0)
-			pk_enforce_resume(sandbox);
-	}
-	if (r == 0 && slot->introduced) {
+	if (r == 0 && slot->introduced)
 		r = resume(sandbox, slot->life, &saved, &result);
-		if (r < 0)
-			return r;
-		pk_enforce_resume(sandbox);
-		pk_rebind_take_over(sandbox, was_read ? &saved : NULL);
-		sandbox->inherited = true;
-	}
-	/* After a crash, a sandbox of the last second has no file yet, and one gap speaks for all.
-	 */
-	if (r == 0 && result < 0 && (result != -ENOENT || sandbox->env->all_was_saved))
+	else if (!was_killed)
+		r = pk_incarnation_open(sandbox, slot->life, NULL);
+	if (r < 0)
+		return r;
+	pk_rebind_take_over(sandbox, was_read ? &saved : NULL);
+	/* After a crash, the newest sandboxes have no file yet, and one gap speaks for all. */
+	if ((was_killed || slot->introduced) && result < 0 &&
+	    (result != -ENOENT || sandbox->env->all_was_saved))
 		report_loss(sandbox, result);
-	return r;
+	return 0;
 }

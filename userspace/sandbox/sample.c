@@ -114,7 +114,8 @@ void pk_sample_feed(struct pk_sandbox *sandbox)
 	/* An empty sandbox has nothing to kill. */
 	if (now->usage.of[PK_RES_PROCESSES]) {
 		feed_usage(sandbox, 0, &now->usage);
-		for (size_t tool = 0; tool < sandbox->binding.policy->tool_count; tool++)
+		for (size_t tool = 0;
+		     !sandbox->renumbering && tool < sandbox->binding.policy->tool_count; tool++)
 			feed_tool(sandbox, tool);
 	}
 	lost = time - now->lost_at >= PK_SEC ? pk_records_losses(sandbox) : 0;
@@ -256,7 +257,8 @@ static bool start_walk(struct pk_sandbox *sandbox)
 			    .for_counts = PK_LOAD(sandbox->slot->untracked)};
 	struct walk *walk;
 
-	if (!sandbox->now.walk_wanted || sandbox->walk || pk_clock_now() < sandbox->walk_due)
+	if (!sandbox->now.walk_wanted || sandbox->walk || sandbox->renumbering ||
+	    pk_clock_now() < sandbox->walk_due)
 		return false;
 	for (size_t i = 0; i < plan.policy->tool_count; i++) {
 		const uint64_t *limits = plan.policy->tools[i].limits.of;

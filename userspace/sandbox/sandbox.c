@@ -67,7 +67,8 @@ int pk_sandbox_new(struct pk_sandbox_env *env, const struct pk_sandbox_spec *spe
 	r = pk_restore(sandbox);
 	if (r < 0)
 		return r;
-	PK_STORE(sandbox->slot->policy, pk_tables_number(spec->binding->tables));
+	if (env->started)
+		pk_rebind_finish(sandbox);
 	if (sandbox->origin)
 		pk_save_within(sandbox, PK_SAVE_SOON);
 	*result = TAKE_PTR(sandbox);
@@ -92,13 +93,12 @@ void pk_sandbox_start(struct pk_sandbox *sandbox, bool is_new, uint32_t runtime)
 {
 	if (is_removed(sandbox) || !sandbox->has_room)
 		return;
+	pk_rebind_finish(sandbox);
 	/* One that was killed has its next incarnation waiting, which begins with a process. */
 	if (sandbox->now.stage == PK_STAGE_KILLED && !pk_cgroup_is_populated(sandbox->cgroup))
 		return;
 	if (!pk_incarnation_begin(sandbox))
 		return;
-	if (PK_TAKE(sandbox->inherited, false))
-		pk_rebind_finish(sandbox);
 	/* Only a container's own processes have its files. */
 	pk_inspect_members(
 		sandbox,

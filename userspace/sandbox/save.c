@@ -77,7 +77,6 @@ static const struct pk_job_type saving = {write_file, on_written, on_late, 5 * P
 
 static void submit(struct pk_sandbox *sandbox)
 {
-	const struct pk_policy *policy = sandbox->binding.policy;
 	struct pk_saved saved = {.boot = sandbox->env->boot[0],
 				 .name = sandbox->name,
 				 .directory = sandbox->directory,
@@ -93,8 +92,6 @@ static void submit(struct pk_sandbox *sandbox)
 		pk_loop_after(sandbox->save_timer, PK_SAVE_ROUTINE);
 		return;
 	}
-	for (size_t i = 0; i < policy->tool_count; i++)
-		saved.tools[i] = policy->tools[i].name;
 	pk_saved_encode(&saved, &save->fields);
 	save->tallies = PK_TAKE(sandbox->saved_tallies, save->tallies);
 	save->processes = PK_TAKE(sandbox->saved_processes, save->processes);

@@ -86,10 +86,6 @@ static void code_fields(struct pk_codec *codec, struct pk_saved *saved)
 	pk_codec_text(codec, &saved->identity);
 	pk_codec_text(codec, &saved->origin);
 	pk_codec_number(codec, &saved->policy);
-	pk_codec_begin(codec);
-	for (size_t i = 0; i < PK_TOOLS_MAX; i++)
-		pk_codec_text(codec, &saved->tools[i]);
-	pk_codec_end(codec);
 	code_incarnation(codec, &saved->now);
 	pk_codec_end(codec);
 }

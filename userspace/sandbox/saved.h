@@ -13,9 +13,8 @@ struct pk_saved {
 	const char *directory;
 	const char *identity;
 	const char *origin;
-	uint64_t policy;		 /* the digest of its tables */
-	const char *tools[PK_TOOLS_MAX]; /* that policy's, in its order */
-	struct pk_incarnation now;	 /* with no engine */
+	uint64_t policy;	   /* the digest of its tables */
+	struct pk_incarnation now; /* with no engine */
 	struct pk_saved_part {
 		const void *data;
 		size_t len;

@@ -89,16 +89,16 @@ struct pk_sandbox {
 	struct pk_slot *slot; /* with no room in the kernel, one of our own that no hook fills */
 	bool has_room;
 	bool gated;	       /* it has a gate of its own, and is under no watch */
-	bool inherited;	       /* an earlier daemon had begun its incarnation */
+	bool inherited;	       /* pk_rebind_finish() is yet to be called */
 	bool unclaimed;	       /* it is removed, and the hooks may take its slot */
 	uint64_t cause_ticket; /* slot->cause stays until the journal has settled this many */
 	unsigned int troubles;
 
 	struct pk_binding binding;
 	struct pk_binding next_binding; /* while a change is under way */
-	bool has_new_policy;		/* these two: than under the earlier daemon */
-	bool has_new_tools;
-	uint64_t rebound_at;		  /* events from before then number the tools the old way */
+	bool has_new_policy;		/* than before it was taken up */
+	bool renumbering;    /* its processes and accounts still number the tools the old way */
+	uint64_t rebound_at; /* events from before then number the tools the old way */
 	uint32_t tool_bits[PK_TOOLS_MAX]; /* the new bit of each of those */
 
 	struct pk_incarnation now;

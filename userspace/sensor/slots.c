@@ -298,13 +298,14 @@ void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid)
 	bpf_map_update_elem(sensor->maps.processes, &pid, &process, BPF_EXIST);
 }
 
-void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,
+void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid, uint32_t serial,
 			     const uint32_t bits[PK_TOOLS_MAX])
 {
 	struct pk_wire_process process;
 	uint32_t tools;
 
-	if (pk_slots_find_process(sensor, pid, &process) < 0 || !process.tools)
+	if (pk_slots_find_process(sensor, pid, &process) < 0 || !process.tools ||
+	    PK_TAKE(process.renumbered, serial) == serial)
 		return;
 	tools = PK_TAKE(process.tools, 0);
 	for (size_t i = 0; i < PK_TOOLS_MAX; i++)

@@ -62,8 +62,8 @@ int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_
 void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid);
 /* Says that a process, which must be standing still, is a runtime's until it runs the workload. */
 void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid);
-/* Puts `bits[i]` in the place of each tool i. The process must be standing still. */
-void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid,
+/* Puts `bits[i]` in the place of each tool i, once for each `serial`. It must be standing still. */
+void pk_slots_renumber_tools(struct pk_sensor *sensor, uint32_t pid, uint32_t serial,
 			     const uint32_t bits[PK_TOOLS_MAX]);
 
 /*

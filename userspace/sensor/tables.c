@@ -19,6 +19,7 @@ struct pk_tables {
 	uint32_t number;
 	int status; /* INSTALLING, and then how that ended */
 	uint64_t digest;
+	uint32_t tool_ids[PK_TOOLS_MAX];
 	struct pk_buf calls;   /* a struct pk_call_key for each that its rules name */
 	struct pk_buf content; /* empty unless it is in the index, where others can find it */
 	UT_hash_handle hh;
@@ -90,6 +91,7 @@ static int install(struct pk_sensor *sensor, struct pk_tables *tables,
 	int r;
 
 	pk_wire_policy_encode(policy, &encoded);
+	memcpy(tables->tool_ids, encoded.tool_ids, sizeof(tables->tool_ids));
 	r = pk_wire_policy_store(sensor, tables->number, &encoded);
 	r = r ?: pk_lpm_install_network(sensor, tables->number, policy);
 	r = r ?: pk_lpm_install_programs(sensor, tables->number, policy);
@@ -238,6 +240,11 @@ uint32_t pk_tables_number(const struct pk_tables *tables)
 uint64_t pk_tables_digest(const struct pk_tables *tables)
 {
 	return tables->digest;
+}
+
+const uint32_t *pk_tables_tool_ids(const struct pk_tables *tables)
+{
+	return tables->tool_ids;
 }
 
 /* Once out of the index, these cannot be held again, and so cannot be put in a slot. */

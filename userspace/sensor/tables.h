@@ -30,6 +30,8 @@ PK_DEFINE_CLEANUP(struct pk_tables *, pk_tables_unref)
 uint32_t pk_tables_number(const struct pk_tables *tables);
 /* Of the policy's content alone, and the same in every daemon. */
 uint64_t pk_tables_digest(const struct pk_tables *tables);
+/* As in its struct pk_wire_policy. */
+const uint32_t *pk_tables_tool_ids(const struct pk_tables *tables);
 
 /*
  * For a worker, now and then. Removes the tables that nobody holds and that no slot or watch names,

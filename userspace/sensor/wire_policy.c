@@ -132,13 +132,19 @@ int pk_wire_policy_store(struct pk_sensor *sensor, uint32_t number,
 					      encoded ?: &(struct pk_wire_policy){}, BPF_ANY);
 }
 
-int pk_wire_policy_exists(struct pk_sensor *sensor, uint32_t number)
+int pk_wire_policy_read(struct pk_sensor *sensor, uint32_t number, struct pk_wire_policy *found)
 {
 	uint32_t page = number / PK_POLICY_PAGE, place = number % PK_POLICY_PAGE;
-	struct pk_wire_policy found, none = {};
 
 	if (page >= PK_LOAD(sensor->pages.count))
 		return -ERANGE;
-	return bpf_map_lookup_elem(sensor->pages.fds[page], &place, &found)
+	return bpf_map_lookup_elem(sensor->pages.fds[page], &place, found);
+}
+
+int pk_wire_policy_exists(struct pk_sensor *sensor, uint32_t number)
+{
+	struct pk_wire_policy found, none = {};
+
+	return pk_wire_policy_read(sensor, number, &found)
 		       ?: memcmp(&found, &none, sizeof(none)) != 0;
 }

@@ -14,6 +14,8 @@ void pk_wire_policy_close(struct pk_sensor *sensor);
 /* Adds a page if it must. NULL frees the number. */
 int pk_wire_policy_store(struct pk_sensor *sensor, uint32_t number,
 			 const struct pk_wire_policy *encoded);
+/* -ERANGE: the number is past the last page. */
+int pk_wire_policy_read(struct pk_sensor *sensor, uint32_t number, struct pk_wire_policy *found);
 /* Whether the number has one, or -ERANGE if it is past the last page. */
 int pk_wire_policy_exists(struct pk_sensor *sensor, uint32_t number);
 

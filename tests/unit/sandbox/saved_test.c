@@ -31,7 +31,6 @@ static void write_example(void)
 				 .directory = "/sys/fs/cgroup/agents/job",
 				 .origin = "{}",
 				 .policy = 99,
-				 .tools = {"tests", "build"},
 				 .now = {.number = 12,
 					 .stage = PK_STAGE_KILLING,
 					 .usage.of[PK_RES_CPU] = 3 * PK_SEC,
@@ -60,8 +59,6 @@ static void assert_is_example(int from)
 	assert_string_equal(saved.name, "job\n\xff");
 	assert_string_equal(saved.origin, "{}");
 	assert_null(saved.identity);
-	assert_string_equal(saved.tools[1], "build");
-	assert_null(saved.tools[2]);
 	assert_int_equal(saved.now.number, 12);
 	assert_int_equal(saved.now.stage, PK_STAGE_KILLING);
 	assert_int_equal(saved.now.usage.of[PK_RES_CPU], 3 * PK_SEC);
