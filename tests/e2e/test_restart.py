@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from support import LINGER, allow, burst, phoning, rule, shell
+from support import LINGER, MIB, allow, burst, limits, phoning, python, rule, shell
 
 from lab.waiting import wait_until
 
@@ -251,6 +251,35 @@ def test_a_file_keeps_its_mark_whatever_the_sandbox_mounts_over_it(lab, change, 
     else:
         process.wait_for_output("done")
         assert daemon.verdicts() == []
+
+
+@pytest.mark.parametrize("mib, dies", [(128, False), (32, True)])
+def test_a_lower_limit_on_memory_is_held_against_a_new_measurement(lab, mib, dies):
+    path = lab.policy(limits(memory="4GiB"))
+    daemon = lab.daemon(path)
+    if "memory" in daemon.watched.controllers():
+        daemon.watched.write("cgroup.subtree_control", "-memory")
+    job = daemon.sandbox()
+    # Eight processes that share 48 MiB, and sleep.
+    source = f"""
+        import os, time
+        shared = b"x" * (48 << 20)
+        os.fork(), os.fork(), os.fork()
+        time.sleep({LINGER * 4})
+    """
+    process = job.start(*python(source))
+
+    def memory():
+        return daemon.ps()["job"]["usage"]["memory_bytes"]
+
+    wait_until(lambda: memory() > 8 * 48 * MIB, "the sum of the resident sizes")
+    lab.policy(limits(memory=f"{mib}MiB")).rename(path)
+    daemon.command("reload").succeed()
+    if dies:
+        daemon.assert_killed(job, "memory-limit")
+    else:
+        wait_until(lambda: memory() < 100 * MIB, "the exact figure")
+        assert process.alive and daemon.verdicts() == []
 
 
 DAMAGES = {

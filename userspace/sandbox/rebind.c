@@ -13,6 +13,7 @@
 #include "sandbox/inside.h"
 #include "sandbox/inspect.h"
 #include "sandbox/records.h"
+#include "sandbox/sample.h"
 #include "sandbox/save.h"
 #include "sensor/connections.h"
 #include "sensor/paths.h"
@@ -143,6 +144,7 @@ static int swap(struct pk_sandbox *sandbox, const struct pk_binding *binding)
 	PK_STORE(sandbox->slot->marks, 0);
 	PK_STORE(sandbox->slot->policy, pk_tables_number(binding->tables));
 	pk_inspect_use_resolvers(sandbox);
+	pk_sample_remeasure(sandbox);
 	sandbox->now.learnt.inspected = false;
 	return 0;
 }
@@ -270,6 +272,7 @@ void pk_rebind_take_over(struct pk_sandbox *sandbox, const struct pk_saved *save
 				  (!saved || saved->policy != pk_tables_digest(tables));
 	if (sandbox->has_new_policy) {
 		PK_STORE(slot->marks, 0);
+		pk_sample_remeasure(sandbox);
 		sandbox->now.learnt.inspected = false;
 	}
 	PK_STORE(slot->policy, pk_tables_number(tables));

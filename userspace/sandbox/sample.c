@@ -93,7 +93,7 @@ static void feed_tool(struct pk_sandbox *sandbox, size_t tool)
 		return;
 	usage.of[PK_RES_WALL] = pk_clock_now() - since;
 	/* An older measurement is of the tool's last run. */
-	if (use->measured_at > MAX(since, sandbox->rebound_at)) {
+	if (use->measured_at > since) {
 		usage.of[PK_RES_CPU] = use->cpu;
 		usage.of[PK_RES_MEMORY] = use->memory;
 	}
@@ -354,6 +354,18 @@ void pk_sample_take(struct pk_sandbox *sandbox)
 	}
 	reading->cpu_usec = sandbox->now.cpu_usec;
 	sandbox->sample = pk_sandbox_submit(sandbox, &reading->base, &type);
+}
+
+/* A quick figure says only that the old limit was kept, and must not be held against a lower one.
+ */
+void pk_sample_remeasure(struct pk_sandbox *sandbox)
+{
+	struct pk_incarnation *now = &sandbox->now;
+	uint64_t *memory = &now->usage.of[PK_RES_MEMORY];
+
+	*memory = MIN(*memory, sandbox->binding.policy->limits.of[PK_RES_MEMORY]);
+	memset(now->tools, 0, sizeof(now->tools));
+	now->cpu_usec = 0;
 }
 
 void pk_sample_wake(struct pk_sandbox *sandbox, uint64_t time)

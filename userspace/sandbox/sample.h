@@ -9,3 +9,5 @@ void pk_sample_take(struct pk_sandbox *sandbox);
 void pk_sample_feed(struct pk_sandbox *sandbox);
 /* The sandbox has been heard from. */
 void pk_sample_wake(struct pk_sandbox *sandbox, uint64_t time);
+/* For a new policy: the next sample measures everything, even if the sandbox has not run. */
+void pk_sample_remeasure(struct pk_sandbox *sandbox);
