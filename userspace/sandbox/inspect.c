@@ -117,33 +117,42 @@ static void read_resolvers(struct inspection *job, const struct request *request
 	job->has_resolv |= r == 0;
 }
 
+/* Its mounts and its namespaces go only after its root does. */
+static bool has_root(uint32_t pid)
+{
+	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
+
+	return root >= 0;
+}
+
 /* If its view cannot be believed, a sandbox that is no container began with ours. */
 static void read_view(struct inspection *job, uint32_t pid)
 {
 	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
 	const struct pk_policy *policy = job->binding.policy;
 	__autobuf struct pk_buf files = {};
-	int r;
+	int r = 0;
 
 	note_failure(job, root);
 	if (root < 0)
 		return;
 	pk_inside_check(&policy->expect, pid, true, &job->mismatches);
 	if (!is_believed(pid, job->learnt.users)) {
-		pk_closep(&root);
-		/* One that has ended meanwhile has shown nothing, and a later one serves. */
-		if (!job->plain || !pk_proc_users(pid))
+		if (!job->plain)
 			return;
+		pk_closep(&root);
 		root = open("/", O_PATH | O_CLOEXEC);
 	}
-	if (policy->files.forbids) {
+	if (policy->files.forbids)
 		r = pk_paths_identify(job->sensor, &policy->files, root, &job->learnt.files,
 				      &files);
-		job->result = r ?: job->result;
-		files = PK_TAKE(job->learnt.files, files);
-		job->has_files = true;
-	}
-	job->learnt.inspected = true;
+	/* One that has ended meanwhile has shown only a part, and a later one serves. */
+	job->learnt.inspected = has_root(pid);
+	if (!job->learnt.inspected || !policy->files.forbids)
+		return;
+	job->result = r ?: job->result;
+	files = PK_TAKE(job->learnt.files, files);
+	job->has_files = true;
 }
 
 static void read_subjects(struct pk_job *base)
