@@ -22,7 +22,7 @@
 #define PROMPT PK_SEC
 
 enum reason {
-	LIST,	 /* no process: it stands for all that are in the cgroup */
+	LIST,	 /* it stands for all that are in the cgroup */
 	FOUND,	 /* by that listing */
 	ENTERED, /* from outside */
 	EXECED,
@@ -32,8 +32,7 @@ struct request {
 	enum reason reason;
 	uint32_t pid;
 	bool at_its_word;
-	bool is_runtime;
-	bool is_early;	/* an exec after which the sandbox may have another resolv.conf */
+	bool is_early;	/* the sandbox may yet be given another resolv.conf */
 	uint64_t image; /* as it entered */
 };
 
@@ -281,7 +280,6 @@ static void enqueue(struct pk_sandbox *sandbox, struct request request)
 static void take_results(struct pk_sandbox *sandbox, struct inspection *job)
 {
 	struct pk_learnt *learnt = &sandbox->now.learnt;
-	struct request list = job->subjects[0].request;
 	bool is_news = job->has_files || job->learnt.resolv_settled != learnt->resolv_settled;
 
 	pk_records_trouble(sandbox, PK_TROUBLE_INSPECTION, job->result);
@@ -289,8 +287,7 @@ static void take_results(struct pk_sandbox *sandbox, struct inspection *job)
 		enqueue(sandbox,
 			(struct request){.reason = FOUND,
 					 .pid = pk_pids_at(&job->pids, i),
-					 .at_its_word = list.at_its_word,
-					 .is_runtime = pk_pids_at(&job->pids, i) == list.pid});
+					 .at_its_word = job->subjects[0].request.at_its_word});
 
 	learnt->users = learnt->users ?: job->learnt.users;
 	learnt->resolv_settled = job->learnt.resolv_settled;
@@ -309,8 +306,10 @@ static void take_results(struct pk_sandbox *sandbox, struct inspection *job)
 	     subject++) {
 		if (subject->for_member)
 			take_member(sandbox, subject);
-		if (subject->request.is_runtime)
-			pk_slots_mark_runtime(sandbox->env->sensor, subject->request.pid);
+		if (subject->request.reason == FOUND &&
+		    subject->request.pid == sandbox->now.runtime)
+			pk_slots_mark_runtime(sandbox->env->sensor,
+					      PK_TAKE(sandbox->now.runtime, 0));
 	}
 	pk_save_within(sandbox, is_news ? PK_SAVE_SOON : PK_SAVE_ROUTINE);
 }
@@ -330,10 +329,13 @@ static void on_inspected(struct pk_job *base)
 	pk_sandbox_job_free(&job->base);
 }
 
+/* Nobody waits for a late job, so the runtime goes on to run the workload. */
 static void on_late(struct pk_job *job)
 {
-	pk_records_trouble(((struct inspection *)job)->base.sandbox, PK_TROUBLE_INSPECTION,
-			   -ETIMEDOUT);
+	struct pk_sandbox *sandbox = ((struct inspection *)job)->base.sandbox;
+
+	sandbox->now.runtime = 0;
+	pk_records_trouble(sandbox, PK_TROUBLE_INSPECTION, -ETIMEDOUT);
 }
 
 static void plan_subject(const struct pk_sandbox *sandbox, struct subject *subject)
@@ -406,8 +408,9 @@ void pk_inspect_members(struct pk_sandbox *sandbox, bool at_its_word, uint32_t r
 {
 	if (!sandbox->has_room || sandbox->cgroup < 0 || !pk_cgroup_is_populated(sandbox->cgroup))
 		return;
-	enqueue(sandbox,
-		(struct request){.reason = LIST, .pid = runtime, .at_its_word = at_its_word});
+	if (runtime && !(sandbox->inspection && sandbox->inspection->is_late))
+		sandbox->now.runtime = runtime;
+	enqueue(sandbox, (struct request){.reason = LIST, .at_its_word = at_its_word});
 	start_next(sandbox);
 }
 

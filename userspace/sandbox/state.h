@@ -52,6 +52,7 @@ struct pk_incarnation {
 	bool state_lost;
 	bool kill_recorded;    /* by an earlier daemon */
 	bool saving_processes; /* step by step */
+	uint32_t runtime;      /* a process that stands still until it is on file */
 	uint64_t lost_at;
 	uint64_t zombies;	   /* found by a census, for the next sample */
 	uint64_t listed_processes; /* by its cgroup, while some have no room in the table */
