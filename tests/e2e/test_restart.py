@@ -220,6 +220,21 @@ def test_a_launchers_resolver_and_search_list_outlast_a_restart(lab):
     assert report(daemon)["denied"] == []
 
 
+@pytest.mark.parametrize("execs, believed", [(0, True), (20, False)])
+def test_only_an_early_process_brings_a_resolver(lab, execs, believed):
+    listener = lab.tcp("192.0.2.10")
+    other = lab.dnsmasq("--address=/good.test/192.0.2.10", host="192.0.2.54")
+    conf = lab.work / "other.conf"
+    conf.write_text("nameserver 192.0.2.54\n")
+    daemon = lab.daemon({"extends": None, **allow("*.good.test")})
+    job = daemon.sandbox()
+    if execs:
+        job.run(*shell("sleep 0.01; " * execs)).succeed()
+    script = f"sleep 0.1; mount --bind {conf} /etc/resolv.conf; echo $$ > {job.cgroup.path}/cgroup.procs"
+    lab.execute("unshare", "-m", *shell(f"{script}; sleep 0.5; reach {listener.port} a.good.test"))
+    assert other.heard() == ({"a.good.test"} if believed else set())
+
+
 @pytest.mark.parametrize("change", ["restart", "restart with another policy", "reload"])
 @pytest.mark.parametrize("file, dies", [("alias", True), ("decoy", False)])
 def test_a_file_keeps_its_mark_whatever_the_sandbox_mounts_over_it(lab, change, file, dies):

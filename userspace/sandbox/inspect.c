@@ -352,7 +352,7 @@ static void plan_subject(const struct pk_sandbox *sandbox, struct subject *subje
 	} else if (request->reason == ENTERED) {
 		subject->for_member = subject->filed && subject->known.image == request->image;
 		/* A runtime's process may still have the host's files. */
-		subject->for_resolvers = sandbox->slot->kind == PK_SLOT_PLAIN;
+		subject->for_resolvers = request->is_early && sandbox->slot->kind == PK_SLOT_PLAIN;
 	} else {
 		subject->for_resolvers = request->is_early;
 	}
@@ -416,14 +416,16 @@ void pk_inspect_members(struct pk_sandbox *sandbox, bool at_its_word, uint32_t r
 
 void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record)
 {
-	struct request request = {
-		.reason = ENTERED, .pid = record->fact.pid, .image = record->image};
 	struct pk_learnt *learnt = &sandbox->now.learnt;
+	struct request request = {.reason = ENTERED,
+				  .pid = record->fact.pid,
+				  .is_early =
+					  !learnt->resolv_settled && learnt->execs < PK_EARLY_EXECS,
+				  .image = record->image};
 	struct pk_wire_process process;
 
 	if (record->fact.kind == PK_EVENT_EXEC) {
 		request.reason = EXECED;
-		request.is_early = !learnt->resolv_settled && learnt->execs < PK_EARLY_EXECS;
 		learnt->execs += request.is_early;
 		if (!request.is_early &&
 		    (learnt->inspected || !pk_inside_is_wanted(sandbox->binding.policy) ||
