@@ -124,6 +124,22 @@ def test_a_sandbox_that_is_removed_while_the_daemon_is_down_has_its_end(lab):
     assert [record["outcome"] for record in daemon.records("end", "killed")] == ["killed"]
 
 
+def test_a_saved_state_that_outlives_its_end_gives_no_second(lab):
+    daemon = lab.daemon()
+    job = daemon.sandbox()
+    job.run("true").succeed()
+    file = daemon.state_dir / "sandboxes" / str(job.cgroup.path.stat().st_ino)
+    wait_until(file.exists, "a saved state")
+    saved = file.read_bytes()
+    job.cgroup.destroy()
+    daemon.wait_for("end", "job")
+    daemon.stop(signal.SIGKILL)
+    # As if the daemon had died before it could remove the file.
+    file.write_bytes(saved)
+    daemon.start().stop()
+    assert len(daemon.records("end", "job")) == 1 and not file.exists()
+
+
 def test_counts_run_on_across_a_restart(lab):
     daemon = lab.daemon(limits(disk="30MiB"))
     job = daemon.sandbox()

@@ -279,7 +279,7 @@ void pk_monitor_free(struct pk_monitor *monitor)
 	event_base_freep(&env->loop);
 	pk_sensor_close(env->sensor);
 	pk_closep(&env->saved_dir);
-	pk_buf_release(&env->recent_kills);
+	pk_buf_release(&env->recent_ids);
 	pk_buf_release(&monitor->removed);
 	free(monitor->by_slot);
 	free(env->due);
@@ -328,7 +328,7 @@ int pk_monitor_start(struct pk_monitor *monitor, const struct pk_binding *bindin
 	pk_takeover_report(monitor);
 	pk_takeover_end_others(monitor, binding);
 	env->started = true;
-	pk_buf_release(&env->recent_kills);
+	pk_buf_release(&env->recent_ids);
 
 	pk_monitor_catch_up(monitor);
 	HASH_ITER(hh, monitor->entries, entry, next) {

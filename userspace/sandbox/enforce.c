@@ -90,8 +90,7 @@ static void finish(struct pk_sandbox *sandbox, enum pk_transition transition, co
 	enum pk_stage stage = now->stage;
 	unsigned int effects = pk_lifecycle_step(&stage, transition);
 
-	if (now->kill_recorded)
-		effects &= PK_DO_RENEW;
+	effects &= ~now->recorded;
 	if (effects & PK_DO_RECORD_KILL)
 		pk_records_kill(sandbox, transition == PK_ON_EMPTY, current ? time : 0);
 	if (effects & PK_DO_RECORD_END && current)
@@ -222,10 +221,13 @@ void pk_enforce_resume(struct pk_sandbox *sandbox)
 	struct pk_incarnation *now = &sandbox->now;
 	const struct pk_slot *slot = sandbox->slot;
 
+	/* A daemon can die between the end of a removed sandbox and the freeing of its room. */
+	if (slot->cause.life == now->number && !slot->cause.time && now->number != slot->life)
+		now->recorded = PK_DO_RECORD_KILL | PK_DO_RECORD_END;
+	else if (slot->cause.life == now->number || sandbox->cgroup < 0)
+		now->recorded = pk_records_find(sandbox);
 	if (slot->cause.life != now->number)
 		return;
-	now->kill_recorded =
-		slot->cause.time ? pk_records_has_kill(sandbox) : now->number != slot->life;
 	/* What the saved state says of its records counts for nothing: they may have been queued.
 	 */
 	if (PK_STAGE_HAS_KILL(now->stage))

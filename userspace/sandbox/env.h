@@ -53,8 +53,8 @@ struct pk_sandbox_env {
 	struct pk_journal *journal; /* with NULL, nothing is recorded or saved */
 	int journal_dir;
 	int saved_dir;
-	bool all_was_saved;	    /* the last daemon stopped in good order */
-	struct pk_buf recent_kills; /* their ids, read from the journal at most once */
+	bool all_was_saved;	  /* the last daemon stopped in good order */
+	struct pk_buf recent_ids; /* of kills and ended incarnations, read from the journal once */
 
 	uint32_t kills_per_minute; /* 0: there is no cap */
 	struct pk_totals totals;

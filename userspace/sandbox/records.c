@@ -197,7 +197,7 @@ void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed, uint64_t died_a
 	pk_records_write(sandbox->env, NULL, "kill", pk_buf_str(&out));
 }
 
-static void read_recent_kills(int journal_dir, struct pk_buf *ids)
+static void read_recent_ids(int journal_dir, struct pk_buf *ids)
 {
 	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
 	const struct pk_record *record;
@@ -209,17 +209,21 @@ static void read_recent_kills(int journal_dir, struct pk_buf *ids)
 	if (pk_reader_new(journal_dir, &from, &reader) < 0)
 		return;
 	while (pk_reader_next(reader, &record) > 0)
-		if (record->type == PK_RECORD_KILL)
-			pk_buf_printf(ids, "%s ", pk_get_text(record->json, "id"));
+		if (record->type == PK_RECORD_KILL || record->type == PK_RECORD_END)
+			pk_buf_printf(ids, "%s ",
+				      pk_get_text(record->json, record->type == PK_RECORD_KILL
+									? "id"
+									: "sandbox.id"));
 }
 
-bool pk_records_has_kill(const struct pk_sandbox *sandbox)
+unsigned int pk_records_find(const struct pk_sandbox *sandbox)
 {
-	struct pk_sandbox_env *env = sandbox->env;
-	char id[PK_ID_TEXT];
+	struct pk_buf *ids = &sandbox->env->recent_ids;
+	char kill[PK_ID_TEXT];
 
-	if (!env->recent_kills.len)
-		read_recent_kills(env->journal_dir, &env->recent_kills);
-	pk_make_id(env, sandbox->now.number, SERIAL_OF_KILL, id);
-	return strstr(pk_buf_str(&env->recent_kills), id) != NULL;
+	if (!ids->len)
+		read_recent_ids(sandbox->env->journal_dir, ids);
+	pk_make_id(sandbox->env, sandbox->now.number, SERIAL_OF_KILL, kill);
+	return (strstr(pk_buf_str(ids), kill) ? PK_DO_RECORD_KILL : 0) |
+	       (strstr(pk_buf_str(ids), sandbox->now.id) ? PK_DO_RECORD_END : 0);
 }

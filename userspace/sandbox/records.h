@@ -21,8 +21,9 @@ void pk_records_end(struct pk_sandbox *sandbox, const char *outcome);
 void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict);
 /* `died_at` is 0 if that is unknown. */
 void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed, uint64_t died_at);
-/* Whether an earlier daemon's record of the incarnation's kill reached the journal. */
-bool pk_records_has_kill(const struct pk_sandbox *sandbox);
+/* Which of the incarnation's `kill` and `end` an earlier daemon got into the journal: pk_effects.
+ */
+unsigned int pk_records_find(const struct pk_sandbox *sandbox);
 
 /* Its context is the sandbox. */
 pk_stream_fn pk_records_stream;

@@ -42,8 +42,10 @@ static int resume(struct pk_sandbox *sandbox, uint64_t number, struct pk_saved *
 		return r;
 	*result = r ?: *result;
 	sandbox->now.state_lost = !matches;
-	if (!sandbox->has_room)
+	if (!sandbox->has_room) {
+		sandbox->now.recorded = matches ? pk_records_find(sandbox) : 0;
 		return 0;
+	}
 	/* A start or an end that was saved may not have reached the journal. The slot knows. */
 	if (number == sandbox->slot->life) {
 		if (!PK_STAGE_HAS_KILL(sandbox->now.stage))

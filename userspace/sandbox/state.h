@@ -50,7 +50,7 @@ struct pk_incarnation {
 	char id[PK_ID_TEXT];
 	bool knows_processes; /* the engine does, from an earlier daemon */
 	bool state_lost;
-	bool kill_recorded;    /* by an earlier daemon */
+	unsigned int recorded; /* enum pk_effect: the records that an earlier daemon wrote */
 	bool saving_processes; /* step by step */
 	uint32_t runtime;      /* a process that stands still until it is on file */
 	uint64_t lost_at;
