@@ -44,14 +44,21 @@ bool pk_enforce_is_frozen(const struct pk_sandbox *sandbox)
 	return !sandbox->slot->paused && pk_cgroup_is_frozen(sandbox->cgroup);
 }
 
+/* The descriptor that the sandbox holds is the workers'. */
+static bool read_cpu(const struct pk_sandbox *sandbox, uint64_t *usec)
+{
+	__autoclose int cpu_stat = -1;
+
+	return pk_cgroup_read_cpu(sandbox->cgroup, &cpu_stat, usec) == 0;
+}
+
 /* The final figures can no longer break a rule. */
 static void take_last_sample(struct pk_sandbox *sandbox)
 {
-	__autoclose int cpu_stat = -1;
 	uint64_t usec;
 
 	pk_usage_refresh(sandbox);
-	if (pk_cgroup_read_cpu(sandbox->cgroup, &cpu_stat, &usec) == 0)
+	if (read_cpu(sandbox, &usec))
 		pk_usage_set_cpu(sandbox, usec);
 	pk_records_losses(sandbox);
 	sandbox->now.usage.of[PK_RES_MEMORY] = 0;
@@ -70,9 +77,13 @@ static void keep_cause_until_written(struct pk_sandbox *sandbox)
 static void renew(struct pk_sandbox *sandbox)
 {
 	struct pk_slot *slot = sandbox->slot;
+	uint64_t usec;
 
 	pk_enforce_freeze(sandbox, false);
-	slot->cpu_before += sandbox->now.usage.of[PK_RES_CPU];
+	/* Its last sample can be old: the kill was overdue, or an earlier daemon wrote its end. */
+	slot->cpu_before = read_cpu(sandbox, &usec)
+				   ? usec * PK_USEC
+				   : slot->cpu_before + sandbox->now.usage.of[PK_RES_CPU];
 	if (sandbox->has_room)
 		pk_slots_renew(sandbox->env->sensor, slot);
 	else
