@@ -333,8 +333,12 @@ int pk_monitor_start(struct pk_monitor *monitor, const struct pk_binding *bindin
 	pk_monitor_catch_up(monitor);
 	HASH_ITER(hh, monitor->entries, entry, next) {
 		pk_sandbox_start(entry->sandbox, entry->is_new, 0);
-		pk_registry_review(monitor, entry, true);
+		pk_registry_review(monitor, entry, drain(monitor));
 	}
+	/* The hooks ask only once, and the last daemon may have heard them and stopped. */
+	for (uint32_t i = 0; i < pk_slots_used(env->sensor); i++)
+		if (PK_LOAD(pk_sensor_slot(env->sensor, i)->census_asked))
+			pk_census_ask(monitor);
 	return 0;
 }
 

@@ -22,19 +22,19 @@ static uint64_t *map_position(int ring, size_t page)
 int pk_ring_take_record(void *context, void *data, size_t size)
 {
 	struct pk_sensor *sensor = context;
+	__u64 *read_to = &sensor->shared->ring_marks.read_to;
 	struct pk_ring_place place = {};
 
 	/* The ring of a build with another layout comes first, and has places of its own. */
 	if (!sensor->old_ring) {
-		__u64 *read_to = &sensor->shared->ring_marks.read_to;
-
 		place.end =
 			*sensor->ring_read + roundup(size + BPF_RINGBUF_HDR_SZ, sizeof(uint64_t));
 		place.is_reread = place.end <= sensor->reread_until;
-		*read_to = MAX(*read_to, place.end);
 	}
 	if (size >= sizeof(struct pk_wire_record))
 		sensor->config.on_record(sensor->config.context, data, size, place);
+	/* Only now: a successor does not freeze for a record that it reads again. */
+	*read_to = MAX(*read_to, place.end);
 	/* An error is the only way to make libbpf stop while there is more. */
 	return --sensor->drain_left ? 0 : -EAGAIN;
 }
