@@ -123,7 +123,7 @@ static bool is_awaited(const struct pk_job *job)
 bool pk_sandbox_is_settled(const struct pk_sandbox *sandbox)
 {
 	return !is_awaited(sandbox->rebinding) && !is_awaited(sandbox->inspection) &&
-	       !sandbox->origin_unsaved;
+	       (!sandbox->origin_unsaved || (sandbox->save && sandbox->save->is_late));
 }
 
 void pk_sandbox_follow_up(struct pk_sandbox *sandbox, const struct pk_wire_record *record,

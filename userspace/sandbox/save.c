@@ -41,10 +41,7 @@ static void arm(struct pk_sandbox *sandbox)
 
 static void on_late(struct pk_job *job)
 {
-	struct pk_sandbox *sandbox = ((struct save *)job)->base.sandbox;
-
-	sandbox->origin_unsaved = false;
-	pk_records_trouble(sandbox, PK_TROUBLE_SAVE, -ETIMEDOUT);
+	pk_records_trouble(((struct save *)job)->base.sandbox, PK_TROUBLE_SAVE, -ETIMEDOUT);
 }
 
 static void on_written(struct pk_job *job)
