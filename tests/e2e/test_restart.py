@@ -364,6 +364,16 @@ def test_frozen_is_what_the_cgroup_says(lab):
     assert daemon.ps()["job"]["state"] == "frozen" and "ran on" not in process.out
 
 
+def test_an_offence_is_journalled_though_the_sandbox_is_frozen_already(lab):
+    daemon = lab.daemon(rule("exec", {"program": "uname"}, "freeze"))
+    job = daemon.sandbox()
+    daemon.stop()
+    job.run(*shell("uname; uname")).succeed()
+    job.cgroup.write("cgroup.freeze", 1)
+    daemon.start().stop()
+    assert [record["rule"] for record in daemon.records("freeze")] == ["mine"]
+
+
 def test_a_cgroup_tree_that_is_too_deep_to_read_is_a_gap(lab):
     daemon = lab.daemon({"tools": {"any": {"entry": ["sh"], "limits": {"memory": "1GiB"}}}})
     deep, shallow = daemon.sandbox("deep"), daemon.sandbox("shallow")

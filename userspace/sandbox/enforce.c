@@ -1,7 +1,9 @@
 #include "sandbox/enforce.h"
 
 #include <stdio.h>
+#include <string.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "host/cgroup.h"
 #include "sandbox/records.h"
@@ -185,6 +187,18 @@ static void start_kill(struct pk_sandbox *sandbox, const struct pk_verdict *verd
 		 pk_kill_cap_until(&env->shared->recent_kills, env->kills_per_minute));
 }
 
+/* Returns whether that is news. A rule goes on firing for samples, and for events on their way. */
+static bool freeze_for(struct pk_sandbox *sandbox, const char *rule)
+{
+	uint64_t bit = 1ULL << pk_hash_keyed(sandbox->env->boot, rule, strlen(rule)) % 64;
+	uint64_t *rules = &sandbox->now.frozen_for;
+
+	if (pk_enforce_is_frozen(sandbox))
+		return !(PK_TAKE(*rules, *rules | bit) & bit);
+	*rules = bit;
+	return pk_enforce_freeze(sandbox, true) == 0;
+}
+
 void pk_enforce_verdict(void *context, const struct pk_verdict *verdict)
 {
 	struct pk_sandbox *sandbox = context;
@@ -192,9 +206,8 @@ void pk_enforce_verdict(void *context, const struct pk_verdict *verdict)
 
 	if (verdict->action == PK_ACTION_KILL && pk_lifecycle_step(&sandbox->now.stage, PK_ON_KILL))
 		start_kill(sandbox, verdict);
-	/* Events that were on their way when it froze would each freeze it again. */
 	if (verdict->action == PK_ACTION_FREEZE && !sandbox->env->rereading &&
-	    (pk_enforce_is_frozen(sandbox) || pk_enforce_freeze(sandbox, true) < 0))
+	    !freeze_for(sandbox, verdict->rule))
 		return;
 	pk_records_verdict(sandbox, verdict);
 	pk_save_within(sandbox, PK_SAVE_SOON);

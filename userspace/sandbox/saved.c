@@ -72,6 +72,7 @@ static void code_incarnation(struct pk_codec *codec, struct pk_incarnation *now)
 	pk_codec_number(codec, &now->evidence_due);
 	pk_codec_number(codec, &now->offence_at);
 	pk_codec_number(codec, &now->ring_position);
+	pk_codec_number(codec, &now->frozen_for);
 	pk_codec_end(codec);
 }
 

@@ -45,6 +45,7 @@ struct pk_incarnation {
 	bool evidence_due;	    /* it is yet to be added to them */
 	uint64_t offence_at;
 	uint64_t ring_position; /* the end of the last record that the engine was fed */
+	uint64_t frozen_for;	/* a bit for each rule, by its hash, since it was last thawed */
 
 	/* The rest is not saved. */
 	char id[PK_ID_TEXT];
