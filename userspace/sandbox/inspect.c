@@ -33,7 +33,7 @@ struct request {
 	uint32_t pid;
 	bool at_its_word;
 	bool is_early;	/* the sandbox may yet be given another resolv.conf */
-	uint64_t image; /* as it entered */
+	uint64_t image; /* as it entered; or when it was listed */
 };
 
 struct inspection {
@@ -188,6 +188,13 @@ static void inspect(struct pk_job *base)
 	}
 	note_failure(job,
 		     pk_workers_call_apart(read_subjects, base, pk_paths_identify_fd(job->sensor)));
+	/* Behind a read that hung, a pid may have passed to a process of the host's. */
+	for (struct subject *subject = job->subjects; subject < job->subjects + job->count;
+	     subject++)
+		if (subject->for_member && !subject->filed &&
+		    pk_clock_now() - subject->request.image > DEADLINE)
+			subject->for_member =
+				pk_cgroup_holds(job->base.sandbox->cgroup, subject->request.pid);
 	if (job->has_files)
 		note_failure(job, pk_paths_mark(job->sensor, job->slot, &job->binding.policy->files,
 						&job->learnt.files, &job->marks));
@@ -287,6 +294,7 @@ static void take_results(struct pk_sandbox *sandbox, struct inspection *job)
 		enqueue(sandbox,
 			(struct request){.reason = FOUND,
 					 .pid = pk_pids_at(&job->pids, i),
+					 .image = job->base.job.submitted,
 					 .at_its_word = job->subjects[0].request.at_its_word});
 
 	learnt->users = learnt->users ?: job->learnt.users;
