@@ -267,11 +267,14 @@ def test_sigkills_at_random_moments_lose_no_offender_and_no_record(lab):
     offenders = sorted(name for name in outcomes if name.startswith("offender"))
     assert len(offenders) >= CRASHES and denied.count == 0
     assert outcomes == {name: -signal.SIGKILL if name in offenders else 0 for name in outcomes}
-    wait_until(lambda: len(daemon.records("kill")) >= len(offenders), "every kill's record")
+    wait_until(lambda: len(daemon.records("end", outcome="killed")) >= len(offenders), "every end")
     records = daemon.records()
     assert_unbroken(records)
     kills = [(r["sandbox"]["name"], r["rule"]) for r in records if r["type"] == "kill"]
     assert sorted(kills) == [(name, rules[name]) for name in offenders]
+    for type in "start", "end":
+        ids = [r["sandbox"]["id"] for r in records if r["type"] == type]
+        assert len(ids) == len(set(ids)), type
     counted = sum(rule == BURST for _, rule in kills)
     print(f"{CRASHES} SIGKILLs, {len(offenders)} offenders ({counted} by count), {len(records)} records")
 
