@@ -605,7 +605,7 @@ struct pk_exec_record {
 	char text[PK_PATH_MAX + PK_ARGV_MAX];
 };
 
-/* SYSCALL, FILE, MIGRATE and TAMPER. Sent only as far as `path` is used. */
+/* SYSCALL, FILE, MIGRATE, TAMPER and ENTERED. Sent only as far as `path` is used. */
 struct pk_act_record {
 	struct pk_wire_record head;
 	__u64 args[PK_ARGUMENTS];

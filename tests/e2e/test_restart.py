@@ -230,7 +230,9 @@ def test_only_an_early_process_brings_a_resolver(lab, execs, believed):
     job = daemon.sandbox()
     if execs:
         job.run(*shell("sleep 0.01; " * execs)).succeed()
-    script = f"sleep 0.1; mount --bind {conf} /etc/resolv.conf; echo $$ > {job.cgroup.path}/cgroup.procs"
+    script = (
+        f"sleep 0.1; mount --bind {conf} /etc/resolv.conf; echo $$ > {job.cgroup.path}/cgroup.procs"
+    )
     lab.execute("unshare", "-m", *shell(f"{script}; sleep 0.5; reach {listener.port} a.good.test"))
     assert other.heard() == ({"a.good.test"} if believed else set())
 

@@ -201,7 +201,8 @@ static void inspect(struct pk_job *base)
 }
 
 static void introduce(struct pk_sandbox *sandbox, uint32_t pid,
-		      const struct pk_wire_process *process, const struct pk_member *member)
+		      const struct pk_wire_process *process, const char *exe,
+		      const struct pk_member *member)
 {
 	struct pk_event event = {.kind = PK_EVENT_EXEC,
 				 .flags = PK_F_ADOPTED,
@@ -212,10 +213,10 @@ static void introduce(struct pk_sandbox *sandbox, uint32_t pid,
 				 .uid = process->uid,
 				 .tools = process->tools,
 				 .image = process->image,
-				 .program = process->program};
+				 .program = process->program,
+				 .exec.exe = exe};
 
 	if (member) {
-		event.exec.exe = member->exe;
 		event.exec.argv = member->argv;
 		event.exec.argv_len = member->argv_len;
 	}
@@ -244,7 +245,7 @@ static void take_member(struct pk_sandbox *sandbox, struct subject *subject)
 	if (subject->member.exe[0] && pk_slots_find_process(sensor, pid, &process) == 0 &&
 	    process.life == sandbox->now.number &&
 	    process.image == (subject->filed ? subject->known.image : read->image))
-		introduce(sandbox, pid, &process, &subject->member);
+		introduce(sandbox, pid, &process, subject->member.exe, &subject->member);
 }
 
 static void take_resolvers(struct pk_sandbox *sandbox, struct pk_resolv *resolv)
@@ -422,7 +423,7 @@ void pk_inspect_members(struct pk_sandbox *sandbox, bool at_its_word, uint32_t r
 	start_next(sandbox);
 }
 
-void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record)
+void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record, size_t size)
 {
 	struct pk_learnt *learnt = &sandbox->now.learnt;
 	struct request request = {.reason = ENTERED,
@@ -449,7 +450,7 @@ void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *
 						   .uid = record->uid,
 						   .tools = record->tools};
 		memcpy(process.program, record->program, sizeof(process.program) - 1);
-		introduce(sandbox, request.pid, &process, NULL);
+		introduce(sandbox, request.pid, &process, pk_decode_path(record, size), NULL);
 	}
 	enqueue(sandbox, request);
 	start_next(sandbox);

@@ -13,7 +13,8 @@
  */
 void pk_inspect_members(struct pk_sandbox *sandbox, bool at_its_word, uint32_t runtime);
 /* For the record of a process that was put in from outside, or of an exec. */
-void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record);
+void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
+		       size_t size);
 /* For a sandbox that will have our own namespaces, before it has a process. */
 void pk_inspect_ourselves(struct pk_sandbox *sandbox, bool as_root);
 

@@ -132,7 +132,7 @@ void pk_sandbox_follow_up(struct pk_sandbox *sandbox, const struct pk_wire_recor
 	pk_sample_wake(sandbox, record->time);
 	pk_refusal_answer(sandbox, record, size);
 	if (record->fact.kind == PK_NOTE_ENTERED || record->fact.kind == PK_EVENT_EXEC)
-		pk_inspect_record(sandbox, record);
+		pk_inspect_record(sandbox, record, size);
 }
 
 uint64_t pk_sandbox_visit(struct pk_sandbox *sandbox)

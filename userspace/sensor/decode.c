@@ -73,14 +73,20 @@ static void decode_net(const struct pk_fact *fact, struct pk_event *event)
 		event->net.ttl = (uint32_t)fact->net.detail;
 }
 
+const char *pk_decode_path(const struct pk_wire_record *record, size_t size)
+{
+	if (size <= offsetof(struct pk_act_record, path) || ((const char *)record)[size - 1])
+		return NULL;
+	return ((const struct pk_act_record *)record)->path;
+}
+
 static bool decode_act(const struct pk_act_record *record, size_t size, struct pk_event *event)
 {
 	const struct pk_fact *fact = &record->head.fact;
 
 	if (size < offsetof(struct pk_act_record, path))
 		return false;
-	if (size > offsetof(struct pk_act_record, path) && !((const char *)record)[size - 1])
-		event->act.path = record->path;
+	event->act.path = pk_decode_path(&record->head, size);
 	if (fact->kind != PK_EVENT_MIGRATE)
 		event->act.syscall = pk_syscall_name(fact->act.abi, fact->act.call);
 	memcpy(event->act.args, record->args, sizeof(event->act.args));

@@ -13,6 +13,8 @@ struct pk_decoded {
 
 /* Returns false for a record that is not an event. The record must outlast the event. */
 bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct pk_decoded *decoded);
+/* The path of a pk_act_record, or NULL if it has none. */
+const char *pk_decode_path(const struct pk_wire_record *record, size_t size);
 
 struct pk_endpoint pk_decode_peer(const struct pk_peer *peer);
 void pk_encode_resolvers(const struct pk_endpoint *endpoints, size_t count,
