@@ -146,7 +146,8 @@ def test_a_process_stays_in_its_tool_when_a_restart_reorders_them(lab, state, pr
 def test_a_crash_in_a_change_of_policy_leaves_nothing_frozen(lab):
     path = lab.policy({"tools": MINE})
     daemon = lab.daemon(path)
-    killed, frozen = daemon.sandbox("killed"), daemon.sandbox("frozen")
+    killed = daemon.sandbox("killed")
+    daemon.sandbox("frozen")
     waiting(killed, "true")
     daemon.command("kill", "killed").succeed()
     daemon.wait_for("end", "killed")

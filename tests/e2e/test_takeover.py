@@ -276,9 +276,7 @@ def test_sigkills_at_random_moments_lose_no_offender_and_no_record(lab):
         ids = [r["sandbox"]["id"] for r in records if r["type"] == type]
         assert len(ids) == len(set(ids)), type
     counted = sum(rule == BURST for _, rule in kills)
-    print(
-        f"{CRASHES} SIGKILLs, {len(offenders)} offenders ({counted} by count), {len(records)} records"
-    )
+    print(f"{CRASHES} SIGKILLs, {len(offenders)} offenders ({counted} by count)")
 
 
 def status_of(daemon):

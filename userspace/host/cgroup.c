@@ -219,7 +219,7 @@ bool pk_cgroup_holds(int cgroup, uint32_t pid)
 		return false;
 	while (pk_text_after(own, "/../"))
 		own += strlen("/..");
-	own = pk_text_after(own, path.data);
+	own = pk_text_after(own, pk_buf_str(&path));
 	return own && (*own == '/' || *own == '\n');
 }
 

@@ -19,7 +19,7 @@ int pk_registry_add(struct pk_monitor *monitor, const struct pk_sandbox_spec *sp
 		    struct pk_entry **result);
 struct pk_entry *pk_registry_find(const struct pk_monitor *monitor, uint64_t cgroup_id);
 /* NULL also if the hooks have given the slot of a removed sandbox to another. */
-struct pk_entry *pk_registry_at(struct pk_monitor *monitor, uint32_t slot);
+struct pk_entry *pk_registry_at(struct pk_monitor *monitor, uint32_t index);
 
 /* Both free the entry: the first for certain, and the second if its sandbox is done with. */
 void pk_registry_release(struct pk_monitor *monitor, struct pk_entry *entry, const char *outcome);
