@@ -14,5 +14,5 @@ int pk_monitor_when_settled(struct pk_monitor *monitor, uint64_t cgroup_id,
 			    uint64_t ticket);
 
 /* For the monitor's own use. The second calls nothing. */
-void pk_waiters_check(evutil_socket_t fd, short what, void *monitor);
+void pk_waiters_check(evutil_socket_t fd, short what, void *context);
 void pk_waiters_free(struct pk_monitor *monitor);
