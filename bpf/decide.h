@@ -48,12 +48,21 @@ PK_DECISION __u32 pk_decide_peer(struct pk_access access, __u32 tools, __u32 kno
 	return flags;
 }
 
+/* Whether all that stands against a peer is that nothing allows it. */
+PK_DECISION bool pk_is_merely_unlisted(__u32 flags)
+{
+	return (flags & (PK_F_DENIED | PK_F_LISTED | PK_F_METADATA)) == PK_F_DENIED;
+}
+
 /* Whether the verdict on a peer now turns on who is listening. */
 PK_DECISION bool pk_may_be_own(__u32 flags, enum pk_loopback loopback)
 {
-	return loopback != PK_LOOPBACK_NONE &&
-	       (flags & (PK_F_LOOPBACK | PK_F_DENIED | PK_F_LISTED | PK_F_METADATA)) ==
-		       (PK_F_LOOPBACK | PK_F_DENIED);
+	return loopback != PK_LOOPBACK_NONE && pk_is_merely_unlisted(flags);
+}
+
+PK_DECISION __u32 pk_flags_if_own(__u32 flags)
+{
+	return (flags & PK_F_LOOPBACK) | PK_F_OWN;
 }
 
 /* Whether the address would be open to the same ports, and as long, without this name. */
@@ -97,4 +106,14 @@ PK_DECISION void pk_grant_put(struct pk_grant *grant, __u64 place, __u64 name, _
 		grant->expires[place] = expires;
 	grant->sets[place] = set;
 	grant->names[place] = name;
+}
+
+/* An address that is in use stays open, by each name that still holds it. */
+PK_DECISION void pk_grant_renew(struct pk_grant *grant, __u64 now)
+{
+	__u64 until = now + PK_GRANT_GRACE * 1000000000ULL;
+
+	for (__u32 i = 0; i < PK_GRANT_SETS; i++)
+		if (grant->expires[i] - now - 1 < until - now)
+			grant->expires[i] = until;
 }

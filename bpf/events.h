@@ -27,32 +27,36 @@ enum pk_event_kind {
 
 /* Each is a true-or-false field of the rule language. */
 enum pk_event_flag {
-	PK_F_DENIED = 1 << 0,	     /* the policy forbids it, in observe mode too */
-	PK_F_PREVENTED = 1 << 1,     /* and it did not happen */
-	PK_F_TRUNCATED = 1 << 2,     /* a path, a name or argv was cut */
-	PK_F_TOOL_SCOPE = 1 << 3,    /* outside the lists of a tool that the process is in */
-	PK_F_EXEC_SCOPE = 1 << 4,    /* outside exec.allow */
-	PK_F_MEMFD = 1 << 5,	     /* the program is a memfd */
-	PK_F_DELETED = 1 << 6,	     /* the program's file has no name left */
-	PK_F_SHEBANG = 1 << 7,	     /* the kernel ran a script through its interpreter */
-	PK_F_METADATA = 1 << 8,	     /* to a cloud metadata address */
-	PK_F_LOOPBACK = 1 << 9,	     /* to a loopback address */
-	PK_F_OWN = 1 << 10,	     /* to a loopback port that no outsider holds */
-	PK_F_LISTED = 1 << 11,	     /* denied by network.deny, and not by default */
-	PK_F_RESOLVER = 1 << 12,     /* to a DNS server, where each query is judged apart */
-	PK_F_PROXY = 1 << 13,	     /* reported by a filtering proxy */
-	PK_F_PACKET = 1 << 14,	     /* a socket below IP */
-	PK_F_FOREIGN = 1 << 15,	     /* an IP socket made outside the sandbox */
-	PK_F_ADOPTED = 1 << 16,	     /* an exec that describes a process found running */
-	PK_F_SEARCH = 1 << 17,	     /* a lookup of an allowed name under the wrong search domain */
-	PK_F_ESCAPE = 1 << 18,	     /* one of the calls that lead out of a sandbox */
-	PK_F_FAILED = 1 << 19,	     /* the kernel did not do what was asked */
-	PK_F_OUTSIDE = 1 << 20,	     /* aimed at a process outside the sandbox */
-	PK_F_WRITE = 1 << 21,	     /* it changes a file, or could */
-	PK_F_CANARY = 1 << 22,	     /* the file is one of files.canaries */
-	PK_F_SENSITIVE = 1 << 23,    /* the file is a door to the host */
+	PK_F_DENIED = 1 << 0,	  /* the policy forbids it, in observe mode too */
+	PK_F_PREVENTED = 1 << 1,  /* and it did not happen */
+	PK_F_TRUNCATED = 1 << 2,  /* a path, a name or argv was cut */
+	PK_F_TOOL_SCOPE = 1 << 3, /* outside the lists of a tool that the process is in */
+	PK_F_EXEC_SCOPE = 1 << 4, /* outside exec.allow */
+	PK_F_MEMFD = 1 << 5,	  /* the program is a memfd */
+	PK_F_DELETED = 1 << 6,	  /* the program's file has no name left */
+	PK_F_SHEBANG = 1 << 7,	  /* the kernel ran a script through its interpreter */
+	PK_F_METADATA = 1 << 8,	  /* to a cloud metadata address */
+	PK_F_LOOPBACK = 1 << 9,	  /* to a loopback address */
+	PK_F_OWN = 1 << 10,	  /* to a port of its own, on loopback or another local address */
+	PK_F_LISTED = 1 << 11,	  /* denied by network.deny, and not by default */
+	PK_F_RESOLVER = 1 << 12,  /* to a DNS server, where each query is judged apart */
+	PK_F_PROXY = 1 << 13,	  /* reported by a filtering proxy */
+	PK_F_PACKET = 1 << 14,	  /* a socket below IP */
+	PK_F_FOREIGN = 1 << 15,	  /* an IP socket made outside the sandbox */
+	PK_F_ADOPTED = 1 << 16,	  /* an exec that describes a process found running */
+	PK_F_SEARCH = 1 << 17,	  /* a lookup of an allowed name under the wrong search domain */
+	PK_F_ESCAPE = 1 << 18,	  /* one of the calls that lead out of a sandbox */
+	PK_F_FAILED = 1 << 19,	  /* the kernel did not do what was asked */
+	PK_F_OUTSIDE = 1 << 20,	  /* aimed at a process outside the sandbox */
+	PK_F_WRITE = 1 << 21,	  /* it changes a file, or could */
+	PK_F_CANARY = 1 << 22,	  /* the file is one of files.canaries */
+	PK_F_SENSITIVE = 1 << 23, /* the file is a door to the host */
 	PK_F_SOCKET_STDIO = 1 << 24, /* the program's input or output is an IP socket */
 	PK_F_ENVIRONMENT = 1 << 25,  /* the door is a process's environment */
+	PK_F_CONFINED = 1 << 26,     /* an escape call that cannot lead out of the sandbox */
+	PK_F_ROUTINE = 1 << 27,	     /* ordinary programs do it unasked */
+	PK_F_UNPERMITTED = 1 << 28,  /* the file's own permissions refuse it too */
+	PK_F_FRESH = 1 << 29, /* the program's file was made or changed since the sandbox began */
 };
 
 enum pk_resource {
@@ -132,7 +136,9 @@ enum pk_loopback {
 #define PK_GRANTS_MAX 16384 /* addresses that one sandbox's lookups can hold open */
 #define PK_GRANT_SETS 4	    /* allowed names that can share one address */
 /* Runtimes and connection pools keep an answer well past its TTL. */
-#define PK_GRANT_SECONDS(ttl) (((ttl) < 86400 ? (ttl) : 86400) + 600)
+#define PK_GRANT_GRACE 600 /* seconds, also after each use */
+#define PK_TTL_BELIEVED(ttl) ((ttl) < 86400 ? (ttl) : 86400)
+#define PK_GRANT_SECONDS(ttl) (PK_TTL_BELIEVED(ttl) + PK_GRANT_GRACE)
 /* Sizes, with the NUL. */
 #define PK_PROGRAM_MAX 64
 #define PK_RULE_ID_MAX 64

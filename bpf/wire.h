@@ -54,6 +54,11 @@ enum pk_call {
 	PK_CALL_BIND,	    /* bind() */
 	PK_CALL_CONNECT,    /* connect() */
 	PK_CALL_SEND,	    /* to the socket in argument 0 */
+	PK_CALL_MKDIR,
+	PK_CALL_RMDIR,
+	PK_CALL_REMOVE_AT, /* a directory, if argument 2 says so */
+	PK_CALL_MEMFD,	   /* returns a descriptor */
+	PK_CALL_ATTACH,	   /* returns the address of System V shared memory */
 };
 
 /* Names a file for as long as it exists. */
@@ -76,15 +81,16 @@ enum pk_escape {
 
 /* How to read a call that could be an escape, or touch a file. Arguments count from 1. */
 struct pk_call_guard {
-	__u8 escape;	   /* enum pk_escape */
-	__u8 operation;	   /* enum pk_operation */
-	__u8 path;	   /* the argument that is a file's name */
-	__u8 second;	   /* and the one that is its new name */
-	__u8 flags;	   /* the one with the flags, the mode, the request or the signal */
-	__u8 target;	   /* the one that is a process */
-	__u8 at;	   /* each name follows a directory's descriptor */
-	__u8 indirect : 1; /* the flags are in memory */
-	__u8 pidfd : 1;	   /* the process is given by a descriptor */
+	__u8 escape;	     /* enum pk_escape */
+	__u8 operation;	     /* enum pk_operation */
+	__u8 path;	     /* the argument that is a file's name */
+	__u8 second;	     /* and the one that is its new name; or a datagram's address */
+	__u8 flags;	     /* the one with the flags, the mode, the request or the signal */
+	__u8 target;	     /* the one that is a process */
+	__u8 at;	     /* each name follows a directory's descriptor */
+	__u8 indirect : 1;   /* the flags, or that address, are in memory */
+	__u8 pidfd : 1;	     /* the process is given by a descriptor */
+	__u8 namespaced : 1; /* it reaches no further than the caller's user namespace */
 };
 PK_WIRE_SIZE(pk_call_guard, 8);
 
@@ -137,6 +143,9 @@ struct pk_shared {
 	__u32 narrow_proof;	/* likewise */
 	__u32 claimant;		/* the pid of the process that claims slots, while it lives */
 	__u64 its_claim;	/* what it puts in them */
+	__u64 clock_offset;	/* from the hooks' clock to that of files' times */
+	__u32 netns;		/* picket's network namespace */
+	__u32 own_file_removed; /* so a new file can take the place of one, and have no mark */
 
 	/* Written often, so kept away from the above. */
 	__u64 lives;	    /* the last life given out */
@@ -179,7 +188,8 @@ struct pk_settings {
 	__u32 list_head_type; /* the id of struct hlist_head, if there is bpf_rdonly_cast() */
 	__u16 lsm;	      /* enum pk_lsm_part: those that are among them */
 	__u16 files;   /* a policy may have `files`; if not, the verifier is spared that code */
-	__u32 reloads; /* likewise, there may be more than one policy */
+	__u16 reloads; /* likewise, there may be more than one policy */
+	__u16 scripts; /* and one may have `names_scripts` */
 };
 
 /* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
@@ -200,7 +210,7 @@ struct pk_wire_policy {
 	__u8 observe;
 	__u8 loopback; /* enum pk_loopback */
 	__u8 packet_sockets;
-	__u8 spare;
+	__u8 names_scripts;  /* some list of programs has a path, which may be a script's */
 	__u32 binds_exec;    /* scopes with a list of programs */
 	__u32 binds_network; /* tools with a list of destinations */
 	__u32 tool_count;
@@ -217,8 +227,8 @@ struct pk_wire_policy {
 struct pk_account {
 	__u64 since; /* when its first process came */
 	__s64 used[PK_COUNTED];
-	__u32 over; /* a bit for each limit whose passing was reported */
-	__u32 pad;
+	__u32 over;	   /* a bit for each limit whose passing was reported */
+	__s32 directories; /* made, less removed */
 };
 PK_WIRE_SIZE(pk_account, 64);
 
@@ -329,12 +339,25 @@ struct pk_slot {
 	__u32 kind;  /* enum pk_slot_kind */
 	__u32 level; /* its cgroup's depth, or 0 if that is not known */
 	char name[PK_TEXT_MAX];
-	__u64 has_connected;	      /* if not, a change of policy has no connection to reset */
-	__u64 renumberings;	      /* how often its tools have changed places */
+	__s64 shared_memory; /* bytes that it has put on tmpfs, in memfds and in System V segments
+			      */
+	__u32 oom_kills;     /* processes */
+	__s32 ring_opens;    /* submitted to io_uring, and yet to be judged */
+	__u64 has_connected; /* if not, a change of policy has no connection to reset */
+	__u64 renumberings;  /* how often its tools have changed places */
 	__u32 tool_ids[PK_TOOLS_MAX]; /* in the order of its processes' bits and its accounts */
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;
 	struct pk_account accounts[PK_TOOLS_MAX + 1]; /* by scope */
+};
+
+/* What a process saw before it made a user namespace, in which it can arrange any view. */
+struct pk_outer_view {
+	__u64 mount; /* of its root, or 0 if that is not known. These three are kernel addresses */
+	__u64 dentry;
+	__u64 mounts;	 /* the namespace that has that mount, for as long as the mount lasts */
+	__u32 level;	 /* of the user namespace that it was given */
+	__u32 own_users; /* the inode of the last one that it, or an ancestor, made */
 };
 
 /* One live process, by pid. */
@@ -349,12 +372,18 @@ struct pk_wire_process {
 	__u32 migrated;	  /* it left the sandbox, and counts in shared.contained */
 	__u64 lacks;	  /* capabilities on the host that it is known not to have */
 	__u32 preparing;  /* picket or a runtime made it, and it has not run the command yet */
-	__u32 unshared;	  /* it has just made a child in new namespaces */
+	__u32 unshared;	  /* CLONE_NEWUSER, or else CLONE_NEWNS, for the child it has just made */
 	__u32 refused;	  /* the thread whose call an LSM hook has just refused */
 	__u32 renumbered; /* the last of its sandbox's renumberings that reached it */
 	char program[PK_PROGRAM_MAX];
+	char command[PK_PROGRAM_MAX];
+	char script[PK_PROGRAM_MAX];
+	struct pk_outer_view outer;
+	__u32 script_owes;  /* scopes that allowed its exec only if the script is the listed one */
+	__u16 script_opens; /* how many more of its opens may be that of the script */
+	__u16 has_peeked;   /* it has read or written the memory of a process that it traces */
 };
-PK_WIRE_SIZE(pk_wire_process, 128);
+PK_WIRE_SIZE(pk_wire_process, 296);
 
 /*
  * The tries give only the longest match, so userspace folds the shorter ones into each value.
@@ -389,12 +418,17 @@ struct pk_options {
 	__u64 module;  /* its value names the program */
 };
 
+/* policy/programs.h says what each of the masks of scopes means. */
 struct pk_program {
-	__u32 enters;  /* tools */
-	__u32 allowed; /* scopes */
+	__u32 enters; /* tools */
+	__u32 allowed;
+	__u32 allowed_if_old;
+	__u32 allowed_as_script;
+	__u32 may_be_script;
 	__u8 multi_call;
 	__u8 interpreter;
-	__u8 pad[6];
+	__u8 runs_scripts; /* it runs no script but by opening it, or by another exec */
+	__u8 pad;
 	struct pk_options options; /* an interpreter's */
 };
 
@@ -410,7 +444,8 @@ struct pk_path_rule {
 	__u16 last;
 	__u8 forbids; /* enum pk_access_bit */
 	__u8 door;    /* enum pk_door */
-	__u16 pad;
+	__u8 named;   /* of `forbids`: what a deny entry does, and not the lack of an allow entry */
+	__u8 adds; /* a mark on what a denied directory links to: the file's own path counts too */
 };
 PK_WIRE_SIZE(pk_path_rule, 8);
 
@@ -529,6 +564,7 @@ struct pk_origin {
 struct pk_volume {
 	__u64 egress;
 	__u64 ingress;
+	__u64 renewed; /* when its traffic last kept the address open, in spans of jiffies */
 };
 
 /* Records that are about picket's own state, and never reach the engine. */
@@ -579,6 +615,9 @@ struct pk_fact {
 			__u8 operation;
 			__u8 door;
 			__u8 gain;
+			__u32 namespaces; /* CLONE_NEW*: those that the call asks for */
+			__u16 entry;	  /* the number of the entry of `files` that decided */
+			__u8 forbidden;	  /* enum pk_access_bit */
 		} act;
 	};
 };
@@ -632,4 +671,5 @@ struct pk_dns_record {
 	struct pk_wire_record head;
 	struct pk_query query;
 	char name[PK_TEXT_MAX];
+	char origin[PK_TEXT_MAX]; /* backwards: the allowed name whose alias this is, if any */
 };

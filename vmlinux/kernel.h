@@ -21,6 +21,15 @@ typedef struct {
 	__u32 val;
 } kgid_t;
 
+struct list_head {
+	struct list_head *next;
+};
+
+struct timespec64 {
+	long long tv_sec;
+	long tv_nsec;
+};
+
 struct hlist_node {
 	struct hlist_node *next;
 };
@@ -78,6 +87,7 @@ struct super_block {
 	unsigned char s_blocksize_bits;
 	unsigned long s_flags;
 	unsigned long s_magic;
+	struct user_namespace *s_user_ns;
 };
 
 struct address_space {
@@ -101,6 +111,16 @@ struct inode {
 	atomic_t i_writecount;
 	__u32 i_generation;
 	void *i_private;
+	long long i_mtime_sec, i_ctime_sec; /* from Linux 6.11 */
+	__u32 i_mtime_nsec, i_ctime_nsec;
+};
+
+struct inode___6_1 {
+	struct timespec64 i_mtime, i_ctime;
+};
+
+struct inode___6_6 {
+	struct timespec64 __i_mtime, __i_ctime;
 };
 
 struct proc_inode {
@@ -143,13 +163,20 @@ struct dentry {
 
 struct vfsmount {
 	struct dentry *mnt_root;
+	struct super_block *mnt_sb;
 };
 
 struct mount {
 	struct mount *mnt_parent;
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
+	struct list_head mnt_mounts;
+	struct list_head mnt_child;
 	struct mnt_namespace *mnt_ns;
+};
+
+struct mnt_namespace {
+	struct user_namespace *user_ns;
 };
 
 struct nsproxy {
@@ -165,6 +192,7 @@ struct file {
 	unsigned int f_mode;
 	unsigned int f_flags;
 	struct inode *f_inode;
+	struct address_space *f_mapping;
 	struct path f_path;
 	long long f_pos;
 	void *private_data;
@@ -184,6 +212,22 @@ struct fs_struct {
 	struct path pwd;
 };
 
+struct io_cqe {
+	int res;
+};
+
+struct io_kiocb {
+	struct file *file;
+	__u8 opcode;
+	__u32 flags; /* the low half, where it has 64 bits */
+	struct io_cqe cqe;
+};
+
+/* It lies at the start of its io_kiocb. */
+struct io_open {
+	__u32 file_slot;
+};
+
 /* Sockets */
 
 struct ns_common {
@@ -192,6 +236,31 @@ struct ns_common {
 
 struct net {
 	struct ns_common ns;
+	struct list_head dev_base_head;
+};
+
+struct in_ifaddr {
+	struct in_ifaddr *ifa_next;
+	__be32 ifa_local;
+};
+
+struct in_device {
+	struct in_ifaddr *ifa_list;
+};
+
+struct inet6_ifaddr {
+	struct in6_addr addr;
+	struct list_head if_list;
+};
+
+struct inet6_dev {
+	struct list_head addr_list;
+};
+
+struct net_device {
+	struct list_head dev_list;
+	struct in_device *ip_ptr;
+	struct inet6_dev *ip6_ptr;
 };
 
 typedef struct {
@@ -214,6 +283,7 @@ struct sock_cgroup_data {
 struct sock {
 	struct sock_common __sk_common;
 	__u8 sk_kern_sock : 1;
+	__u16 sk_type;
 	__u16 sk_protocol;
 	int sk_err;
 	struct pid *sk_peer_pid;
@@ -240,8 +310,13 @@ struct mm_struct {
 	struct file *exe_file;
 };
 
+struct vm_area_struct {
+	struct file *vm_file;
+};
+
 struct signal_struct {
 	atomic_t live;
+	struct mm_struct *oom_mm;
 };
 
 /* Its members have changed, but it has always been 64 bits. */
@@ -255,7 +330,7 @@ struct user_namespace {
 };
 
 struct cred {
-	kuid_t uid, euid;
+	kuid_t uid, euid, fsuid;
 	kgid_t gid, egid;
 	kernel_cap_t cap_permitted;
 	struct user_namespace *user_ns;
@@ -370,14 +445,22 @@ struct bpf_iter__task_file {
 #define S_IFCHR 0020000
 #define S_ISUID 04000
 #define S_ISGID 02000
+#define S_IWGRP 020
 #define S_IXGRP 010
+#define S_IWOTH 02
+#define S_IXUGO 0111
 
 #define O_ACCMODE 03
 #define O_RDONLY 00
 #define O_WRONLY 01
 #define O_TRUNC 01000
+#define O_DIRECTORY 0200000
 #define O_PATH 010000000
 #define AT_FDCWD (-100)
+#define AT_REMOVEDIR 0x200
+
+#define CAP_DAC_OVERRIDE 1
+#define CAP_SYS_ADMIN 21
 
 #define MINORBITS 20
 #define MEM_MAJOR 1

@@ -196,50 +196,12 @@ static __always_inline __u32 judge_peer(struct pk_slot *slot, struct pk_peer *pe
 	return (__u32)judge_access(&access, slot, number, peer, tools);
 }
 
-/* The socket that a packet between these two would reach. The caller releases it. */
-static __always_inline struct bpf_sock *find_socket(void *context, const struct pk_peer *from,
-						    const struct pk_peer *to, bool tcp)
+__global int renew_grant(struct pk_slot *slot, struct pk_peer *peer)
 {
-	struct bpf_sock_tuple tuple = {};
-	__u32 size = sizeof(tuple.ipv6);
+	struct pk_grant_key key;
+	struct pk_grant *grant = slot && peer ? grant_of(slot, peer, &key) : NULL;
 
-	if (peer_is_v4(to)) {
-		size = sizeof(tuple.ipv4);
-		tuple.ipv4.saddr = from->addr[3];
-		tuple.ipv4.daddr = to->addr[3];
-		tuple.ipv4.sport = bpf_htons(from->port);
-		tuple.ipv4.dport = bpf_htons(to->port);
-	} else {
-		__builtin_memcpy(tuple.ipv6.saddr, from->addr, sizeof(from->addr));
-		__builtin_memcpy(tuple.ipv6.daddr, to->addr, sizeof(to->addr));
-		tuple.ipv6.sport = bpf_htons(from->port);
-		tuple.ipv6.dport = bpf_htons(to->port);
-	}
-	if (tcp)
-		return bpf_sk_lookup_tcp(context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0);
-	return bpf_sk_lookup_udp(context, &tuple, size, (__u64)BPF_F_CURRENT_NETNS, 0);
-}
-
-static __always_inline int find_socket_slot(struct sock *sk)
-{
-	return find_cgroup((kernel_ptr)BPF_CORE_READ(sk, sk_cgrp_data.cgroup));
-}
-
-static __always_inline bool socket_is_in(const struct pk_slot *slot, struct sock *sk)
-{
-	return find_socket_slot(sk) == (int)slot->index;
-}
-
-/* A port on which nobody listens counts as the sandbox's own: the kernel will refuse as usual. */
-static __always_inline bool is_own(void *context, const struct pk_slot *slot,
-				   const struct pk_peer *from, const struct pk_peer *to, bool tcp)
-{
-	struct bpf_sock *found = find_socket(context, from, to, tcp);
-	bool own;
-
-	if (!found)
-		return true;
-	own = socket_is_in(slot, (struct sock *)address_of(found));
-	bpf_sk_release(found);
-	return own;
+	if (grant)
+		pk_grant_renew(grant, bpf_ktime_get_ns());
+	return 0;
 }

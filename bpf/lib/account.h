@@ -3,11 +3,6 @@
 
 #include "bpf/lib/report.h"
 
-static __always_inline struct pk_account *whole(struct pk_slot *slot)
-{
-	return &slot->accounts[PK_TOOLS_MAX];
-}
-
 __global int charge_scope(struct pk_slot *slot, __u32 scope_index, __u32 resource_index,
 			  __s64 amount)
 {

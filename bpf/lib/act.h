@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/lib/call.h"
-#include "bpf/lib/path.h"
+#include "bpf/lib/nesting.h"
 #include "bpf/lib/report.h"
 
 #define NAME_TEXT_MAX (2 * PK_PATH_MAX)
@@ -22,7 +22,8 @@ struct act_work {
 	__u32 busy;
 	__u32 index;
 	__u32 path_size; /* of record.path, with the NUL; 0 if there is none */
-	__u32 pad;
+	__u16 name_at;	 /* where its last two components begin, once they have been looked for */
+	__u16 parent_at;
 	kernel_ptr cursor;		/* the dentry that a search for marks has reached */
 	__u64 marks;			/* the set that it looks in */
 	__u64 inodes[PK_SUMMARY_WORDS]; /* those that may have a mark in it */

@@ -20,8 +20,8 @@ enum argv_state {
 struct argv_scan {
 	__u32 state;
 	__u32 zero;
-	__u32 operand; /* 0 if there is none */
-	__u32 pad;
+	__u32 operand;	 /* 0 if there is none */
+	__u32 is_module; /* the operand names no file */
 	struct pk_options options;
 	char text[PK_ARGV_MAX];
 };
@@ -64,6 +64,7 @@ static long argv_step(__u32 i, struct argv_scan **context)
 			scan->state = c ? ARGV_OPTION : ARGV_BETWEEN;
 			return 0;
 		}
+		scan->is_module = scan->state == ARGV_BEFORE_MODULE;
 		scan->state = ARGV_OPERAND;
 		scan->operand = c == '/' ? i + 1 : i;
 		return 0;

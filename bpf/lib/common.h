@@ -42,6 +42,9 @@
 		value_;                                                                   \
 	})
 
+#define CONTAINER_OF(pointer, type, member) \
+	((type *)((char *)(pointer)-bpf_core_field_offset(type, member)))
+
 #define PK_MAP(name, kind, key_type, value_type, entries, flags) \
 	struct {                                                 \
 		__uint(type, BPF_MAP_TYPE_##kind);               \

@@ -5,24 +5,8 @@
  */
 #pragma once
 
-#include "bpf/lib/account.h"
 #include "bpf/lib/call.h"
-#include "bpf/lib/inode.h"
-
-struct ledger_entry {
-	__u64 life;
-	kernel_ptr inode; /* as last seen: it may have been freed since */
-	__u64 base;
-	__u64 charged;
-	__u64 written_before; /* the slot's `written` when the entry was made */
-	__u32 slot;
-	__u16 tools;
-	__u8 shared : 1;    /* inherited, or only appended to: others may well write to it too */
-	__u8 in_memory : 1; /* on tmpfs, where an inode is freed only when it is deleted */
-	__u8 swept;	    /* it is in `open_files` */
-};
-
-PK_MAP(ledger, HASH, struct pk_file_id, struct ledger_entry, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+#include "bpf/lib/ledger.h"
 
 /*
  * Files that may still change with no call that we see: by a mapping, AIO or io_uring. A walk of a
@@ -46,8 +30,8 @@ __global int ledger_settle(struct ledger_entry *entry, __u64 room)
 	if (entry->shared && !slot->asynchronous)
 		growth = min(growth, slot->written - entry->written_before);
 	if (growth != entry->charged)
-		charge(slot, entry->tools, PK_RES_DISK,
-		       (__s64)(growth - __sync_lock_test_and_set(&entry->charged, growth)));
+		charge_room(slot, entry, entry->tools,
+			    (__s64)(growth - __sync_lock_test_and_set(&entry->charged, growth)));
 	return 0;
 }
 
@@ -57,18 +41,13 @@ static __always_inline struct pk_slot *ledger_drop(struct pk_file_id *id,
 {
 	struct pk_slot *slot = slot_if_living(entry->slot, entry->life);
 
+	if (is_joint(entry))
+		shares_refund(id, entry, ANY_AMOUNT);
 	ledger_settle(entry, 0);
 	if (bpf_map_delete_elem(&ledger, id) < 0 || !slot)
 		return NULL;
 	__sync_fetch_and_sub(&slot->ledger_entries, 1);
 	return slot;
-}
-
-__global int room_of(kernel_ptr inode, __u64 *room)
-{
-	if (room)
-		*room = inode_room((struct inode *)inode);
-	return 0;
 }
 
 static __always_inline void ledger_sweep_later(struct pk_file_id *id, struct ledger_entry *entry)
@@ -102,35 +81,17 @@ __global int ledger_refresh(struct pk_file_id *file)
 	}
 	if (is_mapped_for_writing(inode))
 		entry->shared = false;
-	room_of((kernel_ptr)inode, &room);
-	ledger_settle(entry, room);
-	return BPF_CORE_READ(inode, i_writecount.counter);
-}
+	if (is_joint(entry)) {
+		struct pk_slot *slot = slot_if_living(entry->slot, entry->life);
+		bool unseen = slot && (slot->asynchronous || is_mapped_for_writing(inode));
 
-/* Opens the sandbox's page for a file, or takes over another sandbox's. */
-static __always_inline void ledger_claim(struct pk_slot *slot, struct pk_file_id *id,
-					 struct inode *inode, __u64 base, __u64 len)
-{
-	struct ledger_entry entry = {.base = base, .shared = true};
-	struct ledger_entry *old;
-	struct pk_slot *owner;
-
-	if (slot->ledger_entries >= PK_LEDGER_SHARE)
-		return;
-	entry.life = slot->life;
-	entry.slot = slot->index;
-	entry.tools = (__u16)tools_of(slot, current_pid());
-	entry.in_memory = is_in_memory(inode);
-	entry.written_before = slot->written - min(slot->written, len ? len + PAGE_SIZE : 0);
-
-	old = bpf_map_lookup_elem(&ledger, id);
-	entry.swept = old && old->swept;
-	owner = old ? slot_if_living(old->slot, old->life) : NULL;
-	if (bpf_map_update_elem(&ledger, id, &entry, old ? BPF_ANY : BPF_NOEXIST) < 0)
-		return;
-	__sync_fetch_and_add(&slot->ledger_entries, 1);
-	if (owner)
-		__sync_fetch_and_sub(&owner->ledger_entries, 1);
+		shares_settle(slot, &id, entry, unseen ? ANY_AMOUNT : 0);
+	} else {
+		room_of((kernel_ptr)inode, &room);
+		ledger_settle(entry, room);
+	}
+	/* The kernel does not count the writers of those. */
+	return entry->only_memory ?: BPF_CORE_READ(inode, i_writecount.counter);
 }
 
 enum touch {
@@ -139,8 +100,71 @@ enum touch {
 	TOUCH_WRITE,	/* over what was there, or to a place unknown */
 	TOUCH_APPEND,	/* all of `len` is new */
 	TOUCH_MAPPED,
+	TOUCH_COPY_UP, /* all of the file is new */
 	TOUCH_OTHER,
 };
+
+/* A copy-up keeps the file's mtime. Where the copy is on tmpfs, no hook sees it being made. */
+static __always_inline bool was_copied_up(struct pk_slot *slot, struct inode *seen,
+					  struct inode *real)
+{
+	return seen != real && is_in_memory(real) &&
+	       is_since_start(slot, INODE_TIME(real, ctime)) &&
+	       !is_since_start(slot, INODE_TIME(real, mtime));
+}
+
+/* Opens the sandbox's page for a file, in place of any that an ended incarnation had. */
+__global int ledger_claim(struct pk_slot *slot, struct pk_file_id *file, kernel_ptr file_inode,
+			  __u32 how, __u64 len)
+{
+	struct inode *inode = real_inode((struct inode *)file_inode);
+	struct ledger_entry entry = {.shared = how != TOUCH_COPY_UP};
+	struct ledger_entry *old;
+	struct pk_file_id id;
+
+	if (!slot || !file || slot->ledger_entries >= PK_LEDGER_SHARE)
+		return 0;
+	id = *file;
+	room_of((kernel_ptr)inode, &entry.base);
+	if (how == TOUCH_COPY_UP || was_copied_up(slot, (struct inode *)file_inode, inode))
+		entry.base = entry.shared = 0;
+	else if (how == TOUCH_APPEND)
+		entry.base -= min(len, entry.base);
+	entry.life = slot->life;
+	entry.slot = slot->index;
+	entry.tools = (__u16)tools_of(slot, current_pid());
+	entry.in_memory = is_in_memory(inode);
+	entry.only_memory = !is_storage(inode);
+	entry.written_before = slot->written - min(slot->written, len ? len + PAGE_SIZE : 0);
+
+	old = bpf_map_lookup_elem(&ledger, &id);
+	entry.swept = old && old->swept;
+	if (bpf_map_update_elem(&ledger, &id, &entry, old ? BPF_ANY : BPF_NOEXIST) == 0)
+		__sync_fetch_and_add(&slot->ledger_entries, 1);
+	return 0;
+}
+
+/* Makes the sandbox the last writer of a file that another has written. */
+__global int ledger_join(struct pk_slot *slot, struct pk_file_id *id, struct ledger_entry *entry)
+{
+	struct pk_slot *last = entry ? slot_if_living(entry->slot, entry->life) : NULL;
+
+	if (!slot || !entry)
+		return 0;
+	if (!entry->sharers) {
+		__u64 charged = __sync_lock_test_and_set(&entry->charged, 0);
+
+		__sync_fetch_and_add(&entry->base, charged);
+		add_share(id, entry, charged);
+	}
+	if (last)
+		__sync_fetch_and_sub(&last->ledger_entries, 1);
+	__sync_fetch_and_add(&slot->ledger_entries, 1);
+	entry->life = slot->life;
+	entry->slot = slot->index;
+	entry->tools = (__u16)tools_of(slot, current_pid());
+	return add_share(id, entry, 0);
+}
 
 /* The current task has done something to a regular file that may have changed its size. */
 __global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, __u64 len)
@@ -154,18 +178,20 @@ __global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, 
 		return 0;
 	identify_inode(inode, &id);
 	entry = bpf_map_lookup_elem(&ledger, &id);
-	room_of((kernel_ptr)inode, &room);
-
 	if (!entry || entry->life != slot->life) {
-		if (!is_storage(inode))
+		if (!is_storage(inode) && !is_in_memory(inode))
 			return 0;
-		ledger_claim(slot, &id, inode, room - (how == TOUCH_APPEND ? min(len, room) : 0),
-			     len);
+		if (settings.reloads && entry &&
+		    (entry->sharers || slot_if_living(entry->slot, entry->life)))
+			ledger_join(slot, &id, entry);
+		else
+			ledger_claim(slot, &id, file_inode, how, len);
 		entry = bpf_map_lookup_elem(&ledger, &id);
 	}
-	if (!entry || entry->life != slot->life) {
+	if (!entry || (entry->life != slot->life && !is_joint(entry))) {
 		/* With no room in the ledger, all that is written counts, and for good. */
-		charge(slot, 0, PK_RES_DISK, (__s64)len);
+		if (is_storage(inode))
+			charge(slot, 0, PK_RES_DISK, (__s64)len);
 		return 0;
 	}
 
@@ -175,7 +201,22 @@ __global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, 
 	if (how == TOUCH_OPEN || how == TOUCH_OPEN_LOG)
 		slot->last_opened = id;
 	ledger_sweep_later(&id, entry);
-	ledger_settle(entry, room);
+	if (is_joint(entry))
+		return shares_settle(slot, &id, entry,
+				     how == TOUCH_MAPPED ? ANY_AMOUNT
+				     : len		 ? len + PAGE_SIZE
+							 : 0);
+	room_of((kernel_ptr)inode, &room);
+	return ledger_settle(entry, room);
+}
+
+/* No hook sees a directory's inode, so each counts as the block that it takes on ext4. */
+__global int count_directories(struct pk_slot *slot, int change)
+{
+	if (!slot || whole(slot)->directories + change < 0)
+		return 0;
+	__sync_fetch_and_add(&whole(slot)->directories, change);
+	charge(slot, tools_of(slot, current_pid()), PK_RES_DISK, (__s64)change * PAGE_SIZE);
 	return 0;
 }
 
@@ -200,4 +241,25 @@ __global int ledger_forget(kernel_ptr inode)
 	if (slot && current_call() == PK_CALL_RENAME)
 		count_names(slot, -1);
 	return 0;
+}
+
+/* The current task has opened a file. */
+__global int disk_opened(struct pk_slot *slot, __u32 fd)
+{
+	struct file *file = current_file(fd);
+	__u32 mode = PEEK(file, f_mode);
+	struct inode *inode;
+
+	if (!slot || !(mode & (FMODE_WRITE | FMODE_CREATED)))
+		return 0;
+	inode = PEEK(file, f_inode);
+	if ((PEEK(inode, i_mode) & S_IFMT) != S_IFREG)
+		return 0;
+	if (mode & FMODE_CREATED)
+		count_names(slot, 1);
+	/* Keeps up with a writer of many files whose writes we do not see. */
+	ledger_refresh(&slot->last_opened);
+	if (!(mode & FMODE_READ) && PEEK(file, f_flags) & O_APPEND)
+		return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN_LOG, 0);
+	return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN, 0);
 }

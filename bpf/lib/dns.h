@@ -26,10 +26,27 @@ struct pending {
 	__u64 set;    /* 0 for a denied name, in observe mode: only a later policy can allow it */
 	__u64 serial; /* of the policy that gave the set */
 	__u32 pid;
-	__u32 by_denied_alias;
+	__u16 by_denied_alias;
+	__u16 of_alias; /* the name is allowed only as that */
 };
 
 PK_MAP(queries, LRU_HASH, struct pending_key, struct pending, SIZED_AT_LOAD, 0);
+
+/* A name that an allowed one is an alias of may be looked up in its place. */
+struct alias_key {
+	__u64 life;
+	__u64 name;
+};
+
+struct alias {
+	__u64 expires;
+	struct pk_text_key origin; /* the allowed name, as a key of `names` */
+};
+
+/* A resolver that follows an alias by itself does so at once, even if the TTL is 0. */
+#define ALIAS_GRACE 2
+
+PK_MAP(aliases, LRU_HASH, struct alias_key, struct alias, SIZED_AT_LOAD, 0);
 
 struct dns_work {
 	__u32 busy;
@@ -46,7 +63,7 @@ struct dns_work {
 	struct pending pending;
 	struct pk_wire_name access;
 	struct pk_text_key key;
-	struct pk_text_key asked; /* the key of a reply's question */
+	struct alias asked; /* the name that a reply is about, and how long its aliases last */
 	struct pk_grant no_grant; /* all 0, but for its slot */
 	struct pk_dns_record record;
 	struct dns_message message;
@@ -141,10 +158,53 @@ __global int judge_name(__u32 work_index)
 	return 0;
 }
 
+/* If the question is for an alias's target, takes the allowed name for it. Returns whether so. */
+__global int judge_as_alias(__u32 work_index, __u32 if_current)
+{
+	struct dns_work *work = bpf_map_lookup_elem(&dns_work, &work_index);
+	struct pk_slot *slot = work ? slot_at(work->slot) : NULL;
+	struct pk_wire_name *found;
+	struct alias_key key;
+	struct alias *alias;
+
+	if (!slot)
+		return false;
+	key = (struct alias_key){slot->life, work->question.name};
+	alias = bpf_map_lookup_elem(&aliases, &key);
+	if (!alias || (if_current && alias->expires < bpf_ktime_get_ns()))
+		return false;
+	bpf_probe_read_kernel(&work->key, sizeof(work->key), &alias->origin);
+	work->key.policy = (__u16)slot->policy;
+	found = bpf_map_lookup_elem(&names, &work->key);
+	if (!found)
+		return false;
+	work->access = *found;
+	bpf_probe_read_kernel_str(work->record.origin, sizeof(work->key.text), work->key.text);
+	return true;
+}
+
+__global int note_alias(__u32 work_index)
+{
+	struct dns_work *work = bpf_map_lookup_elem(&dns_work, &work_index);
+	struct pk_slot *slot = work ? slot_at(work->slot) : NULL;
+	struct alias_key key;
+	__u64 expires;
+
+	if (!slot)
+		return 0;
+	key = (struct alias_key){slot->life, work->wanted};
+	expires = bpf_ktime_get_ns() +
+		  (PK_TTL_BELIEVED(work->message.record.ttl) + ALIAS_GRACE) * SECOND;
+	work->asked.expires = min(work->asked.expires, expires);
+	bpf_map_update_elem(&aliases, &key, &work->asked, BPF_ANY);
+	return 0;
+}
+
 static __always_inline void keep_question(struct dns_work *work)
 {
 	struct dns_message *message = &work->message;
 
+	work->record.origin[0] = '\0';
 	work->question = (struct pending_key){.socket = work->socket,
 					      .name = message->name.hash,
 					      .id = dns_u16(message, 0),
@@ -161,6 +221,7 @@ __global int dns_expect_reply(struct dns_work *work, __u64 set, __u64 serial)
 		return 0;
 	key = work->question;
 	pending.pid = work->pid;
+	pending.of_alias = work->record.origin[0] != '\0';
 	return (int)bpf_map_update_elem(&queries, &key, &pending, BPF_ANY);
 }
 
@@ -187,6 +248,12 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 	judge_name(work->index);
 	if (well_formed)
 		flags = pk_decide_name(work->access.access, work->tools & policy->binds_network);
+	if (well_formed && pk_is_merely_unlisted(flags) && judge_as_alias(work->index, true)) {
+		if (pk_decide_name(work->access.access, work->tools & policy->binds_network))
+			work->record.origin[0] = '\0';
+		else
+			flags = 0;
+	}
 	if (flags) {
 		__sync_fetch_and_add(&slot->denials, 1);
 		flags |= policy->observe ? 0 : PK_F_PREVENTED;
@@ -253,7 +320,8 @@ static __always_inline void grant(struct pk_slot *slot, struct dns_work *work, s
 		return;
 	}
 	place.index = (__u32)place_answer(entry, work, ttl);
-	if (settings.reloads && bpf_map_update_elem(&grant_names, &place, &work->asked, BPF_ANY)) {
+	if (settings.reloads &&
+	    bpf_map_update_elem(&grant_names, &place, &work->asked.origin, BPF_ANY)) {
 		bpf_map_delete_elem(&grant_names, &place);
 		count_loss(slot);
 	}
@@ -306,6 +374,8 @@ static __always_inline bool dns_take_record(struct dns_work *work)
 		judge_name(work->index);
 		if (work->access.access.flags & PK_F_LISTED)
 			work->pending.by_denied_alias = true;
+		if (work->granting && work->pending.set && !work->pending.by_denied_alias)
+			note_alias(work->index);
 	} else if (message->record.type == DNS_TYPE_A || message->record.type == DNS_TYPE_AAAA) {
 		if (on_chain && work->granting)
 			dns_take_address(work->index);
@@ -337,8 +407,10 @@ __global int dns_reply(struct dns_work *work)
 	    bpf_ktime_get_ns() - pending->sent > DNS_PENDING_FOR)
 		return 0;
 	work->pending = *pending;
-	judge_name(work->index);
-	bpf_probe_read_kernel(&work->asked, sizeof(work->asked), &work->key);
+	if (!work->pending.of_alias || !judge_as_alias(work->index, false))
+		judge_name(work->index);
+	bpf_probe_read_kernel(&work->asked.origin, sizeof(work->asked.origin), &work->key);
+	work->asked.expires = ~0ULL;
 	work->malformed = false;
 	answers = work->message.cursor;
 

@@ -3,7 +3,7 @@
 
 #include <linux/sched.h>
 
-#include "bpf/lib/files.h"
+#include "bpf/lib/unix.h"
 
 PK_MAP(named_calls, LPM_TRIE, struct pk_call_key, struct pk_named_call, SIZED_AT_LOAD,
        BPF_F_NO_PREALLOC);
@@ -13,17 +13,18 @@ PK_MAP(named_calls, LPM_TRIE, struct pk_call_key, struct pk_named_call, SIZED_AT
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
 	 CLONE_NEWPID | CLONE_NEWNET)
 
-/* What clone3() did is taken from the kernel. Only what it was refused is read from memory. */
-static __always_inline bool clone3_unshares(struct pk_slot *slot, __u64 user_args, long ret)
+/* Whether clone3() made namespaces is taken from the kernel. Memory says only which others. */
+static __always_inline __u32 clone3_namespaces(struct pk_slot *slot, __u64 user_args, long ret)
 {
 	struct pk_wire_process *process = process_in(slot, current_pid());
-	__u64 flags = 0;
+	__u32 asked = 0, made;
 
-	if (ret > 0 && process && process->unshared)
-		return __sync_lock_test_and_set(&process->unshared, false);
+	bpf_probe_read_user(&asked, sizeof(asked), (void *)user_args);
+	asked &= NEW_NAMESPACES | CLONE_NEWTIME;
 	if (ret < 0 || !process)
-		bpf_probe_read_user(&flags, sizeof(flags), (void *)user_args);
-	return flags & (NEW_NAMESPACES | CLONE_NEWTIME);
+		return asked;
+	made = __sync_lock_test_and_set(&process->unshared, 0);
+	return made ? (made & CLONE_NEWUSER) | (asked & ~(__u32)CLONE_NEWUSER) ?: made : 0;
 }
 
 static __always_inline bool is_device(__u64 mode, __u32 number)
@@ -35,20 +36,22 @@ static __always_inline bool is_device(__u64 mode, __u32 number)
 __global int is_escape(struct pk_slot *slot, struct act_work *work, __u32 row, long ret)
 {
 	const struct pk_call_guard *guard = guard_row(row);
+	__u32 *namespaces;
 	__u64 flags;
 
 	if (!slot || !work)
 		return false;
+	namespaces = &fact_of(work)->act.namespaces;
 	flags = argument_at(work, guard->flags);
 	switch (guard->escape) {
 	case PK_ESCAPE_ALWAYS:
 		return true;
 	case PK_ESCAPE_UNSHARE:
-		return !!(flags & (NEW_NAMESPACES | CLONE_NEWTIME));
+		return !!(*namespaces = flags & (NEW_NAMESPACES | CLONE_NEWTIME));
 	case PK_ESCAPE_CLONE:
-		return !!(flags & NEW_NAMESPACES);
+		return !!(*namespaces = flags & NEW_NAMESPACES);
 	case PK_ESCAPE_CLONE3:
-		return clone3_unshares(slot, flags, ret);
+		return !!(*namespaces = clone3_namespaces(slot, flags, ret));
 	case PK_ESCAPE_PTRACE:
 		/* Every other request needs one of these first. */
 		return flags == PTRACE_TRACEME || flags == PTRACE_ATTACH || flags == PTRACE_SEIZE;
@@ -69,6 +72,64 @@ __global int aim_call(struct pk_slot *slot, struct act_work *work, __u32 row)
 	if (guard->escape == PK_ESCAPE_PTRACE && work->record.args[0] == PTRACE_TRACEME)
 		return WHOSE_OWN;
 	return aim_at(slot, work, (__u32)argument_at(work, guard->target), guard->pidfd);
+}
+
+/* Tracing gives the tracer all that the other process may do, which must be no more than it may. */
+static __always_inline bool traces_within(struct pk_slot *slot, struct act_work *work,
+					  const struct pk_call_guard *guard,
+					  const struct pk_wire_process *caller)
+{
+	struct pk_fact *fact = fact_of(work);
+	struct pk_wire_process *other;
+
+	if (guard->escape == PK_ESCAPE_PTRACE && work->record.args[0] == PTRACE_TRACEME) {
+		other = process_in(slot, (__u32)bpf_get_current_task_btf()->real_parent->tgid);
+		return other && !(other->tools & ~caller->tools);
+	}
+	if (!fact->act.target || fact->flags & PK_F_OUTSIDE)
+		return false;
+	other = process_in(slot, fact->act.target);
+	/* One that has exited is off the table, and the call has failed. */
+	return other ? !(caller->tools & ~other->tools) : fact->act.error != 0;
+}
+
+/* Whether an escape call, once aimed, cannot lead out. It holds before the call as well as after.
+ */
+__global int is_confined(struct pk_slot *slot, struct act_work *work, __u32 row)
+{
+	struct pk_wire_process *process = slot ? process_in(slot, current_pid()) : NULL;
+	const struct pk_call_guard *guard = guard_row(row);
+
+	if (!process || !work || !(process->lacks >> CAP_SYS_ADMIN & 1))
+		return false;
+	if (guard->operation == PK_OP_TRACE)
+		return traces_within(slot, work, guard, process);
+	return guard->namespaced && (fact_of(work)->act.namespaces & CLONE_NEWUSER ||
+				     process->outer.own_users == PEEK(current_users(), ns.inum));
+}
+
+/* Returns whether the call is worth an event. A debugger reads its process's memory all the time.
+ */
+static __always_inline bool note_confinement(struct pk_slot *slot, struct act_work *work, __u32 row,
+					     long ret)
+{
+	struct pk_wire_process *process = process_in(slot, current_pid());
+	const struct pk_call_guard *guard = guard_row(row);
+	struct pk_fact *fact = fact_of(work);
+
+	if (!process || !(fact->flags & PK_F_ESCAPE) || ret == -EPERM || ret == -EACCES ||
+	    ret == -ENOSYS)
+		return true;
+	if (guard->escape == PK_ESCAPE_UNSHARE && fact->act.namespaces & CLONE_NEWUSER && !ret &&
+	    is_nested(process))
+		process->outer.own_users = PEEK(current_users(), ns.inum);
+	if (!is_confined(slot, work, row))
+		return true;
+	fact->flags |= PK_F_CONFINED;
+	if (guard->escape != PK_ESCAPE_ALWAYS || guard->operation != PK_OP_TRACE || guard->pidfd ||
+	    row & PK_GUARD_NAMED)
+		return true;
+	return !process->has_peeked && (process->has_peeked = true);
 }
 
 /* Whether a descriptor that bpf() returned is for one of picket's maps or links. */
@@ -142,8 +203,10 @@ __global int after_calling(struct pk_slot *slot, struct act_work *work, __u32 ro
 		whose = aim_call(slot, work, row);
 	if (is_tampering(work, guard, whose, ret))
 		fact_of(work)->kind = PK_EVENT_TAMPER;
-	else if (!wanted)
+	else if (!slot || !wanted || !note_confinement(slot, work, row, ret))
 		return 0;
+	if (guard->operation == PK_OP_OPEN && flags_of_open(work, guard) & O_DIRECTORY)
+		fact_of(work)->flags |= PK_F_ROUTINE;
 	if (guard->path)
 		resolve_argument(work, guard, guard->path);
 	return act_report(slot, work);
@@ -171,6 +234,9 @@ __global int file_call_matters(struct pk_slot *slot, __u32 row, long ret)
 
 	if (!slot)
 		return false;
+	if (guard->operation == PK_OP_CONNECT && guard->second)
+		return ret >= 0 && has_lists(slot) &&
+		       PEEK((struct sock *)unix_socket_of(regs), sk_type) == SOCK_DGRAM;
 	if (guard->operation == PK_OP_CONNECT)
 		return (ret == 0 || ret == -ENOENT || ret == -ECONNREFUSED || is_refusal(ret)) &&
 		       unix_socket_of(regs);
@@ -221,7 +287,7 @@ __global int guard_call(struct pk_slot *slot, __u32 row, long ret)
 		if (guard->operation == PK_OP_OPEN)
 			after_opening(slot, work, row, ret);
 		else if (guard->operation == PK_OP_CONNECT)
-			after_connecting(slot, work, unix_socket_of(current_regs()), ret);
+			after_connecting(slot, work, row, unix_socket_of(current_regs()), ret);
 		else
 			after_changing(slot, work, row);
 	}

@@ -5,7 +5,7 @@
 
 #include "bpf/lib/account.h"
 #include "bpf/lib/argv.h"
-#include "bpf/lib/path.h"
+#include "bpf/lib/nesting.h"
 #include "bpf/lib/privilege.h"
 
 PK_MAP(programs, LPM_TRIE, struct pk_text_key, struct pk_program, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
@@ -14,9 +14,10 @@ struct exec_work {
 	struct pk_exec_record record;
 	struct pk_text_key key;
 	struct pk_program found; /* all that the names looked up so far have led to */
-	char program[PK_PROGRAM_MAX];
+	char program[PK_PROGRAM_MAX] __attribute__((aligned(8)));
 	char invoked[PK_PATH_MAX];
 	__u32 invoked_name; /* the offset of its last component */
+	__u32 runs_scripts;
 	struct path_builder path;
 	struct argv_scan argv;
 	__u64 user_argv; /* these two serve the LSM tier */
@@ -24,18 +25,32 @@ struct exec_work {
 };
 
 /* The kernel never runs one tracing program twice at once on a CPU. */
-PK_MAP(exec_work, PERCPU_ARRAY, __u32, struct exec_work, 1, 0);
+enum exec_user {
+	FOR_EXEC,
+	FOR_SCRIPT,
+	EXEC_USERS,
+};
 
-static __always_inline struct exec_work *this_exec(void)
+PK_MAP(exec_work, PERCPU_ARRAY, __u32, struct exec_work, EXEC_USERS, 0);
+
+/* So many of an interpreter's opens can come before that of its script. */
+#define SCRIPT_OPENS_MAX 256
+
+static __always_inline struct exec_work *exec_work_at(__u32 user)
 {
-	__u32 zero = 0;
-
-	return bpf_map_lookup_elem(&exec_work, &zero);
+	return bpf_map_lookup_elem(&exec_work, &user);
 }
 
-__global int look_up_program(__u32 policy, kernel_ptr text, __u32 may_allow)
+/* What a text is to the exec, and so which of a list's entries it can satisfy. */
+enum text_role {
+	AS_FILE = 1 << 0,
+	AS_OLD_FILE = 1 << 1,
+	AS_SCRIPT = 1 << 2,
+};
+
+__global int look_up_program(__u32 user, __u32 policy, kernel_ptr text, __u32 roles)
 {
-	struct exec_work *work = this_exec();
+	struct exec_work *work = exec_work_at(user);
 	struct pk_program *program;
 	long size;
 
@@ -51,9 +66,15 @@ __global int look_up_program(__u32 policy, kernel_ptr text, __u32 may_allow)
 		return 0;
 
 	work->found.enters |= program->enters;
-	work->found.allowed |= may_allow ? program->allowed : 0;
+	work->found.allowed |= roles & AS_FILE ? program->allowed : 0;
+	work->found.allowed |= roles & AS_OLD_FILE ? program->allowed_if_old : 0;
+	if (roles & AS_SCRIPT) {
+		work->found.allowed |= program->allowed_as_script;
+		work->found.may_be_script |= program->may_be_script;
+	}
 	work->found.multi_call |= program->multi_call;
 	work->found.interpreter |= program->interpreter;
+	work->found.runs_scripts |= program->runs_scripts;
 	work->found.options = program->options;
 	return 0;
 }
@@ -72,6 +93,16 @@ static long invoked_step(__u32 i, struct exec_work **context)
 	return 0;
 }
 
+/* `size` is what reading work->invoked returned. */
+static __always_inline const char *find_invoked_name(struct exec_work *work, long size)
+{
+	struct exec_work *context = work;
+
+	work->invoked_name = 0;
+	bpf_loop((__u32)max(size, 0), invoked_step, &context, 0);
+	return &work->invoked[WITHIN(work->invoked_name, PK_PATH_MAX)];
+}
+
 static __always_inline bool is_directly_in(const struct exec_work *work, const char *directory,
 					   __u32 len)
 {
@@ -81,25 +112,26 @@ static __always_inline bool is_directly_in(const struct exec_work *work, const c
 
 /*
  * Whoever makes a symlink chooses its name, so the name that a program was run by counts only
- * where the system keeps its own: there `sh` and `cc` mean what a policy's author meant.
+ * where the system keeps its own: there `sh` and `cc` mean what a policy's author meant. A nested
+ * sandbox can put anything there.
  */
-__global int name_invocation(struct exec_work *work, kernel_ptr filename, __u32 shebang)
+__global int name_invocation(struct exec_work *work, kernel_ptr filename, __u32 shebang,
+			     __u32 nested)
 {
-	struct exec_work *context = work;
 	const char *name;
 	long size;
 
 	if (!work)
 		return 0;
 	size = bpf_probe_read_kernel_str(work->invoked, sizeof(work->invoked), (void *)filename);
-	work->invoked_name = 0;
-	bpf_loop((__u32)max(size, 0), invoked_step, &context, 0);
-	name = &work->invoked[WITHIN(work->invoked_name, PK_PATH_MAX)];
+	name = find_invoked_name(work, size);
 
 	work->record.command[0] = '\0';
 	work->record.script[0] = '\0';
 	if (shebang)
 		copy_name(work->record.script, name);
+	if (nested)
+		return 0;
 	if (IS_DIRECTLY_IN(work, "/usr/bin/") || IS_DIRECTLY_IN(work, "/bin/") ||
 	    IS_DIRECTLY_IN(work, "/usr/sbin/") || IS_DIRECTLY_IN(work, "/sbin/") ||
 	    IS_DIRECTLY_IN(work, "/usr/local/bin/") || IS_DIRECTLY_IN(work, "/usr/local/sbin/"))
@@ -115,7 +147,8 @@ __global int name_program(struct exec_work *work, __u32 argv_len)
 	if (!work)
 		return 0;
 	work->found = (struct pk_program){};
-	look_up_program(PK_POLICY_BUILT_IN, address_of(work->program), false);
+	work->argv.is_module = false;
+	look_up_program(FOR_EXEC, PK_POLICY_BUILT_IN, address_of(work->program), 0);
 	if (!work->found.multi_call && !work->found.interpreter)
 		return 0;
 
@@ -126,7 +159,7 @@ __global int name_program(struct exec_work *work, __u32 argv_len)
 
 	if (work->found.multi_call) {
 		work->found.multi_call = false;
-		look_up_program(PK_POLICY_BUILT_IN, address_of(zero), false);
+		look_up_program(FOR_EXEC, PK_POLICY_BUILT_IN, address_of(zero), 0);
 		if (!work->found.multi_call)
 			copy_name(work->program, zero);
 		else if (work->argv.operand)
@@ -138,8 +171,8 @@ __global int name_program(struct exec_work *work, __u32 argv_len)
 }
 
 /* Fills in the record's text and `program`, and returns its flags. Wants work->argv.text read. */
-static __always_inline __u32 identify(struct exec_work *work, struct linux_binprm *bprm,
-				      __u64 argv_size, bool argv_whole)
+static __always_inline __u32 identify(struct pk_slot *slot, struct exec_work *work,
+				      struct linux_binprm *bprm, __u64 argv_size, bool argv_whole)
 {
 	struct pk_fact *fact = &work->record.head.fact;
 	__u64 argv_len = AT_MOST(argv_size, PK_ARGV_MAX);
@@ -148,7 +181,7 @@ static __always_inline __u32 identify(struct exec_work *work, struct linux_binpr
 	__u32 flags = 0;
 	__u64 exe_len;
 
-	exe_len = (__u64)path_build(&work->path, address_of(dentry), address_of(file->f_path.mnt));
+	exe_len = (__u64)outer_path_build(slot, &work->path, (struct file *)address_of(file));
 	exe_len = AT_MOST(exe_len, PK_PATH_MAX);
 	bpf_probe_read_kernel(work->record.text, (__u32)exe_len, path_text(&work->path));
 	bpf_probe_read_kernel(work->record.text + exe_len, (__u32)argv_len, work->argv.text);
@@ -163,10 +196,14 @@ static __always_inline __u32 identify(struct exec_work *work, struct linux_binpr
 		flags |= PK_F_DELETED;
 	if (bprm->interp != bprm->filename)
 		flags |= PK_F_SHEBANG;
+	if (is_fresh(slot, address_of(file->f_inode)))
+		flags |= PK_F_FRESH;
 
 	copy_name(work->program, (const char *)dentry->d_name.name);
-	name_invocation(work, address_of(bprm->filename), flags & PK_F_SHEBANG);
+	name_invocation(work, address_of(bprm->filename), flags & PK_F_SHEBANG,
+			is_nested(process_in(slot, fact->pid)));
 	name_program(work, (__u32)argv_len);
+	work->runs_scripts = work->found.runs_scripts && !(flags & PK_F_FRESH);
 	return flags;
 }
 
@@ -193,13 +230,34 @@ __global int enter_tools(struct pk_slot *slot, __u32 tools, int threads)
 	return 0;
 }
 
-/* Judges by the scopes that the process was in, and once the exec is `done`, lets it enter new
- * ones. */
+static __always_inline void name_process(struct pk_wire_process *process,
+					 const struct exec_work *work)
+{
+	copy_name(process->program, work->program);
+	copy_name(process->command, work->record.command);
+}
+
+static __always_inline void enter_new_tools(struct pk_slot *slot, struct pk_wire_process *process,
+					    __u32 tools)
+{
+	tools &= ~process->tools;
+	process->tools |= tools;
+	if (tools)
+		enter_tools(slot, tools, process->threads);
+}
+
+static __always_inline __u32 flags_of_scopes(__u32 broken)
+{
+	return (broken & PK_SCOPE_SANDBOX ? PK_F_DENIED | PK_F_EXEC_SCOPE : 0) |
+	       (broken & ~PK_SCOPE_SANDBOX ? PK_F_DENIED | PK_F_TOOL_SCOPE : 0);
+}
+
+/* Judges by the scopes that the process was in. Once the exec is `done`, it enters new ones. */
 __global int judge_exec(struct pk_slot *slot, struct exec_work *work, __u32 done)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_wire_process *process;
-	__u32 broken, entered;
+	__u32 broken, owed, as_file;
 	struct pk_fact *fact;
 
 	if (!policy || !work || !(policy->tool_count | policy->binds_exec))
@@ -207,26 +265,31 @@ __global int judge_exec(struct pk_slot *slot, struct exec_work *work, __u32 done
 	fact = &work->record.head.fact;
 	process = process_in(slot, fact->pid);
 
+	as_file = fact->flags & PK_F_FRESH ? AS_FILE : AS_FILE | AS_OLD_FILE;
 	work->found = (struct pk_program){};
-	look_up_program(slot->policy, address_of(work->program), true);
-	look_up_program(slot->policy, address_of(work->record.text), true);
-	look_up_program(slot->policy, address_of(work->record.command), true);
-	look_up_program(slot->policy, address_of(work->record.script), fact->flags & PK_F_SHEBANG);
+	look_up_program(FOR_EXEC, slot->policy, address_of(work->program), as_file);
+	look_up_program(FOR_EXEC, slot->policy, address_of(work->record.text), as_file);
+	look_up_program(FOR_EXEC, slot->policy, address_of(work->record.command), as_file);
+	look_up_program(FOR_EXEC, slot->policy, address_of(work->record.script),
+			fact->flags & PK_F_SHEBANG ? AS_SCRIPT : 0);
+	/* Entering a tool only narrows, so for that even a name that can be forged will do. */
+	look_up_program(FOR_EXEC, slot->policy, address_of(work->invoked), 0);
 
 	/* A process that is not on file could be in any tool. */
 	broken = (PK_SCOPE_SANDBOX | (process		 ? process->tools
 				      : shared.upgrading ? 0
 							 : ~0U)) &
 		 policy->binds_exec & ~work->found.allowed;
-	if (broken & PK_SCOPE_SANDBOX)
-		fact->flags |= PK_F_DENIED | PK_F_EXEC_SCOPE;
-	if (broken & ~PK_SCOPE_SANDBOX)
-		fact->flags |= PK_F_DENIED | PK_F_TOOL_SCOPE;
+	owed = process && work->runs_scripts ? broken & work->found.may_be_script : 0;
+	fact->flags |= flags_of_scopes(broken & ~owed);
+	if (!process || !done)
+		return 0;
 
-	entered = process ? work->found.enters & ~process->tools : 0;
-	if (process && entered && done) {
-		process->tools |= entered;
-		enter_tools(slot, entered, process->threads);
+	enter_new_tools(slot, process, work->found.enters);
+	if (policy->names_scripts && work->record.script[0] && !work->argv.is_module) {
+		copy_name(process->script, work->record.script);
+		process->script_owes = owed;
+		process->script_opens = SCRIPT_OPENS_MAX;
 	}
 	return 0;
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "bpf/lib/marks.h"
-#include "bpf/lib/name.h"
-#include "bpf/lib/target.h"
+#include "bpf/lib/routine.h"
 
 #define PID_DIGITS_MAX 7
 
@@ -21,12 +20,7 @@ static __always_inline __u32 access_of_open(__u32 flags)
 static __always_inline __u32 access_of_file(struct file *file)
 {
 	return access_of_open(BPF_CORE_READ(file, f_flags)) |
-	       (BPF_CORE_READ(file, f_mode) & FMODE_CREATED ? PK_ACCESS_WRITE : 0);
-}
-
-static __always_inline bool is_kernel_interface(unsigned long magic)
-{
-	return magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC || magic == CGROUP_SUPER_MAGIC;
+	       (BPF_CORE_READ(file, f_mode) & FMODE_CREATED ? PK_ACCESS_WRITE | ACCESS_CREATES : 0);
 }
 
 /* /dev/null and its kin, and terminals, which every program expects to be able to use. */
@@ -67,6 +61,8 @@ static __always_inline void begin_file(struct act_work *work, __u32 access)
 	fact->kind = PK_EVENT_FILE;
 	fact->flags &= PK_F_FAILED;
 	fact->flags |= access & PK_ACCESS_WRITE ? PK_F_WRITE : 0;
+	fact->flags |=
+		fact->flags & PK_F_FAILED || access & ACCESS_UNPERMITTED ? PK_F_UNPERMITTED : 0;
 	fact->act.door = PK_DOOR_NONE;
 	fact->act.target = 0;
 }
@@ -100,6 +96,7 @@ __global int conclude(struct act_work *work, __u32 access, __u32 forbidden)
 		fact->flags |= PK_F_SENSITIVE;
 	if (fact->act.door == PK_DOOR_PROCESS_ENVIRONMENT)
 		fact->flags |= PK_F_ENVIRONMENT;
+	fact->act.forbidden = (__u8)(forbidden & access);
 	if (forbidden & access)
 		fact->flags |= PK_F_DENIED;
 	if (forbidden & PK_ACCESS_CANARY)
@@ -129,6 +126,35 @@ __global int find_door(struct pk_slot *slot, struct act_work *work, kernel_ptr f
 	return 0;
 }
 
+/* What the lists forbid of the file whose path is in the record. `inode` may be NULL. */
+static __always_inline __u32 forbidden_by_lists(struct pk_slot *slot, struct act_work *work,
+						kernel_ptr dentry, struct inode *inode,
+						__u32 access)
+{
+	if (!settings.files)
+		return 0;
+	consult_lists(slot, work, dentry);
+	fact_of(work)->act.entry = work->found.first;
+	if (!(work->found.forbids & access))
+		return work->found.forbids;
+	return (__u32)excuse_routine(slot, work, (kernel_ptr)inode, access);
+}
+
+/* `picket run` has read its policy for good. `git clean` may remove it, but nothing replace it. */
+static __always_inline void note_own_file(struct act_work *work)
+{
+	if (!settings.reloads && fact_of(work)->act.operation == PK_OP_REMOVE)
+		shared.own_file_removed = true;
+	else
+		fact_of(work)->kind = PK_EVENT_TAMPER;
+}
+
+static __always_inline bool has_our_path(struct pk_slot *slot, struct act_work *work)
+{
+	return shares_our_root(slot) &&
+	       look_up_path(work->index, PK_PATHS_OWN, address_of(work->record.path));
+}
+
 /* Judges an access to the kernel's own file, which need not exist yet. Returns as conclude(). */
 __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr file,
 			kernel_ptr vfsmount, __u32 access)
@@ -136,7 +162,9 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 	struct mount *mount = (struct mount *)mount_of((struct vfsmount *)vfsmount);
 	struct dentry *dentry = (struct dentry *)file;
 	struct inode *inode = BPF_CORE_READ(dentry, d_inode);
-	__u32 forbidden;
+	bool may_replace_ours = access & ACCESS_CREATES && shared.own_file_removed;
+	__u32 forbidden = 0;
+	int whereabouts;
 
 	/* Pipes, memfds and an overlay's layers are on mounts that no path leads to. */
 	if (!slot || !work || !access || (long)BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL ||
@@ -145,13 +173,17 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 	begin_file(work, access);
 	find_door(slot, work, file, access);
 	if (access & PK_ACCESS_WRITE && shared.owns_files && look_up_mark(work, PK_MARKS_OWN, file))
-		fact_of(work)->kind = PK_EVENT_TAMPER;
-	if (!conclude(work, access, 0) && !has_lists(slot))
+		note_own_file(work);
+	if (!conclude(work, access, 0) && !has_lists(slot) && !may_replace_ours)
 		return false;
 
-	path_build(&work->path, file, vfsmount);
+	whereabouts = path_take_outer_view(slot, &work->path, vfsmount);
+	path_walk(&work->path, file);
 	record_path(work);
-	forbidden = (__u32)forbidden_by_lists(slot, work, file);
+	if (may_replace_ours && has_our_path(slot, work))
+		note_own_file(work);
+	if (whereabouts == ALSO_OUTSIDE)
+		forbidden = forbidden_by_lists(slot, work, file, inode, access);
 	/* Listing a directory of canaries reads none. */
 	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFDIR && access == PK_ACCESS_READ)
 		forbidden &= ~(__u32)PK_ACCESS_CANARY;
@@ -193,12 +225,11 @@ __global int find_door_by_name(struct pk_slot *slot, struct act_work *work, __u3
 }
 
 /* Whether the name that has been resolved is, or is within, one of picket's own files. */
-static __always_inline bool names_our_file(struct act_work *work, kernel_ptr below)
+static __always_inline bool names_our_file(struct pk_slot *slot, struct act_work *work,
+					   kernel_ptr below)
 {
 	return shared.owns_files &&
-	       (look_up_mark(work, PK_MARKS_OWN, below) ||
-		(shares_our_root() &&
-		 look_up_path(work->index, PK_PATHS_OWN, address_of(work->record.path))));
+	       (look_up_mark(work, PK_MARKS_OWN, below) || has_our_path(slot, work));
 }
 
 /* As judge_file(), for a name that has been resolved. */
@@ -212,9 +243,9 @@ __global int judge_named(struct pk_slot *slot, struct act_work *work, __u32 acce
 	begin_file(work, access);
 	if (fact_of(work)->act.operation == PK_OP_OPEN)
 		find_door_by_name(slot, work, access);
-	if (access & PK_ACCESS_WRITE && names_our_file(work, below))
-		fact_of(work)->kind = PK_EVENT_TAMPER;
-	return conclude(work, access, (__u32)forbidden_by_lists(slot, work, below));
+	if (access & PK_ACCESS_WRITE && names_our_file(slot, work, below))
+		note_own_file(work);
+	return conclude(work, access, forbidden_by_lists(slot, work, below, NULL, access));
 }
 
 /* What an operation does to its first name. Moving or linking a file could get it read. */
@@ -277,7 +308,8 @@ __global int after_opening(struct pk_slot *slot, struct act_work *work, __u32 ro
 
 	access = access_of_open(flags_of_open(work, guard));
 	if (ret < 0)
-		return judge_named(slot, work, access) && act_report(slot, work);
+		return name_outside(slot, work) && judge_named(slot, work, access) &&
+		       act_report(slot, work);
 	begin_file(work, access);
 	find_door_by_name(slot, work, PK_ACCESS_READ);
 	return fact_of(work)->act.door == PK_DOOR_PROCESS_ROOT && conclude(work, access, 0) &&
@@ -291,74 +323,12 @@ __global int after_changing(struct pk_slot *slot, struct act_work *work, __u32 r
 
 	if (!work)
 		return 0;
-	if (resolve_argument(work, guard, guard->path) &&
+	if (resolve_argument(work, guard, guard->path) && name_outside(slot, work) &&
 	    judge_named(slot, work, access_to_source(guard->operation)))
 		act_report(slot, work);
 	if (guard->second && resolve_argument(work, guard, guard->second) &&
+	    name_outside(slot, work) &&
 	    judge_named(slot, work, access_to_destination(guard->operation)))
 		act_report(slot, work);
 	return 0;
-}
-
-/* Judges a connection to the socket that a listener has bound, under whatever name it came. */
-__global int judge_listener(struct act_work *work, kernel_ptr listener)
-{
-	struct unix_sock *socket = (struct unix_sock *)listener;
-	struct dentry *dentry = BPF_CORE_READ(socket, path.dentry);
-
-	if (!work || !dentry)
-		return false;
-	begin_file(work, PK_ACCESS_WRITE);
-	look_up_path(work->index, PK_PATHS_OF_SOCKETS,
-		     (kernel_ptr)BPF_CORE_READ(dentry, d_name.name));
-	note_door(work, PK_ACCESS_WRITE);
-	if (shared.owns_files && look_up_mark(work, PK_MARKS_OWN, (kernel_ptr)dentry))
-		fact_of(work)->kind = PK_EVENT_TAMPER;
-	if (fact_of(work)->kind != PK_EVENT_TAMPER && !fact_of(work)->act.door)
-		return false;
-	path_build(&work->path, (kernel_ptr)dentry, (kernel_ptr)BPF_CORE_READ(socket, path.mnt));
-	record_path(work);
-	return true;
-}
-
-/* A runtime that the sandbox runs for itself leads nowhere else. */
-static __always_inline bool serves_itself(struct pk_slot *slot, struct act_work *work,
-					  struct sock *holder)
-{
-	kernel_ptr server = task_of(BPF_CORE_READ(holder, sk_peer_pid));
-
-	return server && aim_at_task(slot, work, server) == WHOSE_OWN;
-}
-
-/* `listener` leads to the bound socket, and `holder` to the process that listens on it. */
-static __always_inline bool judge_connection(struct pk_slot *slot, struct act_work *work,
-					     struct sock *listener, struct sock *holder)
-{
-	return judge_listener(work, (kernel_ptr)listener) && !serves_itself(slot, work, holder) &&
-	       conclude(work, PK_ACCESS_WRITE, 0);
-}
-
-__global int after_connecting(struct pk_slot *slot, struct act_work *work, kernel_ptr socket,
-			      long ret)
-{
-	struct sock *peer = BPF_CORE_READ((struct unix_sock *)socket, peer);
-
-	if (!work)
-		return 0;
-	if (ret == 0 && judge_connection(slot, work, peer, (struct sock *)socket))
-		return act_report(slot, work);
-	/* A server that has hung up already has let go of its file, which leaves only the name. */
-	if (ret == 0 && (!peer || BPF_CORE_READ((struct unix_sock *)peer, path.dentry) ||
-			 serves_itself(slot, work, (struct sock *)socket)))
-		return 0;
-
-	/* The path follows the family. An abstract name begins with a NUL, and so names no file. */
-	if (!resolve_name(work, AT_FDCWD, argument_at(work, 2) + sizeof(__u16)))
-		return 0;
-	begin_file(work, PK_ACCESS_WRITE);
-	look_up_path(work->index, PK_PATHS_OF_SOCKETS, last_component(work));
-	note_door(work, PK_ACCESS_WRITE);
-	if (names_our_file(work, work->cursor))
-		fact_of(work)->kind = PK_EVENT_TAMPER;
-	return conclude(work, PK_ACCESS_WRITE, 0) && act_report(slot, work);
 }

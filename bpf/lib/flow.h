@@ -1,7 +1,7 @@
 /* What the gate remembers about a socket, and how it tells of an attempt. */
 #pragma once
 
-#include "bpf/lib/access.h"
+#include "bpf/lib/own.h"
 
 /*
  * The packet hook sees addresses after NAT, which no policy names. So the hooks at connect() and
@@ -91,6 +91,8 @@ __global int attempt(struct pk_slot *slot, struct pk_peer *peer, __u32 flags, __
 		__sync_fetch_and_add(&slot->denials, 1);
 		fact.flags |= policy->observe ? 0 : PK_F_PREVENTED;
 		fact.count = (__u32)fold_denial(slot, peer);
+	} else if (slot->grants) {
+		renew_grant(slot, peer);
 	}
 	if (fact.count || tripwire_test(slot, &fact)) {
 		fact.count = max(fact.count, 1);

@@ -5,13 +5,28 @@
 
 #include "bpf/lib/common.h"
 
-#define CONTAINER_OF(pointer, type, member) \
-	((type *)((char *)(pointer)-bpf_core_field_offset(type, member)))
-
 static __always_inline unsigned long magic_of(struct inode *inode)
 {
 	return PEEK(PEEK(inode, i_sb), s_magic);
 }
+
+static __always_inline bool is_kernel_interface(unsigned long magic)
+{
+	return magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC || magic == CGROUP_SUPER_MAGIC;
+}
+
+#define NANOSECONDS(object, seconds, rest) \
+	((__u64)BPF_CORE_READ(object, seconds) * SECOND + (__u64)BPF_CORE_READ(object, rest))
+
+/* `which` is mtime or ctime. The top bit of the nanoseconds is a flag from Linux 6.13. */
+#define INODE_TIME(inode, which)                                                                   \
+	(bpf_core_field_exists((inode)->i_##which##_sec)                                           \
+		 ? (__u64)BPF_CORE_READ(inode, i_##which##_sec) * SECOND +                         \
+			   (BPF_CORE_READ(inode, i_##which##_nsec) & 0x7fffffff)                   \
+	 : bpf_core_field_exists(((struct inode___6_1 *)(inode))->i_##which)                       \
+		 ? NANOSECONDS((struct inode___6_1 *)(inode), i_##which.tv_sec, i_##which.tv_nsec) \
+		 : NANOSECONDS((struct inode___6_6 *)(inode), __i_##which.tv_sec,                  \
+			       __i_##which.tv_nsec))
 
 /* An overlay's inode only stands for the upper one, whose dentry directly follows it in memory. */
 static __always_inline struct inode *real_inode(struct inode *inode)

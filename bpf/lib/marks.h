@@ -71,36 +71,44 @@ __global int look_up_mark(struct act_work *work, __u64 set, kernel_ptr dentry)
 	return work->found.first != 0;
 }
 
-/* Whether paths mean to the current task what they mean to picket. */
-static __always_inline bool shares_our_root(void)
+/* Whether the paths that are built for the current task mean what they mean to picket. */
+__global int shares_our_root(struct pk_slot *slot)
 {
-	struct inode *root = bpf_get_current_task_btf()->fs->root.dentry->d_inode;
+	struct inode *root = slot ? PEEK(outer_root(slot), d_inode) : NULL;
 
-	return root->i_ino == shared.root.inode && root->i_sb->s_dev == shared.root.device;
+	return PEEK(root, i_ino) == shared.root.inode &&
+	       PEEK(PEEK(root, i_sb), s_dev) == shared.root.device;
 }
 
 /*
- * What the policy forbids of the file whose path is in the record, as enum pk_access_bit. A mark
+ * Leaves in work->found what the policy says of the file whose path is in the record. A mark
  * decides, unless the path leads through the marked file: then it may know of an entry further
  * down, for something that did not exist when the marks were made.
  */
-__global int forbidden_by_lists(struct pk_slot *slot, struct act_work *work, kernel_ptr dentry)
+__global int consult_lists(struct pk_slot *slot, struct act_work *work, kernel_ptr dentry)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
-	struct pk_path_rule by_path;
+	struct pk_path_rule by_path, *mark;
 	__u64 set;
 
-	if (!settings.files || !policy || !work || !policy->forbids_files)
+	if (!work)
+		return 0;
+	mark = &work->found;
+	*mark = (struct pk_path_rule){};
+	if (!settings.files || !policy || !policy->forbids_files)
 		return 0;
 	if (!look_up_path(work->index, slot->policy, address_of(work->record.path)))
-		work->found.forbids = policy->forbids_files & (PK_ACCESS_READ | PK_ACCESS_WRITE);
-	by_path = work->found;
+		mark->forbids = policy->forbids_files & (PK_ACCESS_READ | PK_ACCESS_WRITE);
+	by_path = *mark;
 
-	set = slot->marks ?: shares_our_root() ? slot->policy : 0;
+	set = slot->marks ?: shares_our_root(slot) ? slot->policy : 0;
 	if (!set || !look_up_mark(work, set, dentry) ||
-	    (by_path.first >= work->found.first && by_path.first <= work->found.last))
-		return by_path.forbids;
-	/* A path too long to read could lead through any entry. */
-	return work->found.forbids |
-	       (by_path.first || work->found.first == work->found.last ? 0 : by_path.forbids);
+	    (!mark->adds && by_path.first >= mark->first && by_path.first <= mark->last)) {
+		*mark = by_path;
+	} else if (mark->adds || (!by_path.first && mark->first != mark->last)) {
+		/* A path too long to read could lead through any entry. */
+		mark->forbids |= by_path.forbids;
+		mark->named |= by_path.named;
+	}
+	return 0;
 }

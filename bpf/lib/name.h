@@ -37,6 +37,32 @@ static long name_step(__u32 step, struct act_work **context)
 	return 0;
 }
 
+/* Begins the text with the path that has just been built. Returns the length so far. */
+static __always_inline __u64 begin_with_path(struct act_work *work)
+{
+	__u64 len = AT_MOST(PK_PATH_MAX - work->path.start, PK_PATH_MAX);
+
+	bpf_probe_read_kernel(work->name.text, (__u32)len, path_text(&work->path));
+	work->name.text[WITHIN(len - 1, PK_PATH_MAX)] = '/';
+	return len;
+}
+
+__global int normalize_name(struct act_work *work, __u32 len, __u32 complete)
+{
+	struct act_work *context = work;
+
+	if (!work)
+		return 0;
+	work->name.len = work->name.end = len;
+	work->name.skip = work->name.climbs = work->name.last_len = 0;
+	path_begin(&work->path);
+	work->path.complete = !!complete;
+	bpf_loop(len, name_step, &context, 0);
+	path_finish(&work->path);
+	record_path(work);
+	return 0;
+}
+
 /*
  * Puts the name's absolute path in the record, and returns whether it could. work->cursor becomes
  * a directory that the name is certainly below, or 0.
@@ -44,7 +70,6 @@ static long name_step(__u32 step, struct act_work **context)
 __global int resolve_name(struct act_work *work, int dir, __u64 user_text)
 {
 	struct fs_struct *fs = (struct fs_struct *)address_of(bpf_get_current_task_btf()->fs);
-	struct act_work *context = work;
 	struct path *start;
 	char first = '\0';
 	__u64 len = 0;
@@ -59,29 +84,134 @@ __global int resolve_name(struct act_work *work, int dir, __u64 user_text)
 		else
 			start = &current_file((__u32)dir)->f_path;
 		work->cursor = (kernel_ptr)BPF_CORE_READ(start, dentry);
-		len = (__u64)path_build(&work->path, work->cursor,
-					(kernel_ptr)BPF_CORE_READ(start, mnt));
+		path_build(&work->path, work->cursor, (kernel_ptr)BPF_CORE_READ(start, mnt));
 		if (!work->cursor || !work->path.complete)
 			return false;
-		len = AT_MOST(len, PK_PATH_MAX);
-		bpf_probe_read_kernel(work->name.text, (__u32)len, path_text(&work->path));
-		work->name.text[WITHIN(len - 1, PK_PATH_MAX)] = '/';
+		len = begin_with_path(work);
 	}
 	size = bpf_probe_read_user_str(&work->name.text[len], PK_PATH_MAX, (void *)user_text);
 	if (size <= 0)
 		return false;
-
-	work->name.len = work->name.end = (__u32)(len + (__u64)size - 1);
-	work->name.skip = work->name.climbs = work->name.last_len = 0;
-	path_begin(&work->path);
-	work->path.complete = size < PK_PATH_MAX;
-	bpf_loop(work->name.len, name_step, &context, 0);
-	path_finish(&work->path);
-
+	normalize_name(work, (__u32)(len + (__u64)size - 1), size < PK_PATH_MAX);
 	if (work->name.climbs)
 		work->cursor = 0;
-	record_path(work);
 	return true;
+}
+
+static long compare_step(__u32 i, struct act_work **context)
+{
+	struct act_work *work = *context;
+
+	if (work->path.text[WITHIN(work->path.start + i, PK_PATH_MAX)] !=
+	    work->record.path[WITHIN(i, PK_PATH_MAX)])
+		return 1;
+	work->name.end = i + 1;
+	return 0;
+}
+
+/* Whether the record's path is, or is below, the one of `len` bytes that has just been built. */
+__global int is_below_path(struct act_work *work, __u32 len)
+{
+	struct act_work *context = work;
+	char next;
+
+	if (!work)
+		return false;
+	next = work->record.path[WITHIN(len, PK_PATH_MAX)];
+	if (len >= work->path_size || (next && next != '/'))
+		return false;
+	work->name.end = 0;
+	bpf_loop(len, compare_step, &context, 0);
+	return work->name.end == len;
+}
+
+static __always_inline kernel_ptr vfsmount_of(kernel_ptr mount)
+{
+	return mount + bpf_core_field_offset(struct mount, mnt);
+}
+
+/* Of the mounts on one, the path leads into that with the shortest path, and from there on down. */
+static long descent_step(__u32 step, struct act_work **context)
+{
+	struct act_work *work = *context;
+	struct mount_search *search = &work->path.search;
+	kernel_ptr child = mount_at_link(search->link);
+	__u32 len;
+
+	if (search->link == children_of(search->mount)) {
+		if (!search->best)
+			return 1;
+		search->mount = search->best;
+		search->dentry = (kernel_ptr)PEEK((struct mount *)search->best, mnt.mnt_root);
+		search->link = next_link(children_of(search->mount));
+		search->matched = search->distance;
+		search->best = 0;
+		return 0;
+	}
+	search->link = next_link(search->link);
+	len = (__u32)path_build(&work->path,
+				(kernel_ptr)PEEK((struct mount *)child, mnt_mountpoint),
+				vfsmount_of(search->mount)) -
+	      1;
+	/* A mount on top of the root is not the root. */
+	if (len > 1 && (!search->best || len < search->distance) && is_below_path(work, len)) {
+		search->best = child;
+		search->distance = len;
+	}
+	return !search->link;
+}
+
+/* Turns a nested sandbox's name for a file into the outer one. Returns whether there is one. */
+__global int name_outside(struct pk_slot *slot, struct act_work *work)
+{
+	struct act_work *context = work;
+	struct mount_search *search;
+	__u64 len, matched;
+	long size;
+
+	if (!slot || !work || !is_nested(process_in(slot, current_pid())))
+		return true;
+	search = &work->path.search;
+	path_take_own_view(&work->path, 0);
+	*search = (struct mount_search){.mount = work->path.root_mount,
+					.link = next_link(children_of(work->path.root_mount)),
+					.dentry = work->path.root_dentry};
+	bpf_loop(MOUNT_STEPS_MAX, descent_step, &context, 0);
+	work->cursor = search->dentry;
+	matched = WITHIN(search->matched, PK_PATH_MAX);
+
+	if (path_take_outer_view(slot, &work->path, vfsmount_of(search->mount)) == ONLY_INSIDE)
+		return false;
+	path_walk(&work->path, work->cursor);
+	len = begin_with_path(work);
+	size = bpf_probe_read_kernel_str(&work->name.text[len], PK_PATH_MAX,
+					 &work->record.path[matched]);
+	normalize_name(work, (__u32)(len + (__u64)max(size, 1) - 1),
+		       work->path.complete && work->record.path[0] == '/');
+	return true;
+}
+
+static long component_step(__u32 i, struct act_work **context)
+{
+	struct act_work *work = *context;
+
+	if (work->record.path[WITHIN(i, PK_PATH_MAX)] == '/') {
+		work->parent_at = work->name_at;
+		work->name_at = (__u16)(i + 1);
+	}
+	return 0;
+}
+
+/* Finds the last two components of the record's path. */
+__global int split_path(struct act_work *work)
+{
+	struct act_work *context = work;
+
+	if (!work)
+		return 0;
+	work->name_at = work->parent_at = 0;
+	bpf_loop(work->path_size, component_step, &context, 0);
+	return 0;
 }
 
 static __always_inline kernel_ptr last_component(struct act_work *work)

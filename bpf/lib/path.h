@@ -6,11 +6,22 @@
 #define COMPONENT_MAX 256
 #define PATH_STEPS_MAX (PK_PATH_MAX / 2 + 64)
 
+/* A walk over a tree of mounts, for nesting.h and name.h. */
+struct mount_search {
+	kernel_ptr mount, link; /* where it has got to: a mount, and one of its children */
+	kernel_ptr filesystem, dentry;
+	kernel_ptr best;
+	__u32 distance; /* of the best */
+	__u32 matched;
+};
+
 /* The text grows backwards from PK_PATH_MAX. The room after that only reassures the verifier. */
 struct path_builder {
 	kernel_ptr dentry, mount, root_dentry, root_mount;
+	struct mount_search search;
 	__u32 start;
-	__u32 complete;
+	__u16 complete;
+	__u16 doubtful; /* the sandbox may have made it up, so it must not pass for complete */
 	char text[PK_PATH_MAX + COMPONENT_MAX];
 };
 
@@ -89,24 +100,41 @@ complete:
 
 /*
  * Leaves the path at text + start, and returns its size with the NUL. One that is not complete
- * begins with "...", so that its tail cannot pass for an absolute path.
+ * begins with "...", so that its tail cannot pass for an absolute path. Wants the mount and the
+ * root set.
  */
-__global int path_build(struct path_builder *path, kernel_ptr dentry, kernel_ptr vfsmount)
+__global int path_walk(struct path_builder *path, kernel_ptr dentry)
 {
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	struct path_builder *context = path;
 
 	if (!path)
 		return 0;
 	path->dentry = dentry;
-	path->mount = mount_of((struct vfsmount *)vfsmount);
-	path->root_dentry = (kernel_ptr)BPF_CORE_READ(task, fs, root.dentry);
-	path->root_mount = mount_of(BPF_CORE_READ(task, fs, root.mnt));
-
 	path_begin(path);
 	bpf_loop(PATH_STEPS_MAX, path_step, &context, 0);
+	path->complete &= !path->doubtful;
 	path_finish(path);
 	return PK_PATH_MAX - (int)path->start;
+}
+
+__global int path_take_own_view(struct path_builder *path, kernel_ptr vfsmount)
+{
+	struct fs_struct *fs = PEEK((struct task_struct *)bpf_get_current_task(), fs);
+
+	if (!path)
+		return 0;
+	path->mount = mount_of((struct vfsmount *)vfsmount);
+	path->root_dentry = (kernel_ptr)PEEK(fs, root.dentry);
+	path->root_mount = mount_of(PEEK(fs, root.mnt));
+	path->doubtful = false;
+	return 0;
+}
+
+static __always_inline int path_build(struct path_builder *path, kernel_ptr dentry,
+				      kernel_ptr vfsmount)
+{
+	path_take_own_view(path, vfsmount);
+	return path_walk(path, dentry);
 }
 
 static __always_inline char *path_text(struct path_builder *path)

@@ -149,6 +149,17 @@ static __always_inline __u32 tools_of(const struct pk_slot *slot, __u32 pid)
 	return process ? process->tools : 0;
 }
 
+static __always_inline struct pk_account *whole(struct pk_slot *slot)
+{
+	return &slot->accounts[PK_TOOLS_MAX];
+}
+
+/* Whether a file's time is since the sandbox's first process. Such times lag by up to a tick. */
+static __always_inline bool is_since_start(struct pk_slot *slot, __u64 time)
+{
+	return (__s64)(time + SECOND / 100 - shared.clock_offset - whole(slot)->since) > 0;
+}
+
 static __always_inline void count_loss(struct pk_slot *slot)
 {
 	__sync_fetch_and_add(&slot->lost, 1);

@@ -7,6 +7,7 @@
 #include "bpf/lib/call.h"
 #include "bpf/lib/disk.h"
 #include "bpf/lib/escape.h"
+#include "bpf/lib/script.h"
 #include "bpf/lib/socket.h"
 
 /* `len` bytes went to a descriptor, or its file changed in some other way. */
@@ -29,24 +30,20 @@ __global int after_write(struct pk_slot *slot, __u32 fd, __u32 how, __u64 len)
 	return disk_touch(slot, (kernel_ptr)inode, how, len);
 }
 
-__global int after_open(struct pk_slot *slot, __u32 fd)
+static long take_segment_inode(struct task_struct *task, struct vm_area_struct *area,
+			       kernel_ptr *inode)
 {
-	struct file *file = current_file(fd);
-	__u32 mode = PEEK(file, f_mode);
-	struct inode *inode;
+	*inode = address_of(area->vm_file->f_mapping->host);
+	return 0;
+}
 
-	if (!slot || !(mode & (FMODE_WRITE | FMODE_CREATED)))
-		return 0;
-	inode = PEEK(file, f_inode);
-	if ((PEEK(inode, i_mode) & S_IFMT) != S_IFREG)
-		return 0;
-	if (mode & FMODE_CREATED)
-		count_names(slot, 1);
-	/* Keeps up with a writer of many files whose writes we do not see. */
-	ledger_refresh(&slot->last_opened);
-	if (!(mode & FMODE_READ) && PEEK(file, f_flags) & O_APPEND)
-		return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN_LOG, 0);
-	return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN, 0);
+/* Shared memory stays when nothing maps it, and then no process's figures show it. */
+__global int after_attaching(struct pk_slot *slot, __u64 address)
+{
+	kernel_ptr inode = 0;
+
+	bpf_find_vma(bpf_get_current_task_btf(), address, take_segment_inode, &inode, 0);
+	return inode ? disk_touch(slot, inode, TOUCH_OPEN, 0) : 0;
 }
 
 static __always_inline void after_failure(struct pk_slot *slot, __u32 call, struct pt_regs *regs,
@@ -86,14 +83,32 @@ static __always_inline void after_success(struct pk_slot *slot, __u32 call, stru
 		after_write(slot, first, TOUCH_OTHER, 0);
 		break;
 	case PK_CALL_OPEN:
-		after_open(slot, (__u32)ret);
+		disk_opened(slot, (__u32)ret);
+		if (settings.scripts)
+			judge_script(slot, (__u32)ret);
+		break;
+	case PK_CALL_MEMFD:
+		after_write(slot, (__u32)ret, TOUCH_OPEN, 0);
+		break;
+	case PK_CALL_ATTACH:
+		after_attaching(slot, (__u64)ret);
+		break;
+	case PK_CALL_MKDIR:
+		count_directories(slot, 1);
+		count_names(slot, 1);
 		break;
 	case PK_CALL_CREATE:
 		count_names(slot, 1);
 		break;
 	case PK_CALL_REMOVE:
-		if (is_beyond_seccomp(regs))
-			count_names(slot, -1);
+	case PK_CALL_REMOVE_AT:
+	case PK_CALL_RMDIR:
+		if (!is_beyond_seccomp(regs))
+			break;
+		count_names(slot, -1);
+		if (call == PK_CALL_RMDIR ||
+		    (call == PK_CALL_REMOVE_AT && syscall_argument(regs, 2) & AT_REMOVEDIR))
+			count_directories(slot, -1);
 		break;
 	case PK_CALL_ASYNC:
 		slot->asynchronous = true;

@@ -82,6 +82,12 @@ static __always_inline kernel_ptr task_of(struct pid *pid)
 	return link ? link - bpf_core_field_offset(struct task_struct, pid_links) : 0;
 }
 
+static __always_inline bool is_member(const struct pk_slot *slot, kernel_ptr task)
+{
+	return task && find_cgroup((kernel_ptr)BPF_CORE_READ((struct task_struct *)task, cgroups,
+							     dfl_cgrp)) == (int)slot->index;
+}
+
 enum whose {
 	WHOSE_OWN, /* or nobody's */
 	WHOSE_OUTSIDER,
@@ -97,7 +103,7 @@ __global int aim_at_task(struct pk_slot *slot, struct act_work *work, kernel_ptr
 	if (!slot || !work || !pid)
 		return WHOSE_OWN;
 	fact_of(work)->act.target = pid;
-	if (find_cgroup((kernel_ptr)BPF_CORE_READ(task, cgroups, dfl_cgrp)) == (int)slot->index)
+	if (is_member(slot, target))
 		return WHOSE_OWN;
 	fact_of(work)->flags |= PK_F_OUTSIDE;
 	return is_guarded(PK_GUARDED_PROCESS, pid) ? WHOSE_PICKET : WHOSE_OUTSIDER;

@@ -36,7 +36,8 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_wire_tripwires *wires;
 	struct pk_program_key key = {};
-	__u32 *found, named, tripped;
+	struct pk_wire_process *process;
+	__u32 *found, named = 0, tripped;
 
 	if (!policy || !fact || fact->kind >= PK_EVENT_KINDS)
 		return false;
@@ -53,9 +54,15 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 
 	key.bits = (sizeof(key) - sizeof(key.bits)) * 8;
 	key.policy = (__u16)slot->policy;
-	read_program(process_in(slot, fact->pid), fact->pid, key.text);
+	process = process_in(slot, fact->pid);
+	if (process && process->command[0]) {
+		bpf_probe_read_kernel(key.text, PK_PROGRAM_MAX, process->command);
+		found = bpf_map_lookup_elem(&trip_programs, &key);
+		named = found ? *found : 0;
+	}
+	read_program(process, fact->pid, key.text);
 	found = bpf_map_lookup_elem(&trip_programs, &key);
-	named = found ? *found : 0;
+	named |= found ? *found : 0;
 	tripped &= ~(wires->need_program & ~named);
 	tripped &= ~(wires->shun_program & (key.text[0] ? named : ~0U));
 	if (!tripped || bpf_ktime_get_ns() < shared.no_kills_until || !contain(slot))

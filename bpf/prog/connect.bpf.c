@@ -18,15 +18,21 @@ static __always_inline bool resolve_wildcard(struct pk_peer *peer)
 	return true;
 }
 
+__global int aims_at_own(struct bpf_sock_addr *call, struct pk_slot *slot, struct flow *flow)
+{
+	struct pk_peer anywhere = {};
+
+	return slot && flow &&
+	       is_own(call, address_of(call->sk), slot, &anywhere, &flow->dest,
+		      call->type == SOCK_STREAM);
+}
+
 static __always_inline int open_stream(struct bpf_sock_addr *call, struct pk_slot *slot,
 				       struct pk_wire_policy *policy, struct flow *flow,
 				       __u32 flags)
 {
-	struct pk_peer anywhere = {};
-
-	if (pk_may_be_own(flags, policy->loopback) &&
-	    is_own(call, slot, &anywhere, &flow->dest, true))
-		flags = PK_F_LOOPBACK | PK_F_OWN;
+	if (pk_may_be_own(flags, policy->loopback) && aims_at_own(call, slot, flow))
+		flags = pk_flags_if_own(flags);
 	flow->marks = flags & PK_F_OWN	      ? FLOW_OWN
 		      : flags & PK_F_RESOLVER ? FLOW_RESOLVER
 					      : FLOW_VETTED;
@@ -37,8 +43,9 @@ static __always_inline int open_stream(struct bpf_sock_addr *call, struct pk_slo
  * Pointing a datagram socket somewhere sends nothing, and resolvers do it just to sort addresses.
  * So it is neither refused nor reported: the packet hook does both, if a packet ever comes.
  */
-static __always_inline int aim_datagrams(struct pk_slot *slot, struct pk_wire_policy *policy,
-					 struct flow *flow, __u32 flags, bool sending)
+static __always_inline int aim_datagrams(struct bpf_sock_addr *call, struct pk_slot *slot,
+					 struct pk_wire_policy *policy, struct flow *flow,
+					 __u32 flags, bool sending)
 {
 	if (!(flags & PK_F_DENIED)) {
 		__sync_fetch_and_or(&flow->marks,
@@ -46,7 +53,10 @@ static __always_inline int aim_datagrams(struct pk_slot *slot, struct pk_wire_po
 		return PERMIT;
 	}
 	/* With no route to it, no packet would come. */
-	if (sending && !policy->observe && !pk_may_be_own(flags, policy->loopback)) {
+	if (sending && !policy->observe &&
+	    !is_answer(bpf_get_socket_cookie(call), &flow->dest, flags) &&
+	    !(pk_may_be_own(flags, policy->loopback) &&
+	      (flags & PK_F_LOOPBACK || aims_at_own(call, slot, flow)))) {
 		attempt(slot, &flow->dest, flags, IPPROTO_UDP, flow->pid);
 		return REFUSE;
 	}
@@ -61,7 +71,6 @@ static __always_inline bool remember(struct bpf_sock_addr *call, struct pk_slot 
 	struct connection *connection =
 		bpf_sk_storage_get(&connections, call->sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
 	bool stream = call->type == SOCK_STREAM;
-	struct pk_peer anywhere = {};
 
 	if (!connection)
 		return false;
@@ -73,9 +82,8 @@ static __always_inline bool remember(struct bpf_sock_addr *call, struct pk_slot 
 	}
 	connection->stream = stream;
 	connection->peer = flow->dest;
-	connection->inside =
-		flags & PK_F_LOOPBACK &&
-		(flow->marks & FLOW_OWN || is_own(call, slot, &anywhere, &flow->dest, stream));
+	connection->inside = flags & (PK_F_LOOPBACK | PK_F_DENIED) &&
+			     (flow->marks & FLOW_OWN || aims_at_own(call, slot, flow));
 	connection_begin(slot, policy, flow, connection);
 	if (flags & PK_F_DENIED && !policy->observe &&
 	    !(connection->inside && pk_may_be_own(flags, policy->loopback)))
@@ -118,7 +126,7 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 	if (!sending && call->type == SOCK_STREAM)
 		verdict = open_stream(call, slot, policy, flow, flags);
 	else
-		verdict = aim_datagrams(slot, policy, flow, flags, sending);
+		verdict = aim_datagrams(call, slot, policy, flow, flags, sending);
 	if (settings.reloads && !sending && verdict == PERMIT && peer->port &&
 	    !remember(call, slot, policy, flow, flags))
 		return REFUSE;

@@ -51,16 +51,31 @@ int xfs_inode_evict(struct bpf_raw_tracepoint_args *hook)
 		(void *)(hook->args[0] + bpf_core_field_offset(struct xfs_inode, i_vnode)));
 }
 
+/* An overlay copies with its mounter's credentials, into a file that lacks a name or a mode. */
+static __always_inline bool is_copying_up(struct inode *inode)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	return task->cred != task->real_cred && (inode->i_mode == S_IFREG || !inode->i_nlink) &&
+	       current_call() != PK_CALL_WRITE && current_call() != PK_CALL_COPY;
+}
+
 SEC("tp_btf/writeback_dirty_folio")
 int BPF_PROG(page_dirtied, struct folio *folio, struct address_space *mapping)
 {
 	struct pk_slot *slot;
+	__u32 how = TOUCH_MAPPED;
 
-	if (!mapping || mapping->i_mmap_writable.counter <= 0 || !in_force())
+	if (!mapping || !in_force())
 		return 0;
+	if (mapping->i_mmap_writable.counter <= 0) {
+		if (!is_copying_up(mapping->host))
+			return 0;
+		how = TOUCH_COPY_UP;
+	}
 	slot = current_slot();
 	if (slot && (mapping->host->i_mode & S_IFMT) == S_IFREG) {
-		disk_touch(slot, address_of(mapping->host), TOUCH_MAPPED, PAGE_SIZE);
+		disk_touch(slot, address_of(mapping->host), how, PAGE_SIZE);
 		check_limits(slot, current_pid());
 	}
 	return 0;

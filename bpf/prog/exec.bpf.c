@@ -15,9 +15,13 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 	if (!in_force())
 		return 0;
 	slot = current_slot();
-	work = this_exec();
+	work = exec_work_at(FOR_EXEC);
 	if (!slot || !work)
 		return 0;
+
+	process = process_in(slot, (__u32)task->tgid);
+	if (process && (process->preparing || !is_nested(process)))
+		note_outer_view(&process->outer, address_of(task));
 
 	fact = &work->record.head.fact;
 	*fact = (struct pk_fact){.kind = PK_EVENT_EXEC, .count = 1, .pid = (__u32)task->tgid};
@@ -25,17 +29,18 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 	argv_len = AT_MOST(argv_size, PK_ARGV_MAX);
 	if (bpf_probe_read_user(work->argv.text, (__u32)argv_len, (void *)task->mm->arg_start) < 0)
 		argv_len = 0;
-	fact->flags = identify(work, bprm, argv_len, argv_len == argv_size) | stdio_flags(slot);
+	fact->flags =
+		identify(slot, work, bprm, argv_len, argv_len == argv_size) | stdio_flags(slot);
 
 	if (is_runtimes_exec(slot, task, work->invoked))
 		return 0;
 
-	process = process_in(slot, fact->pid);
 	if (process) {
 		process->preparing = false;
 		process->image = bpf_ktime_get_ns();
 		process->uid = task->cred->uid.val;
-		copy_name(process->program, work->program);
+		process->script_opens = process->has_peeked = 0;
+		name_process(process, work);
 	}
 	judge_exec(slot, work, true);
 

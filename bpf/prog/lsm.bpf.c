@@ -76,13 +76,32 @@ __global int refuse_file(kernel_ptr dentry, kernel_ptr vfsmount, __u32 operation
 	return refused;
 }
 
+/* These hooks come before the kernel's own check. With an ACL, the group's bits are its mask. */
+static __always_inline __u32 unless_permitted(struct inode *directory)
+{
+	const struct cred *cred = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), cred);
+	__u64 powers = 0;
+
+	bpf_core_read(&powers, sizeof(powers), &cred->cap_permitted);
+	if (powers >> CAP_DAC_OVERRIDE & 1 ||
+	    BPF_CORE_READ(directory, i_mode) & (S_IWGRP | S_IWOTH) ||
+	    BPF_CORE_READ(directory, i_uid.val) == BPF_CORE_READ(cred, fsuid.val))
+		return 0;
+	return ACCESS_UNPERMITTED;
+}
+
 static __always_inline int refuse_change(const struct path *dir, struct dentry *dentry,
 					 __u32 operation, __u32 access)
 {
+	struct inode *inode = BPF_CORE_READ(dir, dentry, d_inode);
+
 	/* O_CREAT asks about a name before looking it up, as for /dev/stdout. /proc makes none. */
-	if (BPF_CORE_READ(dir, dentry, d_inode, i_sb, s_magic) == PROC_SUPER_MAGIC)
+	if (magic_of(inode) == PROC_SUPER_MAGIC || find_refusable() == NO_SLOT)
 		return false;
-	return refuse_file(address_of(dentry), address_of(dir->mnt), operation, access);
+	if (!BPF_CORE_READ(dentry, d_inode))
+		access |= ACCESS_CREATES;
+	return refuse_file(address_of(dentry), address_of(dir->mnt), operation,
+			   access | unless_permitted(inode));
 }
 
 SEC("lsm/file_open")
@@ -92,7 +111,7 @@ int BPF_PROG(lsm_open, struct file *file)
 
 	return VERDICT(slot && may_matter(slot, (struct file *)address_of(file)) &&
 		       refuse_file(address_of(file->f_path.dentry), address_of(file->f_path.mnt),
-				   PK_OP_OPEN, access_of_open(file->f_flags)));
+				   PK_OP_OPEN, access_of_file((struct file *)address_of(file))));
 }
 
 #define CHANGE_HOOK(hook, operation)                                                    \
@@ -138,20 +157,32 @@ int BPF_PROG(lsm_rename, const struct path *from_dir, struct dentry *from, const
 	return refuse_both(dir, from, to, PK_OP_RENAME);
 }
 
-SEC("lsm/unix_stream_connect")
-int BPF_PROG(lsm_connect, struct sock *client, struct sock *listener)
+__global int refuse_socket(kernel_ptr server)
 {
 	struct pk_slot *slot = refusable_slot();
 	struct act_work *work = slot ? act_begin(slot) : NULL;
-	struct sock *server = (struct sock *)address_of(listener);
 	bool refused;
 
 	if (!work)
-		return 0;
+		return false;
 	fact_of(work)->act.operation = PK_OP_CONNECT;
 	refused = judge_connection(slot, work, server, server) && refuse_act(slot, work);
 	act_end(work);
-	return VERDICT(refused);
+	return refused;
+}
+
+SEC("lsm/unix_stream_connect")
+int BPF_PROG(lsm_connect, struct sock *client, struct sock *listener)
+{
+	return VERDICT(refuse_socket(address_of(listener)));
+}
+
+SEC("lsm/unix_may_send")
+int BPF_PROG(lsm_send, struct socket *from, struct socket *to)
+{
+	struct pk_slot *slot = current_slot();
+
+	return VERDICT(slot && has_lists(slot) && refuse_socket(address_of(to->sk)));
 }
 
 /* An escape call is forbidden if a tripwire kills for it. The hook at sys_exit reports it. */
@@ -167,6 +198,7 @@ __global int refuse_escape(void)
 	act_read_call(work);
 	judge_call(slot, work, row, -EPERM);
 	aim_call(slot, work, row);
+	fact_of(work)->flags |= is_confined(slot, work, row) ? PK_F_CONFINED : 0;
 	refused = fact_of(work)->flags & PK_F_ESCAPE && trips_if_refused(slot, fact_of(work));
 	if (refused)
 		note_refusal(slot);
@@ -290,7 +322,7 @@ int BPF_PROG(lsm_exec, struct linux_binprm *bprm)
 	struct pk_slot *slot = in_force() ? current_slot() : NULL;
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_wire_process *process = slot ? process_in(slot, current_pid()) : NULL;
-	struct exec_work *work = this_exec();
+	struct exec_work *work = exec_work_at(FOR_EXEC);
 	struct pk_fact *fact;
 	__u32 argv_len;
 
@@ -299,8 +331,8 @@ int BPF_PROG(lsm_exec, struct linux_binprm *bprm)
 	fact = &work->record.head.fact;
 	*fact = (struct pk_fact){.kind = PK_EVENT_EXEC, .count = 1, .pid = current_pid()};
 	argv_len = (__u32)read_callers_argv(work, address_of(bprm));
-	fact->flags =
-		identify(work, bprm, argv_len, argv_len < PK_ARGV_MAX / 2) | stdio_flags(slot);
+	fact->flags = identify(slot, work, bprm, argv_len, argv_len < PK_ARGV_MAX / 2) |
+		      stdio_flags(slot);
 	if (!is_runtimes_exec(slot, bpf_get_current_task_btf(), work->invoked))
 		judge_exec(slot, work, false);
 
@@ -313,8 +345,10 @@ int BPF_PROG(lsm_exec, struct linux_binprm *bprm)
 	/* This was to be the workload, so it must not pass for the runtime's own work. */
 	process->preparing = false;
 	copy_name(work->invoked, process->program);
-	copy_name(process->program, work->program);
+	copy_name(work->invoked + PK_PROGRAM_MAX, process->command);
+	name_process(process, work);
 	report_exec(slot, work);
 	copy_name(process->program, work->invoked);
+	copy_name(process->command, work->invoked + PK_PROGRAM_MAX);
 	return -EPERM;
 }

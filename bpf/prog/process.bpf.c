@@ -1,8 +1,30 @@
 /* Processes and threads as they come and go. */
+#include <linux/sched.h>
+
 #include "bpf/lib/account.h"
 #include "bpf/lib/migrate.h"
 #include "bpf/lib/privilege.h"
 #include "bpf/lib/target.h"
+
+/* The stack has no room for one. A fork can preempt a move, so each has its own. */
+enum newcomer {
+	FORKED,
+	MOVED,
+	NEWCOMERS,
+};
+
+PK_MAP(new_process, PERCPU_ARRAY, __u32, struct pk_wire_process, NEWCOMERS, 0);
+
+/* A copy of `model`, or all 0 if that is NULL: a read that fails clears its target. */
+static __always_inline struct pk_wire_process *draft_process(__u32 newcomer,
+							     const struct pk_wire_process *model)
+{
+	struct pk_wire_process *process = bpf_map_lookup_elem(&new_process, &newcomer);
+
+	if (process)
+		bpf_probe_read_kernel(process, sizeof(*process), model);
+	return process;
+}
 
 /* Nothing tells when a zombie is reaped, so userspace counts them when they could matter. */
 static __always_inline void watch_totals(struct pk_slot *slot)
@@ -100,53 +122,62 @@ __global int report_entry(struct pk_slot *slot, __u32 pid, __u32 users, kernel_p
 }
 
 /* A process that was started elsewhere, and has been put in the sandbox. */
-static __always_inline void process_enter(struct pk_slot *slot, struct task_struct *task)
+static __always_inline void process_enter(struct pk_slot *slot, struct task_struct *task,
+					  enum newcomer newcomer)
 {
-	struct pk_wire_process process = {
-		.image = bpf_ktime_get_ns(),
-		.ppid = (__u32)task->real_parent->tgid,
-		.uid = task->cred->uid.val,
-		.threads = task->signal->live.counter,
-		.preparing = current_pid() == shared.monitor || newcomer_is_runtime(slot),
-	};
+	struct pk_wire_process *process = draft_process(newcomer, NULL);
 	__u32 pid = (__u32)task->tgid;
 
-	bpf_probe_read_kernel_str(process.program, sizeof(process.program),
+	if (!process)
+		return;
+	process->image = bpf_ktime_get_ns();
+	process->ppid = (__u32)task->real_parent->tgid;
+	process->uid = task->cred->uid.val;
+	process->threads = task->signal->live.counter;
+	process->preparing = current_pid() == shared.monitor || newcomer_is_runtime(slot);
+	note_outer_view(&process->outer, address_of(task));
+	bpf_probe_read_kernel_str(process->program, sizeof(process->program),
 				  task->mm->exe_file->f_path.dentry->d_name.name);
-	if (process_add(slot, pid, &process))
-		count_new_tasks(slot, pid, 0, 1, process.threads);
+	if (process_add(slot, pid, process))
+		count_new_tasks(slot, pid, 0, 1, process->threads);
 	report_entry(slot, pid, task->cred->user_ns->ns.inum, address_of(task->mm->exe_file));
 }
 
 static __always_inline void process_fork(struct pk_slot *slot, struct task_struct *parent,
 					 struct task_struct *child)
 {
+	bool new_users = child->cred->user_ns != parent->cred->user_ns;
 	__u32 pid = (__u32)child->tgid;
 	__u32 parent_pid = (__u32)parent->tgid;
 	struct pk_wire_process *inherited = process_in(slot, parent_pid);
-	struct pk_wire_process process = {};
+	struct pk_wire_process *process = draft_process(FORKED, inherited);
 	bool added;
 
+	if (!process)
+		return;
 	if (inherited) {
 		check_powers(slot, inherited, parent);
-		process = *inherited;
-		if (child->nsproxy != parent->nsproxy ||
-		    child->cred->user_ns != parent->cred->user_ns)
-			inherited->unshared = current_guard()->escape == PK_ESCAPE_CLONE3;
+		if ((new_users || child->nsproxy != parent->nsproxy) &&
+		    current_guard()->escape == PK_ESCAPE_CLONE3)
+			inherited->unshared = new_users ? CLONE_NEWUSER : CLONE_NEWNS;
 	} else {
-		read_program(NULL, parent_pid, process.program);
+		read_program(NULL, parent_pid, process->program);
 	}
-	process.ppid = parent_pid;
-	process.uid = parent->cred->uid.val;
-	process.threads = 1;
-	process.migrated = false;
-	process.unshared = false;
-	process.lacks = ~powers_of(child);
+	if (!is_below(&process->outer, users_of((struct task_struct *)address_of(parent))))
+		note_outer_view(&process->outer, address_of(parent));
+	if (new_users)
+		process->outer.own_users = child->cred->user_ns->ns.inum;
+	process->ppid = parent_pid;
+	process->uid = parent->cred->uid.val;
+	process->threads = 1;
+	process->migrated = process->unshared = 0;
+	process->script_opens = process->has_peeked = 0;
+	process->lacks = ~powers_of(child);
 
-	added = process_add(slot, pid, &process);
+	added = process_add(slot, pid, process);
 	note(slot, PK_EVENT_FORK, pid);
 	if (added)
-		count_new_tasks(slot, parent_pid, process.tools, 1, 1);
+		count_new_tasks(slot, parent_pid, process->tools, 1, 1);
 }
 
 /* The sandbox that a process belongs to, even if it has migrated. */
@@ -189,7 +220,7 @@ int BPF_PROG(task_fork, struct task_struct *parent, struct task_struct *child)
 		process_remove(pid);
 	}
 	if (slot)
-		process_enter(slot, child);
+		process_enter(slot, child, FORKED);
 	else if (is_guarded(PK_GUARDED_PROCESS, (__u32)parent->tgid))
 		set_guarded(pid, true);
 	return 0;
@@ -217,6 +248,8 @@ int BPF_PROG(task_exit, struct task_struct *task)
 	slot = slot_if_living(process->slot, process->life);
 
 	if (last) {
+		if (slot && task->signal->oom_mm)
+			__sync_fetch_and_add(&slot->oom_kills, 1);
 		fact.exit.status = (__u32)task->exit_code;
 		report(slot, &fact);
 		process_remove(fact.pid);
@@ -241,7 +274,7 @@ int BPF_PROG(task_move, struct cgroup *to, const char *path, struct task_struct 
 
 	process_remove(pid);
 	if (slot && task->signal->live.counter)
-		process_enter(slot, task);
+		process_enter(slot, task, MOVED);
 	return 0;
 }
 

@@ -15,10 +15,15 @@ static long reclaim_file(void *map, struct pk_file_id *key, struct ledger_entry 
 			 void *context)
 {
 	struct pk_file_id id = *key;
-	if (!slot_if_present(entry->slot, entry->life))
+
+	if (slot_if_present(entry->slot, entry->life)) {
+		if (entry->in_memory && !entry->charged)
+			ledger_refresh(&id);
+	} else if (!is_joint(entry)) {
 		bpf_map_delete_elem(map, &id);
-	else if (entry->in_memory && !entry->charged)
-		ledger_refresh(&id);
+	} else if (find_share(&id, entry->sharers, 0) == SHARERS_MAX) {
+		ledger_drop(&id, entry);
+	}
 	return 0;
 }
 

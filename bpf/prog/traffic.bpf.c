@@ -14,6 +14,9 @@ PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0
  */
 #define PRIORITY_FROM_SANDBOX 0x7069636b
 
+/* In jiffies, as a shift: from 8 to 82 s, which is well within a grant's grace. */
+#define RENEWAL_SPAN 13
+
 __global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resource, __u32 len,
 			 __u32 tools)
 {
@@ -34,6 +37,11 @@ __global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resou
 	if (volume)
 		__sync_fetch_and_add(resource == PK_RES_EGRESS ? &volume->egress : &volume->ingress,
 				     len);
+	if (volume && resource == PK_RES_EGRESS &&
+	    volume->renewed != bpf_jiffies64() >> RENEWAL_SPAN) {
+		volume->renewed = bpf_jiffies64() >> RENEWAL_SPAN;
+		renew_grant(slot, peer);
+	}
 	charge(slot, tools, resource, len);
 	return 0;
 }
@@ -68,14 +76,16 @@ __global int judge_packet(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 	if (!policy || !packet)
 		return PK_F_DENIED;
 	flags = judge_peer(slot, &packet->dest, tools);
-	if (!pk_may_be_own(flags, policy->loopback))
+	if (!pk_may_be_own(flags, policy->loopback) ||
+	    (!(flags & PK_F_LOOPBACK) && skb->ifindex != LOOPBACK_IFINDEX))
 		return (int)flags;
 
 	/* An echo request, from a ping socket, reaches no service. */
-	if (packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6 ||
-	    (packet->dest.port &&
-	     is_own(skb, slot, &packet->source, &packet->dest, packet->protocol == IPPROTO_TCP)))
-		return PK_F_LOOPBACK | PK_F_OWN;
+	if ((packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6 ||
+	     packet->dest.port) &&
+	    is_own(skb, address_of(skb->sk), slot, &packet->source, &packet->dest,
+		   packet->protocol == IPPROTO_TCP))
+		return (int)pk_flags_if_own(flags);
 	return (int)flags;
 }
 
@@ -174,7 +184,9 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 		return DROP;
 	if (settings.reloads && packet->syn)
 		mind_nat(skb, packet);
-	if (!flow->marks || flow->marks & FLOW_TAINTED || (flow->marks == FLOW_OWN && packet->syn))
+	/* Whoever may change the routes can send an address of its own elsewhere. */
+	if (!flow->marks || flow->marks & FLOW_TAINTED ||
+	    (flow->marks == FLOW_OWN && (packet->syn || skb->ifindex != LOOPBACK_IFINDEX)))
 		if (!vet_stream(skb, slot, packet, flow))
 			return DROP;
 	if (flow->marks & FLOW_RESOLVER && dns_segment_out(skb, slot, packet, flow) != PASS &&
@@ -238,6 +250,12 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 		}
 	}
 
+	/* As a server's clients are, by address alone. */
+	if (flags & PK_F_DENIED && is_answer(bpf_get_socket_cookie(skb), &peer, flags)) {
+		peer.port = 0;
+		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), flow->tools);
+		return PASS;
+	}
 	if (flags & PK_F_DENIED || !(flow->marks & FLOW_REPORTED) || flow->pid != pid) {
 		flow->pid = pid;
 		__sync_fetch_and_or(&flow->marks, FLOW_REPORTED);
@@ -361,9 +379,15 @@ static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *
 	if (packet.protocol != IPPROTO_TCP) {
 		if (trusted && dns_datagram_in(skb, slot, &packet) != PASS)
 			return DROP;
-		if (!from_inside)
-			count_bytes(slot, &packet.source, PK_RES_INGRESS, payload_len(skb, &packet),
-				    0);
+		if (from_inside)
+			return PASS;
+		/* What the socket asked for itself is no call, even if its policy has changed
+		 * since. */
+		if (packet.protocol == IPPROTO_UDP)
+			note_caller(slot, bpf_get_socket_cookie(skb), &packet.source,
+				    !flow || !(flow->marks & FLOW_VETTED) ||
+					    !same_peer(&flow->dest, &packet.source));
+		count_bytes(slot, &packet.source, PK_RES_INGRESS, payload_len(skb, &packet), 0);
 		return PASS;
 	}
 

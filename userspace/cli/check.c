@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/cli.h"
+#include "host/resolve.h"
 #include "policy/doc.h"
 #include "policy/lint.h"
 #include "policy/reference.h"
@@ -21,7 +22,8 @@ static bool check_one(const struct pk_args *args, const char *source)
 	size_t warnings;
 	int r;
 
-	if (pk_policy_load(source, NULL, &policy, &error) < 0) {
+	if (pk_policy_load(source, NULL, &policy, &error) < 0 ||
+	    pk_resolve_here(&policy, NULL, NULL, &error) < 0) {
 		pk_cli_failed(&error);
 		return false;
 	}
@@ -38,7 +40,7 @@ static bool check_one(const struct pk_args *args, const char *source)
 		fprintf(stderr, "warning: only the first %d are shown\n", PK_WARNINGS_MAX);
 
 	if (pk_args_has(args, "print")) {
-		pk_node_print(policy->document, &out);
+		pk_node_print(pk_policy_as_written(policy)->document, &out);
 		fputs(pk_buf_str(&out), stdout);
 	} else {
 		pk_buf_printf(&out, "%s: valid", source);

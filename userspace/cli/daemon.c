@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 #include "base/text.h"
+#include "base/title.h"
 #include "base/units.h"
 #include "cli/export_options.h"
 #include "daemon/export.h"
@@ -92,6 +93,7 @@ static int daemon_main(const struct pk_args *args)
 	struct pk_error error;
 	int r = read_config(args, &config, &error);
 
+	pk_title_set("picket daemon");
 	if (r == MISUSE)
 		return pk_cli_misuse(args, "%s", error.text);
 	if (r == 0 && config.export)

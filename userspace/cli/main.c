@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "base/title.h"
 #include "cli/cli.h"
 
 static void print_usage(FILE *to)
@@ -38,8 +39,15 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	int status = dispatch(argc, argv);
+	/* A job's `pkill -f` must not find the job's own words in our command line. */
+	__autofree char **arguments = pk_title_take_arguments(argc, argv);
+	int status;
 
+	if (!arguments) {
+		pk_log("out of memory");
+		return PK_EXIT_FAILED;
+	}
+	status = dispatch(argc, arguments);
 	/* Output that a full disk cut short must not pass for a policy or a report. */
 	if (status == PK_EXIT_OK && (fflush(stdout) != 0 || ferror(stdout))) {
 		pk_log("cannot write the output");

@@ -1,4 +1,5 @@
 #include "run/run.h"
+#include "base/title.h"
 #include "cli/cli.h"
 
 static int run_main(const struct pk_args *args)
@@ -8,6 +9,7 @@ static int run_main(const struct pk_args *args)
 		.user = pk_args_value(args, "user", NULL),
 		.report = pk_args_value(args, "report", NULL),
 		.record = pk_args_value(args, "record", NULL),
+		.quiet = pk_args_has(args, "quiet"),
 		.argv = args->operands,
 	};
 	__autofree const char **allow = pk_args_values(args, "allow", &config.allow.count);
@@ -18,6 +20,7 @@ static int run_main(const struct pk_args *args)
 	config.allow.items = allow;
 	if (pk_args_hooks(args, &config.hooks, &error) < 0)
 		return pk_cli_misuse(args, "%s", error.text);
+	pk_title_set("picket run");
 	return pk_run(&config);
 }
 
@@ -38,6 +41,7 @@ const struct pk_command pk_command_run = {
 			 "run CMD as this user (default: sudo's caller, else nobody)"},
 			{"report", 0, "FILE", "write the outcome there, as JSON"},
 			{"record", 0, "FILE", "record the run there, for replay and learn"},
+			{"quiet", 'q', NULL, "print no denials and no alerts, but only a kill"},
 			PK_OPTIONS_HOOKS,
 			{},
 		},

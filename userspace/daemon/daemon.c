@@ -12,6 +12,7 @@
 #include "daemon/own_files.h"
 #include "daemon/reload.h"
 #include "daemon/requests.h"
+#include "host/filesystems.h"
 #include "journal/reader.h"
 #include "monitor/waiters.h"
 #include "monitor/watch.h"
@@ -175,6 +176,7 @@ static void become_ready(void *context, uint64_t ticket __maybe_unused)
 	reason = pk_sensor_why_wide(daemon->env->sensor);
 	if (reason)
 		pk_log("hooking every syscall, because %s", reason);
+	pk_filesystems_warn(NULL);
 }
 
 /* Each sandbox that was there must first have its policy, and its processes on file. */

@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "host/resolve.h"
 #include "policy/shipped.h"
 
 static size_t index_of(const struct pk_policy_set *set, const char *name)
@@ -29,7 +30,7 @@ static int add(struct pk_policy_set *set, const char *source, const char *dir,
 	r = pk_policy_load(source, &(struct pk_policy_options){.dir = dir},
 			   &items[set->count].policy, error);
 	set->count += r == 0;
-	return r;
+	return r ?: pk_resolve_here(&items[set->count - 1].policy, NULL, NULL, error);
 }
 
 /* Editors and Kubernetes keep their own files there, under names that start with a dot. */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "engine/state.h"
+#include "engine/score.h"
 
 #define NAMED_KINDS                                                                         \
 	(PK_KIND(PK_EVENT_CONNECT) | PK_KIND(PK_EVENT_FAILURE) | PK_KIND(PK_EVENT_LOOKUP) | \
@@ -43,6 +43,7 @@ void pk_engine_clear_tallies(struct pk_engine *engine)
 	pk_evidence_release(&engine->counted, &engine->processes);
 	pk_evidence_release(&engine->fired, &engine->processes);
 	pk_names_release(&engine->names);
+	pk_mistakes_release(&engine->mistakes);
 	pk_report_release(&engine->report);
 	*engine = (struct pk_engine){
 		.policy = engine->policy,
@@ -68,9 +69,7 @@ void pk_engine_free(struct pk_engine *engine)
 
 static double decayed(const struct pk_engine *engine, uint64_t half_life, uint64_t now)
 {
-	if (engine->score == 0 || now <= engine->scored_at || half_life == PK_FOREVER)
-		return engine->score;
-	return engine->score * exp2(-(double)(now - engine->scored_at) / (double)half_life);
+	return pk_score_decayed(engine->score, engine->scored_at, half_life, now);
 }
 
 double pk_engine_score(const struct pk_engine *engine, uint64_t now)
@@ -242,20 +241,28 @@ static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
 {
 	const struct pk_rule *rule = &engine->policy->rules->items[index];
 	struct pk_evidence_item *item;
+	struct pk_rule_state *state;
 	uint64_t points;
 
 	*finding = (struct pk_finding){.rule = rule, .action = rule->action};
 	if (!engine->states[index])
 		engine->states[index] = calloc(1, sizeof(struct pk_rule_state));
-	count_hit(engine, view, engine->states[index], finding);
+	state = engine->states[index];
+	count_hit(engine, view, state, finding);
 	engine->has_changed = true;
 	if (!finding->tally.counted)
 		return false;
 
 	engine->has_counted = true;
-	if (finding->tally.firings && engine->states[index])
-		engine->states[index]->has_fired = true;
 	points = rule->score * finding->tally.firings;
+	if (finding->tally.firings && state) {
+		state->has_fired = true;
+		state->points =
+			pk_score_decayed(state->points, state->scored_at,
+					 engine->policy->rules->score.half_life, engine->now) +
+			(double)points;
+		state->scored_at = engine->now;
+	}
 	if (points) {
 		engine->score = pk_engine_score(engine, engine->now) + (double)points;
 		engine->scored_at = engine->now;
@@ -342,11 +349,17 @@ static void take_sample(struct pk_engine *engine, struct pk_view *view)
 void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 {
 	char line[PK_LINE_MAX];
-	struct pk_event sample;
+	struct pk_mistake_text mistake;
+	struct pk_event filled;
 	struct pk_view view;
 
 	if (!pk_event_is_known(event))
 		return;
+	if (event->kind == PK_EVENT_FILE && event->flags & PK_F_DENIED) {
+		filled = *event;
+		pk_mistakes_place(&engine->mistakes, &engine->policy->files, &filled, &mistake);
+		event = &filled;
+	}
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
 	pk_stream_offer(&engine->stream, &engine->policy->stream, &view, engine->now);
@@ -357,6 +370,8 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 	case PK_EVENT_CONNECT:
 	case PK_EVENT_LOOKUP:
 	case PK_EVENT_FILE:
+	case PK_EVENT_EXEC:
+	case PK_EVENT_SOCKET:
 		if (!(event->flags & PK_F_DENIED))
 			break;
 		pk_report_note_denial(&engine->report, engine->policy, &view);
@@ -368,9 +383,9 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 							     event->net.name);
 		break;
 	case PK_EVENT_SAMPLE:
-		sample = *event;
-		pk_meter_growth(&engine->meter, &sample);
-		view.event = &sample;
+		filled = *event;
+		pk_meter_growth(&engine->meter, &filled);
+		view.event = &filled;
 		take_sample(engine, &view);
 		break;
 	case PK_EVENT_LIMIT:

@@ -29,6 +29,7 @@ void pk_report_release(struct pk_report *report)
 {
 	free(report->killed_for);
 	free(report->reason);
+	free(report->remedy);
 	PK_HASH_DESTROY(hh, report->denials, free);
 	while (report->alerts)
 		free(PK_TAKE(report->alerts, report->alerts->next));
@@ -44,31 +45,32 @@ static const char *cause_of(const struct pk_event *event)
 		return "outside the scope of tool {tool}";
 	if (event->flags & PK_F_PROXY)
 		return "refused by the proxy";
-	if (event->kind == PK_EVENT_LOOKUP)
+	switch (event->kind) {
+	case PK_EVENT_FILE:
+		return "the file is outside the policy's lists";
+	case PK_EVENT_EXEC:
+		return "the program is not allowed";
+	case PK_EVENT_SOCKET:
+		return "a socket below IP would bypass the gate";
+	case PK_EVENT_LOOKUP:
 		return "the name is not allowed";
-	if ((event->flags & (PK_F_LOOPBACK | PK_F_OWN)) == PK_F_LOOPBACK)
-		return "a loopback port that is not allowed";
-	return "the destination is not allowed";
+	default:
+		return (event->flags & (PK_F_LOOPBACK | PK_F_OWN)) == PK_F_LOOPBACK
+			       ? "a loopback port that is not allowed"
+			       : "the destination is not allowed";
+	}
 }
 
-static void write_file_denial(const struct pk_policy *policy, struct pk_view *view,
-			      struct pk_buf *out)
+static void write_path(struct pk_view *view, struct pk_buf *out)
 {
 	__autobuf struct pk_buf text = {};
 
-	pk_json_string(out, "event", pk_kinds[PK_EVENT_FILE].name);
-	pk_describe("{path}", view, 0, &text);
+	pk_describe(view->event->kind == PK_EVENT_FILE ? "{path}" : "{exe}", view, 0, &text);
 	pk_json_string(out, "path", pk_buf_str(&text));
 	pk_json_bool(out, "prevented", view->event->flags & PK_F_PREVENTED);
-	pk_json_string(out, "program", view->event->program);
-
-	pk_buf_reset(&text);
-	pk_buf_puts(&text, "the file is outside the policy's lists: ");
-	pk_describe_remedy(policy, view, &text);
-	pk_json_string(out, "reason", pk_buf_str(&text));
 }
 
-static void write_denial(const struct pk_policy *policy, struct pk_view *view, struct pk_buf *out)
+static void write_dest(struct pk_view *view, struct pk_buf *out)
 {
 	const struct pk_event *event = view->event;
 	bool lookup = event->kind == PK_EVENT_LOOKUP;
@@ -78,22 +80,33 @@ static void write_denial(const struct pk_policy *policy, struct pk_view *view, s
 		pk_describe("{name}", view, 0, &text);
 	else
 		pk_describe_dest(&event->net.dest, view->name, false, &text);
-	pk_json_string(out, "event", pk_kinds[event->kind].name);
 	pk_json_string(out, "dest", pk_buf_str(&text));
 	pk_json_string(out, "name", view->name);
 	if (lookup)
 		pk_json_raw(out, "port", "null");
 	else
 		pk_json_uint(out, "port", event->net.dest.port);
+}
+
+static void write_denial(const struct pk_policy *policy, struct pk_view *view, struct pk_buf *out)
+{
+	const struct pk_event *event = view->event;
+	__autobuf struct pk_buf text = {};
+
+	pk_json_string(out, "event", pk_kinds[event->kind].name);
+	if (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_LOOKUP)
+		write_dest(view, out);
+	else
+		write_path(view, out);
 	pk_json_string(out, "program", event->program);
 
-	pk_buf_reset(&text);
 	pk_describe(cause_of(event), view, 0, &text);
 	pk_buf_puts(&text, ": ");
 	pk_describe_remedy(policy, view, &text);
 	pk_json_string(out, "reason", pk_buf_str(&text));
 }
 
+/* Files that one entry would allow are one denial, but each under a deny entry is told of. */
 static uint64_t key_of(const struct pk_view *view)
 {
 	const struct pk_event *event = view->event;
@@ -102,9 +115,12 @@ static uint64_t key_of(const struct pk_view *view)
 	uint64_t key[2] = {event->kind, 0};
 
 	if (event->kind == PK_EVENT_FILE) {
-		key[1] = event->flags & PK_F_WRITE;
-		name = event->act.path ?: "";
-	} else if (event->kind != PK_EVENT_LOOKUP) {
+		key[1] = event->act.forbidden ?: event->flags & PK_F_WRITE;
+		name = (event->act.entry ? NULL : event->act.exception) ?: event->act.path ?: "";
+	} else if (event->kind == PK_EVENT_EXEC) {
+		key[1] = event->tools;
+		name = event->exec.script ?: "";
+	} else if (event->kind == PK_EVENT_CONNECT) {
 		key[1] = event->net.dest.port;
 		key[0] = pk_hash_keyed(key, &event->net.dest.addr, sizeof(struct pk_addr));
 	}
@@ -135,8 +151,7 @@ void pk_report_note_denial(struct pk_report *report, const struct pk_policy *pol
 
 	HASH_FIND(hh, report->denials, &key, sizeof(key), denial);
 	if (!denial && HASH_COUNT(report->denials) < PK_DENIALS_MAX) {
-		(view->event->kind == PK_EVENT_FILE ? write_file_denial
-						    : write_denial)(policy, view, &members);
+		write_denial(policy, view, &members);
 		denial = members.failed ? NULL : add_denial(report, key, members.data);
 	}
 	*(denial ? &denial->count : &report->denials_omitted) += view->event->count;
@@ -249,6 +264,9 @@ void pk_report_write(const struct pk_report *report, size_t budget, struct pk_bu
 				strnlen(report->reason, budget / 12));
 	else
 		pk_json_string(out, "reason", NULL);
+	if (report->remedy)
+		pk_json_stringn(out, "remedy", report->remedy,
+				strnlen(report->remedy, budget / 24));
 	room = budget - MIN(budget, out->len - start + FRAME_BYTES);
 
 	/* Each list is sure of half of the room, and gets what the other leaves. */
@@ -314,4 +332,5 @@ void pk_report_code(struct pk_report *report, struct pk_codec *codec)
 	while (pk_codec_more(codec))
 		code_alert(report, codec, NULL, NULL);
 	pk_codec_end(codec);
+	pk_codec_string(codec, &report->remedy);
 }

@@ -13,6 +13,7 @@
 struct pk_report {
 	char *killed_for;
 	char *reason;
+	char *remedy;
 	struct pk_denial *denials;
 	uint64_t denials_omitted; /* attempts */
 	struct pk_alert *alerts;
@@ -20,7 +21,7 @@ struct pk_report {
 };
 
 void pk_report_release(struct pk_report *report);
-/* For a denied connection or lookup. */
+/* For any denied act. */
 void pk_report_note_denial(struct pk_report *report, const struct pk_policy *policy,
 			   struct pk_view *view);
 void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *verdict);

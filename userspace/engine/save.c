@@ -21,6 +21,7 @@ enum record {
 	RECORD_COUNTED = 7,
 	RECORD_FIRED = 8,
 	RECORD_NAMES = 9,
+	RECORD_MISTAKES = 10,
 	RECORDS,
 };
 
@@ -46,6 +47,8 @@ static void code_rule(struct pk_engine *engine, size_t index, struct pk_codec *c
 	pk_codec_number(codec, &state->has_fired);
 	code_throttle(&state->throttle, codec);
 	pk_windows_code(&state->windows, &engine->policy->rules->items[index], codec);
+	pk_codec_double(codec, &state->points);
+	pk_codec_number(codec, &state->scored_at);
 }
 
 static void load_rule(struct pk_engine *engine, struct pk_codec *codec)
@@ -103,6 +106,9 @@ static void code_record(struct pk_engine *engine, uint64_t type, struct pk_polic
 		break;
 	case RECORD_NAMES:
 		pk_names_code(&engine->names, codec);
+		break;
+	case RECORD_MISTAKES:
+		pk_mistakes_code(&engine->mistakes, codec);
 		break;
 	default:
 		break;

@@ -3,6 +3,7 @@
 
 #include "engine/evidence.h"
 #include "engine/meter.h"
+#include "engine/mistakes.h"
 #include "engine/names.h"
 #include "engine/report.h"
 #include "engine/stream.h"
@@ -23,6 +24,8 @@ struct pk_rule_state {
 	struct pk_windows windows;
 	struct pk_throttle throttle;
 	bool has_fired;
+	double points; /* its part of the score */
+	uint64_t scored_at;
 	struct pk_rule_state *next; /* among the retired */
 };
 
@@ -60,6 +63,7 @@ struct pk_engine {
 		*retired; /* of rules that are gone; each event frees one, as that is slow */
 	struct pk_processes processes;
 	struct pk_names names;
+	struct pk_mistakes mistakes;
 	struct pk_meter meter;
 	struct pk_report report;
 	struct pk_stream stream;

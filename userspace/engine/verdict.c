@@ -5,7 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "engine/engine.h"
-#include "engine/state.h"
+#include "engine/remedy.h"
+#include "engine/score.h"
 #include "model/describe.h"
 
 #define ALERT_PERIOD (60 * PK_SEC)
@@ -90,6 +91,8 @@ static void describe_finding(const struct pk_engine *engine, struct pk_view *vie
 			      pk_score_threshold(engine->policy->rules, finding->action),
 			      engine->last_scorer);
 		pk_describe("{summary}", view, 0, out);
+		if (finding->action != PK_ACTION_ALERT)
+			pk_score_explain(engine, out);
 		return;
 	}
 
@@ -118,6 +121,7 @@ void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_
 		      struct pk_throttle *throttle)
 {
 	__autobuf struct pk_buf reason = {};
+	__autobuf struct pk_buf remedy = {};
 	struct pk_verdict verdict = {
 		.action = engine->policy->observe ? PK_ACTION_ALERT : finding->action,
 		.would = finding->action,
@@ -146,6 +150,9 @@ void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_
 	if (verdict.action == PK_ACTION_KILL) {
 		pk_text_copy(engine->kill_rule, sizeof(engine->kill_rule), verdict.rule);
 		engine->kill_key = finding->key;
+		pk_describe_verdict_remedy(engine->policy, finding->rule, finding->action, view,
+					   &remedy);
+		free(PK_TAKE(engine->report.remedy, strdup(pk_buf_str(&remedy))));
 	}
 	give(engine, &verdict);
 }

@@ -93,31 +93,12 @@ static void write_threshold(const struct pk_engine *engine, const struct pk_find
 	pk_json_object_end(out);
 }
 
-static void write_remedy(const struct pk_policy *policy, const struct pk_finding *finding,
-			 struct pk_view *view, struct pk_buf *out)
-{
-	const uint32_t verdicts = PK_F_DENIED | PK_F_TOOL_SCOPE | PK_F_EXEC_SCOPE;
-	const struct pk_rule *rule = finding->rule;
-	__autobuf struct pk_buf text = {};
-	bool for_denial;
-
-	/* Allowing the act helps only if the rule minds whether it is allowed. */
-	for_denial =
-		rule && ((rule->flags_tested & verdicts) || view->event->kind == PK_EVENT_LIMIT);
-	if (!rule)
-		pk_buf_printf(&text,
-			      "raise score.%s, or lower the score of the rules that raised it",
-			      pk_action_names[finding->action]);
-	else if (!for_denial || !pk_describe_remedy(policy, view, &text))
-		pk_buf_printf(&text, "add {\"id\": \"%s\", \"enabled\": false} to rules", rule->id);
-	pk_json_string(out, "remedy", pk_buf_str(&text));
-}
-
 void pk_engine_write_grounds(const struct pk_engine *engine, const struct pk_verdict *verdict,
 			     struct pk_buf *out)
 {
 	const struct pk_finding *finding = verdict->finding;
 	const struct pk_event *event = verdict->event;
+	__autobuf struct pk_buf remedy = {};
 	struct pk_view view = {};
 	char line[PK_LINE_MAX];
 
@@ -134,7 +115,9 @@ void pk_engine_write_grounds(const struct pk_engine *engine, const struct pk_ver
 		if (finding->held)
 			pk_json_uint(out, "held_back", finding->held);
 		write_threshold(engine, finding, event, out);
-		write_remedy(engine->policy, finding, &view, out);
+		pk_describe_verdict_remedy(engine->policy, finding->rule, finding->action, &view,
+					   &remedy);
+		pk_json_string(out, "remedy", pk_buf_str(&remedy));
 		if (finding->rule)
 			pk_json_raw(out, "definition", finding->rule->json);
 	}

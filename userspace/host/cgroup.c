@@ -223,6 +223,14 @@ bool pk_cgroup_holds(int cgroup, uint32_t pid)
 	return own && (*own == '/' || *own == '\n');
 }
 
+/* The kernel refuses where the controller is not there, or the cgroup has processes itself. */
+void pk_cgroup_count_memory_below(const char *path)
+{
+	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, path);
+
+	pk_fs_write_text(cgroup, "cgroup.subtree_control", "+memory");
+}
+
 int pk_cgroup_kill(int cgroup)
 {
 	return pk_fs_write_text(cgroup, "cgroup.kill", "1");

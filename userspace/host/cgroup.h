@@ -54,3 +54,6 @@ bool pk_cgroup_kill_and_wait(int cgroup);
 int pk_cgroup_freeze(int cgroup, bool frozen);
 /* Removes an empty cgroup, with all those below it. */
 int pk_cgroup_remove(int dir, const char *path);
+
+/* Turns the memory controller on for the cgroup's children, if it can be. */
+void pk_cgroup_count_memory_below(const char *path);

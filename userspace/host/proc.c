@@ -129,10 +129,10 @@ static int read_long(uint32_t pid, const char *file, struct pk_buf *text)
 }
 
 /* -ESRCH if the task has no memory of its own any more. */
-static int add_memory(uint32_t task, bool exact, uint64_t *bytes)
+static int add_memory(uint32_t task, bool exact, struct pk_memory *bytes)
 {
-	static const char *const keys[2][3] = {{"RssAnon:", "RssShmem:", "VmSwap:"},
-					       {"Pss_Anon:", "Pss_Shmem:", "SwapPss:"}};
+	static const char *const keys[2][3] = {{"RssAnon:", "VmSwap:", "RssShmem:"},
+					       {"Pss_Anon:", "SwapPss:", "Pss_Shmem:"}};
 	__autobuf struct pk_buf text = {};
 	int r = read_long(task, exact ? "smaps_rollup" : "status", &text);
 	uint64_t kib;
@@ -141,11 +141,11 @@ static int add_memory(uint32_t task, bool exact, uint64_t *bytes)
 		return r < 0 ? r : -ESRCH;
 	for (size_t i = 0; i < ARRAY_SIZE(keys[0]); i++)
 		if (pk_proc_number(text.data, keys[exact][i], &kib))
-			*bytes += kib << 10;
+			*(i < 2 ? &bytes->own : &bytes->shared) += kib << 10;
 	return 0;
 }
 
-int pk_proc_add_memory(uint32_t pid, bool exact, uint64_t *bytes)
+int pk_proc_add_memory(uint32_t pid, bool exact, struct pk_memory *bytes)
 {
 	__cleanup(closedirp) DIR *threads = NULL;
 	char path[PROC_PATH_MAX];

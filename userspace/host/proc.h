@@ -34,12 +34,17 @@ bool pk_proc_is_gone(int error);
 /* The inode of its user namespace, or 0. */
 uint32_t pk_proc_users(uint32_t pid);
 
+struct pk_memory {
+	uint64_t own; /* anonymous and swapped */
+	uint64_t shared;
+};
+
 /*
  * Adds the memory that a process holds and that cannot simply be dropped: anonymous, shared and
  * swapped. The quick way counts a page once for each process that maps it. The exact way divides
  * it among them, and has to walk the page tables.
  */
-int pk_proc_add_memory(uint32_t pid, bool exact, uint64_t *bytes);
+int pk_proc_add_memory(uint32_t pid, bool exact, struct pk_memory *bytes);
 
 /* Appends a uint32_t for each zombie on the host: the pid of its parent. */
 int pk_proc_zombie_parents(struct pk_buf *pids);

@@ -1,7 +1,9 @@
 #include "model/acts.h"
 
+#include <linux/sched.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "base/text.h"
 
 static const struct operation {
 	const char *word;
@@ -53,6 +55,32 @@ const char *pk_gain_word(uint64_t number)
 	return number < ARRAY_SIZE(words) ? words[number] : NULL;
 }
 
+const char *pk_access_word(uint64_t number)
+{
+	static const char *const words[] = {
+		[PK_ACCESS_READ] = "read",
+		[PK_ACCESS_WRITE] = "write",
+		[PK_ACCESS_READ | PK_ACCESS_WRITE] = "read_write",
+		[PK_ACCESS_MOVE] = "move",
+	};
+
+	return number < ARRAY_SIZE(words) ? words[number] : NULL;
+}
+
+bool pk_act_forbidden(struct pk_view *view, struct pk_value *value)
+{
+	uint8_t forbidden = view->event->act.forbidden;
+
+	value->number = forbidden & (PK_ACCESS_READ | PK_ACCESS_WRITE) ?: forbidden;
+	return value->number;
+}
+
+bool pk_act_namespaces(struct pk_view *view, struct pk_value *value)
+{
+	value->number = view->event->act.namespaces;
+	return value->number;
+}
+
 bool pk_act_target(struct pk_view *view, struct pk_value *value)
 {
 	value->number = view->event->act.target;
@@ -80,6 +108,56 @@ bool pk_act_call(struct pk_view *view, struct pk_value *value)
 	return true;
 }
 
+static void describe_namespaces(const struct pk_event *event, struct pk_buf *out)
+{
+	static const struct {
+		uint32_t flag;
+		const char *name;
+	} kinds[] = {{CLONE_NEWUSER, "user"},	  {CLONE_NEWNS, "mount"}, {CLONE_NEWPID, "PID"},
+		     {CLONE_NEWNET, "network"},	  {CLONE_NEWIPC, "IPC"},  {CLONE_NEWUTS, "UTS"},
+		     {CLONE_NEWCGROUP, "cgroup"}, {CLONE_NEWTIME, "time"}};
+	uint32_t left = event->act.namespaces;
+	bool one = !(left & (left - 1));
+
+	pk_buf_printf(out, "%s %snew", event->flags & PK_F_FAILED ? "tried to make" : "made",
+		      one ? "a " : "");
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (!(left & kinds[i].flag))
+			continue;
+		left &= ~kinds[i].flag;
+		pk_buf_printf(out, " %s%s", kinds[i].name,
+			      !left		  ? ""
+			      : left & (left - 1) ? ","
+						  : " and");
+	}
+	pk_buf_puts(out, one ? " namespace by" : " namespaces by");
+}
+
+/* The names of these calls do not say what they were used for. */
+static bool describe_call(struct pk_view *view, struct pk_value *value)
+{
+	const struct pk_event *event = view->event;
+	const char *call = event->act.syscall ?: "";
+	bool failed = event->flags & PK_F_FAILED;
+	__autobuf struct pk_buf text = {};
+
+	if (event->act.namespaces)
+		describe_namespaces(event, &text);
+	else if (pk_streq(call, "setns"))
+		pk_buf_printf(&text, "%s a namespace by", failed ? "tried to enter" : "entered");
+	else if (pk_streq(call, "ptrace") && event->flags & PK_F_ESCAPE && !event->act.args[0] &&
+		 !event->act.target)
+		pk_buf_puts(&text, "asked its parent to trace it, by");
+	else if (pk_streq(call, "ptrace") && event->flags & PK_F_ESCAPE)
+		pk_buf_printf(&text, "%s a trace by", failed ? "tried to begin" : "began");
+	else
+		pk_buf_puts(&text, "called");
+	pk_act_call(view, value);
+	pk_buf_printf(&text, " %s", value->text);
+	pk_text_copy(view->line, PK_LINE_MAX, pk_buf_str(&text));
+	return true;
+}
+
 bool pk_act_deed(struct pk_view *view, struct pk_value *value)
 {
 	static const struct operation writing = {NULL, "opened, to write,", "tried to write"};
@@ -88,6 +166,8 @@ bool pk_act_deed(struct pk_view *view, struct pk_value *value)
 		&operations[event->act.operation < ARRAY_SIZE(operations) ? event->act.operation
 									  : 0];
 
+	if (event->kind == PK_EVENT_SYSCALL)
+		return describe_call(view, value);
 	if (event->act.operation == PK_OP_OPEN && event->flags & PK_F_WRITE)
 		operation = &writing;
 	value->text = event->flags & PK_F_FAILED ? operation->tried : operation->done;

@@ -42,10 +42,11 @@ struct pk_event {
 		/* CONNECT, FAILURE, LOOKUP (dest is the resolver), ANSWER and SOCKET. */
 		struct {
 			struct pk_endpoint dest;
-			uint8_t protocol; /* IPPROTO_* */
-			uint16_t family;  /* SOCKET: AF_* */
-			uint32_t ttl;	  /* ANSWER: seconds */
-			const char *name; /* in lower case, with no final dot */
+			uint8_t protocol;     /* IPPROTO_* */
+			uint16_t family;      /* SOCKET: AF_* */
+			uint32_t ttl;	      /* ANSWER: seconds */
+			const char *name;     /* in lower case, with no final dot */
+			const char *alias_of; /* LOOKUP: the allowed name that led to this one */
 		} net;
 		/* Totals so far, for the sandbox, or for the one tool in `tools`. */
 		struct {
@@ -63,6 +64,12 @@ struct pk_event {
 			uint8_t operation;
 			uint8_t door;
 			uint8_t gain;
+			uint8_t forbidden;   /* enum pk_access_bit */
+			uint32_t namespaces; /* CLONE_NEW* */
+			const char *entry;   /* the path of the entry that denies it, if one does */
+			/* For a denied act on a file. The engine fills these in. */
+			const char *mistake;
+			const char *exception;
 		} act;
 		struct {
 			const char *expected; /* a key of `expect` */

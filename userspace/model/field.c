@@ -85,6 +85,16 @@ static uint64_t fold(uint64_t hash, uint64_t salt, const void *bytes, size_t len
 	return pk_hash_keyed((const uint64_t[]){hash, salt}, bytes, len);
 }
 
+bool pk_field_next_match(const struct pk_field *field, struct pk_view *view, struct pk_value *value)
+{
+	if (value->index == SIZE_MAX)
+		return false;
+	if (pk_field_next(field, view, value))
+		return true;
+	value->index = SIZE_MAX;
+	return field->also && field->also(view, value);
+}
+
 uint64_t pk_field_hash(const struct pk_field *field, struct pk_view *view, uint64_t hash)
 {
 	struct pk_value value;

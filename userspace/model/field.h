@@ -32,6 +32,14 @@ enum pk_storage {
 	PK_STORED_ARGV,
 };
 
+/* What a field's text is the name of, if links can give that thing other names. */
+enum pk_naming {
+	PK_NAMES_NOTHING,
+	PK_NAMES_PROGRAM,
+	PK_NAMES_PROGRAM_PATH,
+	PK_NAMES_FILE,
+};
+
 struct pk_value {
 	uint64_t number;
 	const char *text; /* for a destination, its name or NULL */
@@ -54,6 +62,9 @@ struct pk_field {
 
 	/* Takes the place of the stored value, if there is one. False: the event has no value. */
 	bool (*get)(struct pk_view *view, struct pk_value *value);
+	/* A second value, which only a rule's test sees. */
+	bool (*also)(struct pk_view *view, struct pk_value *value);
+	enum pk_naming naming;
 	bool many;    /* `get` is called until it has no more */
 	bool process; /* it describes the process, so records have it under "process" */
 	bool quiet;   /* records leave it out: it repeats other fields */
@@ -89,6 +100,12 @@ bool pk_field_is_stored(const struct pk_field *field, enum pk_event_kind kind);
 bool pk_field_next(const struct pk_field *field, struct pk_view *view, struct pk_value *value);
 #define pk_field_for_each(value, field, view) \
 	for (*(value) = (struct pk_value){}; pk_field_next(field, view, value);)
+
+/* The same, and then its second value. */
+bool pk_field_next_match(const struct pk_field *field, struct pk_view *view,
+			 struct pk_value *value);
+#define pk_field_for_each_match(value, field, view) \
+	for (*(value) = (struct pk_value){}; pk_field_next_match(field, view, value);)
 
 /* Folds the field's values into `hash`, the same way in every run. */
 uint64_t pk_field_hash(const struct pk_field *field, struct pk_view *view, uint64_t hash);

@@ -12,7 +12,8 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 	[PK_EVENT_FAILURE] = {"failure", "An allowed connection failed.",
 			      .summary = "the connection of {program} to {dest} failed: {error}"},
 	[PK_EVENT_LOOKUP] = {"lookup", "A DNS query. Its destination is the resolver.",
-			     .summary = "{program} looked up {name}", .ignored = PK_F_SEARCH},
+			     .summary = "{program} looked up {name}",
+			     .ignored = PK_F_SEARCH | PK_F_ROUTINE},
 	[PK_EVENT_ANSWER] = {"answer", "One address from a resolver's reply.",
 			     .summary = "{name} resolved to {addr}", .unhooked = true},
 	[PK_EVENT_SOCKET] = {"socket", "A socket that the egress gate cannot see.",
@@ -31,7 +32,7 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 			   .unhooked = true},
 	[PK_EVENT_SYSCALL] = {"syscall",
 			      "An escape call, or a call that some rule names, has returned.",
-			      .summary = "{program} called {call}"},
+			      .summary = "{program} {deed}"},
 	[PK_EVENT_FILE] =
 		{"file",
 		 "An act on a file that is denied, is a canary, or gives access to the host. Others are not reported.",

@@ -103,6 +103,8 @@ static void set_policy(struct pk_monitor *monitor, struct pk_watch *watch,
 		       const struct pk_binding *binding)
 {
 	pk_binding_set(&watch->binding, binding);
+	if (binding->policy->limits.of[PK_RES_MEMORY] != PK_UNLIMITED)
+		pk_cgroup_count_memory_below(watch->watched.path);
 	watch->watched.wire.policy = pk_tables_number(binding->tables);
 	watch->watched.wire.fail_closed = pk_watch_fails_closed(monitor, binding);
 	watch->enforced = false;

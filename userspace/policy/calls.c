@@ -85,9 +85,6 @@ int pk_calls_derive(struct pk_doc_reader *reader)
 			return r;
 	}
 	policy->call_count = found.len / sizeof(*policy->calls);
-	policy->calls = PK_ARENA_NEW(reader->arena, struct pk_call_pattern, policy->call_count);
-	if (found.failed || !policy->calls)
-		return pk_read_no_memory(reader);
-	memcpy(policy->calls, pk_buf_str(&found), found.len);
-	return 0;
+	policy->calls = pk_read_keep(reader, &found);
+	return policy->calls ? 0 : pk_read_no_memory(reader);
 }

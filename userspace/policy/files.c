@@ -11,17 +11,28 @@ bool pk_path_covers(const char *directory, const char *path)
 	return rest && (!*rest || *rest == '/');
 }
 
-/* As strcmp(), but "/a/b" comes before "/a-b", so that all below an entry directly follows it. */
+static bool covers(const struct pk_file_entry *entry, const char *path)
+{
+	return entry->is_prefix ? pk_text_after(path, entry->path) != NULL
+				: pk_path_covers(entry->path, path);
+}
+
+/* "/a/b*", then "/a/b", "/a/b/c" and "/a/b-c": all that an entry covers directly follows it. */
+static int rank(const struct pk_file_entry *entry, size_t at)
+{
+	if (!entry->path[at])
+		return entry->is_prefix ? -2 : -1;
+	return entry->path[at] == '/' ? 0 : (unsigned char)entry->path[at];
+}
+
 static int in_tree_order(const void *left, const void *right)
 {
-	const char *a = ((const struct pk_file_entry *)left)->path;
-	const char *b = ((const struct pk_file_entry *)right)->path;
+	const struct pk_file_entry *a = left, *b = right;
+	size_t at = 0;
 
-	while (*a && *a == *b)
-		a++, b++;
-	if (!*a || !*b || (*a != '/' && *b != '/'))
-		return (unsigned char)*a - (unsigned char)*b;
-	return *a == '/' ? -1 : 1;
+	while (a->path[at] && a->path[at] == b->path[at])
+		at++;
+	return rank(a, at) - rank(b, at);
 }
 
 static void merge_equals(struct pk_files *files)
@@ -30,8 +41,12 @@ static void merge_equals(struct pk_files *files)
 
 	for (const struct pk_file_entry *entry = kept; entry < files->entries + files->count;
 	     entry++) {
-		if (!pk_streq(entry->path, kept->path))
+		if (in_tree_order(entry, kept) != 0)
 			*++kept = *entry;
+		if (entry->denies || !kept->written)
+			kept->written = entry->written;
+		kept->linked_allows |= entry->linked_allows;
+		kept->linked_denies |= entry->linked_denies;
 		kept->allows |= entry->allows;
 		kept->denies |= entry->denies;
 	}
@@ -41,7 +56,7 @@ static void merge_equals(struct pk_files *files)
 /* The nearest entry that covers the path, from `index` upward. */
 static size_t climb(const struct pk_files *files, size_t index, const char *path)
 {
-	while (index && !pk_path_covers(files->entries[index].path, path))
+	while (index && !covers(&files->entries[index], path))
 		index = files->entries[index].parent;
 	return index;
 }
@@ -78,8 +93,13 @@ static void inherit(struct pk_files *files, uint32_t at_root)
 	files->entries->forbids = at_root;
 	for (struct pk_file_entry *entry = files->entries; entry < files->entries + files->count;
 	     entry++) {
-		entry->forbids =
-			(files->entries[entry->parent].forbids & ~entry->allows) | entry->denies;
+		const struct pk_file_entry *parent = &files->entries[entry->parent];
+
+		entry->allows |= entry->linked_allows;
+		entry->denies |= entry->linked_denies;
+		entry->forbids = (parent->forbids & ~entry->allows) | entry->denies;
+		if (entry != parent)
+			entry->named = (parent->named & ~entry->allows) | entry->denies;
 		files->forbids |= entry->forbids;
 	}
 }
@@ -92,31 +112,50 @@ void pk_files_compile(struct pk_files *files, uint32_t denied_anyway)
 	inherit(files, denied_elsewhere(files) | denied_anyway);
 }
 
-/* It is the last entry that does not come after the path, or one above that. */
-const struct pk_file_entry *pk_files_find(const struct pk_files *files, const char *path)
+/* The last entry that does not come after the path. */
+static size_t place_of(const struct pk_files *files, const char *path)
 {
 	struct pk_file_entry wanted = {.path = path};
 	size_t low = 0, high = files->count;
 
-	if (!files->count || !pk_path_covers("", path))
-		return NULL;
 	while (high - low > 1) {
 		size_t middle = (low + high) / 2;
 
 		*(in_tree_order(&files->entries[middle], &wanted) <= 0 ? &low : &high) = middle;
 	}
-	return &files->entries[climb(files, low, path)];
+	return low;
 }
 
-/* `entry` is the path's. */
-static bool holds_a_denied_path(const struct pk_files *files, const struct pk_file_entry *entry,
-				const char *path)
+const struct pk_file_entry *pk_files_find(const struct pk_files *files, const char *path)
 {
-	for (const struct pk_file_entry *last = files->entries + entry->last; entry <= last;
-	     entry++)
-		if (entry->denies & READ_WRITE && pk_path_covers(path, entry->path))
-			return true;
-	return false;
+	if (!files->count || !pk_path_covers("", path))
+		return NULL;
+	return &files->entries[climb(files, place_of(files, path), path)];
+}
+
+const struct pk_file_entry *pk_files_denier(const struct pk_files *files,
+					    const struct pk_file_entry *entry, uint32_t access)
+{
+	access &= entry ? entry->named : 0;
+	while (access && !(entry->denies & access))
+		entry = &files->entries[entry->parent];
+	return access ? entry : NULL;
+}
+
+const struct pk_file_entry *pk_files_first_below(const struct pk_files *files, const char *path,
+						 uint32_t denies)
+{
+	size_t first = place_of(files, path);
+
+	for (size_t i = first; i < files->count; i++) {
+		const struct pk_file_entry *entry = &files->entries[i];
+
+		if (!pk_path_covers(path, entry->path) && i > first)
+			break;
+		if (pk_path_covers(path, entry->path) && (!denies || entry->denies & denies))
+			return entry;
+	}
+	return NULL;
 }
 
 uint32_t pk_files_judge(const struct pk_files *files, const char *path, enum pk_operation operation,
@@ -124,10 +163,14 @@ uint32_t pk_files_judge(const struct pk_files *files, const char *path, enum pk_
 {
 	const struct pk_file_entry *entry = pk_files_find(files, path);
 	uint32_t forbids = entry ? entry->forbids : files->forbids & READ_WRITE;
-	bool moved = operation == PK_OP_RENAME && entry && holds_a_denied_path(files, entry, path);
+	uint32_t access = write ? PK_ACCESS_WRITE : PK_ACCESS_READ;
+	bool moved =
+		operation == PK_OP_RENAME && entry && pk_files_first_below(files, path, READ_WRITE);
 
-	if (operation == PK_OP_CONNECT)
-		return 0;
-	return (moved || forbids & (write ? PK_ACCESS_WRITE : PK_ACCESS_READ) ? PK_F_DENIED : 0) |
+	if (operation == PK_OP_CONNECT) {
+		forbids = entry ? entry->named : 0;
+		access = READ_WRITE;
+	}
+	return (moved || forbids & access ? PK_F_DENIED : 0) |
 	       (forbids & PK_ACCESS_CANARY ? PK_F_CANARY : 0);
 }

@@ -9,9 +9,15 @@
 
 struct pk_file_entry {
 	const char *path; /* absolute, with no final slash: "" is the root */
+	bool is_prefix;	  /* it was followed by "*", and so covers each name that begins so */
 	uint32_t forbids; /* enum pk_access_bit */
+	uint32_t named;	  /* of those, what a deny entry below the root forbids */
 	uint32_t denies;  /* those that the lists deny of this very path */
 	uint32_t allows;
+	/* What they say of an entry that leads here. Once compiled, it is among the two above. */
+	uint32_t linked_denies;
+	uint32_t linked_allows;
+	const char *written; /* an entry of the lists that denies it, as it stands there */
 	size_t parent; /* the index of the nearest entry above this one; the root's is its own */
 	size_t last;   /* the index of the last entry that is below this one, or its own */
 };
@@ -33,6 +39,12 @@ void pk_files_compile(struct pk_files *files, uint32_t denied_anyway);
 bool pk_path_covers(const char *directory, const char *path);
 /* The longest entry that is the path or a directory above it; NULL if there is none. */
 const struct pk_file_entry *pk_files_find(const struct pk_files *files, const char *path);
+/* The entry, from this one upward, for which it forbids `access`; NULL if no deny entry does. */
+const struct pk_file_entry *pk_files_denier(const struct pk_files *files,
+					    const struct pk_file_entry *entry, uint32_t access);
+/* The first entry at or below the path that denies any of `denies`; with 0, just the first. */
+const struct pk_file_entry *pk_files_first_below(const struct pk_files *files, const char *path,
+						 uint32_t denies);
 /* PK_F_DENIED and PK_F_CANARY, as far as the path alone can tell. */
 uint32_t pk_files_judge(const struct pk_files *files, const char *path, enum pk_operation operation,
 			bool write);

@@ -21,8 +21,9 @@ static int read_path(struct pk_doc_reader *reader, const struct pk_node *node, v
 
 	if (r < 0)
 		return r;
-	if (*node->text != '/' || strchr(node->text, '*'))
-		return pk_read_mismatch(reader, node, "an absolute path, with no \"*\"");
+	if (*node->text != '/' || (strchr(node->text, '*') && strchr(node->text, '*')[1]))
+		return pk_read_mismatch(reader, node,
+					"an absolute path, with at most a final \"*\"");
 	path = end = pk_arena_strdup(reader->arena, node->text);
 	if (!path)
 		return pk_read_no_memory(reader);
@@ -72,12 +73,40 @@ static bool allows_nothing(const struct lists *lists)
 	return lists->allow.items && !lists->allow.count && !lists->deny.count;
 }
 
-static void add_entries(struct pk_files *files, const struct pk_strings *paths, uint32_t allows,
-			uint32_t denies)
+static int add_entry(struct pk_doc_reader *reader, struct pk_buf *entries, const char *path,
+		     struct pk_file_entry entry)
 {
-	for (size_t i = 0; i < paths->count; i++)
-		files->entries[files->count++] = (struct pk_file_entry){
-			.path = paths->items[i], .allows = allows, .denies = denies};
+	size_t len = strcspn(path, "*");
+
+	if (*path && (*path != '/' || len > PK_FILE_PATH_MAX))
+		return 0;
+	entry.is_prefix = path[len];
+	entry.path = pk_arena_strndup(reader->arena, path, pk_streq(path, "/") ? 0 : len);
+	pk_buf_append(entries, &entry, sizeof(entry));
+	return entry.path ? 0 : pk_read_no_memory(reader);
+}
+
+static int add_entries(struct pk_doc_reader *reader, struct pk_buf *entries,
+		       const struct pk_strings *paths, uint32_t allows, uint32_t denies)
+{
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < paths->count; i++) {
+		const char *path = paths->items[i], *written = denies ? path : NULL;
+		const struct pk_link *link = NULL;
+
+		r = add_entry(reader, entries, path,
+			      (struct pk_file_entry){
+				      .allows = allows, .denies = denies, .written = written});
+		if (r == 0 && *path)
+			r = pk_read_ask_link(reader, PK_LINK_PATH, path, &link);
+		if (r == 0 && link && link->targets.count)
+			r = add_entry(reader, entries, link->targets.items[0],
+				      (struct pk_file_entry){.linked_allows = allows,
+							     .linked_denies = denies,
+							     .written = written});
+	}
+	return r;
 }
 
 int pk_read_files(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
@@ -89,24 +118,22 @@ int pk_read_files(struct pk_doc_reader *reader, const struct pk_node *node, void
 		{},
 	};
 	struct pk_files *files = target;
+	__autobuf struct pk_buf entries = {};
 	struct section section = {};
 	int r = pk_read_object(reader, node, keys, &section);
 
+	r = r ?: add_entry(reader, &entries, "", (struct pk_file_entry){});
+	r = r ?: add_entries(reader, &entries, &section.read.allow, PK_ACCESS_READ, 0);
+	r = r ?: add_entries(reader, &entries, &section.read.deny, 0, PK_ACCESS_READ);
+	r = r ?: add_entries(reader, &entries, &section.write.allow, PK_ACCESS_WRITE, 0);
+	r = r ?: add_entries(reader, &entries, &section.write.deny, 0, PK_ACCESS_WRITE);
+	r = r ?: add_entries(reader, &entries, &section.canaries, 0, PK_ACCESS_CANARY);
 	if (r < 0)
 		return r;
-	files->entries = PK_ARENA_NEW(reader->arena, struct pk_file_entry,
-				      1 + section.read.allow.count + section.read.deny.count +
-					      section.write.allow.count + section.write.deny.count +
-					      section.canaries.count);
+	files->count = entries.len / sizeof(*files->entries);
+	files->entries = pk_read_keep(reader, &entries);
 	if (!files->entries)
 		return pk_read_no_memory(reader);
-
-	files->entries[files->count++].path = "";
-	add_entries(files, &section.read.allow, PK_ACCESS_READ, 0);
-	add_entries(files, &section.read.deny, 0, PK_ACCESS_READ);
-	add_entries(files, &section.write.allow, PK_ACCESS_WRITE, 0);
-	add_entries(files, &section.write.deny, 0, PK_ACCESS_WRITE);
-	add_entries(files, &section.canaries, 0, PK_ACCESS_CANARY);
 	pk_files_compile(files, (allows_nothing(&section.read) ? PK_ACCESS_READ : 0) |
 					(allows_nothing(&section.write) ? PK_ACCESS_WRITE : 0));
 	return 0;

@@ -145,7 +145,7 @@ void pk_rules_candidates(const struct pk_rules *rules, struct pk_view *view,
 		return;
 
 	for (const struct pk_guard *guard = index->guards; guard; guard = guard->next) {
-		pk_field_for_each(&value, guard->field, view) {
+		pk_field_for_each_match(&value, guard->field, view) {
 			struct key key = value_key(guard->field->type, &value);
 			const struct pk_guard_entry *entry;
 

@@ -19,6 +19,7 @@ static const struct pk_key sections[] = {
 	{"version", NULL, 0},
 	{"extends", NULL, 0},
 	{"description", pk_read_note, 0},
+	{PK_LINKS_KEY, pk_read_links, offsetof(struct pk_policy, links)},
 	{"mode", read_mode, offsetof(struct pk_policy, observe)},
 	{"limits", pk_read_limits, offsetof(struct pk_policy, limits)},
 	{"network", pk_read_network, 0},
@@ -99,6 +100,7 @@ static int finish(struct pk_doc_reader *reader, const char *file, const struct p
 
 	r = pk_read_object(reader, document, sections, policy);
 	r = r ?: pk_network_add_metadata(reader);
+	r = r ?: pk_network_add_hosts(reader);
 	r = r ?: pk_rules_index(reader);
 	r = r ?: pk_calls_derive(reader);
 	r = r ?: pk_tripwires_derive(reader);
@@ -205,6 +207,56 @@ int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
 	return r;
 }
 
+/* A new top for the document, without its `resolved`. All that is further down is shared. */
+static struct pk_node *copy_top(struct pk_arena *arena, const struct pk_node *document)
+{
+	struct pk_node *top = PK_ARENA_NEW(arena, struct pk_node, document->count + 1);
+	struct pk_node *next = top;
+
+	if (!top)
+		return NULL;
+	*top = (struct pk_node){.type = PK_NODE_OBJECT, .place = document->place};
+	pk_node_for_each(member, document) {
+		if (pk_streq(member->key, PK_LINKS_KEY))
+			continue;
+		*++next = *member;
+		next->next = NULL;
+		pk_node_append(top, next);
+	}
+	return top;
+}
+
+int pk_policy_with_links(struct pk_policy *policy, const char *links, struct pk_policy **result,
+			 struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
+	struct pk_node *document, *section = NULL;
+	struct pk_doc_reader reader;
+	int r;
+
+	if (pk_streq(links, policy->links.json ?: "{}")) {
+		*result = pk_policy_ref(policy);
+		return 0;
+	}
+	r = start(&made, &reader, error);
+	r = r ?: pk_doc_parse(reader.arena, "", links, strlen(links), &section, error);
+	if (r < 0)
+		return r;
+	made->written = pk_policy_ref(policy->written ?: policy);
+	document = copy_top(reader.arena, made->written->document);
+	if (!document)
+		return pk_read_no_memory(&reader);
+	section->key = PK_LINKS_KEY;
+	if (section->count)
+		pk_node_append(document, section);
+	r = finish(&reader, "", document);
+	if (r < 0)
+		return r;
+	made->name = made->written->name;
+	*result = TAKE_PTR(made);
+	return 0;
+}
+
 struct pk_policy *pk_policy_ref(struct pk_policy *policy)
 {
 	__atomic_add_fetch(&policy->references, 1, __ATOMIC_RELAXED);
@@ -217,5 +269,6 @@ void pk_policy_unref(struct pk_policy *policy)
 		return;
 	pk_rules_release(policy->rules);
 	pk_arena_release(&policy->arena);
+	pk_policy_unref(policy->written);
 	free(policy);
 }

@@ -47,7 +47,7 @@ static bool field_matches(const struct pk_test *test, struct pk_view *view)
 {
 	struct pk_value value;
 
-	pk_field_for_each(&value, test->field, view) {
+	pk_field_for_each_match(&value, test->field, view) {
 		if (test->sorted && bsearch(value.text, test->patterns, test->sorted,
 					    sizeof(*test->patterns), compare_text))
 			return true;

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "policy/sections.h"
 #include "policy/suffix.h"
 
@@ -31,6 +32,59 @@ int pk_network_add_metadata(struct pk_doc_reader *reader)
 		all[count++] = metadata->items[i];
 	*metadata = (struct pk_dests){all, count};
 	return 0;
+}
+
+/* "*" is for the names of the world, and a wildcard under localhost has a row for its domain. */
+static bool stands_for(const struct pk_dest *dest, const char *name, const struct pk_addr *addr)
+{
+	if (!dest->name || (!*dest->name && pk_addr_is_loopback(addr)))
+		return false;
+	if (dest->wildcard && pk_addr_is_loopback(addr) && pk_streq(dest->name, name))
+		return pk_streq(strrchr(name, '.') ? strrchr(name, '.') + 1 : name, "localhost");
+	return pk_dests_cover_name(&(struct pk_dests){(struct pk_dest *)dest, 1}, name);
+}
+
+static int add_hosts(struct pk_doc_reader *reader, struct pk_dests *list)
+{
+	const struct pk_link_table *hosts = &reader->policy->links.of[PK_LINK_HOST];
+	__autobuf struct pk_buf all = {};
+
+	if (!hosts->count || !list->count)
+		return 0;
+	pk_buf_append(&all, list->items, list->count * sizeof(*list->items));
+	for (const struct pk_link *host = hosts->items; host < hosts->items + hosts->count;
+	     host++) {
+		for (size_t i = 0; i < host->targets.count; i++) {
+			struct pk_cidr cidr = {.bits = 128};
+
+			if (pk_addr_parse(host->targets.items[i], &cidr.addr) < 0)
+				continue;
+			for (const struct pk_dest *dest = list->items;
+			     dest < list->items + list->count; dest++) {
+				struct pk_dest address = {
+					dest->text,	  NULL,		  false, cidr,
+					dest->first_port, dest->last_port};
+
+				if (stands_for(dest, host->name, &cidr.addr) &&
+				    all.len < 2 * PK_DESTS_MAX * sizeof(address))
+					pk_buf_append(&all, &address, sizeof(address));
+			}
+		}
+	}
+	list->count = all.len / sizeof(*list->items);
+	list->items = pk_read_keep(reader, &all);
+	return list->items ? 0 : pk_read_no_memory(reader);
+}
+
+int pk_network_add_hosts(struct pk_doc_reader *reader)
+{
+	struct pk_policy *policy = reader->policy;
+	int r = add_hosts(reader, &policy->network.allow)
+			?: add_hosts(reader, &policy->network.deny);
+
+	for (size_t i = 0; r == 0 && i < policy->tool_count; i++)
+		r = add_hosts(reader, &policy->tools[i].network);
+	return r;
 }
 
 static int warn_if_broad(struct pk_doc_reader *reader, const struct pk_node *node,

@@ -7,15 +7,12 @@
 #include "model/verdict.h"
 #include "policy/arena.h"
 #include "policy/files.h"
+#include "policy/links.h"
+#include "policy/programs.h"
 
 #define PK_WARNINGS_MAX 64
 #define PK_DESTS_MAX 4096 /* in one list */
 #define PK_NAME_MAX 254	  /* a DNS name, with the NUL */
-
-struct pk_strings {
-	const char **items;
-	size_t count;
-};
 
 /* One entry of a network list. */
 struct pk_dest {
@@ -47,9 +44,11 @@ struct pk_limits {
 struct pk_tool {
 	const char *name;
 	struct pk_strings entry;
+	struct pk_program_keys entry_keys;
 	bool binds_exec;	/* `exec` was given */
 	struct pk_strings exec; /* then followed by the entries */
-	bool binds_network;	/* `network` was given */
+	struct pk_program_keys exec_keys;
+	bool binds_network; /* `network` was given */
 	struct pk_dests network;
 	struct pk_limits limits;
 };
@@ -116,6 +115,8 @@ struct pk_policy {
 
 	bool binds_exec; /* `exec.allow` was given */
 	struct pk_strings exec;
+	struct pk_program_keys exec_keys;
+	bool names_scripts; /* some list of programs has a path, which may be a script's */
 
 	struct pk_files files;
 	struct pk_expectations expect;
@@ -142,6 +143,9 @@ struct pk_policy {
 	const char *json;
 	uint64_t digest; /* of `json`, the same in every run */
 
+	struct pk_links links;
+	struct pk_policy *written; /* the one that this is a resolved form of, or NULL */
+
 	struct pk_rules *rules;
 	const struct pk_node *document; /* the merged one, with each value's place in its file */
 	struct pk_arena arena;
@@ -163,6 +167,15 @@ int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_po
 /* For a policy that is written inside another document. */
 int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
 			struct pk_error *error);
+
+/* The same policy with another `resolved` section, given as JSON. It reads no file. */
+int pk_policy_with_links(struct pk_policy *policy, const char *links, struct pk_policy **result,
+			 struct pk_error *error);
+
+static inline const struct pk_policy *pk_policy_as_written(const struct pk_policy *policy)
+{
+	return policy->written ?: policy;
+}
 
 struct pk_policy *pk_policy_ref(struct pk_policy *policy);
 void pk_policy_unref(struct pk_policy *policy);

@@ -22,6 +22,13 @@ int pk_read_no_memory(struct pk_doc_reader *reader)
 	return pk_fail(reader->error, -ENOMEM, "out of memory");
 }
 
+void *pk_read_keep(struct pk_doc_reader *reader, const struct pk_buf *buf)
+{
+	char *copy = buf->failed ? NULL : PK_ARENA_NEW(reader->arena, char, buf->len + 1);
+
+	return copy ? memcpy(copy, pk_buf_str(buf), buf->len) : NULL;
+}
+
 int pk_read_warn(struct pk_doc_reader *reader, const struct pk_node *node, const char *format, ...)
 {
 	struct pk_strings *warnings = &reader->policy->warnings;

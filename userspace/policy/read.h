@@ -21,6 +21,8 @@ struct pk_key {
 
 #define pk_read_fail(reader, node, ...) pk_doc_fail((reader)->error, &(node)->place, __VA_ARGS__)
 int pk_read_no_memory(struct pk_doc_reader *reader);
+/* A copy of the buffer's content in the arena, or NULL if either has run out of memory. */
+void *pk_read_keep(struct pk_doc_reader *reader, const struct pk_buf *buf);
 /* Adds to the policy's warnings. */
 int pk_read_warn(struct pk_doc_reader *reader, const struct pk_node *node, const char *format, ...)
 	__printf(3, 4);

@@ -1,41 +1,45 @@
 #include "policy/scope.h"
 
-#include "base/text.h"
-
-bool pk_programs_have(const struct pk_strings *programs, const char *name)
+static bool names_binary(const char *text, const struct pk_event *exec)
 {
-	for (size_t i = 0; name && i < programs->count; i++) {
-		const char *pattern = programs->items[i];
-		size_t len = strcspn(pattern, "*");
+	return pk_program_matches(text, exec->program) ||
+	       pk_program_matches(text, exec->exec.command) ||
+	       pk_program_matches(text, exec->exec.exe);
+}
 
-		if (strncmp(pattern, name, len) == 0 && (pattern[len] || !name[len]))
+bool pk_scope_enters(const struct pk_tool *tool, const struct pk_event *exec)
+{
+	for (size_t i = 0; i < tool->entry_keys.count; i++) {
+		const struct pk_listed_key *key = &tool->entry_keys.items[i];
+
+		if (key->uses & PK_KEY_ENTERS && (names_binary(key->text, exec) ||
+						  pk_program_matches(key->text, exec->exec.script)))
 			return true;
 	}
 	return false;
 }
 
-static bool have_binary(const struct pk_strings *programs, const struct pk_event *exec)
+bool pk_scope_lists(const struct pk_program_keys *keys, const struct pk_event *exec)
 {
-	return pk_programs_have(programs, exec->program) ||
-	       pk_programs_have(programs, exec->exec.command) ||
-	       pk_programs_have(programs, exec->exec.exe);
-}
+	bool old = !(exec->flags & PK_F_FRESH);
+	uint32_t as_file = PK_KEY_FILE | (old ? PK_KEY_OLD_FILE : 0);
+	uint32_t as_script = 0;
 
-bool pk_scope_enters(const struct pk_tool *tool, const struct pk_event *exec)
-{
-	return have_binary(&tool->entry, exec) || pk_programs_have(&tool->entry, exec->exec.script);
-}
-
-bool pk_scope_lists(const struct pk_strings *programs, const struct pk_event *exec)
-{
-	return have_binary(programs, exec) ||
-	       ((exec->flags & PK_F_SHEBANG) && pk_programs_have(programs, exec->exec.script));
+	if (exec->flags & PK_F_SHEBANG)
+		as_script =
+			PK_KEY_SCRIPT |
+			(old && pk_program_runs_scripts(exec->program) ? PK_KEY_MAY_BE_SCRIPT : 0);
+	for (const struct pk_listed_key *key = keys->items; key < keys->items + keys->count; key++)
+		if ((key->uses & as_file && names_binary(key->text, exec)) ||
+		    (key->uses & as_script && pk_program_matches(key->text, exec->exec.script)))
+			return true;
+	return false;
 }
 
 bool pk_scope_allows(const struct pk_tool *tool, const struct pk_event *event, const char *name)
 {
 	if (event->kind == PK_EVENT_EXEC)
-		return !tool->binds_exec || pk_scope_lists(&tool->exec, event);
+		return !tool->binds_exec || pk_scope_lists(&tool->exec_keys, event);
 	if (!tool->binds_network)
 		return true;
 	if (event->kind == PK_EVENT_LOOKUP)

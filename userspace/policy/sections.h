@@ -3,6 +3,7 @@
 
 #include "policy/read.h"
 
+pk_read_fn pk_read_links;	 /* struct pk_links */
 pk_read_fn pk_read_files;	 /* struct pk_files */
 pk_read_fn pk_read_expectations; /* struct pk_expectations */
 pk_read_fn pk_read_limits;	 /* struct pk_limits */
@@ -23,3 +24,8 @@ pk_read_fn pk_read_score;
 void pk_limits_lift(struct pk_limits *limits);
 /* Puts the clouds' own addresses before those of network.metadata. */
 int pk_network_add_metadata(struct pk_doc_reader *reader);
+/* Adds to each list the addresses of its names that need no DNS. */
+int pk_network_add_hosts(struct pk_doc_reader *reader);
+/* Notes that the policy names a program or a path, and finds what that leads to, or NULL. */
+int pk_read_ask_link(struct pk_doc_reader *reader, enum pk_link_kind kind, const char *name,
+		     const struct pk_link **link);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 /* Each is rules/NAME.json, and is proved by rules/scenarios/NAME.json. */
-#define SHIPPED(X) X(default) X(strict) X(build) X(eval)
+#define SHIPPED(X) X(default) X(agent) X(strict) X(build) X(eval)
 
 #define EMBED(symbol, path)                          \
 	__asm__(".pushsection .rodata\n"             \

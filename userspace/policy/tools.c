@@ -37,6 +37,64 @@ static int read_programs(struct pk_doc_reader *reader, const struct pk_node *nod
 			    &programs->items, &programs->count);
 }
 
+static void add_key(struct pk_buf *keys, const char *text, uint32_t uses)
+{
+	pk_buf_append(keys, &(struct pk_listed_key){text, uses}, sizeof(struct pk_listed_key));
+}
+
+/* A wildcard also covers what lies in the directories below it, whatever the name. */
+static void add_script_name(struct pk_buf *keys, const char *path)
+{
+	add_key(keys, strchr(path, '*') ? "*" : pk_text_basename(path), PK_KEY_MAY_BE_SCRIPT);
+}
+
+/*
+ * A name that the system has means the system's file, and no new one of that name. A path that was
+ * a link means what it led to, and not what the sandbox may put in its place.
+ */
+static void add_keys(struct pk_policy *policy, struct pk_buf *keys, const char *entry,
+		     const struct pk_link *link)
+{
+	bool script = pk_links_find(&policy->links, PK_LINK_SCRIPT, entry);
+	uint32_t uses = link && !strchr(entry, '*') ? 0 : PK_KEY_FILE;
+
+	if (*entry == '/')
+		add_script_name(keys, entry);
+	else if (link)
+		uses = PK_KEY_OLD_FILE | (script ? PK_KEY_SCRIPT : 0);
+	else
+		uses |= PK_KEY_SCRIPT;
+	add_key(keys, entry, uses | PK_KEY_ENTERS);
+	policy->names_scripts |= *entry == '/' || script;
+
+	for (size_t i = 0; link && i < link->targets.count; i++) {
+		const char *target = link->targets.items[i];
+
+		add_key(keys, target,
+			(*target == '/' ? PK_KEY_FILE : PK_KEY_OLD_FILE) | PK_KEY_ENTERS);
+		if (script && *target == '/')
+			add_script_name(keys, target);
+	}
+}
+
+static int compile_programs(struct pk_doc_reader *reader, const struct pk_strings *programs,
+			    struct pk_program_keys *keys)
+{
+	__autobuf struct pk_buf all = {};
+
+	for (size_t i = 0; i < programs->count; i++) {
+		const struct pk_link *link;
+		int r = pk_read_ask_link(reader, PK_LINK_PROGRAM, programs->items[i], &link);
+
+		if (r < 0)
+			return r;
+		add_keys(reader->policy, &all, programs->items[i], link);
+	}
+	*keys = (struct pk_program_keys){pk_read_keep(reader, &all),
+					 all.len / sizeof(*keys->items)};
+	return keys->items ? 0 : pk_read_no_memory(reader);
+}
+
 int pk_read_exec(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	static const struct pk_key keys[] = {
@@ -47,7 +105,7 @@ int pk_read_exec(struct pk_doc_reader *reader, const struct pk_node *node, void 
 	int r = pk_read_object(reader, node, keys, policy);
 
 	policy->binds_exec = policy->exec.items;
-	return r;
+	return r ?: compile_programs(reader, &policy->exec, &policy->exec_keys);
 }
 
 /* A tool may run itself again. */
@@ -88,7 +146,9 @@ static int read_tool(struct pk_doc_reader *reader, const struct pk_node *node, s
 				    tool->name);
 	tool->binds_exec = tool->exec.items;
 	tool->binds_network = tool->network.items;
-	return tool->exec.items ? allow_entries(reader, tool) : 0;
+	r = tool->binds_exec ? allow_entries(reader, tool) : 0;
+	r = r ?: compile_programs(reader, &tool->entry, &tool->entry_keys);
+	return r ?: compile_programs(reader, &tool->exec, &tool->exec_keys);
 }
 
 int pk_read_tools(struct pk_doc_reader *reader, const struct pk_node *node, void *target)

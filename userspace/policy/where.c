@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "policy/rules.h"
 #include "policy/sections.h"
+#include "policy/shipped.h"
 
 #define FIELDS_MAX 256
 #define WORDS_MAX 1024
@@ -168,6 +169,47 @@ static int plain_text_first(const void *left, const void *right)
 	return a->glob != b->glob ? a->glob - b->glob : strcmp(a->text, b->text);
 }
 
+static bool has_text(const struct pk_buf *patterns, const char *text)
+{
+	for (size_t at = 0; at < patterns->len; at += sizeof(union pk_pattern))
+		if (pk_streq(((const union pk_pattern *)(patterns->data + at))->text, text))
+			return true;
+	return false;
+}
+
+/* A program or a path also stands for what it leads to. */
+static int add_targets(struct pk_doc_reader *reader, struct pk_test *test)
+{
+	enum pk_naming naming = test->field->naming;
+	__autobuf struct pk_buf all = {};
+
+	pk_buf_append(&all, test->patterns, test->count * sizeof(*test->patterns));
+	for (size_t i = 0; i < test->count; i++) {
+		const char *name = test->patterns[i].text;
+		const struct pk_link *link = NULL;
+		int r = 0;
+
+		if ((*name == '/') == (naming != PK_NAMES_PROGRAM))
+			r = pk_read_ask_link(
+				reader, naming == PK_NAMES_FILE ? PK_LINK_PATH : PK_LINK_PROGRAM,
+				name, &link);
+		if (r < 0)
+			return r;
+		for (size_t j = 0; link && j < link->targets.count; j++) {
+			union pk_pattern target = {.text = link->targets.items[j]};
+
+			if (naming == PK_NAMES_PROGRAM)
+				target.text = pk_text_basename(target.text);
+			target.glob = strpbrk(target.text, "*?\\");
+			if (!has_text(&all, target.text))
+				pk_buf_append(&all, &target, sizeof(target));
+		}
+	}
+	test->count = all.len / sizeof(*test->patterns);
+	test->patterns = pk_read_keep(reader, &all);
+	return test->patterns ? 0 : pk_read_no_memory(reader);
+}
+
 static int read_field_test(struct pk_doc_reader *reader, const struct pk_node *node,
 			   struct pk_test *test)
 {
@@ -191,6 +233,10 @@ static int read_field_test(struct pk_doc_reader *reader, const struct pk_node *n
 			return r;
 	}
 
+	/* The shipped rules have the real names already. */
+	if (test->field->naming && !pk_shipped_find(node->place.file ?: "") &&
+	    add_targets(reader, test) < 0)
+		return -ENOMEM;
 	if (pk_type_is_text(test->field->type)) {
 		qsort(test->patterns, test->count, sizeof(*test->patterns), plain_text_first);
 		while (test->sorted < test->count && !test->patterns[test->sorted].glob)

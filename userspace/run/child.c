@@ -11,6 +11,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "base/title.h"
 #include "run/isolate.h"
 
 int pk_child_take_signals(struct pk_signals *original)
@@ -97,17 +98,6 @@ void pk_child_imitate(int number)
 	signal(number, before);
 }
 
-static void rename_self(const char *name)
-{
-	__autobuf struct pk_buf line = {};
-
-	prctl(PR_SET_NAME, name);
-	if (pk_fs_read(AT_FDCWD, "/proc/self/cmdline", SIZE_MAX, &line) < 0 || !line.len)
-		return;
-	memset(program_invocation_name, 0, line.len);
-	pk_text_copy(program_invocation_name, line.len, name);
-}
-
 pid_t pk_child_fork_helper(const char *name, int *socket)
 {
 	int ends[2];
@@ -122,7 +112,9 @@ pid_t pk_child_fork_helper(const char *name, int *socket)
 		*socket = TAKE_FD(ends[pid == 0]);
 	pk_closep(&ends[0]);
 	pk_closep(&ends[1]);
-	if (pid == 0)
-		rename_self(name);
+	if (pid == 0) {
+		prctl(PR_SET_NAME, name);
+		pk_title_set(name);
+	}
 	return pid;
 }

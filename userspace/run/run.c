@@ -8,12 +8,15 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "host/filesystems.h"
 #include "host/priority.h"
+#include "host/resolve.h"
 #include "monitor/monitor.h"
 #include "monitor/watch.h"
 #include "recording/recorder.h"
 #include "run/child.h"
 #include "run/isolate.h"
+#include "run/messages.h"
 #include "run/output.h"
 #include "run/reaper.h"
 #include "run/signal_probe.h"
@@ -43,8 +46,7 @@ struct run {
 
 	pid_t child; /* 0 once it has been reaped */
 	int status;
-	struct pk_buf
-		messages; /* held back, since a full pipe or a stopped terminal would block us */
+	struct pk_messages messages;
 };
 
 static void close_run(struct run *run)
@@ -63,7 +65,7 @@ static void close_run(struct run *run)
 	pk_output_close(&run->record);
 	pk_user_release(&run->user);
 	pk_buf_release(&run->cgroup_path);
-	pk_buf_release(&run->messages);
+	pk_buf_release(&run->messages.held);
 }
 
 static void on_event(void *context, struct pk_sandbox *sandbox __maybe_unused,
@@ -75,37 +77,20 @@ static void on_event(void *context, struct pk_sandbox *sandbox __maybe_unused,
 static void on_verdict(void *context, struct pk_sandbox *sandbox __maybe_unused,
 		       const struct pk_verdict *verdict)
 {
-	static const char *const done[] = {[PK_ACTION_ALERT] = "alert",
-					   [PK_ACTION_FREEZE] = "frozen",
-					   [PK_ACTION_KILL] = "killed"};
-	struct pk_buf *messages = &((struct run *)context)->messages;
+	struct run *run = context;
 
-	pk_recorder_note(((struct run *)context)->recorder, verdict);
-	if (verdict->action != PK_ACTION_KILL && messages->len > PK_REPORT_MAX)
-		return;
-	if (verdict->action == verdict->would)
-		pk_buf_printf(messages, "picket: %s: ", done[verdict->action]);
-	else
-		pk_buf_printf(messages, "picket: would %s: ", pk_action_names[verdict->would]);
-	pk_text_display(messages, verdict->rule);
-	pk_buf_puts(messages, ": ");
-	pk_text_display(messages, verdict->reason);
-	pk_buf_putc(messages, '\n');
-
+	pk_recorder_note(run->recorder, verdict);
+	pk_messages_add_verdict(&run->messages, verdict);
 	/* It will not end by itself, and a frozen sandbox can wait for the terminal. */
 	if (verdict->action == PK_ACTION_FREEZE) {
-		fprintf(stderr, "%spicket: to thaw it, write 0 to %s/cgroup.freeze\n",
-			pk_buf_str(messages), ((struct run *)context)->cgroup_path.data);
-		pk_buf_reset(messages);
+		pk_messages_print(&run->messages, NULL, false);
+		pk_log("to thaw it, write 0 to %s/cgroup.freeze", run->cgroup_path.data);
 	}
 }
 
 static void on_trouble(void *context, const char *text)
 {
-	struct pk_buf *messages = &((struct run *)context)->messages;
-
-	if (messages->len <= PK_REPORT_MAX)
-		pk_buf_printf(messages, "picket: warning: %s\n", text);
+	pk_messages_add_warning(&((struct run *)context)->messages, text);
 }
 
 static void on_end(void *context, struct pk_sandbox *sandbox __maybe_unused)
@@ -174,6 +159,8 @@ static int make_sandbox(struct run *run, struct pk_error *error)
 
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot find our own cgroup");
+	if (run->binding.policy->limits.of[PK_RES_MEMORY] != PK_UNLIMITED)
+		pk_cgroup_count_memory_below(own);
 	pk_buf_printf(&run->cgroup_path, "%s/picket-run-%d", own, getpid());
 	rmdir(pk_buf_str(&run->cgroup_path));
 	cgroup = mkdir(pk_buf_str(&run->cgroup_path), 0755) < 0
@@ -248,15 +235,19 @@ static int start_recording(struct run *run, struct pk_error *error)
 static int start(struct run *run, struct pk_error *error)
 {
 	const struct pk_run_config *config = run->config;
+	__autofree char *here = get_current_dir_name();
 	int r;
 
 	pk_isolate_sockets(run->stdio_sockets);
 	r = pk_policy_load(config->policy, &(struct pk_policy_options){.allow = config->allow},
 			   &run->binding.policy, error);
+	r = r ?: pk_resolve_here(&run->binding.policy, getenv("PATH"), NULL, error);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < run->binding.policy->warnings.count; i++)
 		pk_log("warning: %s", run->binding.policy->warnings.items[i]);
+	if (here && run->binding.policy->limits.of[PK_RES_DISK] != PK_UNLIMITED)
+		pk_filesystems_warn(here);
 
 	r = pk_host_check(error);
 	if (r == 0)
@@ -311,14 +302,10 @@ static bool see_out(struct run *run)
 	return pk_sandbox_info(sandbox).killed;
 }
 
-static int write_report(struct run *run, int exit_code)
+static int write_report(struct run *run, const struct pk_buf *text)
 {
-	__autobuf struct pk_buf text = {};
-	int r;
+	int r = text->failed ? -ENOMEM : pk_output_replace(&run->report, text->data, text->len);
 
-	pk_status_write_report(run->sandbox, exit_code, &text);
-	pk_buf_putc(&text, '\n');
-	r = text.failed ? -ENOMEM : pk_output_replace(&run->report, text.data, text.len);
 	if (r < 0)
 		pk_log("cannot write the report to %s: %s", run->config->report, strerror(-r));
 	return r;
@@ -341,7 +328,9 @@ static int run_command(const struct pk_run_config *config, int *signal)
 	__cleanup(close_run) struct run run = {.config = config,
 					       .report = PK_OUTPUT_CLOSED,
 					       .record = PK_OUTPUT_CLOSED,
+					       .messages.quiet = config->quiet,
 					       .signal_fd = -1};
+	__autobuf struct pk_buf report = {};
 	struct pk_error error;
 	int exit_code;
 	bool killed;
@@ -351,15 +340,16 @@ static int run_command(const struct pk_run_config *config, int *signal)
 		return PK_EXIT_PICKET_FAILED;
 	}
 	killed = see_out(&run);
-	fputs(pk_buf_str(&run.messages), stderr);
-	finish_recording(&run);
-
 	if (killed)
 		exit_code = PK_EXIT_KILLED;
 	else
 		exit_code = WIFSIGNALED(run.status) ? 128 + WTERMSIG(run.status)
 						    : WEXITSTATUS(run.status);
-	if (config->report && write_report(&run, exit_code) < 0)
+	pk_status_write_report(run.sandbox, exit_code, &report);
+	pk_buf_putc(&report, '\n');
+	pk_messages_print(&run.messages, pk_buf_str(&report), run.binding.policy->observe);
+	finish_recording(&run);
+	if (config->report && write_report(&run, &report) < 0)
 		return PK_EXIT_PICKET_FAILED;
 	if (!killed && WIFSIGNALED(run.status))
 		*signal = WTERMSIG(run.status);

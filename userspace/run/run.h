@@ -10,6 +10,7 @@ struct pk_run_config {
 	const char *user;
 	const char *report;
 	const char *record;
+	bool quiet;
 	struct pk_hook_choice hooks;
 	char **argv;
 };

@@ -30,5 +30,7 @@ void pk_binding_release(struct pk_binding *binding)
 
 bool pk_binding_equal(const struct pk_binding *a, const struct pk_binding *b)
 {
-	return a->tables == b->tables && pk_streq(a->policy->name, b->policy->name);
+	return pk_streq(pk_policy_as_written(a->policy)->json,
+			pk_policy_as_written(b->policy)->json) &&
+	       pk_streq(a->policy->name, b->policy->name);
 }

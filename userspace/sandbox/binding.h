@@ -15,4 +15,5 @@ int pk_binding_install(struct pk_binding *binding, const struct pk_sandbox_env *
 /* Both let go of what `binding` held, which may be nothing. */
 void pk_binding_set(struct pk_binding *binding, const struct pk_binding *to);
 void pk_binding_release(struct pk_binding *binding);
+/* As their policies were written, whatever their names lead to. */
 bool pk_binding_equal(const struct pk_binding *a, const struct pk_binding *b);

@@ -2,6 +2,7 @@
 
 #include "sandbox/incarnation.h"
 #include "sandbox/save.h"
+#include "sandbox/side_lookups.h"
 #include "sensor/decode.h"
 
 void pk_incarnation_feed(struct pk_sandbox *sandbox, const struct pk_event *event)
@@ -36,15 +37,32 @@ static uint32_t tools_of(const struct pk_sandbox *sandbox, const struct pk_event
 	return tools;
 }
 
-static void excuse_search(struct pk_sandbox *sandbox, struct pk_event *lookup)
+static void excuse_lookup(struct pk_sandbox *sandbox, struct pk_event *lookup)
 {
-	if (!(lookup->flags & PK_F_DENIED) ||
-	    !pk_resolv_is_search(sandbox->now.learnt.resolv ?: &sandbox->env->resolv,
-				 sandbox->binding.policy, lookup->tools, lookup->net.name))
+	if (!(lookup->flags & PK_F_DENIED))
 		return;
-	lookup->flags = (lookup->flags | PK_F_SEARCH) & ~(uint32_t)PK_F_TOOL_SCOPE;
+	if (pk_resolv_is_search(sandbox->now.learnt.resolv ?: &sandbox->env->resolv,
+				sandbox->binding.policy, lookup->tools, lookup->net.name))
+		lookup->flags |= PK_F_SEARCH;
+	else if (!(lookup->flags & PK_F_LISTED) && pk_is_side_lookup(sandbox, lookup->net.name))
+		lookup->flags |= PK_F_ROUTINE;
+	else
+		return;
+	lookup->flags &= ~(uint32_t)PK_F_TOOL_SCOPE;
 	if (!sandbox->env->rereading)
 		PK_ADD(sandbox->slot->denials, -1ULL);
+}
+
+/* The hooks give the number of the nearest entry, which a change of policy may have outdated. */
+static void name_entry(const struct pk_sandbox *sandbox, uint16_t number, struct pk_event *event)
+{
+	const struct pk_files *files = &sandbox->binding.policy->files;
+	const struct pk_file_entry *entry =
+		number && number <= files->count ? &files->entries[number - 1] : NULL;
+
+	entry = pk_files_denier(
+		files, entry, event->flags & PK_F_CANARY ? PK_ACCESS_CANARY : event->act.forbidden);
+	event->act.entry = entry ? entry->path : NULL;
 }
 
 static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fact)
@@ -75,7 +93,9 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 	if (pk_decode_record(record, size, &decoded) && !was_given(sandbox, &record->fact)) {
 		decoded.event.tools = tools_of(sandbox, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_LOOKUP)
-			excuse_search(sandbox, &decoded.event);
+			excuse_lookup(sandbox, &decoded.event);
+		if (decoded.event.kind == PK_EVENT_FILE)
+			name_entry(sandbox, record->fact.act.entry, &decoded.event);
 		pk_incarnation_feed(sandbox, &decoded.event);
 	}
 	sandbox->env->rereading = false;

@@ -100,6 +100,23 @@ bool pk_inside_is_wanted(const struct pk_policy *policy)
 	       policy->expect.namespaces;
 }
 
+bool pk_inside_is_believed(uint32_t pid, uint32_t given_users)
+{
+	uint32_t users = pk_proc_users(pid);
+
+	return users && (users == given_users || users == pk_proc_users((uint32_t)getpid()));
+}
+
+int pk_inside_open_root(uint32_t pid, uint32_t given_users, bool began_with_ours)
+{
+	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
+
+	if (root < 0 || pk_inside_is_believed(pid, given_users))
+		return TAKE_FD(root);
+	return began_with_ours ? pk_proc_open((uint32_t)getpid(), "root", O_PATH | O_DIRECTORY)
+			       : -EPERM;
+}
+
 static void read_exe(uint32_t pid, char exe[PK_PATH_MAX])
 {
 	const char *suffix = " (deleted)";

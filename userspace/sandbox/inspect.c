@@ -4,10 +4,12 @@
 #include <string.h>
 #include <sys/pidfd.h>
 
+#include "base/fs.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
 #include "sandbox/events.h"
 #include "sandbox/inside.h"
+#include "sandbox/links.h"
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 #include "sensor/decode.h"
@@ -16,8 +18,6 @@
 #define DEADLINE (3 * PK_SEC)
 /* So many processes are read by one job, and filed in one turn of the loop. */
 #define BATCH 16
-/* File times come from a clock that may be this far behind. */
-#define TIMESTAMP_LAG (10 * PK_MSEC)
 /* Later than this after it came in, a process may have arranged its own user namespace. */
 #define PROMPT PK_SEC
 
@@ -48,6 +48,8 @@ struct inspection {
 	bool has_resolv;
 	bool has_files;
 	uint64_t marks;
+	struct pk_linking linking;
+	struct pk_binding resolved; /* if the names lead elsewhere in its view */
 	struct pk_mismatches mismatches;
 	struct pk_buf pids;
 	int result;
@@ -57,6 +59,7 @@ struct inspection {
 		struct request request;
 		bool filed;
 		struct pk_wire_process known; /* if so */
+		bool is_held; /* a runtime's, which stands still before the workload */
 		bool for_member, for_resolvers;
 		struct pk_member member;
 	} subjects[];
@@ -81,17 +84,6 @@ static void note_failure(struct inspection *job, int r)
 }
 
 /*
- * In a user namespace of its own, any workload can arrange its view of the files. Ask after reading
- * that view, as a process cannot go back to a namespace that it has left.
- */
-static bool is_believed(uint32_t pid, uint32_t given_users)
-{
-	uint32_t users = pk_proc_users(pid);
-
-	return users && (users == given_users || users == pk_proc_users((uint32_t)getpid()));
-}
-
-/*
  * We cannot read the file before the workload runs, but can refuse one that has changed since.
  * A launcher may enter the cgroup first and set up its mounts after, so the host's file is not the
  * last word; but only one with the host's privileges can.
@@ -105,8 +97,8 @@ static void read_resolvers(struct inspection *job, const struct request *request
 
 	if (hosts && job->has_resolv)
 		return;
-	r = pk_resolv_read_of(request->pid, job->since - (found ? 0 : TIMESTAMP_LAG), &resolv);
-	if (!is_believed(request->pid, request->reason == EXECED ? 0 : job->learnt.users))
+	r = pk_resolv_read_of(request->pid, job->since - (found ? 0 : PK_TIMESTAMP_LAG), &resolv);
+	if (!pk_inside_is_believed(request->pid, request->reason == EXECED ? 0 : job->learnt.users))
 		return;
 	job->learnt.resolv_settled = (r == 0 || r == -ESTALE) && (!hosts || found);
 	if (r == 0)
@@ -124,30 +116,51 @@ static bool has_root(uint32_t pid)
 	return root >= 0;
 }
 
-/* If its view cannot be believed, a sandbox that is no container began with ours. */
-static void read_view(struct inspection *job, uint32_t pid)
+static bool sees_our_files(int root)
 {
-	__autoclose int root = pk_proc_open(pid, "root", O_PATH | O_DIRECTORY);
-	const struct pk_policy *policy = job->binding.policy;
+	return pk_fs_is_at(root, AT_FDCWD, "/") &&
+	       pk_fs_same_file(pk_fs_find_file(root, "/etc/hosts"), "/etc/hosts");
+}
+
+/* As with resolvers, our own view is not the last word, and only its launcher can give another. */
+static void read_links(struct inspection *job, const struct subject *subject)
+{
+	uint32_t pid = subject->request.pid;
+	bool again = job->learnt.view == PK_VIEW_OURS;
+	__autoclose int root = pk_inside_open_root(pid, again ? 0 : job->learnt.users, job->plain);
+	bool ours = root >= 0 && sees_our_files(root);
+
+	if (root < 0 || (ours && (again || subject->is_held)))
+		return;
+	if (subject->is_held || subject->request.at_its_word)
+		job->linking.believed_until = subject->is_held ? UINT64_MAX : job->since;
+	job->linking.known_is_final &= !again;
+	note_failure(job, pk_linking_resolve(&job->linking, root));
+	job->learnt.view = ours ? PK_VIEW_OURS : PK_VIEW_ITS_OWN;
+}
+
+/* The root of a container that is held is final already, but its privileges are not. */
+static void read_view(struct inspection *job, uint32_t pid, bool is_held)
+{
+	__autoclose int root = pk_inside_open_root(pid, job->learnt.users, job->plain);
+	const struct pk_policy *policy = job->linking.policy;
 	__autobuf struct pk_buf files = {};
 	int r = 0;
 
-	note_failure(job, root);
-	if (root < 0)
+	if (root < 0 && root != -EPERM)
+		return note_failure(job, root);
+	if (!is_held)
+		pk_inside_check(&policy->expect, pid, true, &job->mismatches);
+	if (root < 0 || (is_held && pk_fs_is_at(root, AT_FDCWD, "/")))
 		return;
-	pk_inside_check(&policy->expect, pid, true, &job->mismatches);
-	if (!is_believed(pid, job->learnt.users)) {
-		if (!job->plain)
-			return;
-		pk_closep(&root);
-		root = open("/", O_PATH | O_CLOEXEC);
-	}
 	if (policy->files.forbids)
 		r = pk_paths_identify(job->sensor, &policy->files, root, &job->learnt.files,
 				      &files);
 	/* One that has ended meanwhile has shown only a part, and a later one serves. */
-	job->learnt.inspected = has_root(pid);
-	if (!job->learnt.inspected || !policy->files.forbids)
+	if (!has_root(pid))
+		return;
+	job->learnt.inspected = !is_held;
+	if (!policy->files.forbids)
 		return;
 	job->result = r ?: job->result;
 	files = PK_TAKE(job->learnt.files, files);
@@ -161,16 +174,19 @@ static void read_subjects(struct pk_job *base)
 	for (struct subject *subject = job->subjects; subject < job->subjects + job->count;
 	     subject++) {
 		const struct request *request = &subject->request;
+		/* Until it runs the workload, it has the root and the privileges of its runtime. */
+		bool shows_view = subject->is_held || !(subject->filed && subject->known.preparing);
 		int r = 0;
 
 		if (request->at_its_word && !job->learnt.users)
 			job->learnt.users = pk_proc_users(request->pid);
 		if (subject->for_resolvers && !job->learnt.resolv_settled)
 			read_resolvers(job, request);
-		/* Until it runs the workload, it has the root and the privileges of its runtime. */
-		if (!job->learnt.inspected && request->reason != ENTERED &&
-		    !(subject->filed && subject->known.preparing))
-			read_view(job, request->pid);
+		if (shows_view && (job->learnt.view == PK_VIEW_UNSEEN ||
+				   (job->learnt.view == PK_VIEW_OURS && request->is_early)))
+			read_links(job, subject);
+		if (shows_view && !job->learnt.inspected && request->reason != ENTERED)
+			read_view(job, request->pid, subject->is_held);
 		if (subject->for_member)
 			r = pk_inside_member(request->pid, &subject->member);
 		subject->for_member &= r == 0;
@@ -195,7 +211,10 @@ static void inspect(struct pk_job *base)
 		    pk_clock_now() - subject->request.image > DEADLINE)
 			subject->for_member =
 				pk_cgroup_holds(job->base.sandbox->cgroup, subject->request.pid);
-	if (job->has_files)
+	if (job->linking.policy != job->binding.policy)
+		note_failure(job, pk_linking_install(&job->linking, job->base.sandbox->env,
+						     &job->resolved));
+	else if (job->has_files)
 		note_failure(job, pk_paths_mark(job->sensor, job->slot, &job->binding.policy->files,
 						&job->learnt.files, &job->marks));
 }
@@ -288,7 +307,8 @@ static void enqueue(struct pk_sandbox *sandbox, struct request request)
 static void take_results(struct pk_sandbox *sandbox, struct inspection *job)
 {
 	struct pk_learnt *learnt = &sandbox->now.learnt;
-	bool is_news = job->has_files || job->learnt.resolv_settled != learnt->resolv_settled;
+	bool is_news = job->has_files || job->learnt.resolv_settled != learnt->resolv_settled ||
+		       (job->linking.is_done && job->linking.policy->links.json);
 
 	pk_records_trouble(sandbox, PK_TROUBLE_INSPECTION, job->result);
 	for (size_t i = 0; i < pk_pids_count(&job->pids); i++)
@@ -305,7 +325,12 @@ static void take_results(struct pk_sandbox *sandbox, struct inspection *job)
 	if (job->has_files)
 		job->learnt.files = PK_TAKE(learnt->files, job->learnt.files);
 	/* Marks go with their policy, and a change of policy inspects again. */
-	if (!sandbox->rebinding && job->binding.tables == sandbox->binding.tables) {
+	if (job->resolved.tables && !sandbox->rebinding &&
+	    job->binding.tables == sandbox->binding.tables) {
+		learnt->view = job->learnt.view;
+		sandbox->on_resolved(sandbox, &job->resolved);
+	} else if (!sandbox->rebinding && job->binding.tables == sandbox->binding.tables) {
+		learnt->view = job->learnt.view;
 		if (job->marks)
 			PK_STORE(sandbox->slot->marks, job->marks);
 		if (job->learnt.inspected && !PK_TAKE(learnt->inspected, true))
@@ -334,6 +359,8 @@ static void on_inspected(struct pk_job *base)
 	start_next(sandbox);
 	pk_buf_release(&job->pids);
 	pk_buf_release(&job->learnt.files);
+	pk_linking_release(&job->linking);
+	pk_binding_release(&job->resolved);
 	pk_binding_release(&job->binding);
 	pk_sandbox_job_free(&job->base);
 }
@@ -356,6 +383,8 @@ static void plan_subject(const struct pk_sandbox *sandbox, struct subject *subje
 		pk_slots_find_process(sandbox->env->sensor, request->pid, &subject->known) == 0 &&
 		subject->known.life == now->number;
 	if (request->reason == FOUND) {
+		subject->is_held =
+			sandbox->slot->kind == PK_SLOT_CONTAINER && request->pid == now->runtime;
 		subject->for_member = !subject->filed || !now->knows_processes;
 		subject->for_resolvers = request->at_its_word || now->state_lost;
 	} else if (request->reason == ENTERED) {
@@ -400,6 +429,9 @@ static void start_next(struct pk_sandbox *sandbox)
 	job->has_resolv = learnt->resolv;
 	job->learnt.resolv_settled = learnt->resolv_settled;
 	job->learnt.users = learnt->users;
+	job->learnt.view =
+		pk_resolve_is_wanted(job->binding.policy) ? learnt->view : PK_VIEW_ITS_OWN;
+	pk_linking_begin(&job->linking, sandbox, job->binding.policy);
 	job->learnt.inspected = learnt->inspected || !pk_inside_is_wanted(job->binding.policy);
 	if (!job->learnt.inspected && learnt->files.len)
 		pk_buf_append(&job->learnt.files, learnt->files.data, learnt->files.len);
@@ -437,7 +469,8 @@ void pk_inspect_record(struct pk_sandbox *sandbox, const struct pk_wire_record *
 		request.reason = EXECED;
 		learnt->execs += request.is_early;
 		if (!request.is_early &&
-		    (learnt->inspected || !pk_inside_is_wanted(sandbox->binding.policy) ||
+		    ((learnt->view != PK_VIEW_UNSEEN &&
+		      (learnt->inspected || !pk_inside_is_wanted(sandbox->binding.policy))) ||
 		     sandbox->to_inspect.len >= BATCH * sizeof(request)))
 			return;
 	} else {
@@ -462,6 +495,7 @@ void pk_inspect_ourselves(struct pk_sandbox *sandbox, bool as_root)
 	struct pk_mismatches mismatches;
 
 	sandbox->now.learnt.inspected = sandbox->now.learnt.resolv_settled = true;
+	sandbox->now.learnt.view = PK_VIEW_ITS_OWN;
 	pk_inside_check(&sandbox->binding.policy->expect, (uint32_t)getpid(), as_root, &mismatches);
 	tell_mismatches(sandbox, &mismatches);
 }

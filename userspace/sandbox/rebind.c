@@ -6,12 +6,14 @@
  */
 #include "sandbox/rebind.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "host/cgroup.h"
 #include "sandbox/enforce.h"
 #include "sandbox/inside.h"
 #include "sandbox/inspect.h"
+#include "sandbox/links.h"
 #include "sandbox/records.h"
 #include "sandbox/sample.h"
 #include "sandbox/save.h"
@@ -30,10 +32,13 @@ struct change {
 	uint32_t bits[PK_TOOLS_MAX];
 	uint32_t renumbering; /* its serial, or 0 if no tool has moved */
 	bool swapped;
-	bool needs_marks;
+	struct pk_linking linking; /* if the policy's names are yet to be resolved in its view */
+	uint32_t users;
+	struct pk_buf pids;
 	struct pk_buf files;
 	uint64_t marks;
 	int result;
+	int failure; /* the policy cannot be put in force */
 };
 
 static void start_change(struct pk_sandbox *sandbox);
@@ -97,6 +102,34 @@ static void end_renumbering(struct pk_sandbox *sandbox)
 	sandbox->renumbering = false;
 }
 
+/* Through the first process whose view can be believed. */
+static void read_links(struct pk_job *job)
+{
+	struct change *change = (struct change *)job;
+	__autoclose int root = -1;
+
+	for (size_t i = 0; root < 0 && i < pk_pids_count(&change->pids); i++)
+		root = pk_inside_open_root(pk_pids_at(&change->pids, i), change->users, false);
+	if (root < 0 && change->slot->kind == PK_SLOT_PLAIN)
+		root = open("/", O_PATH | O_CLOEXEC);
+	change->result = pk_linking_resolve(&change->linking, root);
+}
+
+/* The links that our own view gave are never left in force, as the sandbox may have made them. */
+static int resolve(struct change *change)
+{
+	const struct pk_sandbox *sandbox = change->base.sandbox;
+	int r;
+
+	if (sandbox->cgroup >= 0)
+		pk_cgroup_processes(sandbox->cgroup, &change->pids);
+	r = pk_workers_call_apart(read_links, &change->base.job, -1) ?: change->result;
+	change->result = r;
+	if (r < 0 && pk_linking_resolve(&change->linking, -1) < 0)
+		return r;
+	return pk_linking_install(&change->linking, sandbox->env, &change->binding);
+}
+
 static void prepare(struct pk_job *job)
 {
 	struct change *change = (struct change *)job;
@@ -104,14 +137,17 @@ static void prepare(struct pk_job *job)
 	uint64_t deadline = pk_clock_now() + FREEZE_PATIENCE;
 	uint64_t frozen = 0;
 
+	if (change->linking.policy)
+		change->failure = resolve(change);
 	while (change->renumbering && pk_clock_now() < deadline &&
 	       pk_cgroup_read_key(sandbox->cgroup, "cgroup.events", "frozen", &frozen) == 0 &&
 	       !frozen)
 		usleep(200);
-	if (change->needs_marks)
+	if (change->files.len)
 		change->result = pk_paths_mark(sandbox->env->sensor, change->slot->index,
 					       &change->binding.policy->files, &change->files,
-					       &change->marks);
+					       &change->marks)
+					 ?: change->result;
 }
 
 static void apply(struct pk_job *job)
@@ -166,11 +202,15 @@ static void on_applied(struct pk_job *job)
 			end_renumbering(sandbox);
 		if (sandbox->slot->paused)
 			pk_enforce_freeze(sandbox, false);
-		if (pk_inside_is_wanted(sandbox->binding.policy))
+		if (pk_inside_is_wanted(sandbox->binding.policy) ||
+		    (sandbox->now.learnt.view == PK_VIEW_UNSEEN &&
+		     pk_resolve_is_wanted(sandbox->binding.policy)))
 			pk_inspect_members(sandbox, false, 0);
 		pk_sandbox_visit_by(sandbox, 0);
 		start_change(sandbox);
 	}
+	pk_linking_release(&change->linking);
+	pk_buf_release(&change->pids);
 	pk_buf_release(&change->files);
 	pk_binding_release(&change->binding);
 	pk_sandbox_job_free(&change->base);
@@ -181,7 +221,7 @@ static void on_prepared(struct pk_job *job)
 	static const struct pk_job_type type = {apply, on_applied, on_late, DEADLINE, false};
 	struct change *change = (struct change *)job;
 	struct pk_sandbox *sandbox = change->base.sandbox;
-	int r = sandbox->released || sandbox->unclaimed ? -ENOENT : 0;
+	int r = sandbox->released || sandbox->unclaimed ? -ENOENT : change->failure;
 
 	if (r == 0 && !change->swapped)
 		r = swap(sandbox, &change->binding);
@@ -208,8 +248,7 @@ static void submit(struct pk_sandbox *sandbox, struct change *change)
 		change->renumbering = (uint32_t)sandbox->slot->renumberings + 1;
 		pause_sandbox(sandbox);
 	}
-	change->needs_marks = change->binding.policy->files.forbids && files->len;
-	if (change->needs_marks)
+	if (change->binding.policy->files.forbids && files->len)
 		pk_buf_append(&change->files, files->data, files->len);
 	sandbox->rebinding = pk_sandbox_submit(sandbox, &change->base, &type);
 }
@@ -231,6 +270,20 @@ static void start_change(struct pk_sandbox *sandbox)
 	if (!change)
 		return;
 	change->binding = PK_TAKE(sandbox->next_binding, (struct pk_binding){});
+	change->users = sandbox->now.learnt.users;
+	if (PK_LOAD(pk_slot_whole(sandbox->slot)->since) &&
+	    pk_resolve_is_wanted(change->binding.policy))
+		pk_linking_begin(&change->linking, sandbox, change->binding.policy);
+	submit(sandbox, change);
+}
+
+void pk_rebind_resolved(struct pk_sandbox *sandbox, const struct pk_binding *binding)
+{
+	struct change *change = new_change(sandbox);
+
+	if (!change)
+		return;
+	pk_binding_set(&change->binding, binding);
 	submit(sandbox, change);
 }
 
@@ -293,5 +346,9 @@ void pk_rebind_finish(struct pk_sandbox *sandbox)
 		return;
 	pk_binding_set(&change->binding, &sandbox->binding);
 	change->swapped = true;
+	/* It has only the links that were saved, and the new policy may name more. */
+	if (sandbox->has_new_policy && !sandbox->next_binding.policy &&
+	    pk_resolve_is_wanted(sandbox->binding.policy))
+		pk_binding_set(&sandbox->next_binding, &sandbox->binding);
 	submit(sandbox, change);
 }

@@ -12,3 +12,5 @@ bool pk_rebind(struct pk_sandbox *sandbox, const struct pk_binding *binding);
  */
 void pk_rebind_take_over(struct pk_sandbox *sandbox, const struct pk_saved *saved);
 void pk_rebind_finish(struct pk_sandbox *sandbox);
+/* To the present policy with other links. No change may be under way. */
+void pk_rebind_resolved(struct pk_sandbox *sandbox, const struct pk_binding *binding);

@@ -4,6 +4,7 @@
 
 #include "sandbox/enforce.h"
 #include "sandbox/incarnation.h"
+#include "sandbox/links.h"
 #include "sandbox/rebind.h"
 #include "sandbox/records.h"
 
@@ -93,6 +94,11 @@ int pk_restore(struct pk_sandbox *sandbox)
 	sandbox->has_file = result != -ENOENT;
 	if (!sandbox->has_room)
 		return restore_without_room(sandbox, &saved, result);
+	if (was_read && saved.links && saved.now.number == slot->life &&
+	    pk_links_restore(sandbox, saved.links) < 0) {
+		result = -EBADMSG;
+		was_read = false;
+	}
 	if (was_killed)
 		r = resume(sandbox, cause->life, &saved, &result);
 	if (r == 0 && slot->introduced)

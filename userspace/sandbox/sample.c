@@ -10,6 +10,7 @@
 #include "host/cgroup.h"
 #include "host/proc.h"
 #include "sandbox/events.h"
+#include "sandbox/memory.h"
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 #include "sandbox/usage.h"
@@ -35,6 +36,7 @@ struct walk {
 	bool for_memory;
 	bool for_counts;
 	uint32_t for_tools;
+	uint64_t shared_memory;
 	struct pk_usage usage[PK_TOOLS_MAX + 1]; /* by scope */
 	int result;
 };
@@ -141,26 +143,6 @@ static void set_memory(struct pk_sandbox *sandbox, uint64_t bytes)
 	now->measured_at = now->usage.of[PK_RES_PROCESSES] ? pk_clock_now() : 0;
 }
 
-static int sum_memory(const struct pk_buf *pids, bool exact, uint64_t *sum)
-{
-	int r = 0;
-
-	*sum = 0;
-	for (size_t i = 0; i < pk_pids_count(pids); i++)
-		r = pk_proc_add_memory(pk_pids_at(pids, i), exact, sum) ?: r;
-	return r;
-}
-
-/* Nobody dies of the quick figure, which counts twice what a fork shares. */
-static int measure_memory(const struct pk_buf *pids, const struct pk_limits *limits,
-			  struct pk_usage *usage)
-{
-	uint64_t *sum = &usage->of[PK_RES_MEMORY];
-	int r = sum_memory(pids, false, sum);
-
-	return *sum > limits->of[PK_RES_MEMORY] ? sum_memory(pids, true, sum) : r;
-}
-
 static int measure_tool(struct walk *walk, size_t tool, const struct pk_buf *pids)
 {
 	__autobuf struct pk_buf members = {};
@@ -180,7 +162,8 @@ static int measure_tool(struct walk *walk, size_t tool, const struct pk_buf *pid
 		walk->usage[tool].of[PK_RES_CPU] += r == 0 ? proc.cpu : 0;
 		pk_buf_append(&members, &pid, sizeof(pid));
 	}
-	return measure_memory(&members, &walk->policy->tools[tool].limits, &walk->usage[tool]);
+	return pk_memory_measure(&members, 0, walk->policy->tools[tool].limits.of[PK_RES_MEMORY],
+				 &walk->usage[tool].of[PK_RES_MEMORY]);
 }
 
 static void walk_processes(struct pk_job *job)
@@ -192,13 +175,22 @@ static void walk_processes(struct pk_job *job)
 	__autobuf struct pk_buf tids = {};
 	int r = pk_cgroup_processes(cgroup, &pids);
 
+	/* However it arranges its cgroups, the hooks have its processes on file. */
+	if (r == -E2BIG && !walk->for_counts) {
+		pk_buf_reset(&pids);
+		r = pk_slots_list_processes(walk->base.sandbox->env->sensor, walk->base.incarnation,
+					    &pids);
+	}
 	if (walk->for_counts) {
 		r = pk_cgroup_threads(cgroup, &tids) ?: r;
 		whole->of[PK_RES_PROCESSES] = pk_pids_count(&pids);
 		whole->of[PK_RES_TASKS] = pk_pids_count(&tids);
 	}
 	if (walk->for_memory)
-		r = measure_memory(&pids, &walk->policy->limits, whole) ?: r;
+		r = pk_memory_measure(&pids, walk->shared_memory,
+				      walk->policy->limits.of[PK_RES_MEMORY],
+				      &whole->of[PK_RES_MEMORY])
+			    ?: r;
 	for (size_t tool = 0; tool < PK_TOOLS_MAX; tool++)
 		if (walk->for_tools >> tool & 1)
 			r = measure_tool(walk, tool, &pids) ?: r;
@@ -254,6 +246,8 @@ static bool start_walk(struct pk_sandbox *sandbox)
 						true};
 	struct walk plan = {.policy = sandbox->binding.policy,
 			    .for_memory = !sandbox->has_memory_controller,
+			    .shared_memory =
+				    (uint64_t)MAX(PK_LOAD(sandbox->slot->shared_memory), 0),
 			    .for_counts = PK_LOAD(sandbox->slot->untracked)};
 	struct walk *walk;
 

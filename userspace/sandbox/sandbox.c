@@ -47,7 +47,8 @@ int pk_sandbox_new(struct pk_sandbox_env *env, const struct pk_sandbox_spec *spe
 				       .cgroup = -EBADF,
 				       .cpu_stat = -1,
 				       .slot = spec->slot ?: calloc(1, sizeof(*spec->slot)),
-				       .has_room = spec->slot};
+				       .has_room = spec->slot,
+				       .on_resolved = pk_rebind_resolved};
 	pk_binding_set(&sandbox->binding, spec->binding);
 	if (!sandbox->slot || set_text(&sandbox->name, spec->name) < 0 ||
 	    set_text(&sandbox->directory, spec->directory) < 0 ||

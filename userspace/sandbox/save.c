@@ -79,6 +79,7 @@ static void submit(struct pk_sandbox *sandbox)
 				 .directory = sandbox->directory,
 				 .identity = sandbox->identity,
 				 .origin = sandbox->origin,
+				 .links = sandbox->binding.policy->links.json ?: "{}",
 				 .policy = pk_tables_digest(sandbox->binding.tables),
 				 .now = sandbox->now};
 	struct save *save = calloc(1, sizeof(*save));

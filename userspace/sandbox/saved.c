@@ -73,6 +73,8 @@ static void code_incarnation(struct pk_codec *codec, struct pk_incarnation *now)
 	pk_codec_number(codec, &now->offence_at);
 	pk_codec_number(codec, &now->ring_position);
 	pk_codec_number(codec, &now->frozen_for);
+	pk_codec_number(codec, &now->learnt.view);
+	pk_codec_number(codec, &now->oom_kills);
 	pk_codec_end(codec);
 }
 
@@ -88,6 +90,7 @@ static void code_fields(struct pk_codec *codec, struct pk_saved *saved)
 	pk_codec_text(codec, &saved->origin);
 	pk_codec_number(codec, &saved->policy);
 	code_incarnation(codec, &saved->now);
+	pk_codec_text(codec, &saved->links);
 	pk_codec_end(codec);
 }
 

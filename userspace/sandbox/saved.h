@@ -13,6 +13,7 @@ struct pk_saved {
 	const char *directory;
 	const char *identity;
 	const char *origin;
+	const char *links;	   /* the `resolved` section of its policy */
 	uint64_t policy;	   /* the digest of its tables */
 	struct pk_incarnation now; /* with no engine */
 	struct pk_saved_part {

@@ -6,6 +6,16 @@
 
 #define PK_ID_TEXT 17
 
+/* File times come from a clock that may be this far behind. */
+#define PK_TIMESTAMP_LAG (10 * PK_MSEC)
+
+/* In which the names of its policy were resolved. */
+enum pk_view_seen {
+	PK_VIEW_UNSEEN,
+	PK_VIEW_OURS, /* a launcher may yet give it another */
+	PK_VIEW_ITS_OWN,
+};
+
 /* What was learnt from the sandbox's view of the files. It is never asked for again. */
 struct pk_learnt {
 	struct pk_resolv *resolv; /* its own, if it has one */
@@ -14,6 +24,7 @@ struct pk_learnt {
 	uint32_t users;	     /* the user namespace that its launcher gave it, if not ours */
 	bool inspected;	     /* under the present policy */
 	struct pk_buf files; /* from pk_paths_identify() */
+	enum pk_view_seen view;
 };
 
 /* What can fail again and again, and gives one `gap` until it has worked again. */
@@ -38,6 +49,7 @@ struct pk_incarnation {
 	uint64_t peak_processes;
 	uint64_t peak_tasks;
 	uint64_t denials;
+	uint32_t oom_kills;
 	uint64_t lost; /* as last reported */
 	struct pk_learnt learnt;
 	struct pk_buf last_verdict; /* a JSON object */
@@ -98,7 +110,9 @@ struct pk_sandbox {
 
 	struct pk_binding binding;
 	struct pk_binding next_binding; /* while a change is under way */
-	bool has_new_policy;		/* than before it was taken up */
+	/* Changes to the same policy, as an inspection found it to be in the sandbox's view. */
+	void (*on_resolved)(struct pk_sandbox *sandbox, const struct pk_binding *binding);
+	bool has_new_policy; /* than before it was taken up */
 	bool renumbering;    /* its processes and accounts still number the tools the old way */
 	uint64_t rebound_at; /* events from before then number the tools the old way */
 	uint32_t tool_bits[PK_TOOLS_MAX]; /* the new bit of each of those */

@@ -119,6 +119,7 @@ void pk_status_write_outcome(struct pk_sandbox *sandbox, const char *outcome, in
 	pk_usage_refresh(sandbox);
 	write_totals(sandbox, &totals);
 	pk_json_uint(&totals, "lost_events", sandbox->now.lost);
+	pk_json_uint(&totals, "oom_kills", sandbox->now.oom_kills);
 	pk_json_string(out, "outcome", killed ? "killed" : outcome);
 	if (killed || exit_code >= 0)
 		pk_json_int(out, "exit_code", killed ? PK_STATUS_KILLED : exit_code);

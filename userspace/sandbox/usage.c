@@ -36,6 +36,7 @@ void pk_usage_refresh(struct pk_sandbox *sandbox)
 	usage->of[PK_RES_TASKS] = MAX(usage->of[PK_RES_TASKS], now->listed_tasks) + now->zombies;
 	usage->of[PK_RES_WALL] = wall_time(slot);
 	usage->of[PK_RES_FAILED_FORKS] = PK_LOAD(slot->failed_forks);
+	now->oom_kills = PK_LOAD(slot->oom_kills);
 	denials = MAX(PK_LOAD(slot->denials), now->denials);
 	sandbox->env->totals.denials += denials - now->denials;
 	now->denials = denials;

@@ -53,12 +53,24 @@ static bool decode_exec(const struct pk_exec_record *record, size_t size,
 
 static bool decode_name(const struct pk_dns_record *record, size_t size, struct pk_decoded *decoded)
 {
+	char *origin = decoded->text + PK_TEXT_MAX;
+	size_t len;
+
 	if (size < sizeof(*record))
 		return false;
+	len = strnlen(record->origin, PK_TEXT_MAX - 1);
 	pk_text_copy(decoded->text, PK_TEXT_MAX, record->name);
 	for (char *c = decoded->text; *c; c++)
 		*c = (char)tolower((unsigned char)*c);
 	decoded->event.net.name = decoded->text;
+
+	for (size_t i = 0; i < len; i++)
+		origin[i] = record->origin[len - 1 - i];
+	origin[len] = '\0';
+	/* An address is open by the allowed name, whichever alias was asked for. */
+	if (len)
+		*(decoded->event.kind == PK_EVENT_ANSWER ? &decoded->event.net.name
+							 : &decoded->event.net.alias_of) = origin;
 	return true;
 }
 
@@ -95,6 +107,8 @@ static bool decode_act(const struct pk_act_record *record, size_t size, struct p
 	event->act.bits = fact->act.abi == PK_ABI_32 ? 32 : 64;
 	event->act.operation = fact->act.operation;
 	event->act.door = fact->act.door;
+	event->act.forbidden = fact->act.forbidden;
+	event->act.namespaces = fact->act.namespaces;
 	event->error = fact->act.error;
 	return true;
 }

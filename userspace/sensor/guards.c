@@ -5,6 +5,7 @@
 #include "sensor/internal.h"
 
 #define ESCAPE .escape = PK_ESCAPE_ALWAYS
+#define NAMESPACED .namespaced = true
 #define OP(name) .operation = PK_OP_##name
 #define AT(place) .at = true, .path = (place)
 
@@ -14,21 +15,21 @@ static const struct {
 	const char *names[20];
 } guards[] = {
 	{{ESCAPE},
-	 {"fsopen", "fsconfig", "fsmount", "setns", "init_module", "finit_module", "delete_module",
-	  "kexec_load", "kexec_file_load", "keyctl", "add_key", "request_key", "userfaultfd",
-	  "perf_event_open"}},
-	{{ESCAPE, .path = 1}, {"chroot", "pivot_root", "umount", "umount2"}},
-	{{ESCAPE, .path = 2}, {"mount"}},
-	{{ESCAPE, AT(2)}, {"open_tree", "open_tree_attr", "fspick", "mount_setattr"}},
-	{{ESCAPE, AT(4)}, {"move_mount"}},
+	 {"init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "keyctl",
+	  "add_key", "request_key", "userfaultfd", "perf_event_open"}},
+	{{ESCAPE, NAMESPACED, .path = 1}, {"chroot", "pivot_root", "umount", "umount2"}},
+	{{ESCAPE, NAMESPACED, .path = 2}, {"mount"}},
+	{{ESCAPE, NAMESPACED, AT(2)}, {"open_tree", "open_tree_attr", "fspick", "mount_setattr"}},
+	{{ESCAPE, NAMESPACED, AT(4)}, {"move_mount"}},
+	{{ESCAPE, NAMESPACED}, {"fsopen", "fsconfig", "fsmount", "setns"}},
 	{{ESCAPE, OP(BPF)}, {"bpf"}},
 	{{ESCAPE, OP(OPEN)}, {"open_by_handle_at"}},
 	{{ESCAPE, OP(TRACE), .target = 1}, {"process_vm_readv", "process_vm_writev"}},
 	{{ESCAPE, OP(TRACE), .target = 1, .pidfd = true}, {"pidfd_getfd"}},
 	{{PK_ESCAPE_PTRACE, OP(TRACE), .flags = 1, .target = 2}, {"ptrace"}},
-	{{PK_ESCAPE_UNSHARE, .flags = 1}, {"unshare"}},
-	{{PK_ESCAPE_CLONE, .flags = 1}, {"clone"}},
-	{{PK_ESCAPE_CLONE3, .flags = 1}, {"clone3"}},
+	{{PK_ESCAPE_UNSHARE, NAMESPACED, .flags = 1}, {"unshare"}},
+	{{PK_ESCAPE_CLONE, NAMESPACED, .flags = 1}, {"clone"}},
+	{{PK_ESCAPE_CLONE3, NAMESPACED, .flags = 1}, {"clone3"}},
 	{{PK_ESCAPE_DEVICE, OP(CREATE), .path = 1, .flags = 2}, {"mknod"}},
 	{{PK_ESCAPE_DEVICE, OP(CREATE), AT(2), .flags = 3}, {"mknodat"}},
 
@@ -52,6 +53,8 @@ static const struct {
 	{{OP(LINK), AT(2), .second = 4}, {"linkat"}},
 	{{OP(TRUNCATE), .path = 1}, {"truncate", "truncate64"}},
 	{{OP(CONNECT)}, {"connect"}},
+	{{OP(CONNECT), .second = 5}, {"sendto"}},
+	{{OP(CONNECT), .second = 2, .indirect = true}, {"sendmsg", "sendmmsg"}},
 };
 _Static_assert(ARRAY_SIZE(guards) < PK_GUARDS, "too many guards");
 

@@ -1,14 +1,16 @@
 /* Where each program is attached. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "host/cgroup.h"
 #include "sensor/async_close.h"
 #include "sensor/internal.h"
 
 enum place {
 	TRACEPOINT, /* the one that its section names */
-	FILESYSTEM, /* a tracepoint that exists only while its filesystem is loaded */
+	IF_PRESENT, /* one that some kernels lack, or have only while a filesystem is loaded */
 	GATE,	    /* each gated cgroup */
 	ANCESTOR,   /* one above each watched directory */
 };
@@ -29,10 +31,14 @@ static const struct hook {
 	{PK_PROGRAM(socket_state), TRACEPOINT, NULL},
 	{PK_PROGRAM(page_dirtied), TRACEPOINT, NULL},
 	{PK_PROGRAM(page_dropped), TRACEPOINT, NULL},
-	{PK_PROGRAM(inode_evict), FILESYSTEM, "ext4_evict_inode"},
-	{PK_PROGRAM(inode_evict), FILESYSTEM, "btrfs_inode_evict"},
-	{PK_PROGRAM(inode_evict), FILESYSTEM, "f2fs_evict_inode"},
-	{PK_PROGRAM(xfs_inode_evict), FILESYSTEM, "xfs_destroy_inode"},
+	{PK_PROGRAM(inode_evict), IF_PRESENT, "ext4_evict_inode"},
+	{PK_PROGRAM(inode_evict), IF_PRESENT, "btrfs_inode_evict"},
+	{PK_PROGRAM(inode_evict), IF_PRESENT, "f2fs_evict_inode"},
+	{PK_PROGRAM(xfs_inode_evict), IF_PRESENT, "xfs_destroy_inode"},
+	{PK_PROGRAM(ring_submitted), IF_PRESENT, "io_uring_submit_req"},
+	{PK_PROGRAM(ring_submitted), IF_PRESENT, "io_uring_submit_sqe"},
+	{PK_PROGRAM(ring_completed), IF_PRESENT, "io_uring_complete"},
+	{PK_PROGRAM(ring_overflowed), IF_PRESENT, "io_uring_cqe_overflow"},
 	{PK_PROGRAM(gate_connect4), GATE, NULL},
 	{PK_PROGRAM(gate_connect6), GATE, NULL},
 	{PK_PROGRAM(gate_sendmsg4), GATE, NULL},
@@ -137,8 +143,12 @@ static int attach(struct pk_sensor *sensor, const struct hook *hook, int cgroup,
 /* A monitor of one sandbox has no use for these, and starts sooner without. */
 void pk_hooks_select(struct pk_sensor *sensor)
 {
+	bool files = sensor->bpf->rodata->settings.files;
+
 	bpf_program__set_autoload(sensor->bpf->progs.await_gate, sensor->config.fleet);
 	bpf_program__set_autoload(sensor->bpf->progs.reclaim_overdue, sensor->config.fleet);
+	bpf_program__set_autoload(sensor->bpf->progs.ring_submitted, files);
+	bpf_program__set_autoload(sensor->bpf->progs.ring_overflowed, files);
 }
 
 int pk_hooks_attach_one(struct pk_sensor *sensor, pk_program_ref program)
@@ -148,10 +158,11 @@ int pk_hooks_attach_one(struct pk_sensor *sensor, pk_program_ref program)
 
 void pk_sensor_tend(struct pk_sensor *sensor)
 {
+	PK_STORE(sensor->shared->clock_offset, pk_clock_offset());
 	let_go(&sensor->lingering, false);
 	pk_narrow_tend(sensor);
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
-		if (hooks[i].place == FILESYSTEM && !(sensor->hooks_attached >> i & 1) &&
+		if (hooks[i].place == IF_PRESENT && !(sensor->hooks_attached >> i & 1) &&
 		    attach(sensor, &hooks[i], -1, 0) == 0)
 			sensor->hooks_attached |= UINT64_C(1) << i;
 }
@@ -208,6 +219,11 @@ static int hook_syscalls(struct pk_sensor *sensor, struct pk_error *error)
 
 int pk_hooks_attach(struct pk_sensor *sensor, struct pk_error *error)
 {
+	struct stat netns;
+
+	if (stat("/proc/self/ns/net", &netns) < 0)
+		return pk_fail_errno(error, -errno, "cannot find our network namespace");
+	sensor->shared->netns = (uint32_t)netns.st_ino;
 	pk_sensor_tend(sensor);
 	return hook_syscalls(sensor, error) ?: attach_all(sensor, TRACEPOINT, -1, 0, error);
 }

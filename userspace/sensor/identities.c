@@ -1,12 +1,10 @@
 /* The string is a checksum and then records, each followed by its path and a NUL. */
 #include "sensor/identities.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 #include "base/fs.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "host/realpath.h"
 
 #define FORMAT_VERSION 1
 
@@ -22,6 +20,7 @@ enum kind {
 	NAMED,	  /* an entry */
 	SEARCHED, /* an entry, and what had to be found below it follows */
 	FOUND,
+	LINKED, /* what a symlink that was found leads to */
 };
 
 struct record {
@@ -35,6 +34,7 @@ struct walk {
 	struct pk_buf *out;
 	pk_identify_fn *identify;
 	void *context;
+	int root;
 	int entries_left;
 	int error; /* the first */
 };
@@ -87,7 +87,7 @@ static const struct pk_file_entry *entry_of(const struct pk_files *files,
 
 	if (!entry || entry == files->entries)
 		return NULL;
-	return pk_streq(entry->path, record->path) || (record->kind == FOUND && entry->denies)
+	return pk_streq(entry->path, record->path) || (record->kind >= FOUND && entry->denies)
 		       ? entry
 		       : NULL;
 }
@@ -115,6 +115,40 @@ static size_t add(struct walk *walk, enum kind kind, struct pk_file_id file, con
 static void search(struct walk *walk, const struct pk_file_entry *entry, int dir,
 		   struct pk_buf *path, int depth);
 
+/* A link to a program, a library or a device guards nothing, and much would break without those. */
+static bool is_worth_guarding(const struct walk *walk, const struct pk_file_entry *entry,
+			      const struct pk_real_path *target)
+{
+	static const char *const common[] = {"/usr",	   "/bin", "/sbin", "/lib", "/lib64",
+					     "/nix/store", "/dev", "/proc", "/sys", "/tmp"};
+	const struct pk_file_entry *own = pk_files_find(walk->files, target->text);
+
+	/* Much of a job's own can lie under the last of these. */
+	for (size_t i = 0; i < ARRAY_SIZE(common); i++)
+		if (i + 1 < ARRAY_SIZE(common) ? pk_path_covers(common[i], target->text)
+					       : pk_streq(common[i], target->text))
+			return false;
+	return target->exists && (entry->named & ~own->named) &&
+	       !pk_files_first_below(walk->files, target->text, 0);
+}
+
+static int follow_link(struct walk *walk, const struct pk_file_entry *entry, const char *path)
+{
+	struct pk_real_path target;
+	struct pk_file_id file;
+	__autoclose int fd = -1;
+	int r;
+
+	if (pk_real_path(walk->root, path, UINT64_MAX, &target) < 0 ||
+	    !is_worth_guarding(walk, entry, &target))
+		return 0;
+	fd = pk_real_path_open(walk->root, target.text, O_PATH);
+	r = fd < 0 ? fd : walk->identify(walk->context, fd, &file);
+	if (r == 0)
+		add(walk, LINKED, file, path);
+	return r == -ENOENT ? 0 : r;
+}
+
 /* A hard link does not lead up to the directory, nor does a filesystem that is mounted in it. */
 static int examine(struct walk *walk, const struct pk_file_entry *entry, int fd,
 		   struct pk_buf *path, int depth)
@@ -127,6 +161,8 @@ static int examine(struct walk *walk, const struct pk_file_entry *entry, int fd,
 	if (fd < 0 ||
 	    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_NLINK, &info) < 0)
 		return errno == ENOENT ? 0 : -errno;
+	if (S_ISLNK(info.stx_mode))
+		return follow_link(walk, entry, pk_buf_str(path));
 	mounted = info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 	/* Another filesystem could be one that never answers. */
 	if (S_ISDIR(info.stx_mode) && !mounted)
@@ -168,21 +204,8 @@ static void search(struct walk *walk, const struct pk_file_entry *entry, int dir
 		fail(walk, -errno);
 }
 
-/* The kernel gives up on a ".." whenever anything on the host is renamed or mounted meanwhile. */
-static int open_within(int root, const char *path)
-{
-	struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-			       .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-	int fd, tries = 64;
-
-	do
-		fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-	while (fd < 0 && errno == EAGAIN && --tries);
-	return fd < 0 ? -errno : fd;
-}
-
 /* `at` is where the entry's record is, or 0. One that has begun to deny is yet to be searched. */
-static void resolve(struct walk *walk, const struct pk_file_entry *entry, int root, size_t at)
+static void resolve(struct walk *walk, const struct pk_file_entry *entry, size_t at)
 {
 	__autobuf struct pk_buf path = {};
 	struct pk_file_id file = {};
@@ -190,9 +213,10 @@ static void resolve(struct walk *walk, const struct pk_file_entry *entry, int ro
 	struct record *record;
 	int r;
 
-	if (at && (!entry->denies || record_at(walk->out, at)->kind != NAMED))
+	if (entry->is_prefix || (at && (!entry->denies || record_at(walk->out, at)->kind != NAMED)))
 		return;
-	fd = open_within(root, entry->path);
+	/* What an entry's links led to, before the sandbox could change them, is an entry too. */
+	fd = pk_real_path_open(walk->root, entry->path, O_PATH);
 	r = fd < 0 ? fd : walk->identify(walk->context, fd, &file);
 	if (r != -ENOENT && r != -ENOTDIR && r != -ELOOP)
 		fail(walk, r);
@@ -210,7 +234,7 @@ static void resolve(struct walk *walk, const struct pk_file_entry *entry, int ro
 int pk_identities_resolve(const struct pk_files *files, int root, const struct pk_buf *known,
 			  struct pk_buf *identities, pk_identify_fn *identify, void *context)
 {
-	struct walk walk = {files, identities, identify, context, SEARCH_ENTRIES, 0};
+	struct walk walk = {files, identities, identify, context, root, SEARCH_ENTRIES, 0};
 	__autofree size_t *places = calloc(files->count + 1, sizeof(*places));
 	uint64_t checksum = 0;
 
@@ -233,7 +257,7 @@ int pk_identities_resolve(const struct pk_files *files, int root, const struct p
 			places[entry - files->entries] = at;
 	}
 	for (size_t i = 1; root >= 0 && i < files->count; i++)
-		resolve(&walk, &files->entries[i], root, places[i]);
+		resolve(&walk, &files->entries[i], places[i]);
 
 	if (identities->failed) {
 		pk_buf_reset(identities);
@@ -258,7 +282,7 @@ int pk_identities_for_each(const struct pk_buf *identities, const struct pk_file
 			struct pk_file_id file = record->file;
 
 			if (entry && !!entry->denies == denying && record->kind != ABSENT)
-				r = r ?: visit(context, entry, &file);
+				r = r ?: visit(context, entry, &file, record->kind == LINKED);
 		}
 	}
 	return r;

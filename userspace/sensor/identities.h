@@ -11,8 +11,9 @@
 #define PK_IDENTITIES_MAX (8U << 20) /* bytes */
 
 typedef int pk_identify_fn(void *context, int fd, struct pk_file_id *file);
+/* With `linked`, the file lies elsewhere, and a link in the entry's directory leads to it. */
 typedef int pk_identity_fn(void *context, const struct pk_file_entry *entry,
-			   const struct pk_file_id *file);
+			   const struct pk_file_id *file, bool linked);
 
 /* As pk_paths_identify(). */
 int pk_identities_resolve(const struct pk_files *files, int root, const struct pk_buf *known,

@@ -34,6 +34,9 @@ typedef uint16_t pk_program_ref;
 	X(grants, 1 << 14, 1 << 17)                       \
 	X(grant_names, 1, 1 << 17)                        \
 	X(queries, 1 << 11, 1 << 13)                      \
+	X(aliases, 1 << 8, 1 << 12)                       \
+	X(callers, 1 << 10, 1 << 13)                      \
+	X(shares, 1, 1 << 16)                             \
 	X(repeats, 1 << 10, 1 << 13)                      \
 	X(origins, 1, 1 << 13)                            \
 	X(killed_lives, 1, 1 << 12)                       \

@@ -106,6 +106,7 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->loader = (uint32_t)getpid();
 	settings->files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
 	settings->reloads = !sensor->config.only_policy;
+	settings->scripts = settings->reloads || sensor->config.only_policy->names_scripts;
 	bpf_program__set_autoload(sensor->bpf->progs.ask_sockets, settings->reloads);
 	return 0;
 }

@@ -1,23 +1,6 @@
 /* The lists of programs, as tries of names and paths. */
 #include "sensor/lpm.h"
 
-/* Its applet, and not the file, is the program. */
-static const char *multi_call[] = {"busybox*", "toybox*", "coreutils"};
-
-/* Its first operand is a script. To find that, we must know its options; see struct pk_options. */
-static const struct interpreter {
-	const char *names[8];
-	const char *valued, *inlined, *module;
-} interpreters[] = {
-	{{"python*", "pypy*"}, "WX", "c", "m"},
-	{{"sh", "bash", "dash", "ash", "ksh", "zsh"}, "oO", "c", ""},
-	{{"node", "nodejs"}, "rC", "ep", ""},
-	{{"perl*"}, "IMm", "eE", ""},
-	{{"ruby*"}, "ICEr", "e", ""},
-	{{"php*"}, "cdz", "r", ""},
-	{{"lua*"}, "le", "", ""},
-};
-
 struct entry {
 	struct pk_text_key key;
 	struct pk_program program;
@@ -25,17 +8,40 @@ struct entry {
 	const struct entry *wider; /* the nearest that covers it */
 };
 
-static void add_list(struct pk_buf *entries, uint32_t number, struct pk_strings patterns,
-		     struct entry entry)
+static void add_pattern(struct pk_buf *entries, uint32_t number, const char *pattern,
+			struct entry entry)
 {
-	for (size_t i = 0; i < patterns.count; i++) {
-		const char *pattern = patterns.items[i];
-		size_t len = strlen(pattern);
+	size_t len = strlen(pattern);
 
-		entry.key = pk_text_key(number, pattern,
-					len && pattern[len - 1] == '*' ? len - 1 : len + 1);
-		pk_buf_append(entries, &entry, sizeof(entry));
-	}
+	entry.key =
+		pk_text_key(number, pattern, len && pattern[len - 1] == '*' ? len - 1 : len + 1);
+	pk_buf_append(entries, &entry, sizeof(entry));
+}
+
+static void add_built_in(struct pk_buf *entries, const char *const *patterns,
+			 struct pk_program program)
+{
+	for (; *patterns; patterns++)
+		add_pattern(entries, PK_POLICY_BUILT_IN, *patterns,
+			    (struct entry){.program = program});
+}
+
+/* `enters` and `allows` are the scopes that the list does that for. */
+static void add_keys(struct pk_buf *entries, uint32_t number, const struct pk_program_keys *keys,
+		     uint32_t enters, uint32_t allows)
+{
+	for (const struct pk_listed_key *key = keys->items; key < keys->items + keys->count; key++)
+		add_pattern(
+			entries, number, key->text,
+			(struct entry){
+				.program = {
+					.enters = key->uses & PK_KEY_ENTERS ? enters : 0,
+					.allowed = key->uses & PK_KEY_FILE ? allows : 0,
+					.allowed_if_old = key->uses & PK_KEY_OLD_FILE ? allows : 0,
+					.allowed_as_script = key->uses & PK_KEY_SCRIPT ? allows : 0,
+					.may_be_script =
+						key->uses & PK_KEY_MAY_BE_SCRIPT ? allows : 0,
+				}});
 }
 
 static uint64_t mask_of(const char *letters)
@@ -45,18 +51,6 @@ static uint64_t mask_of(const char *letters)
 	for (; *letters; letters++)
 		mask |= UINT64_C(1) << (*letters - 'A');
 	return mask;
-}
-
-static void add_interpreter(struct pk_buf *entries, struct interpreter known)
-{
-	struct pk_options options = {mask_of(known.valued), mask_of(known.inlined),
-				     mask_of(known.module)};
-	struct pk_strings names = {known.names, 0};
-
-	while (known.names[names.count])
-		names.count++;
-	add_list(entries, PK_POLICY_BUILT_IN, names,
-		 (struct entry){.program = {.interpreter = true, .options = options}});
 }
 
 static int install_sum(struct pk_sensor *sensor, const struct entry *sum)
@@ -96,6 +90,9 @@ static int install(struct pk_sensor *sensor, const struct pk_buf *list)
 		if (wider) {
 			sum->program.enters |= wider->program.enters;
 			sum->program.allowed |= wider->program.allowed;
+			sum->program.allowed_if_old |= wider->program.allowed_if_old;
+			sum->program.allowed_as_script |= wider->program.allowed_as_script;
+			sum->program.may_be_script |= wider->program.may_be_script;
 			sum->tripwires |= wider->tripwires;
 		}
 		sum->wider = wider;
@@ -109,11 +106,15 @@ int pk_lpm_install_built_in(struct pk_sensor *sensor)
 {
 	__autobuf struct pk_buf entries = {};
 
-	add_list(&entries, PK_POLICY_BUILT_IN,
-		 (struct pk_strings){multi_call, ARRAY_SIZE(multi_call)},
-		 (struct entry){.program.multi_call = true});
-	for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++)
-		add_interpreter(&entries, interpreters[i]);
+	add_built_in(&entries, pk_multi_call_binaries, (struct pk_program){.multi_call = true});
+	add_built_in(&entries, pk_launchers, (struct pk_program){.runs_scripts = true});
+	for (const struct pk_interpreter *known = pk_interpreters; known->valued; known++)
+		add_built_in(&entries, known->names,
+			     (struct pk_program){.interpreter = true,
+						 .runs_scripts = true,
+						 .options = {mask_of(known->valued),
+							     mask_of(known->inlined),
+							     mask_of(known->module)}});
 	return install(sensor, &entries);
 }
 
@@ -122,16 +123,14 @@ int pk_lpm_install_programs(struct pk_sensor *sensor, uint32_t number,
 {
 	__autobuf struct pk_buf entries = {};
 
-	add_list(&entries, number, policy->exec,
-		 (struct entry){.program.allowed = PK_SCOPE_SANDBOX});
+	add_keys(&entries, number, &policy->exec_keys, 0, PK_SCOPE_SANDBOX);
 	for (size_t i = 0; i < policy->tool_count; i++) {
-		add_list(&entries, number, policy->tools[i].entry,
-			 (struct entry){.program.enters = 1U << i});
-		add_list(&entries, number, policy->tools[i].exec,
-			 (struct entry){.program.allowed = 1U << i});
+		add_keys(&entries, number, &policy->tools[i].entry_keys, 1U << i, 0);
+		add_keys(&entries, number, &policy->tools[i].exec_keys, 0, 1U << i);
 	}
 	for (size_t i = 0; i < policy->tripwire_count; i++)
-		add_list(&entries, number, policy->tripwires[i].programs,
-			 (struct entry){.tripwires = 1U << i});
+		for (size_t j = 0; j < policy->tripwires[i].programs.count; j++)
+			add_pattern(&entries, number, policy->tripwires[i].programs.items[j],
+				    (struct entry){.tripwires = 1U << i});
 	return install(sensor, &entries);
 }

@@ -80,7 +80,8 @@ static struct pk_path_rule rule_of(const struct pk_files *files, const struct pk
 {
 	return (struct pk_path_rule){.first = (uint16_t)(entry - files->entries + 1),
 				     .last = (uint16_t)(entry->last + 1),
-				     .forbids = (uint8_t)entry->forbids};
+				     .forbids = (uint8_t)entry->forbids,
+				     .named = (uint8_t)entry->named};
 }
 
 /*
@@ -88,12 +89,14 @@ static struct pk_path_rule rule_of(const struct pk_files *files, const struct pk
  * that it shares with the denied path before it are done already.
  */
 static int pin_directories(struct pk_sensor *sensor, uint32_t number, const struct pk_files *files,
-			   const char *denied, const char *before)
+			   const struct pk_file_entry *denied, const char *before)
 {
 	char path[PK_FILE_PATH_MAX + 1];
 	int r = 0;
 
-	pk_text_copy(path, sizeof(path), denied);
+	pk_text_copy(path, sizeof(path), denied->path);
+	if (denied->is_prefix)
+		*strrchr(path, '/') = '\0';
 	for (; r == 0 && !pk_path_covers(path, before); *strrchr(path, '/') = '\0') {
 		struct pk_path_rule rule = rule_of(files, pk_files_find(files, path));
 
@@ -121,12 +124,17 @@ struct marker {
 };
 
 /* Where two entries lead to one file, the later mark stands. */
-static int mark(void *context, const struct pk_file_entry *entry, const struct pk_file_id *file)
+static int mark(void *context, const struct pk_file_entry *entry, const struct pk_file_id *file,
+		bool linked)
 {
 	const struct marker *marker = context;
+	struct pk_path_rule rule = rule_of(marker->files, entry);
 
-	return pk_marks_add(marker->sensor, marker->set.number, marker->set.slot, file,
-			    rule_of(marker->files, entry));
+	if (linked) {
+		rule.forbids = rule.named;
+		rule.adds = true;
+	}
+	return pk_marks_add(marker->sensor, marker->set.number, marker->set.slot, file, rule);
 }
 
 int pk_paths_mark(struct pk_sensor *sensor, uint32_t slot_index, const struct pk_files *files,
@@ -168,17 +176,20 @@ static int mark_from_our_root(struct pk_sensor *sensor, uint32_t number,
 
 int pk_paths_install(struct pk_sensor *sensor, uint32_t number, const struct pk_files *files)
 {
+	const struct pk_file_entry *end = files->entries + files->count;
 	const char *before = "";
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < files->count; i++)
-		r = pk_paths_add(sensor, number, files->entries[i].path,
-				 rule_of(files, &files->entries[i]));
-	for (size_t i = 0; r == 0 && i < files->count; i++) {
-		const char *path = files->entries[i].path;
-
-		if (files->entries[i].denies & READ_WRITE)
-			r = pin_directories(sensor, number, files, path, PK_TAKE(before, path));
+	for (const struct pk_file_entry *entry = files->entries; r == 0 && entry < end; entry++)
+		r = entry->is_prefix
+			    ? add_key(sensor, number, entry->path, strlen(entry->path),
+				      rule_of(files, entry))
+			    : pk_paths_add(sensor, number, entry->path, rule_of(files, entry));
+	for (const struct pk_file_entry *entry = files->entries; r == 0 && entry < end; entry++) {
+		if (!(entry->denies & READ_WRITE))
+			continue;
+		r = pin_directories(sensor, number, files, entry, before);
+		before = entry->is_prefix ? "" : entry->path;
 	}
 	return r ?: mark_from_our_root(sensor, number, files);
 }

@@ -244,6 +244,8 @@ void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot)
 	memset(&slot->lost, 0,
 	       offsetof(struct pk_slot, cpu_before) - offsetof(struct pk_slot, lost));
 	memset(slot->accounts, 0, sizeof(slot->accounts));
+	slot->shared_memory = slot->ring_opens = 0;
+	slot->oom_kills = 0;
 	PK_STORE(slot->life, PK_ADD(sensor->shared->lives, 1));
 	uncontain(sensor, slot);
 }
@@ -251,6 +253,25 @@ void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot)
 int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire_process *process)
 {
 	return bpf_map_lookup_elem(sensor->maps.processes, &pid, process);
+}
+
+int pk_slots_list_processes(struct pk_sensor *sensor, uint64_t life, struct pk_buf *pids)
+{
+	struct pk_wire_process processes[128];
+	uint32_t keys[ARRAY_SIZE(processes)];
+	uint32_t cursor = 0;
+	int r = 0;
+
+	while (r == 0) {
+		uint32_t count = ARRAY_SIZE(keys);
+
+		r = bpf_map_lookup_batch(sensor->maps.processes, &cursor, &cursor, keys, processes,
+					 &count, NULL);
+		for (uint32_t i = 0; (r == 0 || r == -ENOENT) && i < count; i++)
+			if (processes[i].life == life)
+				pk_buf_append(pids, &keys[i], sizeof(*keys));
+	}
+	return pids->failed ? -ENOMEM : r == -ENOENT ? 0 : r;
 }
 
 int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,

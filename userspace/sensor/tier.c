@@ -14,7 +14,7 @@ static const struct {
 	pk_program_ref programs[10];
 } parts[] = {
 	{PK_LSM_SELF, {PK_PROGRAM(lsm_signal), PK_PROGRAM(lsm_trace)}},
-	{PK_LSM_OPENS, {PK_PROGRAM(lsm_open), PK_PROGRAM(lsm_connect)}},
+	{PK_LSM_OPENS, {PK_PROGRAM(lsm_open), PK_PROGRAM(lsm_connect), PK_PROGRAM(lsm_send)}},
 	{PK_LSM_NAMES,
 	 {PK_PROGRAM(lsm_mknod), PK_PROGRAM(lsm_mkdir), PK_PROGRAM(lsm_symlink),
 	  PK_PROGRAM(lsm_unlink), PK_PROGRAM(lsm_rmdir), PK_PROGRAM(lsm_truncate),

@@ -50,6 +50,7 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 	out->observe = policy->observe;
 	out->loopback = (uint8_t)policy->network.loopback;
 	out->packet_sockets = policy->network.packet_sockets;
+	out->names_scripts = policy->names_scripts;
 	out->serial = pk_clock_now();
 	out->binds_exec = policy->binds_exec ? PK_SCOPE_SANDBOX : 0;
 	out->forbids_files = policy->files.forbids;

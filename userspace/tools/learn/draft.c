@@ -278,7 +278,7 @@ static void list_refused(const struct pk_survey *survey, struct pk_buf *notes)
 int pk_draft_write(struct pk_survey *survey, bool bind_exec, struct pk_buf *out,
 		   struct pk_buf *notes, struct pk_error *error)
 {
-	const char *json = survey->policy->json;
+	__cleanup(pk_policy_unrefp) struct pk_policy *written = NULL;
 	__autoarena struct pk_arena arena = {};
 	__autobuf struct pk_buf changes = {};
 	__autobuf struct pk_buf text = {};
@@ -289,7 +289,10 @@ int pk_draft_write(struct pk_survey *survey, bool bind_exec, struct pk_buf *out,
 	write_learned(survey, bind_exec, &text, notes);
 	list_refused(survey, notes);
 	r = pk_doc_parse(&arena, "learned", pk_buf_str(&text), text.len, &learned, error);
-	r = r ?: pk_doc_parse(&arena, "learned", json, strlen(json), &document, error);
+	r = r ?: pk_policy_with_links(survey->policy, "{}", &written, error);
+	r = r
+		    ?: pk_doc_parse(&arena, "learned", written->json, strlen(written->json),
+				    &document, error);
 	if (r)
 		return r;
 	merge_learned(document, learned);

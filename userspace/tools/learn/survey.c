@@ -1,6 +1,7 @@
 #include "tools/learn/survey.h"
 
 #include "base/text.h"
+#include "host/resolve.h"
 #include "model/describe.h"
 #include "policy/scope.h"
 #include "policy/sections.h"
@@ -95,7 +96,7 @@ static bool is_plain_program(const char *name)
 	const char *program;
 
 	pk_text_display(&shown, name);
-	return policy_takes(pk_read_program, name, &arena, &program) && !strpbrk(name, "*/") &&
+	return policy_takes(pk_read_program, name, &arena, &program) && !strchr(name, '*') &&
 	       shown.len == strlen(name);
 }
 
@@ -109,12 +110,16 @@ static void take_exec(struct pk_survey *survey, const struct pk_event *exec)
 		refuse(survey, exec, "{exe}, which was run from memory or from a deleted file");
 		return;
 	}
+	/* That name would mean the system's file, and not the one that the job made. */
+	if (name && exec->flags & PK_F_FRESH && is_plain_program(name) &&
+	    pk_resolve_is_system_program(name))
+		name = exec->exec.exe;
 	if (!name || !is_plain_program(name)) {
 		refuse(survey, exec, "{exe}, whose name a list of programs cannot hold");
 		return;
 	}
 	for (size_t i = 0; i < survey->policy->tool_count; i++)
-		if (pk_scope_lists(&survey->policy->tools[i].entry, exec))
+		if (pk_scope_lists(&survey->policy->tools[i].entry_keys, exec))
 			tools &= ~(1U << i);
 	pk_survey_note(survey, &survey->programs, name, tools);
 }
@@ -219,6 +224,8 @@ static void on_event(struct pk_replay *replay, const struct pk_event *event)
 		take_connect(survey, event);
 		break;
 	case PK_EVENT_LOOKUP:
+		if (event->flags & PK_F_ROUTINE || event->net.alias_of)
+			break;
 		if (event->flags & PK_F_LISTED)
 			refuse(survey, event, "{name}, which network.deny covers");
 		else if (is_plain_name(event->net.name))
@@ -242,7 +249,8 @@ static void on_event(struct pk_replay *replay, const struct pk_event *event)
 		break;
 	default:
 		/* Escapes, canaries and the like. */
-		if (event->kind != PK_EVENT_SOCKET || (event->flags & PK_F_DENIED))
+		if (event->kind == PK_EVENT_SOCKET ? event->flags & PK_F_DENIED
+						   : !(event->flags & PK_F_CONFINED))
 			refuse(survey, event, "the {event} event where {summary}");
 		break;
 	}

@@ -60,13 +60,13 @@ static void set_tools(struct pk_gate *gate, uint32_t pid, uint32_t tools)
 		process->tools = tools;
 }
 
-static void follow_process(struct pk_gate *gate, struct pk_event *event)
+static void follow_process(struct pk_gate *gate, struct pk_event *event, uint32_t seen)
 {
 	struct pk_gate_process *own = find_process(gate, event->pid);
 	const struct pk_gate_process *known = event->kind == PK_EVENT_FORK ? NULL : own;
 
 	known = known ?: find_process(gate, event->ppid);
-	event->tools = known ? known->tools : 0;
+	event->tools = (known ? known->tools : 0) | seen;
 	if (event->kind == PK_EVENT_FORK) {
 		set_tools(gate, event->pid, event->tools);
 	} else if (event->kind == PK_EVENT_EXIT && own) {
@@ -82,7 +82,7 @@ static void judge_exec(struct pk_gate *gate, struct pk_event *event)
 	uint32_t entered = 0;
 
 	event->flags &= ~(uint32_t)VERDICT_FLAGS;
-	if (policy->binds_exec && !pk_scope_lists(&policy->exec, event))
+	if (policy->binds_exec && !pk_scope_lists(&policy->exec_keys, event))
 		event->flags |= PK_F_DENIED | PK_F_EXEC_SCOPE;
 	for (size_t i = 0; i < policy->tool_count; i++) {
 		if ((event->tools >> i & 1) && !pk_scope_allows(&policy->tools[i], event, NULL))
@@ -197,7 +197,7 @@ static bool is_resolver(const struct pk_policy *policy, const struct pk_event *e
 static uint32_t judge_connect(const struct pk_gate *gate, const struct pk_event *event)
 {
 	const struct pk_endpoint *dest = &event->net.dest;
-	const struct pk_gate_grant *grant = find_grant(gate, &dest->addr);
+	struct pk_gate_grant *grant = find_grant(gate, &dest->addr);
 	const struct pk_policy *policy = gate->policy;
 	uint32_t lists = lists_covering(policy, dest, event->net.name);
 	uint32_t flags = (pk_addr_is_loopback(&dest->addr) ? PK_F_LOOPBACK : 0) |
@@ -208,8 +208,10 @@ static uint32_t judge_connect(const struct pk_gate *gate, const struct pk_event 
 			lists |= lists_covering(policy, dest, grant->names[i]);
 	flags = pk_decide_peer(pk_access_of(lists), tools_with_lists(policy, event->tools), flags,
 			       dest->port, policy->network.loopback);
+	if (grant && !(flags & PK_F_DENIED) && event->kind == PK_EVENT_CONNECT)
+		pk_grant_renew(&grant->places, event->time);
 	if ((event->flags & PK_F_OWN) && pk_may_be_own(flags, policy->network.loopback))
-		return PK_F_LOOPBACK | PK_F_OWN;
+		return pk_flags_if_own(flags);
 	return flags;
 }
 
@@ -219,6 +221,9 @@ static uint32_t judge_lookup(const struct pk_gate *gate, const struct pk_event *
 	const char *name = event->net.name ?: "";
 	uint32_t flags = decide_name(policy, name, event->tools);
 
+	if (pk_is_merely_unlisted(flags) && event->net.alias_of &&
+	    !decide_name(policy, event->net.alias_of, event->tools))
+		return 0;
 	if (flags && pk_resolv_is_search(&gate->resolv, policy, event->tools, name))
 		flags = (flags | PK_F_SEARCH) & ~(uint32_t)PK_F_TOOL_SCOPE;
 	return flags;
@@ -244,12 +249,21 @@ static void judge_file(const struct pk_gate *gate, struct pk_event *event)
 {
 	enum pk_operation operation = event->act.operation;
 	const char *path = event->act.path ?: "";
+	const struct pk_files *files = &gate->policy->files;
 	bool write = event->flags & PK_F_WRITE;
+	uint32_t before = pk_files_judge(&gate->recorded->files, path, operation, write);
+	uint32_t now = pk_files_judge(files, path, operation, write);
+	uint32_t excused = gate->follows_a_run ? before & ~event->flags : 0;
+	const struct pk_file_entry *entry = pk_files_denier(files, pk_files_find(files, path),
+							    now & PK_F_CANARY ? PK_ACCESS_CANARY
+							    : write	      ? PK_ACCESS_WRITE
+									      : PK_ACCESS_READ);
 
-	event->flags &= ~pk_files_judge(&gate->recorded->files, path, operation, write);
-	event->flags |= pk_files_judge(&gate->policy->files, path, operation, write);
-	if (!gate->policy->files.forbids)
+	event->flags = (event->flags & ~before) | (now & ~excused);
+	if (!files->forbids)
 		event->flags &= ~(uint32_t)(PK_F_DENIED | PK_F_CANARY);
+	if (now)
+		event->act.entry = entry ? entry->path : NULL;
 }
 
 int pk_gate_same_tool(const struct pk_tool *tool, const struct pk_policy *in)
@@ -285,14 +299,31 @@ static bool judge_use(const struct pk_gate *gate, struct pk_event *event)
 	return event->limit.used > event->limit.limit;
 }
 
+/* A script enters a tool as it is opened, which makes no event. */
+static uint32_t tools_seen(const struct pk_gate *gate, uint32_t recorded)
+{
+	uint32_t tools = 0;
+
+	for (size_t i = 0; gate->follows_a_run && i < gate->recorded->tool_count; i++) {
+		int same = recorded >> i & 1
+				   ? pk_gate_same_tool(&gate->recorded->tools[i], gate->policy)
+				   : -1;
+
+		tools |= same < 0 ? 0 : 1U << same;
+	}
+	return tools;
+}
+
 bool pk_gate_judge(struct pk_gate *gate, struct pk_event *event)
 {
+	uint32_t seen = event->kind == PK_EVENT_EXEC ? 0 : tools_seen(gate, event->tools);
+
 	if (event->kind == PK_EVENT_SAMPLE || event->kind == PK_EVENT_LIMIT)
 		return judge_use(gate, event);
 
 	event->tools = 0;
 	if (gate->policy->tool_count && event->pid)
-		follow_process(gate, event);
+		follow_process(gate, event, seen);
 
 	switch (event->kind) {
 	case PK_EVENT_EXEC:

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "host/resolve.h"
 #include "policy/rules.h"
 #include "tools/replay/gate.h"
 
@@ -68,7 +69,8 @@ static bool rejudge(struct session *session, struct pk_event *event)
 
 	if (!pk_gate_judge(&session->gate, event))
 		return false;
-	if ((before & PK_F_PREVENTED) && !(before & PK_F_SEARCH) && !(event->flags & PK_F_DENIED))
+	if ((before & PK_F_PREVENTED) && !(before & (PK_F_SEARCH | PK_F_ROUTINE)) &&
+	    !(event->flags & PK_F_DENIED))
 		session->now_allowed += event->count;
 
 	/* The kernel asks who holds a port only if nothing else allows it. */
@@ -196,13 +198,28 @@ static void list_lacks(const struct session *session, struct pk_buf *out)
 	list_policy_lacks(&session->gate, out);
 }
 
+/* A name leads where it did in the run. One that the run's policy lacked is resolved here. */
+static struct pk_policy *resolve(struct pk_policy *written, const struct pk_policy *recorded)
+{
+	struct pk_policy *policy = NULL;
+	struct pk_error error;
+
+	if (pk_policy_with_links(written, recorded->links.json ?: "{}", &policy, &error) < 0)
+		return pk_policy_ref(written);
+	if (!pk_streq(policy->json, recorded->json) &&
+	    pk_resolve_here(&policy, NULL, &recorded->links, &error) < 0)
+		pk_log("warning: %s", error.text);
+	return policy;
+}
+
 int pk_replay_run(struct pk_replay *replay, struct pk_buf *lacks)
 {
 	const struct pk_recorded_run *run = pk_recording_run(replay->recording);
-	struct pk_policy *policy = replay->policy ?: run->policy;
+	__cleanup(pk_policy_unrefp) struct pk_policy *policy =
+		resolve(replay->policy ?: run->policy, run->policy);
 	struct session session = {
 		.replay = replay,
-		.gate = {.policy = policy, .recorded = run->policy},
+		.gate = {.policy = policy, .recorded = run->policy, .follows_a_run = true},
 		.same_policy = pk_streq(policy->json, run->policy->json),
 		.shown_at = pk_clock_now(),
 	};

@@ -1,0 +1,144 @@
+/* Files that are opened and written through io_uring, which no syscall's return shows. */
+#include "bpf/lib/disk.h"
+#include "bpf/lib/files.h"
+
+/* The kernel's numbers, which the headers of some systems lack. */
+enum ring_operation {
+	RING_WRITEV = 2,
+	RING_WRITE_FIXED = 5,
+	RING_OPENAT = 18,
+	RING_WRITE = 23,
+	RING_OPENAT2 = 28,
+	RING_MKDIRAT = 37,
+};
+
+#define REQUEST_SKIPS_COMPLETION (1 << 6)
+#define UNSEEN_FILE "...a file that io_uring hid"
+
+static __always_inline bool is_open(struct io_kiocb *request)
+{
+	__u32 operation = BPF_CORE_READ(request, opcode);
+
+	return operation == RING_OPENAT || operation == RING_OPENAT2;
+}
+
+/* It gives no descriptor, or does not say which. */
+static __always_inline bool is_hidden(struct io_kiocb *request)
+{
+	__u32 flags = 0;
+
+	bpf_core_read(&flags, sizeof(flags), &request->flags);
+	return flags & REQUEST_SKIPS_COMPLETION ||
+	       BPF_CORE_READ((struct io_open *)request, file_slot);
+}
+
+/* The LSM tier sees each open as it happens. */
+static __always_inline bool has_lsm_judge(const struct pk_slot *slot)
+{
+	struct pk_wire_policy *policy = policy_of(slot);
+
+	return settings.lsm & PK_LSM_OPENS && policy && !policy->observe;
+}
+
+/* With no `file`, it could have been any, and so counts as all that the policy forbids. */
+__global int judge_ring_open(struct pk_slot *slot, kernel_ptr file)
+{
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	struct act_work *work = policy ? act_begin(slot) : NULL;
+	bool matters;
+
+	if (!work)
+		return 0;
+	act_read_call(work);
+	fact_of(work)->act.operation = PK_OP_OPEN;
+	if (file) {
+		matters = judge_opened(slot, work, (struct file *)file);
+	} else {
+		begin_file(work, policy->forbids_files);
+		fact_of(work)->flags |= PK_F_TRUNCATED;
+		__builtin_memcpy(work->record.path, UNSEEN_FILE, sizeof(UNSEEN_FILE));
+		work->path_size = sizeof(UNSEEN_FILE);
+		matters = conclude(work, PK_ACCESS_READ | PK_ACCESS_WRITE, policy->forbids_files);
+	}
+	if (matters)
+		act_report(slot, work);
+	act_end(work);
+	return 0;
+}
+
+/* These three are attached by name, as a kernel may have no io_uring. */
+SEC("raw_tp")
+int ring_submitted(struct bpf_raw_tracepoint_args *hook)
+{
+	struct io_kiocb *request = (struct io_kiocb *)hook->args[0];
+	struct pk_slot *slot;
+
+	if (!bpf_core_type_exists(struct io_open) || !in_force() || !is_open(request))
+		return 0;
+	slot = current_slot();
+	if (!slot || !has_lists(slot) || has_lsm_judge(slot))
+		return 0;
+	if (is_hidden(request))
+		judge_ring_open(slot, 0);
+	else
+		__sync_fetch_and_add(&slot->ring_opens, 1);
+	return 0;
+}
+
+static __always_inline void opened(struct pk_slot *slot, int fd)
+{
+	struct file *file = current_file((__u32)fd);
+
+	if (slot->ring_opens > 0)
+		__sync_fetch_and_sub(&slot->ring_opens, 1);
+	if (fd < 0)
+		return;
+	if ((file ? may_matter(slot, file) : has_lists(slot)) && !has_lsm_judge(slot))
+		judge_ring_open(slot, (kernel_ptr)file);
+	disk_opened(slot, (__u32)fd);
+}
+
+SEC("raw_tp")
+int ring_completed(struct bpf_raw_tracepoint_args *hook)
+{
+	struct io_kiocb *request = (struct io_kiocb *)hook->args[1];
+	struct pk_slot *slot;
+	struct inode *inode;
+	__u32 operation;
+	int result;
+
+	if (!bpf_core_type_exists(struct io_open) || !request || !in_force())
+		return 0;
+	operation = BPF_CORE_READ(request, opcode);
+	if (!is_open(request) && operation != RING_WRITE && operation != RING_WRITEV &&
+	    operation != RING_WRITE_FIXED && operation != RING_MKDIRAT)
+		return 0;
+	slot = current_slot();
+	if (!slot)
+		return 0;
+	result = BPF_CORE_READ(request, cqe.res);
+	inode = BPF_CORE_READ(request, file, f_inode);
+
+	if (is_open(request)) {
+		if (!is_hidden(request))
+			opened(slot, result);
+	} else if (operation == RING_MKDIRAT && !result) {
+		count_directories(slot, 1);
+		count_names(slot, 1);
+	} else if (result > 0 && (PEEK(inode, i_mode) & S_IFMT) == S_IFREG) {
+		disk_touch(slot, (kernel_ptr)inode, TOUCH_APPEND, (__u32)result);
+	}
+	check_limits(slot, current_pid());
+	return 0;
+}
+
+/* A completion for which the queue has no room is traced without its request. */
+SEC("raw_tp")
+int ring_overflowed(void *hook)
+{
+	struct pk_slot *slot = in_force() ? current_slot() : NULL;
+
+	if (slot && has_lists(slot) && __sync_lock_test_and_set(&slot->ring_opens, 0) > 0)
+		judge_ring_open(slot, 0);
+	return 0;
+}
