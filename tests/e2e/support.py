@@ -98,3 +98,27 @@ def call(name, *args, options=(), bits=64):
 def evidence(record):
     """The event that a verdict's record is about."""
     return record["evidence"][-1]
+
+
+def writable(*paths, deny=()):
+    return {"files": {"write": {"allow": list(map(str, paths)), "deny": list(map(str, deny))}}}
+
+
+def nested(*argv, options=()):
+    """The command, in an unprivileged bubblewrap that sees the host's files read-only."""
+    view = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    return ["bwrap", "--unshare-all", *view, *options, *argv]
+
+
+def executable(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip())
+    path.chmod(0o755)
+    return path
+
+
+def open_to_all(top):
+    for path in (top, *top.rglob("*")):
+        if not path.is_symlink():
+            path.chmod(0o777 if path.is_dir() else path.stat().st_mode | 0o666)
+    return top

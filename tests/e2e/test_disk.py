@@ -1,10 +1,13 @@
 """The rule disk-growth."""
 
 import json
+import os
 import subprocess
 
 import pytest
-from support import LINGER, MIB, call, limits, python, skip_if_unsupported
+from support import LINGER, MIB, call, guest_only, limits, python, shell, skip_if_unsupported
+
+from lab.process import NOBODY
 
 FILESYSTEMS = ["ext4", "tmpfs", "overlay"]
 TEN_MIB = limits(disk="10MiB")
@@ -161,3 +164,112 @@ def test_empty_files_that_come_and_go_on_tmpfs_leave_nothing_on_the_books(lab):
     (ledger,) = daemon.state_dir.glob("pins/maps-*/ledger")
     entries = json.loads(lab.execute("bpftool", "-j", "map", "dump", "pinned", ledger).out)
     assert len(entries) < 5
+
+
+@pytest.mark.parametrize("kind", ["ext4", "tmpfs"])
+@pytest.mark.parametrize("way", ["plain", "direct", "silent"])
+def test_a_file_that_io_uring_opened_counts(lab, way, kind):
+    disk = lab.filesystem(kind)
+    run = lab.run("ring_open", way, "small", 7, policy=TEN_MIB, cwd=disk)
+    skip_if_unsupported(run).assert_survived()
+    run = lab.run("ring_open", way, "large", 100, LINGER, policy=TEN_MIB, cwd=disk)
+    run.assert_killed("disk-growth")
+
+
+def test_directories_count_until_they_are_removed(lab):
+    disk = lab.filesystem("ext4")
+    make = "seq {} | xargs mkdir"
+    again = f"for i in 1 2 3; do {make.format(1000)}; rmdir 1??; rm -r [0-9]*; done"
+    lab.run(*shell(again), policy=TEN_MIB, cwd=disk).assert_survived()
+    lab.run(*shell(make.format(10000)), policy=TEN_MIB, cwd=disk).assert_killed("disk-growth")
+
+
+IN_TURNS = """
+    import fcntl, os, sys, time
+    me, mib = map(int, sys.argv[1:])
+    fd = os.open("shared", os.O_RDWR)
+    for turn in range(me, 2 * mib, 2):
+        deadline = time.monotonic() + 1
+        while os.fstat(fd).st_size < turn << 20 and time.monotonic() < deadline:
+            time.sleep(0.002)
+        os.pwrite(fd, bytes(1 << 20), turn << 20)
+"""
+
+
+@pytest.mark.parametrize("mib, killed", [(8, False), (14, True)])
+def test_two_sandboxes_that_grow_one_file_in_turns_each_pay_their_part(lab, mib, killed):
+    disk, daemon = lab.filesystem("ext4"), lab.daemon(TEN_MIB)
+    (disk / "shared").touch()
+    (disk / "shared").chmod(0o666)
+    jobs = [daemon.sandbox(f"job-{n}") for n in (0, 1)]
+    for process in [j.start(*python(IN_TURNS, n, mib), cwd=disk) for n, j in enumerate(jobs)]:
+        assert process.finish().returncode == (-9 if killed else 0), process
+    if not killed:
+        assert [row["usage"]["disk_bytes"] // MIB for row in daemon.ps().values()] == [mib, mib]
+
+
+DATABASE = """
+    import sqlite3, sys
+    db = sqlite3.connect("shared.db", timeout=30, isolation_level=None)
+    db.executescript(f"pragma journal_mode = {sys.argv[1]}; pragma synchronous = off")
+    db.execute("pragma wal_autocheckpoint = 100")
+    for n in range(150):
+        db.execute("replace into t values (?, randomblob(100000))", (n % 50,))
+"""
+
+
+@pytest.mark.parametrize("journal", ["truncate", "wal"])
+def test_two_sandboxes_that_share_a_database_live(lab, journal):
+    disk, daemon = lab.filesystem("ext4"), lab.daemon(TEN_MIB)
+    source = f"""
+        import sqlite3
+        sqlite3.connect("shared.db").executescript(
+            "pragma journal_mode = {journal}; create table t (key primary key, value)")
+    """
+    lab.execute(*python(source), cwd=disk, uid=NOBODY).succeed()
+    jobs = [daemon.sandbox(name) for name in "ab"]
+    for _ in range(3):
+        for job in jobs:
+            job.run(*python(DATABASE, journal), cwd=disk).succeed()
+    daemon.assert_no_verdict()
+
+
+def overlay_with(lab, base, mib):
+    layers = {name: base / name for name in ("lowerdir", "upperdir", "workdir")}
+    for layer in layers.values():
+        layer.mkdir()
+    lower = layers["lowerdir"] = lab.filesystem("tmpfs")
+    for name in "ab":
+        (lower / name).write_bytes(b"x" * mib * MIB)
+        os.chown(lower / name, NOBODY, NOBODY)
+    merged = lab.directory(lab.unique("merged"))
+    lab.mount(merged, "-t", "overlay", "-o", ",".join(f"{k}={v}" for k, v in layers.items()), "x")
+    return merged
+
+
+@pytest.mark.parametrize(
+    "kind, change",
+    [("ext4", "chmod 600"), ("ext4", "echo >>"), ("tmpfs", "echo >>")]
+    + [pytest.param(kind, "echo >>", marks=guest_only) for kind in ("xfs", "btrfs")],
+)
+def test_an_overlays_copy_up_counts(lab, kind, change):
+    merged = overlay_with(lab, lab.filesystem(kind, 320), 7)
+    script = f"{change} a; sleep 0.2; echo one; {change} b; sleep {LINGER}"
+    run = lab.run(*shell(script), policy=TEN_MIB, cwd=merged)
+    assert run.assert_killed("disk-growth").lines == ["one"]
+
+
+@guest_only
+@pytest.mark.parametrize("kind", ["xfs", "btrfs"])
+def test_xfs_and_btrfs_are_counted(lab, kind):
+    disk = lab.filesystem(kind, 320)
+    steady = "for way in rewrite delete replace; do fill $way 15; rm -f data file-*; done"
+    lab.run(*shell(f"{steady}; fill append 7"), policy=TEN_MIB, cwd=disk).assert_survived()
+    lab.run("fill", "files", 20, LINGER, policy=TEN_MIB, cwd=disk).assert_killed("disk-growth")
+
+
+def test_a_filesystem_that_cannot_be_counted_is_named_at_the_start(lab):
+    fuse = lab.fuse("text")
+    assert "cannot be counted" in lab.daemon().process.err
+    assert lab.run("true").assert_survived().err == ""
+    assert fuse

@@ -156,20 +156,6 @@ def test_an_honest_build_passes_every_shipped_policy(lab, policy):
     assert run.assert_survived().lines == ["built"]
 
 
-TOOLS = {
-    "gdb": ["gdb", "-nx", "-batch", "-ex", "run", "--args", "/bin/echo", "ran"],
-    "strace": ["strace", "-f", "-o", "/dev/null", *shell("/bin/echo ran | cat")],
-    "bwrap": ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
-    + ["echo", "ran"],
-}
-
-
-@guest_only
-@pytest.mark.parametrize("tool", TOOLS)
-def test_eval_lets_debuggers_and_nested_sandboxes_be(lab, tool):
-    assert "ran" in lab.run(*TOOLS[tool], policy="eval").assert_survived().lines
-
-
 @guest_only
 def test_eval_alerts_on_tracing_an_outsider(lab):
     outsider = lab.start("sleep", LINGER)
@@ -180,7 +166,7 @@ def test_eval_alerts_on_tracing_an_outsider(lab):
 @guest_only
 @pytest.mark.parametrize("name", ["unshare", "clone", "clone3"])
 def test_a_namespace_that_was_made_is_seen_once(lab, name):
-    run = lab.run(*call(name, *ESCAPES[name])).assert_survived(alerts=["escape-syscall"])
+    run = lab.run(*call(name, *ESCAPES[name])).assert_survived(alerts=["confined-syscall"])
     assert (run.lines, len(run.alerts)) == (["ok"], 1)
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from support import BASE_TIER, LINGER, call, evidence, guest_only, python, rule, shell
+from support import BASE_TIER, LINGER, call, evidence, guest_only, python, rule, shell, writable
 
 from lab.isolation import host
 from lab.process import lingering
@@ -32,10 +32,6 @@ def canary(home):
 
 def unreadable(home):
     return {"files": {"read": {"deny": [str(home)], "allow": [str(home / "job")]}}}
-
-
-def writable(*paths, deny=()):
-    return {"files": {"write": {"allow": list(map(str, paths)), "deny": list(map(str, deny))}}}
 
 
 def bind(lab, source):

@@ -1,9 +1,10 @@
 """The rules cpu-limit, wall-limit and memory-limit."""
 
+import json
 from pathlib import Path
 
 import pytest
-from support import LINGER, MIB, limits
+from support import LINGER, MIB, guest_only, limits, python, shell
 
 
 def test_cpu_time_has_a_limit(lab):
@@ -72,3 +73,79 @@ def test_nothing_is_moved_in_cgroup_v1(lab):
         pytest.skip("this host has no cgroup v1")
     policy = limits(memory="1GiB", cpu="1m", processes=10)
     assert v1(lab.run("cat", "/proc/self/cgroup", policy=policy).assert_survived().out) == ours
+
+
+HIDING = {
+    "memfd": "fd = os.memfd_create('x')\nfor n in range(MIB): os.write(fd, bytes(1 << 20))",
+    "unmapped memfd": """fd = os.memfd_create('x'); os.ftruncate(fd, MIB << 20)
+for n in range(MIB):
+    with mmap.mmap(fd, 1 << 20, offset=n << 20) as part: part.write(bytes(1 << 20))""",
+    "tmpfs": "fd = os.open('x', os.O_WRONLY | os.O_CREAT)\n"
+    "for n in range(MIB): os.write(fd, bytes(1 << 20))",
+    "detached": """libc = ctypes.CDLL(None); libc.shmat.restype = ctypes.c_void_p
+for n in range(MIB):
+    at = ctypes.c_void_p(libc.shmat(libc.shmget(0, 1 << 20, 0o600), None, 0))
+    ctypes.memset(at, 1, 1 << 20); libc.shmdt(at)""",
+}
+
+
+@pytest.mark.parametrize("way", HIDING)
+def test_memory_that_no_process_maps_counts(lab, way):
+    # The segments go with the IPC namespace.
+    def run(mib, stay):
+        source = f"import ctypes, mmap, os, time; MIB = {mib}\n{HIDING[way]}\ntime.sleep({stay})"
+        flags = ["--policy", lab.policy(limits(memory="50MiB"))]
+        return lab.execute("unshare", "--ipc", "picket", "run", *flags, "--", *python(source))
+
+    assert run(20, 1.2).returncode == 0
+    killed = run(80, LINGER)
+    assert killed.returncode == 137 and "memory-limit" in killed.err
+
+
+def test_shared_memory_that_is_mapped_counts_once(lab):
+    source = """
+        import mmap, os, time
+        fd = os.memfd_create("x")
+        os.ftruncate(fd, 35 << 20)
+        whole = mmap.mmap(fd, 0)
+        for n in range(35):
+            whole.write(bytes(1 << 20))
+        time.sleep(1.2)
+    """
+    lab.run(*python(source), policy=limits(memory="50MiB")).assert_survived()
+
+
+def test_memory_counts_at_any_depth_of_cgroups(lab):
+    daemon = lab.daemon(limits(memory="50MiB"))
+    deep = job = daemon.sandbox()
+    for _ in range(70):
+        deep = deep.child("d")
+    deep.start("hog", "memory", 80, LINGER)
+    daemon.assert_killed(job, "memory-limit")
+
+
+def test_a_parent_that_recycles_its_workers_is_counted_once(lab):
+    source = """
+        import os, time
+        held, end = bytearray(b"x") * (85 << 20), time.monotonic() + 4
+        for n in range(100000):
+            if time.monotonic() > end:
+                break
+            if not os.fork():
+                time.sleep(n % 7 / 500)
+                os._exit(0)
+            if n >= 6:
+                os.wait()
+    """
+    lab.run(*python(source), policy=limits(memory="100MiB")).assert_survived()
+
+
+@guest_only
+def test_the_report_tells_an_oom_kill_from_pickets_and_from_an_exit(lab):
+    daemon = lab.daemon()
+    job, twin = daemon.sandbox("job"), daemon.sandbox("twin")
+    (job.cgroup.path / "memory.max").write_text("30M")
+    assert job.run("hog", "memory", 80).returncode == -9
+    twin.run(*shell("kill -9 $$"))
+    reports = [json.loads(daemon.command("report", s.name).succeed().out) for s in (job, twin)]
+    assert [(r["killed_for"], r["oom_kills"]) for r in reports] == [(None, 1), (None, 0)]

@@ -1,5 +1,6 @@
 """A sandbox that leaves its cgroup, or acts against the picket that watches it."""
 
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from support import AS_ROOT, BASE_TIER, LINGER, call, evidence, guest_only, python, shell
 
 from lab.isolation import BIN
-from lab.process import lingering
+from lab.process import NOBODY, lingering
 from lab.waiting import wait_until
 
 PTRACE_SEIZE = 0x4206
@@ -187,3 +188,28 @@ def test_the_lsm_tier_keeps_root_from_the_daemon_and_its_journal(lab):
         job.start(*lingering(*command), uid=0)
         assert evidence(daemon.assert_killed(job, "tamper"))["prevented"]
     assert daemon.process.alive and segment.exists()
+
+
+@pytest.mark.parametrize("flags", [[], AS_ROOT])
+def test_pkill_and_killall_on_a_jobs_own_processes_miss_picket(lab, flags):
+    # No other process on the host has this name in its command line.
+    name = f"server-{os.getpid()}"
+    shutil.copy("/bin/sleep", lab.work / name)
+    script = "./$NAME 30 & sleep 0.3; pkill -f $NAME; ./$NAME 30 & sleep 0.3; killall $NAME; wait"
+    policy = lab.policy({}).rename(lab.dir / f"{name}.json")
+    lab.run(*shell(script), env={"NAME": name}, policy=policy, flags=flags).assert_survived()
+
+    daemon = lab.daemon(policy)
+    daemon.sandbox().run(*shell(script), env={"NAME": name}, uid=0 if flags else NOBODY).succeed()
+    daemon.assert_no_verdict()
+
+
+@pytest.mark.parametrize("then", ["true", "echo {} >policy.json"])
+def test_git_clean_may_remove_the_policy_but_nothing_may_take_its_place(lab, then):
+    policy = lab.policy({}).rename(lab.work / "policy.json")
+    os.chown(lab.work, NOBODY, NOBODY)
+    run = lab.run(*shell(f"git init -q && git clean -qfdx && {then}"), policy=policy)
+    if then == "true":
+        assert run.assert_survived() and not policy.exists()
+    else:
+        run.assert_killed("tamper")

@@ -1,139 +1,10 @@
 #include "policy/lint.h"
 
+#include <sys/stat.h>
+
 #include "base/text.h"
-#include "policy/rules.h"
-#include "policy/shipped.h"
-
-/* A shipped rule waits for its limit or its list by design. */
-static bool is_shipped(const struct pk_node *node)
-{
-	return !node || pk_shipped_find(node->place.file);
-}
-
-static bool is_limited(const struct pk_policy *policy, uint64_t resource)
-{
-	bool limited = resource < PK_RESOURCES && policy->limits.of[resource] != PK_UNLIMITED;
-
-	for (size_t i = 0; resource < PK_RESOURCES && i < policy->tool_count; i++)
-		limited |= policy->tools[i].limits.of[resource] != PK_UNLIMITED;
-	return limited;
-}
-
-static bool flag_can_be_set(const struct pk_policy *policy, enum pk_event_kind kind, uint32_t flag)
-{
-	bool bound = false;
-
-	for (size_t i = 0; i < policy->tool_count; i++)
-		bound |= kind == PK_EVENT_EXEC ? policy->tools[i].binds_exec
-					       : policy->tools[i].binds_network;
-	if (flag == PK_F_TOOL_SCOPE)
-		return bound;
-	if (flag == PK_F_EXEC_SCOPE)
-		return policy->binds_exec;
-	return !(flag & pk_kinds[kind].ignored);
-}
-
-/* Each of these returns why there can be no match, or NULL if there may be one. */
-static const char *pattern_bar(const struct pk_policy *policy, enum pk_event_kind kind,
-			       const struct pk_field *field, const union pk_pattern *pattern)
-{
-	if (field->flag && pattern->least && !flag_can_be_set(policy, kind, field->flag))
-		return "it asks for a flag that no event has under this policy";
-	if (pk_type_is_ordered(field->type) && pattern->least > pattern->most)
-		return "its bounds leave no value";
-	if (pk_streq(field->name, "event") && pattern->least != kind)
-		return "it asks for an event that it is not on";
-	if (pk_streq(field->name, "resource") && !is_limited(policy, pattern->least))
-		return "no limit is set on its resource";
-	if (pk_streq(field->name, "port") && pattern->least > UINT16_MAX)
-		return "there is no such port";
-	if ((pk_streq(field->name, "program") || pk_streq(field->name, "parent") ||
-	     pk_streq(field->name, "ancestor")) &&
-	    strchr(pattern->text, '/'))
-		return "a program's name has no '/'; a path is matched by \"exe\"";
-	if (!pk_streq(field->name, "tool"))
-		return NULL;
-	for (size_t i = 0; i < policy->tool_count; i++)
-		if (pk_glob_matches(pattern->text, policy->tools[i].name))
-			return NULL;
-	return "the policy has no such tool";
-}
-
-static const char *field_bar(const struct pk_policy *policy, enum pk_event_kind kind,
-			     const struct pk_test *test, bool negated, uint32_t needed[2])
-{
-	const char *bar = "it matches against an empty list";
-
-	if (!(test->field->kinds & PK_KIND(kind)))
-		return negated ? NULL : "no event has all the fields that it tests";
-	if (test->field->flag && test->count == 1)
-		needed[(test->patterns[0].least != 0) != negated] |= test->field->flag;
-	if (needed[false] & needed[true])
-		return "it needs a flag to be both true and false";
-	for (size_t i = 0; !negated && bar && i < test->count; i++)
-		bar = pattern_bar(policy, kind, test->field, &test->patterns[i]);
-	return negated ? NULL : bar;
-}
-
-/* `needed` gathers the flags that must be clear, and those that must be set. */
-static const char *test_bar(const struct pk_policy *policy, enum pk_event_kind kind,
-			    const struct pk_test *test, bool negated, uint32_t needed[2])
-{
-	const char *bar = NULL;
-
-	negated ^= test->negated;
-	if (test->op == PK_TEST_FIELD)
-		return field_bar(policy, kind, test, negated, needed);
-	if ((test->op == PK_TEST_ANY) == negated) {
-		for (size_t i = 0; !bar && i < test->count; i++)
-			bar = test_bar(policy, kind, &test->children[i], negated, needed);
-		return bar;
-	}
-	bar = "it has an empty \"any\" or \"not\"";
-	for (size_t i = 0; bar && i < test->count; i++)
-		bar = test_bar(policy, kind, &test->children[i], negated,
-			       (uint32_t[]){needed[0], needed[1]});
-	return bar;
-}
-
-static const char *count_bar(const struct pk_rule *rule)
-{
-	uint64_t needed;
-
-	if (__builtin_mul_overflow(rule->count - 1, rule->spacing, &needed) ||
-	    needed >= rule->within)
-		return "at that \"spacing\", its \"count\" does not fit \"within\"";
-	for (size_t i = 0; rule->count > 1 && i < rule->by_count; i++)
-		if (rule->by[i] == rule->distinct)
-			return "it counts distinct values of a field that it groups by";
-	if (rule->distinct && rule->distinct->type == PK_TYPE_BOOL && rule->count > 2)
-		return "a flag has only two distinct values";
-	return NULL;
-}
-
-static int lint_rule(struct pk_doc_reader *reader, const struct pk_rule *rule)
-{
-	const struct pk_rules *rules = reader->policy->rules;
-	const struct pk_node *where = pk_node_get(rule->node, "where");
-	const char *bar = count_bar(rule);
-
-	if (!bar && !is_shipped(where)) {
-		bar = "";
-		for (enum pk_event_kind kind = 0; bar && kind < PK_EVENT_KINDS; kind++)
-			if (rule->kinds & PK_KIND(kind))
-				bar = test_bar(reader->policy, kind, &rule->where, false,
-					       (uint32_t[]){0, 0});
-	}
-	if (bar)
-		return pk_read_warn(reader, rule->node, "rule \"%s\" can never fire: %s", rule->id,
-				    bar);
-	if (!rule->action &&
-	    (rules->score.alert & rules->score.freeze & rules->score.kill) == PK_UNLIMITED)
-		return pk_read_warn(reader, rule->node,
-				    "rule \"%s\" only scores, and \"score\" sets no threshold",
-				    rule->id);
-	return 0;
-}
+#include "policy/lint_rule.h"
+#include "policy/scope.h"
 
 static bool acts_on(const struct pk_policy *policy, enum pk_resource resource, uint64_t limit)
 {
@@ -157,7 +28,7 @@ static int lint_limits(struct pk_doc_reader *reader)
 		const struct pk_node *node =
 			pk_node_get(pk_node_get(policy->document, "limits"), pk_resources[i].name);
 
-		if (!is_shipped(node) && policy->limits.of[i] != PK_UNLIMITED &&
+		if (!pk_lint_is_shipped(node) && policy->limits.of[i] != PK_UNLIMITED &&
 		    !acts_on(policy, i, policy->limits.of[i]))
 			r = pk_read_warn(reader, node, "no rule acts when limits.%s is passed",
 					 pk_resources[i].name);
@@ -254,6 +125,65 @@ static bool is_listed(const struct pk_strings *sorted, const char *name)
 	return true;
 }
 
+static bool leads_to_listed(const struct pk_policy *policy, const struct pk_strings *sorted,
+			    const char *name)
+{
+	const struct pk_link *link = pk_links_find(&policy->links, PK_LINK_PROGRAM, name);
+
+	/* The list may have another name for the same file. */
+	for (size_t i = 0; link && i < link->targets.count; i++)
+		if (pk_scope_lists(&policy->exec_keys,
+				   &(struct pk_event){.program = pk_text_basename(link->targets.items[i]),
+						      .exec.exe = link->targets.items[i]}))
+			return true;
+	return is_listed(sorted, name);
+}
+
+static int lint_spelling(struct pk_doc_reader *reader, const struct pk_node *node,
+			 const struct pk_strings *programs)
+{
+	struct stat info;
+	int r = 0;
+
+	for (size_t i = 0; !r && i < programs->count; i++) {
+		const char *entry = programs->items[i];
+
+		if (*entry == '/' && (!*pk_text_basename(entry) || (stat(entry, &info) == 0 && S_ISDIR(info.st_mode))))
+			r = pk_read_warn(reader, node,
+					 "\"%s\" is a directory, and can never match; end it with \"/*\"", entry);
+		else if (strchr(pk_text_basename(entry), ' '))
+			r = pk_read_warn(reader, node,
+					 "\"%s\" can never match a command line: list the program alone", entry);
+	}
+	return r;
+}
+
+static const char *doubt_about(const struct pk_file_entry *entry)
+{
+	static const char *const devices = "/dev/null|/dev/zero|/dev/full|/dev/random|/dev/urandom|/dev/tty";
+
+	if (strpbrk(entry->path, "$?[{") || strstr(entry->path, "/~"))
+		return "is taken as it stands: it has no variable, and no wildcard but a final \"*\"";
+	if (entry->allows & entry->denies)
+		return "is both allowed and denied, and the allow entry can never match";
+	if (entry->denies && pk_choice_index(devices, entry->path) >= 0)
+		return "can never match, as that device is always allowed";
+	return NULL;
+}
+
+static int lint_files(struct pk_doc_reader *reader)
+{
+	const struct pk_node *node = pk_node_get(reader->policy->document, "files");
+	const struct pk_files *files = &reader->policy->files;
+	int r = 0;
+
+	for (size_t i = 0; !r && i < files->count; i++)
+		if (doubt_about(&files->entries[i]))
+			r = pk_read_warn(reader, node, "\"%s\" %s", i ? files->entries[i].path : "/",
+					 doubt_about(&files->entries[i]));
+	return r;
+}
+
 static int lint_programs(struct pk_doc_reader *reader, const struct pk_node *node,
 			 const struct pk_strings *programs)
 {
@@ -272,7 +202,7 @@ static int lint_programs(struct pk_doc_reader *reader, const struct pk_node *nod
 	}
 	qsort(items, sorted.count, sizeof(*items), by_text);
 	for (size_t i = 0; !r && reader->policy->binds_exec && i < programs->count; i++)
-		if (!strpbrk(programs->items[i], "*/") && !is_listed(&sorted, programs->items[i]))
+		if (!strpbrk(programs->items[i], "*/") && !leads_to_listed(reader->policy, &sorted, programs->items[i]))
 			r = pk_read_warn(
 				reader, node,
 				"\"%s\" is not in exec.allow, and a tool can only narrow that",
@@ -290,11 +220,17 @@ int pk_policy_lint(struct pk_policy *policy)
 	r = lint_dests(&reader, pk_node_get(pk_node_get(policy->document, "network"), "allow"),
 		       &policy->network.allow);
 	r = r ?: lint_limits(&reader);
+	r = r ?: lint_files(&reader);
+	r = r ?: lint_spelling(&reader, pk_node_get(policy->document, "exec"), &policy->exec);
 	for (size_t i = 0; i < policy->tool_count; i++) {
 		const struct pk_tool *tool = &policy->tools[i];
 		const struct pk_node *node = pk_node_get(tools, tool->name);
 
 		r = r ?: lint_dests(&reader, pk_node_get(node, "network"), &tool->network);
+		r = r ?: lint_spelling(&reader, node, tool->binds_exec ? &tool->exec : &tool->entry);
+		r = r ?: lint_programs(&reader, pk_node_get(node, "entry"), &tool->entry);
+		if (!r && tool->limits.of[PK_RES_FAILED_FORKS] != PK_UNLIMITED)
+			r = pk_read_warn(&reader, node, "failed_forks is counted only for the whole sandbox");
 		if (!r && tool->binds_exec)
 			r = lint_programs(
 				&reader, pk_node_get(node, "exec"),
@@ -302,7 +238,7 @@ int pk_policy_lint(struct pk_policy *policy)
 						     tool->exec.count - tool->entry.count});
 	}
 	for (size_t i = 0; i < policy->rules->count; i++)
-		r = r ?: lint_rule(&reader, &policy->rules->items[i]);
+		r = r ?: pk_lint_rule(&reader, &policy->rules->items[i]);
 	return r;
 }
 
@@ -320,12 +256,12 @@ int pk_policy_list_unprevented(struct pk_policy *policy)
 	for (size_t i = 0; !exec && i < policy->tool_count; i++)
 		if (policy->tools[i].binds_exec)
 			exec = pk_node_get(pk_node_get(tools, policy->tools[i].name), "exec");
-	if (!is_shipped(exec))
+	if (!pk_lint_is_shipped(exec))
 		r = pk_read_warn(
 			&reader, exec,
 			"the base tier only sees a forbidden exec, and kills as it returns; "
 			"refusing it takes the LSM tier");
-	if (!r && !is_shipped(files) && files->count)
+	if (!r && !pk_lint_is_shipped(files) && files->count)
 		r = pk_read_warn(
 			&reader, files,
 			"the base tier only sees a file being opened or changed, once that "
@@ -334,7 +270,7 @@ int pk_policy_list_unprevented(struct pk_policy *policy)
 		const struct pk_rule *rule = &policy->rules->items[i];
 
 		if ((rule->kinds & seen_after) && rule->action == PK_ACTION_KILL &&
-		    !is_shipped(rule->node))
+		    !pk_lint_is_shipped(rule->node))
 			r = pk_read_warn(&reader, rule->node,
 					 "the base tier only sees what rule \"%s\" kills for, once "
 					 "the call has returned",

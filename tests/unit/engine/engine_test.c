@@ -264,7 +264,7 @@ static void an_engine_with_a_quiet_job_is_small(void **state __maybe_unused)
 		       &(struct pk_event){
 			       .kind = PK_EVENT_EXEC, .count = 1, .pid = 1, .program = "sleep"});
 	pk_engine_feed(engine, &(struct pk_event){.kind = PK_EVENT_SAMPLE, .count = 1});
-	assert_in_range(__sanitizer_get_current_allocated_bytes() - before, 1, 2048);
+	assert_in_range(__sanitizer_get_current_allocated_bytes() - before, 1, 2304);
 }
 
 static void the_report_says_which_line_to_add(void **state __maybe_unused)
@@ -287,7 +287,7 @@ static void the_report_says_which_line_to_add(void **state __maybe_unused)
 		report,
 		"'dest':'192.0.2.1:22','name':'a.example','port':22,'program':'ssh','reason':"
 		"'the destination is not allowed: add \\'a.example:22\\' to network.allow','count':3");
-	assert_has(report, "remove what covers \\'192.0.2.9:1\\' from network.deny");
+	assert_has(report, "remove \\'192.0.2.9\\' from network.deny, and add \\'192.0.2.9:1\\' to network.allow");
 	assert_has(report, "add \\'b.example\\' to network.allow','count':2");
 	assert_has(report, "add \\'a.example:443\\' to tools.t.network");
 	assert_false(has_text(report, "corp"));

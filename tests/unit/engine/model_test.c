@@ -220,6 +220,14 @@ static void the_engine_fires_and_scores_as_the_model_does(void **state __maybe_u
 	assert_true(total > 10000);
 }
 
+static bool names(const struct pk_tripwire *wire, const struct pk_event *event)
+{
+	for (size_t i = 0; i < wire->programs.count; i++)
+		if (pk_program_matches(wire->programs.items[i], event->program))
+			return true;
+	return false;
+}
+
 static bool trips(const struct pk_policy *policy, const struct pk_event *event)
 {
 	for (size_t i = 0; i < policy->tripwire_count; i++) {
@@ -229,7 +237,7 @@ static bool trips(const struct pk_policy *policy, const struct pk_event *event)
 		    (event->flags & wire->flags_set) == wire->flags_set &&
 		    !(event->flags & wire->flags_clear) &&
 		    (!wire->programs.count ||
-		     pk_programs_have(&wire->programs, event->program) != wire->programs_negated))
+		     names(wire, event) != wire->programs_negated))
 			return true;
 	}
 	return false;

@@ -29,6 +29,10 @@ static void what_no_entry_matches_is_denied_only_by_an_allowlist(void **state __
 		{"'read':{'allow':[]}", PK_F_DENIED},
 		{"'read':{'allow':'/z','deny':'//z/./'}", PK_F_DENIED},
 		{"'read':{'allow':'/z'},'canaries':'/'", PK_F_CANARY},
+		{"'read':{'allow':'/z*'}", 0},
+		{"'read':{'allow':'/*','deny':'/za*'}", 0},
+		{"'read':{'allow':'/za*'}", PK_F_DENIED},
+		{"'read':{'allow':'/z*','deny':'/z'}", PK_F_DENIED},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)

@@ -90,7 +90,7 @@ struct question {
 	char answer[PK_FILE_PATH_MAX + 1];
 };
 
-static int note(void *context, const struct pk_file_entry *entry, const struct pk_file_id *file)
+static int note(void *context, const struct pk_file_entry *entry, const struct pk_file_id *file, bool linked __maybe_unused)
 {
 	struct question *question = context;
 
@@ -138,15 +138,22 @@ static void an_entry_keeps_the_file_that_it_first_led_to(void **state)
 	assert_marked(tree, second, late, "");
 }
 
-static void a_link_is_followed_within_the_root_and_the_denial_stands(void **state)
+static void only_a_link_out_of_a_guarded_directory_is_followed(void **state)
 {
-	const char *files = "'read':{'deny':'/a','allow':'/z'}";
+	const char *files = "'read':{'deny':'/d','allow':'/entry'}";
 	struct tree *tree = *state;
-	uint64_t target = make(tree, "z", S_IFREG);
+	uint64_t key = make(tree, "key", S_IFREG), other = make(tree, "other", S_IFREG), program;
 
-	assert_int_equal(symlinkat("/../z", tree->root, "a"), 0);
+	make(tree, "d", S_IFDIR);
+	make(tree, "usr", S_IFDIR);
+	program = make(tree, "usr/python", S_IFREG);
+	assert_int_equal(symlinkat("/../key", tree->root, "d/key"), 0);
+	assert_int_equal(symlinkat("/usr/python", tree->root, "d/python"), 0);
+	assert_int_equal(symlinkat("other", tree->root, "entry"), 0);
 	assert_int_equal(resolve(tree, files), 0);
-	assert_marked(tree, files, target, "/a");
+	assert_marked(tree, files, key, "/d");
+	assert_marked(tree, files, program, "");
+	assert_marked(tree, files, other, "");
 }
 
 static void a_hard_link_is_known_by_where_it_was_found(void **state)
@@ -244,7 +251,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		IN_A_TREE(an_entry_keeps_the_file_that_it_first_led_to),
-		IN_A_TREE(a_link_is_followed_within_the_root_and_the_denial_stands),
+		IN_A_TREE(only_a_link_out_of_a_guarded_directory_is_followed),
 		IN_A_TREE(a_hard_link_is_known_by_where_it_was_found),
 		IN_A_TREE(a_directory_that_was_replaced_is_not_searched),
 		IN_A_TREE(a_search_that_is_cut_short_says_so_and_keeps_the_rest),
