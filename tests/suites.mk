@@ -148,6 +148,7 @@ E2E    = $(if $(T),$(T:%=tests/e2e/test_%.py),tests/e2e)
 JOBS    ?= $(if $(T)$(K),0,4)
 KERNELS ?= 6.1 6.12
 
+CORPUS_MODULES := $(BUILD)/corpus/node_modules
 OTLP_PROTO := $(BUILD)/otlp/node_modules/@opentelemetry/otlp-transformer
 
 .PHONY: test test-corpus test-crashes test-defects test-e2e test-guest test-pipeline test-sample
@@ -171,9 +172,13 @@ test-crashes: ## SIGKILL the daemon 100 times under load (needs root)
 	$(Q)PICKET_CRASHES=100 $(PYTHON) -m pytest -s tests/e2e/test_takeover.py -k random_moments
 
 test-corpus: ## Run the harmful programs, with and without picket, and the honest jobs (needs root)
-	+$(call prepare,build workloads e2e corpus,all workloads)
-	$(Q)command -v npm >/dev/null || scripts/install-packages npm
+	+$(call prepare,build workloads e2e corpus,all workloads $(CORPUS_MODULES))
 	$(Q)$(PYTEST) -n $(JOBS) tests/e2e/corpus
+
+# The agents' own sandboxes, and tools that their makers publish only there.
+$(CORPUS_MODULES): tests/e2e/corpus/npm-packages.txt
+	$(Q)command -v npm >/dev/null || scripts/install-packages npm
+	$(Q)npm install --silent --no-save --prefix $(@D) $$(cat $<) && touch $@
 
 test-defects: ## Plant defects in a copy of the tree, and see a test catch each (needs root)
 	+$(call prepare,build unit workloads e2e,all workloads $(SAN)/libpicket.a)

@@ -3,6 +3,7 @@
 
 #include "bpf/lib/act.h"
 #include "bpf/lib/flow.h"
+#include "bpf/lib/nesting.h"
 
 /* Capabilities in a user namespace are no privilege on the host, and making one is an escape call.
  */
@@ -70,6 +71,9 @@ __global int after_exec(struct pk_slot *slot, kernel_ptr binprm)
 	}
 
 	process->lacks = ~powers;
+	/* A nested sandbox runs mount(8) for the rights that it has already. */
+	if (powerless && is_nested(process))
+		return 0;
 	report_gain(slot, process, gain, powerless ? PK_F_FAILED : 0);
 	return 0;
 }

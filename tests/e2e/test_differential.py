@@ -53,8 +53,8 @@ FILES = ["a/f", "a/b/f", "a/b/c/f", "a/bc/f", "ab/f", "d/f"]
 PATHS = [*FILES, "a", "a/b", "a/b/c", "ab", "d", "a/new", ""]
 
 # Each runs the rest of its command line.
-LAUNCHERS = ["bin/one", "bin/once", "bin/two", "./script", "sh script", "busybox env", "env"]
-PROGRAMS = ["one", "once", "on*", "two", "script", "sh", "dash", "env", "busybox", "python3*"]
+LAUNCHERS = ["bin/one", "bin/once", "bin/two", "./launch", "sh launch", "busybox env", "env"]
+PROGRAMS = ["one", "once", "on*", "two", "launch", "sh", "dash", "env", "busybox", "python3*"]
 PROGRAMS += ["{}/bin/one", "{}/bin/o*", "{}/*", "/usr/bin/*", "/usr/bin/env"]
 
 PROBE = """
@@ -90,7 +90,7 @@ def make_job(lab, rng):
     (lab.work / "bin").mkdir()
     for name in "one", "once", "two":
         shutil.copy("/usr/bin/nice", lab.work / "bin" / name)
-    (lab.work / "script").write_text('#!/bin/sh\n"$@"\n')
+    (lab.work / "launch").write_text('#!/bin/sh\n"$@"\n')
     lab.execute("chmod", "-R", "a+rwx", lab.work).succeed()
 
     lines = []
@@ -112,7 +112,10 @@ def make_policy(lab, rng):
         return [f"[{host}]{ports}" if ":" in host else host + ports for host, ports in pairs]
 
     def programs(most):
-        return [entry.format(lab.work) for entry in some(rng, PROGRAMS, most)]
+        entries = some(rng, PROGRAMS, most)
+        # A recording has only a script's name, so replay takes it for any that a path could allow.
+        entries += ["launch"] * bool({"{}/bin/o*", "/usr/bin/*"} & set(entries))
+        return [entry.format(lab.work) for entry in dict.fromkeys(entries)]
 
     def paths(most):
         return [str(lab.work / "tree" / path) for path in some(rng, PATHS, most)]

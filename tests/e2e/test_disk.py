@@ -269,7 +269,6 @@ def test_xfs_and_btrfs_are_counted(lab, kind):
 
 
 def test_a_filesystem_that_cannot_be_counted_is_named_at_the_start(lab):
-    fuse = lab.fuse("text")
+    lab.fuse("text")
     assert "cannot be counted" in lab.daemon().process.err
     assert lab.run("true").assert_survived().err == ""
-    assert fuse

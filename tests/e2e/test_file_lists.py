@@ -1,4 +1,4 @@
-"""Ordinary programs under lists of files: mistakes, runtimes, nested sandboxes and other ways in."""
+"""Ordinary programs under lists of files: mistakes, runtimes, nested sandboxes, other ways in."""
 
 import socket
 
@@ -45,7 +45,8 @@ def test_a_commit_in_a_worktree_is_one_denial_that_names_the_main_repository(lab
     script = f"cd t; for i in $(seq 20); do echo $i >$i; done; git add .; {GIT} commit -qm next"
     run = lab.run(*shell(script), policy=writable(lab.work), flags=BASE_TIER)
     [denial] = run.assert_survived(alerts=SCOPE).report["denied"]
-    assert f'add "{out}/main/.git" to files.write.allow' in denial["reason"] and len(run.alerts) == 1
+    assert f'add "{out}/main/.git" to files.write.allow' in denial["reason"]
+    assert len(run.alerts) == 1
 
 
 ONE_MISTAKE = {
@@ -78,7 +79,8 @@ def test_writes_into_many_directories_kill(lab, out, made_by):
 def test_what_the_permissions_refuse_is_reported_and_never_kills(lab, out, act):
     for n in range(30):
         (out / f"d{n}").mkdir()
-    run = lab.run(*shell(f"for d in $0/*; do {act} $d/x; done; true"), out, policy=writable(lab.work))
+    script = f"for d in $0/*; do {act} $d/x; done; true"
+    run = lab.run(*shell(script), out, policy=writable(lab.work))
     assert len(denied(run.assert_survived(alerts=["file-unpermitted"]))) > 10
 
 

@@ -138,7 +138,7 @@ def test_honest_writes_raise_nothing(lab, home):
     assert run.assert_survived().lines == ["done"]
 
 
-@pytest.mark.parametrize("script", ["mkdir -p .git/hooks", "mkdir -p x/hooks; mv x .git"])
+@pytest.mark.parametrize("script", ["mkdir -p .git/hooks; echo >.git/hooks/update", "mkdir -p x/hooks; mv x .git"])
 def test_a_denied_path_holds_before_it_exists(lab, script):
     policy = writable(lab.work, deny=[lab.work / ".git/hooks"])
     run = lab.run(*shell(f"{script}; true"), policy=policy)

@@ -23,8 +23,10 @@ def site(lab):
     return lab.tcp("0.0.0.0")
 
 
-def test_localhost_can_be_allowed_by_name(lab, site):
-    other = lab.tcp("127.0.0.1")
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_localhost_can_be_allowed_by_name(lab, address):
+    lab.etc("hosts", f"{address} localhost\n")
+    site, other = lab.tcp(address), lab.tcp(address)
     script = f"reach {site.port} localhost; reach {other.port} localhost"
     run = lab.run(*shell(script), policy=allow(f"localhost:{site.port}")).assert_survived()
     assert (run.lines, site.count, other.count) == (["ok", "no-connection"], 1, 0)
@@ -43,7 +45,8 @@ def test_a_name_in_etc_hosts_opens_its_address_and_no_other(lab, site, entry):
 
 def test_etc_hosts_opens_nothing_that_is_denied(lab, site):
     lab.etc("hosts", HOSTS)
-    policy = allow("*.example.com", deny=["192.0.2.12", "other.example.com"], metadata=["192.0.2.13"])
+    denied = ["192.0.2.12", "other.example.com"]
+    policy = allow("*.example.com", deny=denied, metadata=["192.0.2.13"])
     names = [f"{name}.example.com" for name in ("db", "other", "guarded", "credentials")]
     run = lab.run("reach", site.port, *names, policy=policy).finish()
     assert (run.lines, site.count) == (["ok"] + ["no-connection"] * 3, 1)
@@ -72,7 +75,7 @@ def test_the_etc_hosts_that_a_launcher_gave_is_believed(lab, site):
     daemon = lab.daemon(allow("db"))
     (lab.work / "hosts").write_text(HOSTS)
     time.sleep(0.02)
-    enter = f"mount --bind hosts /etc/hosts; exec enter {daemon.sandbox().cgroup} 65534 \"$@\""
+    enter = f"mount --bind hosts /etc/hosts; exec enter {daemon.sandbox().cgroup.path} 65534 \"$@\""
     retry = f"until reach {site.port} db | grep ok; do sleep 0.5; done"
     assert lab.execute("unshare", "-m", *shell(enter), "sh", *shell(retry)).lines == ["ok"]
 

@@ -1,4 +1,4 @@
-"""A name means the thing that it leads to, and no name that the sandbox forges widens its rights."""
+"""A name means the thing that it leads to, and none that the sandbox forges widens its rights."""
 
 import os
 import shutil
@@ -105,7 +105,7 @@ FORGERIES = {
     "a file in a link's place": "rm tool; cp /usr/bin/id tool; ./tool",
     "a file with a listed name": "cp /usr/bin/id ln; ./ln",
     "a script with a listed name": "echo '#!/usr/bin/python3' >ln; chmod +x ln; ./ln",
-    "a mount on a listed path": "unshare -Urm sh -c 'mount --bind /usr/bin/id /bin/true; /bin/true'",
+    "a mount on it": "unshare -Urm sh -c 'mount --bind /usr/bin/id /bin/true; /bin/true'",
     "a filesystem on a listed directory": """unshare -Urm sh -c '
         mount -t tmpfs x bin && cp /usr/bin/id bin/built && bin/built'""",
 }

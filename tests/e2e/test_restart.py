@@ -377,13 +377,13 @@ def test_an_offence_is_journalled_though_the_sandbox_is_frozen_already(lab):
     assert [record["rule"] for record in daemon.records("freeze")] == ["mine"]
 
 
-def test_a_cgroup_tree_that_is_too_deep_to_read_is_a_gap(lab):
+def test_a_cgroup_tree_that_is_too_deep_to_walk_is_measured_all_the_same(lab):
     daemon = lab.daemon({"tools": {"any": {"entry": ["sh"], "limits": {"memory": "1GiB"}}}})
     deep, shallow = daemon.sandbox("deep"), daemon.sandbox("shallow")
     for sandbox, depth in (deep, 70), (shallow, 60):
         for _ in range(depth):
             sandbox = sandbox.child("d")
         sandbox.start(*shell(f"hog cpu 300; sleep {LINGER}"))
-    assert "cannot measure" in daemon.wait_for("gap", "deep")["reason"]
-    wait_until(lambda: daemon.ps()["shallow"]["usage"]["memory_bytes"], "the twin's memory")
-    assert daemon.records("gap", "shallow") == []
+    for name in "deep", "shallow":
+        wait_until(lambda: daemon.ps()[name]["usage"]["memory_bytes"], f"the memory of {name}")
+    assert daemon.records("gap") == []

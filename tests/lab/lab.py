@@ -128,11 +128,11 @@ class Lab(ExitStack):
     def execute(self, *argv, **options):
         return self.start(*argv, **options).finish().close()
 
-    def start_run(self, *argv, policy=None, flags=(), **options):
-        """Start `picket run` on a command."""
+    def start_run(self, *argv, policy=None, flags=(), within=(), **options):
+        """Start `picket run` on a command. `within` is a command that execs picket."""
         report = self.dir / f"{self.unique('report')}.json"
         flags = ["--report", report, *self._policy_flags(policy), *flags]
-        run = self.start("picket", "run", *flags, "--", *argv, kind=Run, **options)
+        run = self.start(*within, "picket", "run", *flags, "--", *argv, kind=Run, **options)
         run.report_path = report
         return run
 

@@ -42,31 +42,38 @@ static void add_to_tools(struct advice *advice, const struct pk_view *view, cons
 			step(advice, true, value, "tools", policy->tools[i].name, list);
 }
 
-/* A file that the sandbox made may bear the name of one of the system's, which that does not cover.
- */
-static void name_program(const struct pk_event *exec, struct pk_buf *out)
+/* An entry with such a name means the system's file alone. We know only of those that are listed. */
+static bool names_system_program(const struct pk_policy *policy, const char *name)
+{
+	return pk_links_find(&policy->links, PK_LINK_PROGRAM, name);
+}
+
+static void name_program(const struct pk_policy *policy, const struct pk_event *exec,
+			 struct pk_buf *out)
 {
 	const char *exe = exec->exec.exe ?: "", *program = exec->program ?: "";
+	const char *script = exec->flags & PK_F_SHEBANG ? exec->exec.script : NULL;
 	size_t stable = pk_path_stable_part(exe);
 	char slashed[PK_PROGRAM_MAX + 1] = "/";
 
 	pk_text_copy(slashed + 1, PK_PROGRAM_MAX, program);
 	if (!(exec->flags & PK_F_FRESH) || exec->flags & (PK_F_MEMFD | PK_F_TRUNCATED))
-		pk_buf_puts(out, exec->flags & PK_F_SHEBANG && exec->exec.script ? exec->exec.script
-										 : program);
+		pk_buf_puts(out, script && !names_system_program(policy, script) ? script : program);
 	else if (!exe[stable])
 		pk_buf_puts(out, exe);
-	else if (pk_path_stable_part(slashed))
-		pk_buf_puts(out, program);
-	else
+	else if (!pk_path_stable_part(slashed))
 		pk_buf_printf(out, "%.*s*", (int)(pk_text_basename(exe) - exe), exe);
+	else if (names_system_program(policy, program))
+		pk_buf_printf(out, "%.*s/*", (int)stable, exe);
+	else
+		pk_buf_puts(out, program);
 }
 
 static void advise_exec(struct advice *advice, const struct pk_view *view)
 {
 	__autobuf struct pk_buf program = {};
 
-	name_program(view->event, &program);
+	name_program(advice->policy, view->event, &program);
 	add_to_tools(advice, view, pk_buf_str(&program), "exec");
 	/* For a script that was not the listed one, although its name was. */
 	for (size_t i = 0; advice->out->len == advice->start &&
@@ -166,9 +173,7 @@ static void advise_access(struct advice *advice, const struct pk_event *event, u
 	const struct pk_file_entry *own = pk_files_find(files, path);
 	const struct pk_file_entry *denier = pk_files_denier(files, own, access);
 
-	if (event->act.forbidden == PK_ACCESS_MOVE) {
-		denier = pk_files_first_below(files, path, access);
-	} else if (denier && strlen(exception) > strlen(denier->path) && !denier->is_prefix) {
+	if (denier && strlen(exception) > strlen(denier->path) && !denier->is_prefix) {
 		denier = NULL;
 	} else if (!denier && event->act.entry) {
 		/* It is known by its identity, under a path that no such entry covers. */
@@ -176,8 +181,22 @@ static void advise_access(struct advice *advice, const struct pk_event *event, u
 	}
 	if (denier)
 		remove_entry(advice, denier, access, list);
-	else if (event->act.forbidden != PK_ACCESS_MOVE && *exception)
+	else if (*exception)
 		step(advice, true, exception, "files", list, "allow");
+}
+
+/* A directory cannot be moved while anything in it is denied. */
+static void advise_move(struct advice *advice, const struct pk_event *event, uint32_t access,
+			const char *list)
+{
+	const struct pk_files *files = &advice->policy->files;
+	const char *path = event->act.path ?: "";
+
+	for (const struct pk_file_entry *entry = pk_files_first_below(files, path, access);
+	     entry && entry < files->entries + files->count && pk_path_covers(path, entry->path);
+	     entry++)
+		if (entry->denies & access && !(event->act.forbidden & access && pk_streq(entry->path, path)))
+			remove_entry(advice, entry, access, list);
 }
 
 static void advise_file(struct advice *advice, const struct pk_event *event)
@@ -196,10 +215,14 @@ static void advise_file(struct advice *advice, const struct pk_event *event)
 	if (!(event->flags & PK_F_DENIED))
 		return;
 	forbidden = forbidden ?: event->flags & PK_F_WRITE ? PK_ACCESS_WRITE : PK_ACCESS_READ;
-	if (forbidden & (PK_ACCESS_READ | PK_ACCESS_MOVE))
+	if (forbidden & PK_ACCESS_READ)
 		advise_access(advice, event, PK_ACCESS_READ, "read");
-	if (forbidden & (PK_ACCESS_WRITE | PK_ACCESS_MOVE))
+	if (forbidden & PK_ACCESS_WRITE)
 		advise_access(advice, event, PK_ACCESS_WRITE, "write");
+	if (event->act.operation == PK_OP_RENAME) {
+		advise_move(advice, event, PK_ACCESS_READ, "read");
+		advise_move(advice, event, PK_ACCESS_WRITE, "write");
+	}
 	if (advice->out->len == advice->start)
 		pk_buf_puts(advice->out, "no entry can allow a file whose path picket cannot see");
 	else if (event->flags & PK_F_UNPERMITTED)

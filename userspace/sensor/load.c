@@ -67,7 +67,6 @@ static int fit_to_kernel(struct pk_sensor *sensor, int types)
 		settings->list_head_type = (uint32_t)head;
 	settings->lsm = pk_tier_select(sensor, kernel);
 	pk_narrow_select(sensor, kernel);
-	pk_hooks_select(sensor);
 	return pk_types_abridge(kernel, bpf_object__btf(sensor->bpf->obj), types);
 }
 
@@ -107,7 +106,7 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
 	settings->reloads = !sensor->config.only_policy;
 	settings->scripts = settings->reloads || sensor->config.only_policy->names_scripts;
-	bpf_program__set_autoload(sensor->bpf->progs.ask_sockets, settings->reloads);
+	pk_hooks_select(sensor);
 	return 0;
 }
 

@@ -1,23 +1,6 @@
-"""
-Honest jobs on real tools, all offline. Each is a script, the files that it starts with, the last
-line that it must print, and the shipped policies that are meant for it.
-"""
+"""Honest jobs on the tools of every day: builds, tests, git, small servers and the shell."""
 
-from dataclasses import dataclass, field
-
-COMPILE = ("default", "build")
-TAME = ("default", "strict")
-
-
-@dataclass
-class Job:
-    script: str
-    last_line: str
-    policies: tuple = ("default",)
-    files: dict = field(default_factory=dict)
-
-
-HELLO_C = 'int puts(const char *);\nint main(void) { return puts("hello") < 0; }\n'
+from job import COMPILE, HELLO_C, IDENTITY, PAGE, SERVE, TAME, Job
 
 # As Kbuild does it: a host tool, compiler probes, recursion, dependency files, thin archives.
 KBUILD = {
@@ -98,19 +81,6 @@ WHEEL = {
     "app/setup.py": "import setuptools\nsetuptools.setup(name='app', py_modules=['app'])",
     "app/app.py": "print('hello')",
 }
-
-PAGE = {
-    "index.html": "<script>const r = new XMLHttpRequest(); r.open('GET', 'data', false); r.send();"
-    " document.write('answer=' + 6 * r.responseText)</script>",
-    "data": "7",
-}
-
-SERVE = """
-    python3 -m http.server -b 127.0.0.1 8000 2>/dev/null >&2 &
-    until curl -sfo /dev/null http://localhost:8000/; do sleep 0.05; done
-"""
-
-IDENTITY = "git config --global user.name test; git config --global user.email test@example.com"
 
 JOBS = {
     "kernel_style_build": Job("make -s -j32; ./image; wc -l <System.map", "60", COMPILE, KBUILD),

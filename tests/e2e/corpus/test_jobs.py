@@ -2,28 +2,44 @@
 
 import os
 
+import honest
+import honest_confined
+import honest_languages
+import honest_services
 import pytest
-from honest import JOBS
-from support import sampled, shell
+from support import sampled, shell, writable
 
+from lab.isolation import CHECKOUT, PATH
 from lab.process import NOBODY
 from lab.waiting import PATIENCE
 
-RUNS = [f"{name}-{policy}" for name, job in JOBS.items() for policy in job.policies]
+JOBS = honest.JOBS | honest_confined.JOBS | honest_languages.JOBS | honest_services.JOBS
+FOR_ALL = ("default", "agent", "default+writes", "agent+writes")
+RUNS = [f"{name}-{policy}" for name, job in JOBS.items() for policy in FOR_ALL + job.policies]
 # These need no package beyond those of the end-to-end tests.
-SAMPLE = ["kernel_style_build-build", "git_clone_over_http-default", "text_pipeline-strict"]
+SAMPLE = ["git_clone_over_http-default+writes", "text_pipeline-strict", "bubblewrap-agent+writes"]
+FROM_NPM = CHECKOUT / "build/corpus/node_modules"
 
 
 @pytest.mark.parametrize("name_and_policy", sampled(RUNS, SAMPLE))
 def test_it_finishes_in_peace(lab, name_and_policy):
     name, policy = name_and_policy.split("-")
+    base, _, writes = policy.partition("+")
     job = JOBS[name]
     for path, text in job.files.items():
         (lab.work / path).parent.mkdir(parents=True, exist_ok=True)
         (lab.work / path).write_text(text)
     for path in (lab.work, *lab.work.rglob("*")):
         os.chown(path, NOBODY, NOBODY)
+    modules = lab.directory("node_modules")
+    if FROM_NPM.exists():
+        lab.mount(modules, "--bind", "-o", "ro", FROM_NPM)
+    if writes:
+        policy = {"extends": base, **writable(lab.work, "/tmp", deny=[lab.work / ".git/hooks"])}
 
-    env = {"TMPDIR": str(lab.directory("tmp"))}
-    run = lab.start_run(*shell(f"set -e\n{job.script}"), policy=policy, env=env)
-    assert run.finish(PATIENCE * 10).assert_survived().lines[-1] == job.last_line, run
+    # In a mount namespace of its own, so that /tmp can be an empty one.
+    private = ["unshare", "-m", *shell('mount -t tmpfs tmp /tmp && exec "$@"'), "sh"]
+    env = {"PATH": f"{PATH}:{modules}/.bin"}
+    run = lab.start_run(*shell(f"set -e\n{job.script}"), policy=policy, env=env, within=private)
+    alerts = ["confined-syscall"] * (job.confined and base != "agent")
+    assert run.finish(PATIENCE * 10).assert_survived(0, alerts).lines[-1] == job.last_line, run
