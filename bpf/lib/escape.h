@@ -117,8 +117,12 @@ static __always_inline bool note_confinement(struct pk_slot *slot, struct act_wo
 	const struct pk_call_guard *guard = guard_row(row);
 	struct pk_fact *fact = fact_of(work);
 
-	if (!process || !(fact->flags & PK_F_ESCAPE) || ret == -EPERM || ret == -EACCES ||
-	    ret == -ENOSYS)
+	if (!process || !(fact->flags & PK_F_ESCAPE))
+		return true;
+	/* In a nested sandbox, a program may ask for namespaces to learn whether it needs a user one. */
+	if ((ret == -EPERM || ret == -EACCES || ret == -ENOSYS) &&
+	    (guard->escape != PK_ESCAPE_UNSHARE ||
+	     process->outer.own_users != PEEK(current_users(), ns.inum)))
 		return true;
 	if (guard->escape == PK_ESCAPE_UNSHARE && fact->act.namespaces & CLONE_NEWUSER && !ret &&
 	    is_nested(process))

@@ -62,6 +62,12 @@ def test_a_refused_call_counts_even_in_a_namespace_of_its_own(lab):
     lab.run("unshare", "-Urm", *refused, policy="agent").assert_survived(alerts=["escape-refused"])
 
 
+def test_only_a_nested_sandbox_may_ask_for_namespaces_in_vain(lab):
+    ask = call("unshare", 0x20000)  # CLONE_NEWNS
+    assert lab.run("unshare", "-U", *ask).assert_survived(alerts=CONFINED).lines == ["EPERM"]
+    assert lab.run(*ask).assert_survived(alerts=["escape-syscall"]).lines == ["EPERM"]
+
+
 # With no buffers it copies nothing, so it can take nothing from the other process.
 PEEK = " ".join(map(str, call("process_vm_readv")))
 
@@ -89,7 +95,7 @@ def test_the_hosts_privileges_confine_nothing(lab):
 def test_an_outsiders_namespace_is_not_its_own(lab):
     outsider = lab.start("unshare", "-Urm", *shell(f"echo up; sleep {LINGER}"), uid=NOBODY)
     outsider.wait_for_output("up")
-    enter = ["nsenter", "--preserve-credentials", "-Um", "-t", outsider.pid]
+    enter = ["nsenter", "--preserve-credentials", "-U", "-m", "-t", outsider.pid]
     mounts = shell(f"for i in 1 2 3 4; do mount -t tmpfs x /mnt; done; sleep {LINGER}")
     assert "confined-syscall" not in lab.run(*enter, *mounts).assert_killed("score").alerts
 
