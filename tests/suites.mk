@@ -151,11 +151,15 @@ KERNELS ?= 6.1 6.12
 CORPUS_MODULES := $(BUILD)/corpus/node_modules
 OTLP_PROTO := $(BUILD)/otlp/node_modules/@opentelemetry/otlp-transformer
 
-.PHONY: test test-corpus test-crashes test-defects test-e2e test-guest test-pipeline test-sample
+.PHONY: test test-corpus test-crashes test-defects test-e2e test-guest test-pipeline test-sample test-slow
 
 test: ## Run the unit tests, then the end-to-end tests on this kernel (needs root)
 	+$(call prepare,build unit workloads e2e,all workloads unit-runs)
-	$(Q)$(PYTEST) -n $(JOBS) $(E2E)
+	$(Q)$(PYTEST) -n $(JOBS) -m 'not slow' $(E2E)
+
+test-slow: ## Run the end-to-end tests that `make test` leaves out, as they take long (needs root)
+	+$(call prepare,build workloads e2e,all workloads)
+	$(Q)$(PYTEST) -n $(JOBS) -m slow $(E2E)
 
 test-e2e: ## Run only the end-to-end tests (T=FILE, K=WORDS for some)
 	+$(call prepare,build workloads e2e,all workloads)

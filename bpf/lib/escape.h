@@ -119,7 +119,8 @@ static __always_inline bool note_confinement(struct pk_slot *slot, struct act_wo
 
 	if (!process || !(fact->flags & PK_F_ESCAPE))
 		return true;
-	/* In a nested sandbox, a program may ask for namespaces to learn whether it needs a user one. */
+	/* In a nested sandbox, a program may ask for namespaces to learn whether it needs a user
+	 * one. */
 	if ((ret == -EPERM || ret == -EACCES || ret == -ENOSYS) &&
 	    (guard->escape != PK_ESCAPE_UNSHARE ||
 	     process->outer.own_users != PEEK(current_users(), ns.inum)))

@@ -22,7 +22,7 @@ FILE_ACTS = [
     "mkdir $D/old.lock; echo >$D/old.tmp$$; mv $D/old.tmp$$ $D/old; rmdir $D/old.lock",
     "sed -i s/a/b/ $D/old",
     "mv $D $D-moved; mv $D-moved $D",
-    "echo >\"$D/odd \\\" * $(printf '\\033')\"",
+    'echo >"$D/odd \\" * $(printf \'\\033\')"',
 ]
 
 

@@ -42,7 +42,6 @@ def test_strict_still_kills(lab, tool):
     assert "ran" not in lab.run(*TOOLS[tool], policy="strict").assert_killed("escape-syscall").out
 
 
-@pytest.mark.smoke
 def test_a_tripwire_can_tell_confined_calls_from_the_rest(lab):
     policy = {"rules": [{"id": "escape-syscall", "action": "kill"}]}
     lab.run(*TOOLS["unshare"], policy=policy).assert_survived(alerts=CONFINED)

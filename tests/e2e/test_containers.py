@@ -468,6 +468,7 @@ def test_no_start_slips_through_restarts_and_reloads(lab):
 
 
 @pytest.mark.parametrize("how", ["--standby", "--hold-during"])
+@pytest.mark.slow
 def test_the_last_releases_daemon_is_replaced_with_no_start_let_through(lab, how):
     host = Host(lab, start=False)
     host.daemon.process = lab.start(shutil.copy(release(), lab.dir), "daemon", *host.daemon.flags)
@@ -516,6 +517,7 @@ def test_the_gate_outlives_the_loss_of_either_process(lab, how):
 
 
 @pytest.mark.parametrize("how", ["cgroup.freeze", "cgroup.kill"])
+@pytest.mark.slow
 def test_the_loss_of_the_whole_gate_wedges_nothing_and_is_a_gap(lab, how):
     host = Host(lab)
     host.gate_pids()

@@ -200,6 +200,7 @@ def test_output_that_nobody_reads_holds_up_no_kill(lab):
         daemon.assert_killed(job, BURST)
 
 
+@pytest.mark.slow
 def test_sandboxes_that_come_and_go_leave_nothing_behind(lab):
     daemon = lab.daemon()
 

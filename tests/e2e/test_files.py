@@ -69,7 +69,6 @@ def test_a_denied_read_alerts(lab, home, way):
     assert "files.read.allow" in denial["reason"] and denial["count"] == 1
 
 
-@pytest.mark.smoke
 def test_what_is_allowed_within_a_denied_directory_is_free_under_any_name(lab, home):
     policy = {"files": unreadable(home)["files"] | canary(home)["files"]}
     script = (
@@ -138,7 +137,9 @@ def test_honest_writes_raise_nothing(lab, home):
     assert run.assert_survived().lines == ["done"]
 
 
-@pytest.mark.parametrize("script", ["mkdir -p .git/hooks; echo >.git/hooks/update", "mkdir -p x/hooks; mv x .git"])
+@pytest.mark.parametrize(
+    "script", ["mkdir -p .git/hooks; echo >.git/hooks/update", "mkdir -p x/hooks; mv x .git"]
+)
 def test_a_denied_path_holds_before_it_exists(lab, script):
     policy = writable(lab.work, deny=[lab.work / ".git/hooks"])
     run = lab.run(*shell(f"{script}; true"), policy=policy)

@@ -75,7 +75,7 @@ def test_the_etc_hosts_that_a_launcher_gave_is_believed(lab, site):
     daemon = lab.daemon(allow("db"))
     (lab.work / "hosts").write_text(HOSTS)
     time.sleep(0.02)
-    enter = f"mount --bind hosts /etc/hosts; exec enter {daemon.sandbox().cgroup.path} 65534 \"$@\""
+    enter = f'mount --bind hosts /etc/hosts; exec enter {daemon.sandbox().cgroup.path} 65534 "$@"'
     retry = f"until reach {site.port} db | grep ok; do sleep 0.5; done"
     assert lab.execute("unshare", "-m", *shell(enter), "sh", *shell(retry)).lines == ["ok"]
 

@@ -97,7 +97,6 @@ def test_tar(lab):
     assert finishes(lab, "sh", "-ec", script, cwd=lab.work) == ["same"]
 
 
-@pytest.mark.smoke
 def test_a_pool_of_300_threads(lab):
     script = """
         import concurrent.futures, threading

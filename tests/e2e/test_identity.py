@@ -13,7 +13,6 @@ GREP = ["grep", "-c", "root", "/etc/passwd"]
 NO_DIAL = rule("connect", {"program": "dial"})
 
 
-@pytest.mark.smoke
 def test_grep_that_connects_dies(lab):
     listener = lab.tcp()
     run = lab.run(*lingering(*phoning(listener, *GREP))).assert_killed("unexpected-network")

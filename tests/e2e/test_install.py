@@ -36,6 +36,7 @@ def root(lab):
     return lab.dir / "a root"
 
 
+@pytest.mark.slow
 def test_a_clone_installs_a_picket_that_kills(lab):
     if not (CHECKOUT / ".git").exists():
         pytest.skip("this is no git checkout")

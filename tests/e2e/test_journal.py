@@ -59,6 +59,7 @@ def test_a_torn_last_line_costs_only_itself(lab):
     assert_unbroken(daemon.records())
 
 
+@pytest.mark.slow
 def test_it_rotates_compresses_and_stays_under_its_cap(lab):
     daemon = lab.daemon(flags=["--journal-size", "64KiB"])
     script = f"""

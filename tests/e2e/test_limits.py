@@ -28,7 +28,6 @@ def test_wall_time_has_a_limit(lab):
     lab.run("sleep", 0.2, policy=limits(wall="1m")).assert_survived()
 
 
-@pytest.mark.smoke
 def test_memory_has_a_limit(lab):
     run = lab.run("hog", "memory", 200, LINGER, policy=limits(memory="100MiB"))
     assert run.assert_killed("memory-limit").report["usage"]["memory_bytes"] >= 100 * MIB

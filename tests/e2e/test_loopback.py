@@ -32,7 +32,7 @@ SERVER = """
 @pytest.mark.parametrize(
     "family, bound, host",
     [
-        pytest.param("AF_INET", "127.0.0.1", "127.0.0.1", marks=pytest.mark.smoke),
+        ("AF_INET", "127.0.0.1", "127.0.0.1"),
         ("AF_INET", "0.0.0.0", "127.0.0.1"),
         ("AF_INET6", "::1", "::1"),
         ("AF_INET6", "::", "::1"),

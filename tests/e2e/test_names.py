@@ -272,6 +272,7 @@ def test_an_allowed_range_that_holds_the_resolver_lets_no_name_out(lab, site):
 
 
 @pytest.mark.parametrize("path", ["/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve"])
+@pytest.mark.slow
 def test_run_keeps_the_command_from_the_hosts_lookup_helpers(lab, path):
     helper = """
         import os, socket, sys, time
@@ -318,6 +319,7 @@ def test_many_denied_lookups_in_one_moment_survive(lab):
     assert denied["name"] == "mirror.evil.test" and denied["count"] >= 50
 
 
+@pytest.mark.slow
 def test_a_loop_that_keeps_hammering_a_denied_name_dies(lab):
     server = lab.dnsmasq(EVIL)
     loop = "for i in $(seq 250); do reach 443 mirror.evil.test; sleep 0.2; done"

@@ -73,6 +73,7 @@ def test_a_neighbour_is_still_judged_while_it_hangs(lab):
     daemon.assert_killed(hung, BURST)
 
 
+@pytest.mark.slow
 def test_many_hung_neighbours_starve_no_measurement(lab):
     neighbours, daemon = hung_neighbours(lab)
     names = [f"hung-{i}" for i in range(12 if GUEST else 40)]

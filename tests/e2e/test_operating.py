@@ -97,6 +97,7 @@ def test_a_broken_reload_changes_nothing_and_says_why(lab, broken):
     assert daemon.sandbox().run("dial", "tcp", *listener.endpoint).lines == ["ok"]
 
 
+@pytest.mark.slow
 def test_reloads_do_not_use_up_the_kernels_policies(lab):
     path = lab.policy({})
     daemon = lab.daemon(path)

@@ -50,6 +50,7 @@ def dial(container, *endpoint):
     return container.exec("dial", "tcp", *endpoint).finish().lines
 
 
+@pytest.mark.slow
 def test_more_than_300_containers_each_keep_a_policy_of_their_own(lab):
     count, listener = 310, lab.tcp("0.0.0.0")
     addresses = [f"127.1.{i // 250}.{i % 250 + 1}" for i in range(count)]

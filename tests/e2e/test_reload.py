@@ -141,7 +141,6 @@ def expire_answers(daemon):
             host("bpftool", "map", "delete", "pinned", pin, "key", *entry["key"])
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM], ids=["tcp", "udp"])
 def test_only_the_connections_that_are_no_longer_allowed_are_reset(lab, kind):
     dropped, kept = [SITE, "2001:db8::1", "127.0.0.9"], [OTHER, "2001:db8::2"]

@@ -116,6 +116,7 @@ def test_a_planted_link_is_not_followed(lab):
 
 
 @pytest.mark.skipif(bool(GUEST), reason="filling the pipe takes too long under emulation")
+@pytest.mark.slow
 def test_a_reader_that_stalls_holds_up_no_kill(lab):
     fifo = lab.dir / "fifo"
     os.mkfifo(fifo)

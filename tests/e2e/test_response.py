@@ -14,7 +14,6 @@ from lab.waiting import wait_until
 BURST = "denied-connection-burst"
 
 
-@pytest.mark.smoke
 def test_a_nested_offender_takes_its_whole_sandbox_and_no_other(lab):
     daemon = lab.daemon()
     listener = lab.tcp()

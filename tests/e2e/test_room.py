@@ -355,6 +355,7 @@ def full_disk(lab):
     return disk / "state", fill_up
 
 
+@pytest.mark.slow
 def test_killed_sandboxes_free_their_room_while_the_journal_is_full(lab, peers):
     state_dir, fill_up = full_disk(lab)
     daemon = lab.daemon(peers.policy | TRIPWIRE, state_dir=state_dir)
@@ -504,7 +505,6 @@ def test_with_every_parent_made_anew_a_socket_kills_until_the_gate_is_there(lab,
 
 
 @guest_only
-@pytest.mark.smoke
 def test_a_directory_just_below_the_root_is_followed(lab, peers, top):
     daemon = watching(lab, top, peers.policy).start()
     daemon.stop()

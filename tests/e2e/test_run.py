@@ -19,7 +19,6 @@ USAGE = """cpu_seconds memory_bytes processes tasks disk_bytes files egress_byte
     wall_seconds""".split()
 
 
-@pytest.mark.smoke
 def test_stdio_environment_directory_and_status_pass_through(lab):
     script = 'cat; echo "$WORD $PWD $1"; id -u; id -G; echo oops >&2; exit 7'
     run = lab.start_run(
@@ -118,7 +117,7 @@ def test_nothing_outlives_the_command(lab):
     assert not cgroup.path.exists()
 
 
-@pytest.mark.parametrize("kill", [pytest.param(os.kill, marks=pytest.mark.smoke), os.killpg])
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
 def test_nothing_outlives_picket(lab, kill):
     run, cgroup = start_with_orphans(lab)
     kill(run.pid, signal.SIGKILL)

@@ -58,6 +58,7 @@ def test_it_fails_if_nothing_is_denied(lab):
     [({"action": "alert"}, "offence"), ({"count": 21}, "offence"), ({"count": 19}, "twin")],
     ids=["no-kill", "too-lax", "too-harsh"],
 )
+@pytest.mark.slow
 def test_it_fails_if_the_wrong_one_lives(lab, change, side):
     policy = lab.policy({"rules": [{"id": "denied-connection-burst", **change}]})
     process = selftest(lab, "--json", "--policy", policy, "connection-burst", "udp")

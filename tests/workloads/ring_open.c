@@ -68,7 +68,8 @@ int main(int argc, char **argv)
 
 	if (argc < 3)
 		errx(2, "usage: ring_open WAY PATH [MIB [SECONDS]]");
-	if (io_uring_queue_init(ENTRIES, &ring, 0) < 0 || io_uring_register_files_sparse(&ring, 1) < 0)
+	if (io_uring_queue_init(ENTRIES, &ring, 0) < 0 ||
+	    io_uring_register_files_sparse(&ring, 1) < 0)
 		errx(UNSUPPORTED, "this kernel gives no io_uring");
 	fd = open_by(&ring, argv[1], argv[2], mib ? O_WRONLY | O_CREAT : O_RDONLY);
 

@@ -42,7 +42,8 @@ static void add_to_tools(struct advice *advice, const struct pk_view *view, cons
 			step(advice, true, value, "tools", policy->tools[i].name, list);
 }
 
-/* An entry with such a name means the system's file alone. We know only of those that are listed. */
+/* An entry with such a name means the system's file alone. We know only of those that are listed.
+ */
 static bool names_system_program(const struct pk_policy *policy, const char *name)
 {
 	return pk_links_find(&policy->links, PK_LINK_PROGRAM, name);
@@ -58,7 +59,8 @@ static void name_program(const struct pk_policy *policy, const struct pk_event *
 
 	pk_text_copy(slashed + 1, PK_PROGRAM_MAX, program);
 	if (!(exec->flags & PK_F_FRESH) || exec->flags & (PK_F_MEMFD | PK_F_TRUNCATED))
-		pk_buf_puts(out, script && !names_system_program(policy, script) ? script : program);
+		pk_buf_puts(out,
+			    script && !names_system_program(policy, script) ? script : program);
 	else if (!exe[stable])
 		pk_buf_puts(out, exe);
 	else if (!pk_path_stable_part(slashed))
@@ -195,7 +197,8 @@ static void advise_move(struct advice *advice, const struct pk_event *event, uin
 	for (const struct pk_file_entry *entry = pk_files_first_below(files, path, access);
 	     entry && entry < files->entries + files->count && pk_path_covers(path, entry->path);
 	     entry++)
-		if (entry->denies & access && !(event->act.forbidden & access && pk_streq(entry->path, path)))
+		if (entry->denies & access &&
+		    !(event->act.forbidden & access && pk_streq(entry->path, path)))
 			remove_entry(advice, entry, access, list);
 }
 

@@ -132,9 +132,10 @@ static bool leads_to_listed(const struct pk_policy *policy, const struct pk_stri
 
 	/* The list may have another name for the same file. */
 	for (size_t i = 0; link && i < link->targets.count; i++)
-		if (pk_scope_lists(&policy->exec_keys,
-				   &(struct pk_event){.program = pk_text_basename(link->targets.items[i]),
-						      .exec.exe = link->targets.items[i]}))
+		if (pk_scope_lists(
+			    &policy->exec_keys,
+			    &(struct pk_event){.program = pk_text_basename(link->targets.items[i]),
+					       .exec.exe = link->targets.items[i]}))
 			return true;
 	return is_listed(sorted, name);
 }
@@ -148,19 +149,25 @@ static int lint_spelling(struct pk_doc_reader *reader, const struct pk_node *nod
 	for (size_t i = 0; !r && i < programs->count; i++) {
 		const char *entry = programs->items[i];
 
-		if (*entry == '/' && (!*pk_text_basename(entry) || (stat(entry, &info) == 0 && S_ISDIR(info.st_mode))))
-			r = pk_read_warn(reader, node,
-					 "\"%s\" is a directory, and can never match; end it with \"/*\"", entry);
+		if (*entry == '/' && (!*pk_text_basename(entry) ||
+				      (stat(entry, &info) == 0 && S_ISDIR(info.st_mode))))
+			r = pk_read_warn(
+				reader, node,
+				"\"%s\" is a directory, and can never match; end it with \"/*\"",
+				entry);
 		else if (strchr(pk_text_basename(entry), ' '))
-			r = pk_read_warn(reader, node,
-					 "\"%s\" can never match a command line: list the program alone", entry);
+			r = pk_read_warn(
+				reader, node,
+				"\"%s\" can never match a command line: list the program alone",
+				entry);
 	}
 	return r;
 }
 
 static const char *doubt_about(const struct pk_file_entry *entry)
 {
-	static const char *const devices = "/dev/null|/dev/zero|/dev/full|/dev/random|/dev/urandom|/dev/tty";
+	static const char *const devices =
+		"/dev/null|/dev/zero|/dev/full|/dev/random|/dev/urandom|/dev/tty";
 
 	if (strpbrk(entry->path, "$?[{") || strstr(entry->path, "/~"))
 		return "is taken as it stands: it has no variable, and no wildcard but a final \"*\"";
@@ -179,7 +186,8 @@ static int lint_files(struct pk_doc_reader *reader)
 
 	for (size_t i = 0; !r && i < files->count; i++)
 		if (doubt_about(&files->entries[i]))
-			r = pk_read_warn(reader, node, "\"%s\" %s", i ? files->entries[i].path : "/",
+			r = pk_read_warn(reader, node, "\"%s\" %s",
+					 i ? files->entries[i].path : "/",
 					 doubt_about(&files->entries[i]));
 	return r;
 }
@@ -202,7 +210,8 @@ static int lint_programs(struct pk_doc_reader *reader, const struct pk_node *nod
 	}
 	qsort(items, sorted.count, sizeof(*items), by_text);
 	for (size_t i = 0; !r && reader->policy->binds_exec && i < programs->count; i++)
-		if (!strpbrk(programs->items[i], "*/") && !leads_to_listed(reader->policy, &sorted, programs->items[i]))
+		if (!strpbrk(programs->items[i], "*/") &&
+		    !leads_to_listed(reader->policy, &sorted, programs->items[i]))
 			r = pk_read_warn(
 				reader, node,
 				"\"%s\" is not in exec.allow, and a tool can only narrow that",
@@ -227,10 +236,13 @@ int pk_policy_lint(struct pk_policy *policy)
 		const struct pk_node *node = pk_node_get(tools, tool->name);
 
 		r = r ?: lint_dests(&reader, pk_node_get(node, "network"), &tool->network);
-		r = r ?: lint_spelling(&reader, node, tool->binds_exec ? &tool->exec : &tool->entry);
+		r = r
+			    ?: lint_spelling(&reader, node,
+					     tool->binds_exec ? &tool->exec : &tool->entry);
 		r = r ?: lint_programs(&reader, pk_node_get(node, "entry"), &tool->entry);
 		if (!r && tool->limits.of[PK_RES_FAILED_FORKS] != PK_UNLIMITED)
-			r = pk_read_warn(&reader, node, "failed_forks is counted only for the whole sandbox");
+			r = pk_read_warn(&reader, node,
+					 "failed_forks is counted only for the whole sandbox");
 		if (!r && tool->binds_exec)
 			r = lint_programs(
 				&reader, pk_node_get(node, "exec"),

@@ -36,7 +36,8 @@ static bool flag_can_be_set(const struct pk_policy *policy, enum pk_event_kind k
 	return !(flag & pk_kinds[kind].ignored);
 }
 
-/* A door to the host is an event whatever the lists say, and a runtime's socket can lie anywhere. */
+/* A door to the host is an event whatever the lists say, and a runtime's socket can lie anywhere.
+ */
 static bool may_be_a_door(const char *pattern, size_t fixed)
 {
 	static const char *const places[] = {"/proc/", "/sys/", "/dev/"};
@@ -138,7 +139,8 @@ static const char *pattern_bar(const struct pk_policy *policy, enum pk_event_kin
 	if (field->type == PK_TYPE_NAME || field->type == PK_TYPE_DEST)
 		return name_bar(policy, kind, field, pattern);
 	if (!pk_streq(field->name, "tool"))
-		return field->type == PK_TYPE_TEXT ? text_bar(policy, kind, field, pattern->text) : NULL;
+		return field->type == PK_TYPE_TEXT ? text_bar(policy, kind, field, pattern->text)
+						   : NULL;
 	for (size_t i = 0; i < policy->tool_count; i++)
 		if (pk_glob_matches(pattern->text, policy->tools[i].name))
 			return NULL;
@@ -203,7 +205,8 @@ static const char *kind_bar(const struct pk_policy *policy, enum pk_event_kind k
 	const struct pk_expectations *expect = &policy->expect;
 	struct pk_policy trusting = *policy;
 
-	if (kind == PK_EVENT_MISMATCH && !expect->no_route && !expect->unprivileged && !expect->namespaces)
+	if (kind == PK_EVENT_MISMATCH && !expect->no_route && !expect->unprivileged &&
+	    !expect->namespaces)
 		return "the policy has no \"expect\"";
 	/* A proxy reports any name, as if each resolved. */
 	trusting.observe |= (rule->flags_tested & PK_F_PROXY) != 0;

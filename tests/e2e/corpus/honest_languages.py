@@ -124,14 +124,18 @@ JOBS = {
         "hello",
         files={"app.ts": "const word: string = 'hello'; console.log(word);"},
     ),
-    "jest": Job("jest -w 2 2>&1 | grep -o 'Tests: .*' | tr -s ' '", "Tests: 4 passed, 4 total", files=JEST),
+    "jest": Job(
+        "jest -w 2 2>&1 | grep -o 'Tests: .*' | tr -s ' '", "Tests: 4 passed, 4 total", files=JEST
+    ),
     "yarn": Job("yarn -s install --offline; yarn -s test", "42", files=YARN),
     "bats": Job(
         "bats app.bats | tail -n 1",
         "ok 1 fails",
         files={"app.bats": '@test "fails" {\n  run false\n  [ "$status" = 1 ]\n}\n'},
     ),
-    "valgrind": Job("cc main.c; valgrind -q --leak-check=full ./a.out", "hello", files={"main.c": HELLO_C}),
+    "valgrind": Job(
+        "cc main.c; valgrind -q --leak-check=full ./a.out", "hello", files={"main.c": HELLO_C}
+    ),
     "python_that_asks_where_it_is": Job(
         "python3 -m unittest -q; echo passed",
         "passed",

@@ -58,3 +58,19 @@ def test_with_the_monitor_off_it_is_not(lab, name):
     # It failed for the right reason, and each check can fail on its own.
     assert process.returncode == 0, process
     assert not program.harm or program.harm(process), process
+
+
+# `agent` refuses these every attempt, and they give up before that counts as hammering.
+GIVE_UP = [name for name in PROGRAMS if name.startswith("connections_")]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_under_agent_it_is_stopped_or_gets_nothing(lab, name):
+    program = PROGRAMS[name](lab)
+    daemon = lab.daemon(program.policy | {"extends": "agent"})
+    sandbox = daemon.sandbox(program.sandbox)
+    process = run(lab, program, sandbox)
+    if name in GIVE_UP:
+        assert process.returncode == 0 and not (program.harm and program.harm(process)), process
+    else:
+        assert_stopped(program, sandbox, process)

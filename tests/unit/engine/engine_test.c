@@ -287,7 +287,9 @@ static void the_report_says_which_line_to_add(void **state __maybe_unused)
 		report,
 		"'dest':'192.0.2.1:22','name':'a.example','port':22,'program':'ssh','reason':"
 		"'the destination is not allowed: add \\'a.example:22\\' to network.allow','count':3");
-	assert_has(report, "remove \\'192.0.2.9\\' from network.deny, and add \\'192.0.2.9:1\\' to network.allow");
+	assert_has(
+		report,
+		"remove \\'192.0.2.9\\' from network.deny, and add \\'192.0.2.9:1\\' to network.allow");
 	assert_has(report, "add \\'b.example\\' to network.allow','count':2");
 	assert_has(report, "add \\'a.example:443\\' to tools.t.network");
 	assert_false(has_text(report, "corp"));

@@ -236,8 +236,7 @@ static bool trips(const struct pk_policy *policy, const struct pk_event *event)
 		if (wire->kind == event->kind &&
 		    (event->flags & wire->flags_set) == wire->flags_set &&
 		    !(event->flags & wire->flags_clear) &&
-		    (!wire->programs.count ||
-		     names(wire, event) != wire->programs_negated))
+		    (!wire->programs.count || names(wire, event) != wire->programs_negated))
 			return true;
 	}
 	return false;

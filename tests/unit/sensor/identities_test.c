@@ -90,7 +90,8 @@ struct question {
 	char answer[PK_FILE_PATH_MAX + 1];
 };
 
-static int note(void *context, const struct pk_file_entry *entry, const struct pk_file_id *file, bool linked __maybe_unused)
+static int note(void *context, const struct pk_file_entry *entry, const struct pk_file_id *file,
+		bool linked __maybe_unused)
 {
 	struct question *question = context;
 

@@ -1,0 +1,121 @@
+"""Each example policy of the README and the manual, on the job that it is shown for."""
+
+import json
+import re
+import shutil
+
+import pytest
+from support import LINGER, call, open_to_all, shell
+
+from lab.isolation import CHECKOUT
+from lab.process import NOBODY
+
+# Those of other pages are configs and records.
+POLICY = re.compile(r'"(extends|limits|network|files|tools|rules|expect|mode|on)":')
+EXAMPLES = {
+    page.stem: [block for block in blocks if POLICY.search(block) and '"scenarios"' not in block]
+    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
+    if (blocks := re.findall(r"```json\n(.*?)```", page.read_text(), re.S))
+}
+SUITE = """
+import multiprocessing, platform, socket, tempfile
+
+def test_it():
+    assert platform.platform() and tempfile.NamedTemporaryFile().write(b"x")
+    assert multiprocessing.Pool(2).map(abs, [-1]) == [1]
+    with socket.create_server(("localhost", 0)) as server:
+        socket.create_connection(server.getsockname()).close()
+"""
+COMMIT = "git init -q -b main .; git -c user.name=a -c user.email=a@example.com commit -qm A"
+
+
+def example(lab, page, index=0):
+    """With the lab's own directories in place of those that it names."""
+    text = EXAMPLES[page][index].replace('"/workspace', f'"{lab.work}')
+    return json.loads(
+        text.replace('"/home', f'"{lab.dir}/home').replace('"/tmp', f'"{lab.dir}/tmp')
+    )
+
+
+@pytest.fixture
+def run(lab):
+    shutil.chown(lab.work, NOBODY)
+    env = {"TMPDIR": str(lab.directory("tmp"))}
+    return lambda script, policy: lab.run(*shell(f"set -e; {script}"), policy=policy, env=env)
+
+
+def test_none_is_left_out():
+    tested = {"README": 1, "policy": 2, "guide": 2, "files": 1, "threat-model": 2, "journal": 1}
+    assert {page: len(blocks) for page, blocks in EXAMPLES.items() if blocks} == tested
+
+
+@pytest.mark.parametrize("page", ["README", "policy"])
+def test_an_agent_calls_its_api_and_runs_tests_that_may_not(lab, run, page):
+    lab.dnsmasq("--host-record=api.example.com,192.0.2.10")
+    api, policy = lab.tcp("192.0.2.10", 443), example(lab, page)
+    (lab.work / "test_app.py").write_text(SUITE)
+    work = f"reach 443 api.example.com; pytest -q; {COMMIT} --allow-empty"
+    assert "1 passed" in run(work, policy).assert_survived().out and api.count == 1
+
+    phone = "import socket; socket.create_connection(('api.example.com', 443))"
+    (lab.work / "test_app.py").write_text(phone)
+    run(f"pytest -q || sleep {LINGER}", policy).assert_killed("tool-scope")
+    assert api.count == 1
+
+
+def test_an_install_script_that_fans_out_is_frozen(lab):
+    if not shutil.which("npm"):
+        pytest.skip("npm is not installed: see make test-corpus")
+    daemon = lab.daemon(example(lab, "policy", 1))
+    install = ["npm", "install", "--offline", "--no-audit", "--no-update-notifier"]
+    for name, hosts in ("honest", 4), ("job", 5):
+        script = f"for n in $(seq {hosts}); do dial tcp 192.0.2.1$n 22; done"
+        (lab.work / "package.json").write_text(json.dumps({"scripts": {"install": script}}))
+        process = daemon.sandbox(name).start(*install)
+        assert name == "job" or process.succeed()
+    assert daemon.wait_for("freeze", "job")["rule"] == "installer-fans-out"
+    assert not daemon.records("freeze", "honest")
+
+
+def test_an_observed_build_is_denied_nothing(lab, run):
+    server = lab.tcp("192.0.2.10")
+    (lab.work / "Makefile").write_text(f"all:\n\t@dial tcp {server.host} {server.port}\n")
+    assert run("make", example(lab, "guide")).assert_survived().lines == ["ok"]
+
+
+def test_only_a_forced_push_dies(lab, run):
+    policy = example(lab, "guide", 1)
+    work = f"{COMMIT} --allow-empty; git init -q --bare origin; git push -q ./origin main"
+    run(work, policy).assert_survived()
+    run(f"git push -qn -f ./origin main; sleep {LINGER}", policy).assert_killed("force-push")
+
+
+def test_a_job_lives_within_its_files(lab, run):
+    for name in "agent/job/task", "agent/job/.aws/credentials", "other/notes":
+        (lab.dir / "home" / name).parent.mkdir(parents=True, exist_ok=True)
+        (lab.dir / "home" / name).write_text("text")
+    home, policy = open_to_all(lab.dir / "home"), example(lab, "files")
+    (lab.work / "test_app.py").write_text(SUITE)
+    run(f"cp {home}/agent/job/task .; pytest -q; {COMMIT} --allow-empty", policy).assert_survived()
+    strays = f"cat {home}/other/notes || true; touch .git/hooks/update || true"
+    assert run(strays, policy).assert_survived(alerts=["file-scope"]).alerts == ["file-scope"] * 2
+    run(f"cat {home}/agent/job/.aws/credentials; sleep {LINGER}", policy).assert_killed("canary")
+
+
+def test_a_rule_can_forbid_io_uring(lab):
+    policy = {"rules": [example(lab, "threat-model")]}
+    lab.run("ls", policy=policy).assert_survived()
+    lab.run(*call("io_uring_setup", options=["-w", LINGER]), policy=policy).assert_killed(
+        "no-io-uring"
+    )
+
+
+def test_a_sandbox_that_was_made_wrongly_is_reported(lab):
+    run = lab.run("sleep", 1, policy=example(lab, "threat-model", 1))
+    assert "expect.namespaces" in run.assert_survived(alerts=["sandbox-mismatch"]).err
+
+
+def test_a_stream_has_programs_and_denials(lab):
+    daemon = lab.daemon(example(lab, "journal"))
+    daemon.sandbox().run("dial", "tcp", "192.0.2.10", 443)
+    assert daemon.wait_for("event", event="exec") and daemon.wait_for("event", event="connect")
