@@ -349,7 +349,7 @@ int pk_upgrade_begin(struct pk_sensor *sensor)
 	return r ?: copy_maps(upgrade, false);
 }
 
-/* One that was copied after the switch may have exited, unseen, before that. */
+/* One that was copied after the switch may have begun its exit, unseen, before that. */
 static void forget_dead(struct pk_sensor *sensor, const struct pk_buf *pids)
 {
 	for (size_t i = 0; i < pids->len / sizeof(uint32_t); i++) {
@@ -357,7 +357,7 @@ static void forget_dead(struct pk_sensor *sensor, const struct pk_buf *pids)
 		LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = &pid, .ctx_size_in = sizeof(pid));
 		struct pk_proc proc;
 
-		if (pk_proc_read((uint32_t)pid, &proc) < 0 || pk_proc_is_dead(&proc))
+		if (pk_proc_read((uint32_t)pid, &proc) < 0 || (proc.exiting && proc.threads <= 1))
 			bpf_prog_test_run_opts(bpf_program__fd(sensor->bpf->progs.ask_forget),
 					       &call);
 	}
