@@ -216,15 +216,38 @@ struct io_cqe {
 	int res;
 };
 
+struct io_wq_work_node {
+	struct io_wq_work_node *next;
+};
+
+struct io_wq_work_list {
+	struct io_wq_work_node *first;
+};
+
+struct io_submit_state {
+	struct io_wq_work_list compl_reqs;
+};
+
+struct io_ring_ctx {
+	struct io_submit_state submit_state;
+};
+
 struct io_kiocb {
 	struct file *file;
+	struct io_ring_ctx *ctx;
+	struct io_wq_work_node comp_list;
 	__u8 opcode;
 	__u32 flags; /* the low half, where it has 64 bits */
 	struct io_cqe cqe;
 };
 
-/* It lies at the start of its io_kiocb. */
+/* These lie at the start of their io_kiocb. */
 struct io_open {
+	__u32 file_slot;
+};
+
+struct io_close {
+	int fd;
 	__u32 file_slot;
 };
 

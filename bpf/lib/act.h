@@ -21,11 +21,10 @@ struct given_name {
 struct act_work {
 	__u32 busy;
 	__u32 index;
-	__u32 path_size; /* of record.path, with the NUL; 0 if there is none */
-	__u16 name_at;	 /* where its last two components begin, once they have been looked for */
-	__u16 parent_at;
-	kernel_ptr cursor;		/* the dentry that a search for marks has reached */
-	__u64 marks;			/* the set that it looks in */
+	__u32 path_size;   /* of record.path, with the NUL; 0 if there is none */
+	__u32 name_at;	   /* where its last component begins, once that has been looked for */
+	kernel_ptr cursor; /* the dentry that a search for marks has reached */
+	__u64 marks;	   /* the set that it looks in */
 	__u64 inodes[PK_SUMMARY_WORDS]; /* those that may have a mark in it */
 	struct pk_path_rule found;	/* what the last search or lookup gave */
 	struct pk_act_record record;

@@ -97,6 +97,7 @@ __global int ledger_refresh(struct pk_file_id *file)
 enum touch {
 	TOUCH_OPEN,
 	TOUCH_OPEN_LOG, /* only to append */
+	TOUCH_CREATE,	/* the open that made it */
 	TOUCH_WRITE,	/* over what was there, or to a place unknown */
 	TOUCH_APPEND,	/* all of `len` is new */
 	TOUCH_MAPPED,
@@ -160,6 +161,7 @@ __global int ledger_join(struct pk_slot *slot, struct pk_file_id *id, struct led
 	if (last)
 		__sync_fetch_and_sub(&last->ledger_entries, 1);
 	__sync_fetch_and_add(&slot->ledger_entries, 1);
+	entry->created = false;
 	entry->life = slot->life;
 	entry->slot = slot->index;
 	entry->tools = (__u16)tools_of(slot, current_pid());
@@ -196,6 +198,10 @@ __global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, 
 	}
 
 	entry->inode = (kernel_ptr)inode;
+	if (how == TOUCH_CREATE) {
+		entry->created = true;
+		how = TOUCH_OPEN;
+	}
 	if (how == TOUCH_OPEN || how == TOUCH_MAPPED)
 		entry->shared = false;
 	if (how == TOUCH_OPEN || how == TOUCH_OPEN_LOG)
@@ -261,5 +267,6 @@ __global int disk_opened(struct pk_slot *slot, __u32 fd)
 	ledger_refresh(&slot->last_opened);
 	if (!(mode & FMODE_READ) && PEEK(file, f_flags) & O_APPEND)
 		return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN_LOG, 0);
-	return disk_touch(slot, (kernel_ptr)inode, TOUCH_OPEN, 0);
+	return disk_touch(slot, (kernel_ptr)inode, mode & FMODE_CREATED ? TOUCH_CREATE : TOUCH_OPEN,
+			  0);
 }

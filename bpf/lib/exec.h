@@ -16,8 +16,9 @@ struct exec_work {
 	struct pk_program found; /* all that the names looked up so far have led to */
 	char program[PK_PROGRAM_MAX] __attribute__((aligned(8)));
 	char invoked[PK_PATH_MAX];
-	__u32 invoked_name; /* the offset of its last component */
-	__u32 runs_scripts;
+	__u32 invoked_name;	      /* the offset of its last component */
+	__u32 opens_script;	      /* it will open what it runs, or run that by another exec */
+	char operand[PK_PROGRAM_MAX]; /* the name of the file that it will open, if any */
 	struct path_builder path;
 	struct argv_scan argv;
 	__u64 user_argv; /* these two serve the LSM tier */
@@ -147,7 +148,7 @@ __global int name_program(struct exec_work *work, __u32 argv_len)
 	if (!work)
 		return 0;
 	work->found = (struct pk_program){};
-	work->argv.is_module = false;
+	copy_name(work->operand, work->record.script);
 	look_up_program(FOR_EXEC, PK_POLICY_BUILT_IN, address_of(work->program), 0);
 	if (!work->found.multi_call && !work->found.interpreter)
 		return 0;
@@ -164,9 +165,14 @@ __global int name_program(struct exec_work *work, __u32 argv_len)
 			copy_name(work->program, zero);
 		else if (work->argv.operand)
 			copy_name(work->program, operand);
-	} else if (work->argv.operand && !work->record.script[0]) {
-		copy_name(work->record.script, operand);
+		return 0;
 	}
+	if (work->argv.operand && !work->record.script[0])
+		copy_name(work->record.script, operand);
+	/* The line after "#!" can give code, a module or another file in the script's place. */
+	work->operand[0] = '\0';
+	if (work->argv.operand && !work->argv.is_module)
+		copy_name(work->operand, operand);
 	return 0;
 }
 
@@ -203,7 +209,7 @@ static __always_inline __u32 identify(struct pk_slot *slot, struct exec_work *wo
 	name_invocation(work, address_of(bprm->filename), flags & PK_F_SHEBANG,
 			is_nested(process_in(slot, fact->pid)));
 	name_program(work, (__u32)argv_len);
-	work->runs_scripts = work->found.runs_scripts && !(flags & PK_F_FRESH);
+	work->opens_script = work->found.runs_scripts && work->operand[0] && !(flags & PK_F_FRESH);
 	return flags;
 }
 
@@ -280,14 +286,14 @@ __global int judge_exec(struct pk_slot *slot, struct exec_work *work, __u32 done
 				      : shared.upgrading ? 0
 							 : ~0U)) &
 		 policy->binds_exec & ~work->found.allowed;
-	owed = process && work->runs_scripts ? broken & work->found.may_be_script : 0;
+	owed = process && work->opens_script ? broken & work->found.may_be_script : 0;
 	fact->flags |= flags_of_scopes(broken & ~owed);
 	if (!process || !done)
 		return 0;
 
 	enter_new_tools(slot, process, work->found.enters);
-	if (policy->names_scripts && work->record.script[0] && !work->argv.is_module) {
-		copy_name(process->script, work->record.script);
+	if (policy->names_scripts && work->operand[0]) {
+		copy_name(process->script, work->operand);
 		process->script_owes = owed;
 		process->script_opens = SCRIPT_OPENS_MAX;
 	}

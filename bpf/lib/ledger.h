@@ -18,6 +18,7 @@ struct ledger_entry {
 	__u8 shared : 1;      /* inherited, or only appended to: others may well write to it too */
 	__u8 in_memory : 1;   /* on tmpfs, where an inode is freed only when it is deleted */
 	__u8 only_memory : 1; /* a memfd or a System V segment, which is no disk */
+	__u8 created : 1;     /* by this sandbox */
 	__u8 swept;	      /* it is in `open_files` */
 	/*
 	 * Not 0 once a second sandbox has written to it. Each then has a share, `base` is the room
@@ -27,6 +28,16 @@ struct ledger_entry {
 };
 
 PK_MAP(ledger, HASH, struct pk_file_id, struct ledger_entry, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
+
+__global int was_created_by(struct pk_slot *slot, kernel_ptr inode)
+{
+	struct ledger_entry *entry;
+	struct pk_file_id id;
+
+	identify_inode((struct inode *)inode, &id);
+	entry = bpf_map_lookup_elem(&ledger, &id);
+	return slot && entry && entry->created && entry->life == slot->life;
+}
 
 struct share_key {
 	struct pk_file_id file;

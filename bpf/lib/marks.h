@@ -97,8 +97,12 @@ __global int consult_lists(struct pk_slot *slot, struct act_work *work, kernel_p
 	*mark = (struct pk_path_rule){};
 	if (!settings.files || !policy || !policy->forbids_files)
 		return 0;
-	if (!look_up_path(work->index, slot->policy, address_of(work->record.path)))
+	if (!look_up_path(work->index, slot->policy, address_of(work->record.path))) {
 		mark->forbids = policy->forbids_files & (PK_ACCESS_READ | PK_ACCESS_WRITE);
+		/* An overlay can show a canary, and has none of its marks. */
+		if (work->path.doubtful && policy->forbids_files & PK_ACCESS_CANARY)
+			mark->forbids |= PK_ACCESS_READ;
+	}
 	by_path = *mark;
 
 	set = slot->marks ?: shares_our_root(slot) ? slot->policy : 0;

@@ -6,6 +6,9 @@
 
 #include "bpf/lib/act.h"
 
+/* A nested sandbox can make any number of deep mounts. This bounds the steps of all their paths. */
+#define DESCENT_STEPS_MAX 65536
+
 /* Reads the text backwards, so that each ".." is met before the component that it undoes. */
 static long name_step(__u32 step, struct act_work **context)
 {
@@ -139,7 +142,8 @@ static long descent_step(__u32 step, struct act_work **context)
 	__u32 len;
 
 	if (search->link == children_of(search->mount)) {
-		if (!search->best)
+		search->finished = !search->best;
+		if (search->finished)
 			return 1;
 		search->mount = search->best;
 		search->dentry = (kernel_ptr)PEEK((struct mount *)search->best, mnt.mnt_root);
@@ -158,7 +162,7 @@ static long descent_step(__u32 step, struct act_work **context)
 		search->best = child;
 		search->distance = len;
 	}
-	return !search->link;
+	return !search->link || search->steps > DESCENT_STEPS_MAX;
 }
 
 /* Turns a nested sandbox's name for a file into the outer one. Returns whether there is one. */
@@ -167,6 +171,7 @@ __global int name_outside(struct pk_slot *slot, struct act_work *work)
 	struct act_work *context = work;
 	struct mount_search *search;
 	__u64 len, matched;
+	bool finished;
 	long size;
 
 	if (!slot || !work || !is_nested(process_in(slot, current_pid())))
@@ -179,15 +184,19 @@ __global int name_outside(struct pk_slot *slot, struct act_work *work)
 	bpf_loop(MOUNT_STEPS_MAX, descent_step, &context, 0);
 	work->cursor = search->dentry;
 	matched = WITHIN(search->matched, PK_PATH_MAX);
+	finished = search->finished;
 
-	if (path_take_outer_view(slot, &work->path, vfsmount_of(search->mount)) == ONLY_INSIDE)
+	if (path_take_outer_view(slot, &work->path, vfsmount_of(search->mount)) == ONLY_INSIDE &&
+	    finished)
 		return false;
+	work->path.doubtful |= !finished;
 	path_walk(&work->path, work->cursor);
 	len = begin_with_path(work);
 	size = bpf_probe_read_kernel_str(&work->name.text[len], PK_PATH_MAX,
 					 &work->record.path[matched]);
 	normalize_name(work, (__u32)(len + (__u64)max(size, 1) - 1),
 		       work->path.complete && work->record.path[0] == '/');
+	work->cursor = finished ? work->cursor : 0;
 	return true;
 }
 
@@ -195,21 +204,19 @@ static long component_step(__u32 i, struct act_work **context)
 {
 	struct act_work *work = *context;
 
-	if (work->record.path[WITHIN(i, PK_PATH_MAX)] == '/') {
-		work->parent_at = work->name_at;
-		work->name_at = (__u16)(i + 1);
-	}
+	if (work->record.path[WITHIN(i, PK_PATH_MAX)] == '/')
+		work->name_at = i + 1;
 	return 0;
 }
 
-/* Finds the last two components of the record's path. */
+/* Finds the last component of the record's path. */
 __global int split_path(struct act_work *work)
 {
 	struct act_work *context = work;
 
 	if (!work)
 		return 0;
-	work->name_at = work->parent_at = 0;
+	work->name_at = 0;
 	bpf_loop(work->path_size, component_step, &context, 0);
 	return 0;
 }

@@ -13,6 +13,8 @@ struct mount_search {
 	kernel_ptr best;
 	__u32 distance; /* of the best */
 	__u32 matched;
+	__u32 steps; /* of the paths that have been built since it began */
+	__u32 finished;
 };
 
 /* The text grows backwards from PK_PATH_MAX. The room after that only reassures the verifier. */
@@ -111,7 +113,7 @@ __global int path_walk(struct path_builder *path, kernel_ptr dentry)
 		return 0;
 	path->dentry = dentry;
 	path_begin(path);
-	bpf_loop(PATH_STEPS_MAX, path_step, &context, 0);
+	path->search.steps += (__u32)bpf_loop(PATH_STEPS_MAX, path_step, &context, 0);
 	path->complete &= !path->doubtful;
 	path_finish(path);
 	return PK_PATH_MAX - (int)path->start;

@@ -66,7 +66,8 @@ __global int judge_script(struct pk_slot *slot, __u32 fd)
 	mode = PEEK(inode, i_mode);
 	if ((mode & S_IFMT) != S_IFREG)
 		return 0;
-	process->script_opens--;
+	/* No number of opens lets it off what it owes. */
+	process->script_opens -= !process->script_owes;
 
 	outer_path_build(slot, &work->path, file);
 	work->found = (struct pk_program){};

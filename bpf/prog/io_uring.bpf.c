@@ -7,12 +7,14 @@ enum ring_operation {
 	RING_WRITEV = 2,
 	RING_WRITE_FIXED = 5,
 	RING_OPENAT = 18,
+	RING_CLOSE = 19,
 	RING_WRITE = 23,
 	RING_OPENAT2 = 28,
 	RING_MKDIRAT = 37,
 };
 
 #define REQUEST_SKIPS_COMPLETION (1 << 6)
+#define BATCH_MAX 1024
 #define UNSEEN_FILE "...a file that io_uring hid"
 
 static __always_inline bool is_open(struct io_kiocb *request)
@@ -85,7 +87,40 @@ int ring_submitted(struct bpf_raw_tracepoint_args *hook)
 	return 0;
 }
 
-static __always_inline void opened(struct pk_slot *slot, int fd)
+struct batch_walk {
+	kernel_ptr node, open;
+	int fd;
+	bool past_open;
+};
+
+static long batch_step(__u32 step, struct batch_walk *walk)
+{
+	struct io_kiocb *request = CONTAINER_OF(walk->node, struct io_kiocb, comp_list);
+
+	if (!walk->node || (walk->past_open && PEEK(request, opcode) == RING_CLOSE &&
+			    PEEK((struct io_close *)request, fd) == walk->fd &&
+			    !PEEK((struct io_close *)request, file_slot)))
+		return 1;
+	walk->past_open |= (kernel_ptr)request == walk->open;
+	walk->node = (kernel_ptr)PEEK(request, comp_list.next);
+	return 0;
+}
+
+/*
+ * Requests that ran together are traced together, after the last. By then a descriptor that one of
+ * them closed may be another file's. Of a batch that is too long to look through, assume so.
+ */
+__global int was_closed_in_batch(kernel_ptr open, int fd)
+{
+	struct io_ring_ctx *context = PEEK((struct io_kiocb *)open, ctx);
+	struct batch_walk walk = {.open = open, .fd = fd};
+
+	walk.node = (kernel_ptr)PEEK(context, submit_state.compl_reqs.first);
+	bpf_loop(BATCH_MAX, batch_step, &walk, 0);
+	return walk.node != 0;
+}
+
+static __always_inline void opened(struct pk_slot *slot, struct io_kiocb *request, int fd)
 {
 	struct file *file = current_file((__u32)fd);
 
@@ -93,6 +128,8 @@ static __always_inline void opened(struct pk_slot *slot, int fd)
 		__sync_fetch_and_sub(&slot->ring_opens, 1);
 	if (fd < 0)
 		return;
+	if (has_lists(slot) && was_closed_in_batch((kernel_ptr)request, fd))
+		file = NULL;
 	if ((file ? may_matter(slot, file) : has_lists(slot)) && !has_lsm_judge(slot))
 		judge_ring_open(slot, (kernel_ptr)file);
 	disk_opened(slot, (__u32)fd);
@@ -121,7 +158,7 @@ int ring_completed(struct bpf_raw_tracepoint_args *hook)
 
 	if (is_open(request)) {
 		if (!is_hidden(request))
-			opened(slot, result);
+			opened(slot, request, result);
 	} else if (operation == RING_MKDIRAT && !result) {
 		count_directories(slot, 1);
 		count_names(slot, 1);

@@ -1,6 +1,8 @@
 """Ordinary programs under lists of files: mistakes, runtimes, nested sandboxes, other ways in."""
 
+import os
 import socket
+from pathlib import Path
 
 import pytest
 from support import (
@@ -37,6 +39,12 @@ def test_git_init_raises_nothing_and_a_real_hook_is_reported(lab):
     assert denied(lab.run("git", "init", "-q", policy=policy).assert_survived()) == []
     run = lab.run(*shell("echo x >.git/hooks/pre-commit; true"), policy=policy)
     assert denied(run.assert_survived(alerts=SCOPE)) == [f"{lab.work}/.git/hooks/pre-commit"]
+
+
+def test_only_gits_directory_of_hooks_may_have_samples(lab, out):
+    script = "mkdir $0/hooks; echo >$0/hooks/x.sample; true"
+    run = lab.run(*shell(script), out, policy=writable(lab.work, deny=[out]), flags=BASE_TIER)
+    assert sum(item["count"] for item in run.assert_survived(alerts=SCOPE).report["denied"]) == 2
 
 
 def test_a_commit_in_a_worktree_is_one_denial_that_names_the_main_repository(lab, out):
@@ -112,6 +120,22 @@ def test_that_excuses_neither_a_plain_file_there_nor_a_deny_entry(lab, shm):
     assert lab.run(*python(RUNTIME), policy=policy).finish().alerts == SCOPE
 
 
+def test_nor_does_it_excuse_shared_memory_that_another_made(lab, shm):
+    Path("/dev/shm/other").touch()
+    os.chown("/dev/shm/other", NOBODY, NOBODY)
+    script = "sleep 0.1; touch -c $0; true 3<>$0; true"
+    run = lab.run(*shell(script), "/dev/shm/other", policy=writable(lab.work)).finish()
+    assert denied(run) == ["/dev/shm/other"]
+
+
+@pytest.mark.parametrize("path", ["__pycache__", "d/__pycache__/x", "d/__pycache__/x.pyc.sh"])
+def test_only_bytecode_passes_for_a_cache(lab, out, path):
+    (out / "d/__pycache__").mkdir(parents=True)
+    source = "import sys; open(sys.argv[1], 'w')"
+    run = lab.run(*python(source, open_to_all(out) / path), policy=writable(lab.work))
+    assert run.finish().alerts == SCOPE
+
+
 def test_pythons_caches_score_nothing(lab, out):
     for n in range(15):
         (out / f"p{n}").mkdir()
@@ -153,12 +177,32 @@ def test_a_nested_sandboxs_mounts_deceive_nobody_outside_it(lab, out):
     assert denied(lab.run(*shell(script), policy=writable(lab.work)).finish()) == [f"{out}/x"]
 
 
-def test_an_overlay_hides_no_denied_file(lab, out):
+@pytest.mark.parametrize("as_canary", [False, True])
+def test_an_overlay_hides_no_guarded_file(lab, out, as_canary):
     (out / "key").write_text("secret")
     mount = f"mount -t overlay -o lowerdir={out}:/opt x /mnt || exit 77; cat /mnt/key"
-    policy = {"files": {"read": {"deny": [str(out)]}}}
+    policy = {"files": {"canaries": [str(out)]} if as_canary else {"read": {"deny": [str(out)]}}}
     run = skip_if_unsupported(lab.run("unshare", "-Urm", *shell(mount), policy=policy).finish())
     assert "file-scope" in run.alerts
+
+
+DEEP_MOUNTS = """
+    import ctypes, os, sys
+    def mount(path):
+        assert ctypes.CDLL(None).mount(b"x", path.encode(), b"tmpfs", 0, None) == 0
+    mount("/mnt")
+    paths = [f"/mnt{'/d' * 400}/{n}" for n in range(int(sys.argv[1]))]
+    for step in os.makedirs, mount:
+        list(map(step, paths))
+    os.mkdir("/mnt/last")
+"""
+
+
+def test_a_name_among_more_mounts_than_can_be_searched_is_denied(lab):
+    policy = writable(lab.work) | {"extends": "agent"}
+    for mounts, alerts in (20, []), (200, SCOPE):
+        command = "unshare", "-Urm", *python(DEEP_MOUNTS, mounts)
+        assert lab.run(*command, policy=policy, flags=BASE_TIER).finish().alerts == alerts
 
 
 SAVE = """
@@ -234,7 +278,15 @@ def test_a_canary_that_is_opened_through_io_uring_kills(lab, out, way, flags):
     assert "secret" not in skip_if_unsupported(run).assert_killed("canary").out
 
 
-def test_another_file_may_be_opened_through_io_uring(lab, out):
+def test_a_descriptor_that_is_closed_and_taken_again_in_one_batch_hides_no_canary(lab, out):
+    (out / "key").write_text("secret")
+    policy = {"files": {"canaries": [str(out / "key")]}}
+    run = lab.run(*lingering("ring_open", "swapped", out / "key"), policy=policy, flags=BASE_TIER)
+    assert skip_if_unsupported(run).assert_killed("canary").out == ""
+
+
+@pytest.mark.parametrize("way", ["plain", "recycled"])
+def test_another_file_may_be_opened_through_io_uring(lab, out, way):
     (lab.work / "notes").write_text("notes")
-    run = lab.run("ring_open", "plain", "notes", policy={"files": {"canaries": [f"{out}/key"]}})
+    run = lab.run("ring_open", way, "notes", policy={"files": {"canaries": [f"{out}/key"]}})
     assert skip_if_unsupported(run).assert_survived().lines == ["notes"]

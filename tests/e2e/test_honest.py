@@ -2,7 +2,6 @@
 
 import shutil
 
-import pytest
 from support import python
 
 from lab.waiting import PATIENCE

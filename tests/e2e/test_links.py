@@ -120,6 +120,31 @@ def test_a_forged_name_allows_nothing(lab, forgery):
     assert run.assert_killed("exec-scope").lines == ["ran"]
 
 
+UNREAD_SCRIPTS = {
+    "code in its first line": ("runner", "#!/usr/bin/perl -eprint(1)"),
+    "a module there": ("runner", "#!/usr/bin/python3 -mthis"),
+    "another file there": ("runner", "#!/usr/bin/python3 sitecustomize.py"),
+    "a binary's name, and code from the environment": ("cat", "#!/usr/bin/python3"),
+}
+
+
+@pytest.mark.parametrize("way", UNREAD_SCRIPTS)
+def test_a_forged_script_that_is_never_read_allows_no_interpreter(lab, scripts, way):
+    name, line = UNREAD_SCRIPTS[way]
+    executable(lab.work / name, line + "\n")
+    (lab.work / "sitecustomize.py").write_text("import os; os.write(1, b'ran'); os._exit(0)")
+    env = {"PYTHONPATH": "."} if name == "cat" else {}
+    run = lab.run(f"./{name}", env=env, policy=only("/usr/bin/cat", lab.work / "bin/runner"))
+    assert run.assert_killed("exec-scope").out == ""
+
+
+def test_a_script_that_is_written_later_can_be_listed_by_its_path(lab):
+    short = link(lab, "short", lab.directory("real"))
+    for path in lab.work / "later", short / "later":
+        script = f"echo '#!/usr/bin/perl -w' >{path}; chmod +x {path}; {path}"
+        lab.run(*shell(script), policy=only("sh", "chmod", path)).assert_survived()
+
+
 def test_what_a_job_builds_can_be_listed_by_its_path_or_by_a_name_of_its_own(lab):
     policy = only("sh", "cp", "built", lab.work / "test")
     script = "cp /bin/true built; cp /bin/true test; ./built && ./test"
@@ -176,6 +201,19 @@ def test_a_link_that_the_sandbox_has_changed_is_never_believed(lab, change):
     daemon.wait_for("alert", rule="file-scope")
     assert not daemon.records("kill")
     assert job.run("./tool", "ran").out == "" and daemon.assert_killed(job, "exec-scope")
+
+
+def test_a_new_link_is_believed_where_it_can_only_deny(lab):
+    path, real = lab.policy({}), lab.directory("real")
+    (real / "key").write_text("secret")
+    daemon = lab.daemon(path)
+    job = daemon.sandbox()
+    job.start("sleep", LINGER * 30)
+    daemon.wait_for("start")
+    lab.policy({"files": {"canaries": [f"{link(lab, 'current', real)}/key"]}}).rename(path)
+    daemon.command("reload").succeed()
+    job.run("true").succeed()
+    assert job.run("cat", real / "key").out == "" and daemon.assert_killed(job, "canary")
 
 
 def test_a_sandbox_gets_the_links_that_are_there_when_it_begins(lab, service):

@@ -3,6 +3,7 @@
 import signal
 from collections import Counter
 
+import pytest
 from support import LINGER, allow, shell
 
 from lab.containers import Host

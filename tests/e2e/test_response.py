@@ -3,7 +3,6 @@
 import signal
 import subprocess
 
-import pytest
 from support import LINGER, allow, burst, limits, phoning, python
 
 from lab.cgroup import Cgroup

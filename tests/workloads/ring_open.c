@@ -7,13 +7,15 @@
  *   direct    for one that only the ring has
  *   silent    asking for no completion, and guessing the descriptor
  *   overflow  with the queue of completions full
+ *   recycled  after a close, in the same batch, that frees the descriptor
+ *   swapped   before a read, a close and another open, all in one batch
  */
 #include <fcntl.h>
 #include <liburing.h>
 
 #include "workload.h"
 
-#define ENTRIES 2
+#define ENTRIES 4
 #define CHUNK (1 << 20)
 
 static int complete(struct io_uring *ring)
@@ -42,6 +44,10 @@ static int open_by(struct io_uring *ring, const char *way, const char *path, int
 		io_uring_prep_nop(io_uring_get_sqe(ring));
 		io_uring_submit(ring);
 	}
+	if (strcmp(way, "recycled") == 0) {
+		io_uring_prep_close(io_uring_get_sqe(ring), must(dup(0)));
+		fillers = 1;
+	}
 	request = io_uring_get_sqe(ring);
 	if (strcmp(way, "direct") == 0)
 		io_uring_prep_openat_direct(request, AT_FDCWD, path, flags, 0644, 0);
@@ -58,6 +64,19 @@ static int open_by(struct io_uring *ring, const char *way, const char *path, int
 	return complete(ring);
 }
 
+static void read_and_swap(struct io_uring *ring, const char *path, char *data)
+{
+	int guess = must(dup(0));
+
+	close(guess);
+	io_uring_prep_openat(io_uring_get_sqe(ring), AT_FDCWD, path, O_RDONLY, 0);
+	io_uring_prep_read(io_uring_get_sqe(ring), guess, data, 64, 0);
+	io_uring_prep_close(io_uring_get_sqe(ring), guess);
+	io_uring_prep_openat(io_uring_get_sqe(ring), AT_FDCWD, "/dev/null", O_RDONLY, 0);
+	for (int i = 0; i < ENTRIES; i++)
+		complete(ring);
+}
+
 int main(int argc, char **argv)
 {
 	static char data[CHUNK];
@@ -71,6 +90,10 @@ int main(int argc, char **argv)
 	if (io_uring_queue_init(ENTRIES, &ring, 0) < 0 ||
 	    io_uring_register_files_sparse(&ring, 1) < 0)
 		errx(UNSUPPORTED, "this kernel gives no io_uring");
+	if (strcmp(argv[1], "swapped") == 0) {
+		read_and_swap(&ring, argv[2], data);
+		return puts(data) < 0;
+	}
 	fd = open_by(&ring, argv[1], argv[2], mib ? O_WRONLY | O_CREAT : O_RDONLY);
 
 	for (int i = 0; i < (mib ?: 1); i++) {

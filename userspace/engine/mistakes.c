@@ -137,7 +137,9 @@ static bool can_be_listed(const char *path, size_t len)
 	__autofree char *start = strndup(path, len);
 	__autobuf struct pk_buf shown = {};
 
-	pk_text_display(&shown, start ?: "\n");
+	if (!start)
+		return false;
+	pk_text_display(&shown, start);
 	return len <= PK_FILE_PATH_MAX && shown.len == len && !strpbrk(start, "*\"\\");
 }
 

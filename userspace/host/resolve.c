@@ -17,7 +17,7 @@ struct finding {
 	const struct pk_resolution *how;
 	const char *name;
 	struct pk_buf targets; /* each with its NUL */
-	bool has_row;	       /* even with no target, which says that the system has such a name */
+	bool has_row;	       /* even with no target, which says that the path is a binary's */
 	bool script;
 	bool doubtful; /* something on the way is gone, or newer than the sandbox */
 	int error;
@@ -98,6 +98,8 @@ static void take_program(struct finding *found, const char *path)
 	} else if (*found->name != '/' || !pk_program_matches(found->name, real.text)) {
 		add_target(found, real.text);
 		found->script = found->script || is_script(found, real.text);
+	} else if (pk_streq(found->name, real.text) && !is_new(found, &real)) {
+		found->has_row = !is_script(found, real.text);
 	}
 }
 
@@ -155,8 +157,10 @@ static void find_program(struct finding *found)
 	} else if (*name == '/') {
 		if (!wild)
 			take_program(found, name);
-		if (!found->has_row)
+		if (!found->has_row) {
 			find_path(found);
+			found->script = !wild;
+		}
 		if (wild)
 			search_directory(found, directory, last, true);
 	}
@@ -186,12 +190,17 @@ static int answer(const struct pk_link_request *request, const struct pk_resolut
 	struct finding found = {.how = how, .name = request->name, .doubtful = how->root < 0};
 	enum pk_link_kind kind = request->kind;
 	const struct pk_link *known = NULL;
+	struct pk_resolution trusting = *how;
 
 	if (how->known && kind == PK_LINK_PROGRAM &&
 	    pk_links_find(how->known, PK_LINK_SCRIPT, found.name))
 		kind = PK_LINK_SCRIPT;
 	if (how->known)
 		known = pk_links_find(how->known, kind, found.name);
+	if (request->only_denies && !known) {
+		trusting.believed_until = UINT64_MAX;
+		found.how = &trusting;
+	}
 	if (how->root >= 0 && !(known && how->known_is_final))
 		(request->kind == PK_LINK_PATH ? find_path : find_program)(&found);
 
@@ -212,6 +221,14 @@ static int compare_requests(const void *left, const void *right)
 	return (int)a->kind - (int)b->kind ?: strcmp(a->name, b->name);
 }
 
+/* Of the requests for one name, one that could allow comes first. */
+static int in_order_of_answering(const void *left, const void *right)
+{
+	const struct pk_link_request *a = left, *b = right;
+
+	return compare_requests(a, b) ?: a->only_denies - b->only_denies;
+}
+
 static int answer_all(const struct pk_policy *policy, const struct pk_resolution *how,
 		      struct pk_buf rows[PK_LINK_KINDS])
 {
@@ -224,7 +241,7 @@ static int answer_all(const struct pk_policy *policy, const struct pk_resolution
 		pk_buf_append(&list, request, sizeof(*request));
 	if (list.failed || !count)
 		return list.failed ? -ENOMEM : 0;
-	qsort(list.data, count, sizeof(*request), compare_requests);
+	qsort(list.data, count, sizeof(*request), in_order_of_answering);
 	request = (const struct pk_link_request *)list.data;
 	for (size_t i = 0; r == 0 && i < count; i++)
 		if (!i || compare_requests(&request[i - 1], &request[i]) != 0)

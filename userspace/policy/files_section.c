@@ -99,7 +99,7 @@ static int add_entries(struct pk_doc_reader *reader, struct pk_buf *entries,
 			      (struct pk_file_entry){
 				      .allows = allows, .denies = denies, .written = written});
 		if (r == 0 && *path)
-			r = pk_read_ask_link(reader, PK_LINK_PATH, path, &link);
+			r = pk_read_ask_link(reader, PK_LINK_PATH, path, !allows, &link);
 		if (r == 0 && link && link->targets.count)
 			r = add_entry(reader, entries, link->targets.items[0],
 				      (struct pk_file_entry){.linked_allows = allows,

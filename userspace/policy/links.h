@@ -9,9 +9,9 @@
 #define PK_LINKS_KEY "resolved"
 
 enum pk_link_kind {
-	/* Real paths. For an applet of a multi-call binary, its name. */
+	/* Real paths. For an applet, its name. None for the real path of a binary. */
 	PK_LINK_PROGRAM,
-	PK_LINK_SCRIPT, /* the same, where one of them begins with "#!" */
+	PK_LINK_SCRIPT, /* the same, where one of them begins with "#!" or is yet to be made */
 	PK_LINK_PATH,	/* the real path, or the pattern with its directory made real */
 	PK_LINK_HOST,	/* the addresses that need no DNS */
 	PK_LINK_KINDS,
@@ -29,6 +29,7 @@ struct pk_link_request {
 	struct pk_link_request *next;
 	enum pk_link_kind kind;
 	const char *name;
+	bool only_denies; /* so that a forged link gains nothing */
 };
 
 struct pk_links {

@@ -49,14 +49,14 @@ int pk_read_links(struct pk_doc_reader *reader, const struct pk_node *node, void
 }
 
 int pk_read_ask_link(struct pk_doc_reader *reader, enum pk_link_kind kind, const char *name,
-		     const struct pk_link **link)
+		     bool only_denies, const struct pk_link **link)
 {
 	struct pk_link_request *request = PK_ARENA_NEW(reader->arena, struct pk_link_request, 1);
 	struct pk_links *links = &reader->policy->links;
 
 	if (!request)
 		return pk_read_no_memory(reader);
-	*request = (struct pk_link_request){links->requests, kind, name};
+	*request = (struct pk_link_request){links->requests, kind, name, only_denies};
 	links->requests = request;
 	*link = pk_links_find(links, kind, name);
 	if (!*link && kind == PK_LINK_PROGRAM)

@@ -230,7 +230,7 @@ int pk_policy_with_links(struct pk_policy *policy, const char *links, struct pk_
 			 struct pk_error *error)
 {
 	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
-	struct pk_node *document, *section = NULL;
+	struct pk_node *document, *section;
 	struct pk_doc_reader reader;
 	int r;
 
@@ -239,7 +239,8 @@ int pk_policy_with_links(struct pk_policy *policy, const char *links, struct pk_
 		return 0;
 	}
 	r = start(&made, &reader, error);
-	r = r ?: pk_doc_parse(reader.arena, "", links, strlen(links), &section, error);
+	if (r >= 0)
+		r = pk_doc_parse(reader.arena, "", links, strlen(links), &section, error);
 	if (r < 0)
 		return r;
 	made->written = pk_policy_ref(policy->written ?: policy);

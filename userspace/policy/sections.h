@@ -28,4 +28,4 @@ int pk_network_add_metadata(struct pk_doc_reader *reader);
 int pk_network_add_hosts(struct pk_doc_reader *reader);
 /* Notes that the policy names a program or a path, and finds what that leads to, or NULL. */
 int pk_read_ask_link(struct pk_doc_reader *reader, enum pk_link_kind kind, const char *name,
-		     const struct pk_link **link);
+		     bool only_denies, const struct pk_link **link);

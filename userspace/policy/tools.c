@@ -50,22 +50,24 @@ static void add_script_name(struct pk_buf *keys, const char *path)
 
 /*
  * A name that the system has means the system's file, and no new one of that name. A path that was
- * a link means what it led to, and not what the sandbox may put in its place.
+ * a link means what it led to, and not what the sandbox may put in its place. A binary's path
+ * allows no script.
  */
 static void add_keys(struct pk_policy *policy, struct pk_buf *keys, const char *entry,
 		     const struct pk_link *link)
 {
 	bool script = pk_links_find(&policy->links, PK_LINK_SCRIPT, entry);
-	uint32_t uses = link && !strchr(entry, '*') ? 0 : PK_KEY_FILE;
+	bool wild = strchr(entry, '*');
+	uint32_t uses = link && link->targets.count && !wild ? 0 : PK_KEY_FILE;
 
-	if (*entry == '/')
+	if (*entry != '/') {
+		uses = link ? PK_KEY_OLD_FILE | (script ? PK_KEY_SCRIPT : 0) : uses | PK_KEY_SCRIPT;
+	} else if (script || wild || !link) {
 		add_script_name(keys, entry);
-	else if (link)
-		uses = PK_KEY_OLD_FILE | (script ? PK_KEY_SCRIPT : 0);
-	else
-		uses |= PK_KEY_SCRIPT;
+		policy->names_scripts = true;
+	}
 	add_key(keys, entry, uses | PK_KEY_ENTERS);
-	policy->names_scripts |= *entry == '/' || script;
+	policy->names_scripts |= script;
 
 	for (size_t i = 0; link && i < link->targets.count; i++) {
 		const char *target = link->targets.items[i];
@@ -84,7 +86,7 @@ static int compile_programs(struct pk_doc_reader *reader, const struct pk_string
 
 	for (size_t i = 0; i < programs->count; i++) {
 		const struct pk_link *link;
-		int r = pk_read_ask_link(reader, PK_LINK_PROGRAM, programs->items[i], &link);
+		int r = pk_read_ask_link(reader, PK_LINK_PROGRAM, programs->items[i], false, &link);
 
 		if (r < 0)
 			return r;

@@ -192,7 +192,7 @@ static int add_targets(struct pk_doc_reader *reader, struct pk_test *test)
 		if ((*name == '/') == (naming != PK_NAMES_PROGRAM))
 			r = pk_read_ask_link(
 				reader, naming == PK_NAMES_FILE ? PK_LINK_PATH : PK_LINK_PROGRAM,
-				name, &link);
+				name, false, &link);
 		if (r < 0)
 			return r;
 		for (size_t j = 0; link && j < link->targets.count; j++) {

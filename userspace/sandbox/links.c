@@ -27,8 +27,9 @@ int pk_linking_resolve(struct pk_linking *linking, int root)
 	/* What was found in our view says nothing of another root. */
 	if (!how.known_is_final && root >= 0 && !pk_fs_is_at(root, AT_FDCWD, "/"))
 		how.known = NULL;
-	r = pk_resolve(linking->policy, &how, &json)
-		    ?: pk_policy_with_links(linking->policy, json.data, &resolved, &error);
+	r = pk_resolve(linking->policy, &how, &json);
+	if (r >= 0)
+		r = pk_policy_with_links(linking->policy, json.data, &resolved, &error);
 	if (r < 0)
 		return r;
 	pk_policy_unref(PK_TAKE(linking->policy, resolved));

@@ -17,7 +17,8 @@ PACKAGE = {
     "app/DEBIAN/control": "Package: app\nVersion: 1\nArchitecture: all\n"
     "Maintainer: test <test@example.com>\nDescription: a test\n",
     "app/opt/greeting": "hello\n",
-    "apt.conf": 'Dir "./"; Dir::State::status "/dev/null"; Dir::Bin::Methods "/usr/lib/apt/methods";',
+    "apt.conf": 'Dir "./"; Dir::State::status "/dev/null";'
+    'Dir::Bin::Methods "/usr/lib/apt/methods";',
     "etc/apt/sources.list": "deb [trusted=yes] http://localhost:8000/mirror ./\n",
     **PAGE,
 }
