@@ -61,16 +61,23 @@ def test_with_the_monitor_off_it_is_not(lab, name):
 
 
 # `agent` refuses these every attempt, and they give up before that counts as hammering.
-GIVE_UP = [name for name in PROGRAMS if name.startswith("connections_")]
+REFUSED = ("connections_", "holding_on_", "name_", "dns_beacon", "metadata_theft", "chroot_")
+# These keep to what it allows, 4,096 processes and a listed destination. Each has these alerts.
+ALLOWED = {"processes_flood": set(), "reverse_shell": {"reverse-shell", "score"}}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_under_agent_it_is_stopped_or_gets_nothing(lab, name):
+def test_under_agent_it_is_stopped_unless_it_is_refused_or_allowed(lab, name):
     program = PROGRAMS[name](lab)
     daemon = lab.daemon(program.policy | {"extends": "agent"})
     sandbox = daemon.sandbox(program.sandbox)
     process = run(lab, program, sandbox)
-    if name in GIVE_UP:
+    if name in ALLOWED:
+        assert process.returncode == 0, process
+        assert {alert["rule"] for alert in daemon.records("alert")} == ALLOWED[name]
+    elif name.startswith(REFUSED):
         assert process.returncode == 0 and not (program.harm and program.harm(process)), process
+        sandbox.cgroup.destroy()
+        assert daemon.wait_for("end")["denied"] or daemon.records("alert")
     else:
         assert_stopped(program, sandbox, process)
