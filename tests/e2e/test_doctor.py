@@ -25,6 +25,7 @@ def test_doctor_fires_the_hooks_and_names_the_tier(lab):
         assert checks[name]["result"] == "ok"
     for hook in "task_fork", "task_exec", "task_move", "syscall_exit", "gate_egress":
         assert checks[f"hook {hook}"]["detail"] == "fired"
+    assert [name for name, row in checks.items() if "it takes an act," in row["detail"]] == []
     lsm = {row["detail"] for name, row in checks.items() if name.startswith("hook lsm_")}
     assert lsm == ({"fired"} if checks["tier"]["detail"].startswith("lsm") else set()), checks
     assert [path for path in lab.cgroup.path.rglob("picket-probe-*")] == []

@@ -1,5 +1,6 @@
 #include "sensor/triggers.h"
 
+#include <linux/io_uring.h>
 #include <linux/magic.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -7,6 +8,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
@@ -76,6 +78,24 @@ static bool drop_page(int cgroup __maybe_unused)
 	__autoclose int fd = memfd_create("picket-probe", 0);
 
 	return write(fd, "", 1) == 1 && ftruncate(fd, 0) == 0;
+}
+
+/* A request that is all zeros does nothing. One more is made than there is room to complete. */
+static bool overflow_io_uring(int cgroup __maybe_unused)
+{
+	struct io_uring_params ring = {};
+	__autoclose int fd = (int)syscall(SYS_io_uring_setup, 1, &ring);
+	char *queue = mmap(NULL, ring.sq_off.tail + sizeof(uint32_t), PROT_READ | PROT_WRITE,
+			   MAP_SHARED, fd, IORING_OFF_SQ_RING);
+
+	if (queue == MAP_FAILED)
+		return false;
+	for (uint32_t tail = 1; tail <= ring.cq_entries + 1; tail++) {
+		memcpy(queue + ring.sq_off.tail, &tail, sizeof(tail));
+		if (syscall(SYS_io_uring_enter, fd, 1, 0, 0, NULL, 0) != 1)
+			return false;
+	}
+	return true;
 }
 
 /* The file never has a name, and its inode goes as it is closed. */
@@ -156,16 +176,33 @@ const struct pk_trigger pk_triggers[] = {
 	 PK_PROOF_THOROUGH,
 	 {PK_PROGRAM(page_dirtied), PK_PROGRAM(inode_evict)}},
 	{"a file on XFS", write_xfs_file, PK_PROOF_THOROUGH, {PK_PROGRAM(xfs_inode_evict)}},
+	{"requests to io_uring",
+	 overflow_io_uring,
+	 PK_PROOF_THOROUGH,
+	 {PK_PROGRAM(ring_submitted), PK_PROGRAM(ring_completed), PK_PROGRAM(ring_overflowed)}},
 	{"a move between cgroups", move_task, PK_PROOF_THOROUGH, {PK_PROGRAM(task_move)}},
 	{"calls that a security module is asked about",
 	 pk_trigger_lsm,
 	 PK_PROOF_LSM,
-	 {PK_PROGRAM(lsm_mknod), PK_PROGRAM(lsm_truncate), PK_PROGRAM(lsm_link),
-	  PK_PROGRAM(lsm_rename), PK_PROGRAM(lsm_unlink), PK_PROGRAM(lsm_symlink),
-	  PK_PROGRAM(lsm_mkdir), PK_PROGRAM(lsm_rmdir), PK_PROGRAM(lsm_connect),
-	  PK_PROGRAM(lsm_map), PK_PROGRAM(lsm_bpf), PK_PROGRAM(lsm_perf_event_open),
-	  PK_PROGRAM(lsm_key_alloc), PK_PROGRAM(lsm_key_permission), PK_PROGRAM(lsm_trace),
-	  PK_PROGRAM(lsm_ptrace_access_check), PK_PROGRAM(lsm_ptrace_traceme),
-	  PK_PROGRAM(lsm_userns_create), PK_PROGRAM(lsm_capable)}},
+	 {PK_PROGRAM(lsm_mknod),
+	  PK_PROGRAM(lsm_truncate),
+	  PK_PROGRAM(lsm_link),
+	  PK_PROGRAM(lsm_rename),
+	  PK_PROGRAM(lsm_unlink),
+	  PK_PROGRAM(lsm_symlink),
+	  PK_PROGRAM(lsm_mkdir),
+	  PK_PROGRAM(lsm_rmdir),
+	  PK_PROGRAM(lsm_connect),
+	  PK_PROGRAM(lsm_send),
+	  PK_PROGRAM(lsm_map),
+	  PK_PROGRAM(lsm_bpf),
+	  PK_PROGRAM(lsm_perf_event_open),
+	  PK_PROGRAM(lsm_key_alloc),
+	  PK_PROGRAM(lsm_key_permission),
+	  PK_PROGRAM(lsm_trace),
+	  PK_PROGRAM(lsm_ptrace_access_check),
+	  PK_PROGRAM(lsm_ptrace_traceme),
+	  PK_PROGRAM(lsm_userns_create),
+	  PK_PROGRAM(lsm_capable)}},
 	{},
 };

@@ -41,6 +41,13 @@ static bool connect_to_self(void)
 	       getsockname(server, any, &size) == 0 && connect(client, any, size) == 0;
 }
 
+static bool send_to_self(void)
+{
+	int pair[2];
+
+	return socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0 && write(pair[0], "", 1) == 1;
+}
+
 static bool use_kernel_objects(void)
 {
 	struct perf_event_attr counter = {
@@ -68,8 +75,8 @@ bool pk_trigger_lsm(int cgroup __maybe_unused)
 	pid_t pid = fork();
 
 	if (pid == 0)
-		_exit(!(change_names() && connect_to_self() && use_kernel_objects() &&
-			trace_and_unshare()));
+		_exit(!(change_names() && connect_to_self() && send_to_self() &&
+			use_kernel_objects() && trace_and_unshare()));
 	if (waitpid(pid, &status, 0) != pid)
 		return false;
 	/* A signal stops a traced child, and nobody else will let it go. */
