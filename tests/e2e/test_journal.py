@@ -188,6 +188,9 @@ def test_followers_go_on_with_a_journal_that_begins_anew(lab):
     flags = ["--state-dir", daemon.state_dir]
     events = lab.start("picket", "events", "-f", "--type", "kill", *flags)
     events.wait_for_output("before")
+    # A kill whose sandbox is still known would be written to the new journal too.
+    (daemon.watched.path / "before").rmdir()
+    daemon.wait_for("end")
     daemon.stop()
     shutil.rmtree(daemon.journal_dir)
     kill_one(lab, daemon.start(), "after")

@@ -168,7 +168,7 @@ int pk_proc_add_memory(uint32_t pid, bool exact, struct pk_memory *bytes)
 }
 
 /* Not from `stat`, which waits for as long as a process is stuck in an exec. */
-int pk_proc_zombie_parents(struct pk_buf *pids)
+int pk_proc_zombies(struct pk_buf *pids)
 {
 	__cleanup(closedirp) DIR *listing = pk_fs_list(AT_FDCWD, "/proc");
 	__autobuf struct pk_buf text = {};
@@ -183,10 +183,10 @@ int pk_proc_zombie_parents(struct pk_buf *pids)
 
 		if (r < 0 && !pk_proc_is_gone(r))
 			return r;
-		if (r == 0 && pk_proc_field(pk_buf_str(&text), "State:\tZ") &&
+		if (r == 0 && !pk_proc_field(pk_buf_str(&text), "VmSize:") &&
 		    pk_proc_number(text.data, "Threads:", &threads) && threads <= 1 &&
 		    pk_proc_number(text.data, "PPid:", &parent))
-			pk_buf_append(pids, &(uint32_t){(uint32_t)parent}, sizeof(uint32_t));
+			pk_buf_append(pids, (uint32_t[]){pid, (uint32_t)parent}, 2 * sizeof(pid));
 	}
 	return pids->failed ? -ENOMEM : 0;
 }

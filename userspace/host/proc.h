@@ -46,5 +46,6 @@ struct pk_memory {
  */
 int pk_proc_add_memory(uint32_t pid, bool exact, struct pk_memory *bytes);
 
-/* Appends a uint32_t for each zombie on the host: the pid of its parent. */
-int pk_proc_zombie_parents(struct pk_buf *pids);
+/* For each process on the host that is a zombie or is becoming one, appends its pid and its
+ * parent's. */
+int pk_proc_zombies(struct pk_buf *pids);

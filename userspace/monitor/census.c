@@ -19,12 +19,14 @@ static void count(struct pk_job *job)
 {
 	struct census *census = (struct census *)job;
 	__autobuf struct pk_buf pids = {};
-	struct pk_wire_process parent;
+	struct pk_sensor *sensor = census->monitor->env.sensor;
+	struct pk_wire_process self, parent;
 
-	census->result = pk_proc_zombie_parents(&pids);
-	for (size_t i = 0; i < pk_pids_count(&pids); i++)
-		if (pk_slots_find_process(census->monitor->env.sensor, pk_pids_at(&pids, i),
-					  &parent) == 0)
+	census->result = pk_proc_zombies(&pids);
+	/* One that is still on file is still among the kernel's count of tasks. */
+	for (size_t i = 0; i + 1 < pk_pids_count(&pids); i += 2)
+		if (pk_slots_find_process(sensor, pk_pids_at(&pids, i + 1), &parent) == 0 &&
+		    pk_slots_find_process(sensor, pk_pids_at(&pids, i), &self) < 0)
 			pk_buf_append(&census->parents,
 				      &(struct pk_origin){.life = parent.life, .slot = parent.slot},
 				      sizeof(struct pk_origin));
@@ -33,7 +35,7 @@ static void count(struct pk_job *job)
 static void end(struct pk_monitor *monitor, int result)
 {
 	for (struct pk_entry *entry = monitor->entries; entry; entry = entry->hh.next)
-		pk_sandbox_census_end(entry->sandbox, result);
+		monitor->census_asked |= pk_sandbox_census_end(entry->sandbox, result);
 	monitor->census_out = false;
 	if (monitor->census_asked)
 		pk_census_ask(monitor);
