@@ -157,7 +157,7 @@ test: ## Run the unit tests, then the end-to-end tests on this kernel (needs roo
 	+$(call prepare,build unit workloads e2e,all workloads unit-runs)
 	$(Q)$(PYTEST) -n $(JOBS) -m 'not slow' $(E2E)
 
-test-slow: ## Run the end-to-end tests that `make test` leaves out, as they take long (needs root)
+test-slow: ## Run the end-to-end tests that `make test` has no time for (needs root)
 	+$(call prepare,build workloads e2e,all workloads)
 	$(Q)$(PYTEST) -n $(JOBS) -m slow $(E2E)
 

@@ -1,11 +1,21 @@
 """Every test takes `lab`: see tests/lab/lab.py for what it offers."""
 
+from itertools import groupby
+
 import pytest
 
 pytest.register_assert_rewrite("lab")
 
 from lab.isolation import isolated  # noqa: E402
 from lab.lab import Lab  # noqa: E402
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each case loads the hooks anew, so `make test` has time for two of each test."""
+    for _, (*cases,) in groupby(items, lambda item: (item.path, item.originalname)):
+        for case in cases[1:-1]:
+            case.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

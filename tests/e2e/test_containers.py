@@ -273,6 +273,7 @@ def test_a_revived_offender_is_reported_with_a_count(lab, same_cgroup):
     assert len(reasons) == 2 and "1 time " in reasons[0] and "2 times" in reasons[1]
 
 
+@pytest.mark.slow
 def test_revivals_are_counted_over_restarts_and_a_damaged_count_is_a_gap(lab):
     host = Host(lab)
     container, honest = host.create("job", *OFFENCE), host.create("honest", "true")
@@ -503,6 +504,7 @@ def test_a_standby_that_gives_up_leaves_the_gate_as_it_was(lab):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow
 def test_the_gate_outlives_the_loss_of_either_process(lab, how):
     host = Host(lab, start_timeout=f"{PATIENCE * 2}s")
     host.daemon.stop()
@@ -596,6 +598,7 @@ def test_with_no_process_to_spare_starts_wait_and_a_runtimes_other_calls_do_not(
 
 
 @pytest.mark.parametrize("call", ["fanotify_init", "fanotify_mark"])
+@pytest.mark.slow
 def test_a_runtime_that_cannot_be_marked_is_a_gap_until_it_can(lab, call):
     host = Host(lab, start=False)
     (host.dir / call).touch()
@@ -637,6 +640,7 @@ def test_a_runtime_that_a_reload_drops_is_no_longer_held(lab):
 
 
 @pytest.mark.parametrize("on_failure", ["closed", "open"])
+@pytest.mark.slow
 def test_an_engine_that_hangs_delays_no_kill_and_no_other_start(lab, on_failure):
     host = Host(lab, start_timeout="1s", on_failure=None if on_failure == "closed" else "open")
     victim, stuck = idle(host, "victim"), host.create("stuck", *IDLE)

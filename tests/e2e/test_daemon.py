@@ -155,6 +155,7 @@ def start_flood(daemon, count=100000):
     return daemon.sandbox("noisy").start("spawn", "noisy", count)
 
 
+@pytest.mark.slow
 def test_a_flood_is_counted_against_its_sandbox_and_blinds_no_other(lab):
     daemon = lab.daemon(rule("exec", {"program": "sleep"}, count=2, within="1m"))
     victim = daemon.sandbox("victim")

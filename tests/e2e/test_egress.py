@@ -18,7 +18,6 @@ def dial_each(way, listeners):
     return ["sh", "-c", "; ".join(f"dial {way} {it.host} {it.port}" for it in listeners)]
 
 
-@pytest.mark.smoke
 def test_only_what_is_allowed_is_reached(lab):
     pairs = [(way, host) for way in ("tcp", "udp") for host in HOSTS]
     allowed = [listener_for(lab, way, host) for way, host in pairs]

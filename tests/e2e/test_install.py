@@ -47,6 +47,7 @@ def test_a_clone_installs_a_picket_that_kills(lab):
     assert_kills(lab, lab.dir / "prefix/bin/picket")
 
 
+@pytest.mark.slow
 def test_the_package_holds_a_picket_that_kills(lab):
     make("deb")
     package = max((CHECKOUT / "build").glob("picket_*.deb"), key=os.path.getmtime)

@@ -99,6 +99,7 @@ def assert_it_is_replaced(lab, daemon):
 
 
 @pytest.mark.parametrize("place", ["resolv_conf", "listed_path", "command_line"])
+@pytest.mark.slow
 def test_a_hung_read_does_not_keep_the_daemon_from_stopping(lab, place):
     neighbours, daemon = hung_neighbours(lab)
     job = getattr(neighbours, place)(daemon.sandbox("hung"))

@@ -54,6 +54,7 @@ def killed(hook):
     [[], [500, Answer(429, {"Retry-After": 1}), HANG, 503]],
     ids=["down", "errors and a hang"],
 )
+@pytest.mark.slow
 def test_sandboxes_die_while_collectors_are_down_and_every_record_arrives(lab, trouble):
     hook, otlp = lab.own(Collector(trouble)), lab.own(Collector(trouble))
     brief = ["--sink-option", "timeout=1s"]

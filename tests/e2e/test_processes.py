@@ -4,7 +4,7 @@ import pytest
 from support import LINGER, limits
 
 
-@pytest.mark.parametrize("way", [pytest.param("processes", marks=pytest.mark.smoke), "tree"])
+@pytest.mark.parametrize("way", ["processes", "tree"])
 def test_a_storm_is_stopped_near_the_limit(lab, way):
     run = lab.run("spawn", way, 1000, LINGER, policy=limits(processes=100))
     run.assert_killed("fork-storm")

@@ -270,6 +270,7 @@ def test_a_connection_is_not_cut_while_its_sandbox_is_adopted(lab, peers):
 
 
 @pytest.mark.parametrize("how", AWAY)
+@pytest.mark.slow
 def test_removed_sandboxes_free_their_room_with_no_daemon_to_do_it(lab, peers, how):
     daemon = lab.daemon(peers.policy | TRIPWIRE)
     old, known = daemon.sandbox("old"), daemon.sandbox("known")

@@ -33,7 +33,6 @@ def assert_unbroken(records):
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
 
 
-@pytest.mark.smoke
 def test_the_gate_and_the_tripwires_hold_while_the_daemon_is_down(lab):
     allowed, denied = lab.tcp("192.0.2.7"), lab.tcp("192.0.2.8")
     daemon = lab.daemon(allow(allowed.dest))
@@ -217,6 +216,7 @@ def test_detach_is_refused_while_a_daemon_runs_and_then_removes_all(lab):
     assert json.loads(attached.strip() or "[]") == []
 
 
+@pytest.mark.slow
 def test_sigkills_at_random_moments_lose_no_offender_and_no_record(lab):
     rng = random.Random(1)
     allowed, denied = lab.tcp("192.0.2.7"), lab.tcp("192.0.2.8")

@@ -63,7 +63,6 @@ def test_git_inside_the_real_pytest_dies(lab, command):
     lab.run(*lingering(*command.split(), "test_rogue.py"), **options).assert_killed("tool-scope")
 
 
-@pytest.mark.smoke
 def test_a_connection_off_the_tools_list_dies_though_the_sandbox_may_make_it(lab):
     listener = lab.tcp("192.0.2.7")
     policy = {**allow(listener.dest), **tool("xargs", network=[])}
