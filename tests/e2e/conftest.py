@@ -12,9 +12,9 @@ from lab.lab import Lab  # noqa: E402
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each case loads the hooks anew, so `make test` has time for two of each test."""
+    """Each case loads the hooks anew, so `make test` has time for one of each test."""
     for _, (*cases,) in groupby(items, lambda item: (item.path, item.originalname)):
-        for case in cases[1:-1]:
+        for case in cases[1:]:
             case.add_marker("slow")
 
 

@@ -168,6 +168,7 @@ def test_a_start_that_was_not_held_is_found_and_said_to_be_late(lab):
     assert "before" in host.daemon.wait_for("gap", "late")["reason"]
 
 
+@pytest.mark.slow
 def test_a_stuck_daemon_holds_up_only_selected_containers(lab):
     host = Host(lab, start_timeout="3s")
     host.daemon.process.send_signal(signal.SIGSTOP)
@@ -311,6 +312,7 @@ def test_a_container_whose_saved_state_is_damaged_stays_gated(lab, id):
         assert job.exec("dial", "tcp", *allowed.endpoint).finish().lines == ["ok"]
 
 
+@pytest.mark.slow
 def test_a_termination_log_that_hangs_delays_no_kill(lab):
     host = Host(lab)
     stuck = host.create("stuck", *OFFENCE, layout="containerd-pod-systemd")
@@ -449,6 +451,7 @@ def test_the_gate_keeps_none_of_the_daemons_output_open(lab):
     assert b"stopping" in daemon.communicate(timeout=PATIENCE)[0] and host.gate.populated()
 
 
+@pytest.mark.slow
 def test_no_start_slips_through_restarts_and_reloads(lab):
     listener, host = lab.tcp(), Host(lab)
     containers = []
@@ -540,6 +543,7 @@ def crowd(host, container, count):
     return host.lab.start("sh", "-c", f"{script}; echo made; wait", env={"BUNDLE": str(host.dir)})
 
 
+@pytest.mark.slow
 def test_a_513th_start_waits_like_the_first(lab):
     host = Host(lab, start_timeout=f"{PATIENCE * 4}s")
     host.daemon.process.send_signal(signal.SIGSTOP)
@@ -573,6 +577,7 @@ def test_starts_past_the_gates_room_are_refused_and_others_go_on(lab):
     assert job.process.alive
 
 
+@pytest.mark.slow
 def test_another_users_refused_call_ends_no_container(lab):
     host = Host(lab, start_timeout="1s")
     host.daemon.stop()
@@ -582,6 +587,7 @@ def test_another_users_refused_call_ends_no_container(lab):
     assert job.start().wait() == 0
 
 
+@pytest.mark.slow
 def test_with_no_process_to_spare_starts_wait_and_a_runtimes_other_calls_do_not(lab):
     host = Host(lab, start=False, start_timeout="1s")
     host.daemon.start(env=failing(host))
@@ -670,6 +676,7 @@ def test_a_running_container_whose_files_are_unreadable_is_a_gap(lab):
     gap_with(host, container.id, "NOT watched")
 
 
+@pytest.mark.slow
 def test_a_damaged_database_stops_no_start_under_fail_open(lab):
     host, chance = Host(lab, on_failure="open"), random.Random(5)
     database = host.dir / "storage/libpod/bolt_state.db"

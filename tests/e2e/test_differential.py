@@ -10,6 +10,7 @@ import random
 import shutil
 from collections import Counter
 
+import pytest
 from support import python
 
 from lab.waiting import GUEST
@@ -146,6 +147,7 @@ def make_policy(lab, rng):
     }
 
 
+@pytest.mark.slow
 def test_replay_decides_as_the_kernel_does(lab):
     lab.dnsmasq(*(f"--host-record={name},{address}" for name, address in NAMES.items()), log=False)
     lab.tcp("127.0.0.9", OUTSIDERS_PORT)

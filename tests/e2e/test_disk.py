@@ -219,6 +219,7 @@ DATABASE = """
 
 
 @pytest.mark.parametrize("journal", ["truncate", "wal"])
+@pytest.mark.slow
 def test_two_sandboxes_that_share_a_database_live(lab, journal):
     disk, daemon = lab.filesystem("ext4"), lab.daemon(TEN_MIB)
     source = f"""

@@ -123,6 +123,7 @@ def ignored_calls(lab, daemon):
     return lab.execute("bpftool", "map", "dump", "pinned", shared).succeed().out.count('"any": 0')
 
 
+@pytest.mark.slow
 def test_a_named_syscall_costs_nothing_once_no_rule_names_it(lab):
     daemon = lab.daemon()
     ignored = ignored_calls(lab, daemon)
@@ -142,6 +143,7 @@ def test_strict_alerts_on_a_burst_of_refusals_but_not_of_missing_files(lab):
         lab.run(*command, policy="strict").assert_survived(alerts=alerts)
 
 
+@pytest.mark.slow
 def test_strict_alerts_on_sudden_growth(lab):
     grow = "sleep 1.5; spawn processes {} 3"
     runs = [lab.start_run(*shell(grow.format(count)), policy="strict") for count in (150, 20)]

@@ -83,6 +83,7 @@ def test_the_etc_hosts_that_a_launcher_gave_is_believed(lab, site):
 ALIAS = ["--host-record=edge.cdn.test,192.0.2.10,0", "--cname=api.good.test,edge.cdn.test,1"]
 
 
+@pytest.mark.slow
 def test_an_aliass_target_resolves_for_as_long_as_the_alias_does(lab, site):
     lab.dnsmasq(*ALIAS)
     other = lab.tcp("0.0.0.0")

@@ -12,6 +12,7 @@ def test_cpu_time_has_a_limit(lab):
     assert 1 <= run.report["usage"]["cpu_seconds"] < 10
 
 
+@pytest.mark.slow
 def test_the_cpu_time_of_children_that_ended_counts(lab):
     script = "for i in $(seq 100); do hog cpu 100; done"
     lab.run("sh", "-c", script, policy=limits(cpu="1s")).assert_killed("cpu-limit")
@@ -38,6 +39,7 @@ def test_memory_adds_up_over_processes(lab):
     lab.run("sh", "-c", script, policy=limits(memory="100MiB")).assert_killed("memory-limit")
 
 
+@pytest.mark.slow
 def test_memory_under_the_limit_is_fine_and_its_peak_is_reported(lab):
     run = lab.run("sh", "-c", "hog memory 60 2; sleep 1", policy=limits(memory="100MiB"))
     assert 60 * MIB <= run.assert_survived().report["usage"]["memory_bytes"] < 100 * MIB
@@ -47,6 +49,7 @@ def test_address_space_is_not_memory(lab):
     lab.run("hog", "address-space", 1024, 2, policy=limits(memory="100MiB")).assert_survived()
 
 
+@pytest.mark.slow
 def test_pages_that_forked_processes_share_count_once(lab):
     script = """if True:
         import os, time

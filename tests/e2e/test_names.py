@@ -111,6 +111,7 @@ def test_every_address_of_a_large_answer_opens(lab, site):
     assert run.assert_survived().lines == ["ok"] * 61
 
 
+@pytest.mark.slow
 def test_a_client_that_caches_past_the_ttl_has_some_grace(lab, site):
     lab.dnsmasq("--host-record=api.good.test,192.0.2.10,1")
     script = f"reach {site.port} api.good.test; sleep 3; dial tcp 192.0.2.10 {site.port}"

@@ -147,6 +147,7 @@ def test_a_reload_that_waits_does_not_keep_the_daemon_from_stopping(lab):
     assert_it_is_replaced(lab, daemon)
 
 
+@pytest.mark.slow
 def test_a_prefork_server_is_measured_off_the_thread_that_kills(lab):
     daemon = summing_processes(lab.daemon(limits(memory="128MiB")))
     # Without -f, it follows the one thread.

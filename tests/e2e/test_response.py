@@ -3,6 +3,7 @@
 import signal
 import subprocess
 
+import pytest
 from support import LINGER, allow, burst, limits, phoning, python
 
 from lab.cgroup import Cgroup
@@ -196,6 +197,7 @@ def test_a_frozen_part_of_a_sandbox_dies_too(lab):
     assert sleeper.finish().returncode == -signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_a_task_that_cannot_die_yet_is_not_reported_dead(lab):
     daemon = lab.daemon()
     job, disk = daemon.sandbox(), lab.filesystem("ext4")
@@ -225,6 +227,7 @@ def test_an_offender_gets_no_further_call_to_an_allowed_destination(lab):
     assert allowed.count == 0
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_keep_their_own_policies(lab):
     mine, yours = lab.tcp(), lab.tcp()
     script = f"echo $$; read line; dial tcp 127.0.0.9 {mine.port}; dial tcp 127.0.0.9 {yours.port}"

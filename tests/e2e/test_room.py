@@ -314,6 +314,7 @@ def test_a_stopped_daemon_that_held_every_sandbox_leaves_room(lab, peers):
     assert gaps(daemon, "NOT watched") == []
 
 
+@pytest.mark.slow
 def test_no_room_is_lost_while_the_kernel_and_the_daemon_race_for_it(lab, peers):
     daemon, start = small_daemon(lab, peers.policy)
     start()
@@ -372,6 +373,7 @@ def test_killed_sandboxes_free_their_room_while_the_journal_is_full(lab, peers):
     assert status["journal_error"] and status["kills"] > MOST and peers.denied.count == 0
 
 
+@pytest.mark.slow
 def test_the_gates_of_removed_containers_go_while_the_journal_is_full(lab):
     state_dir, fill_up = full_disk(lab)
     host = Host(lab, {"jobs": TRIPWIRE}, start=False)
@@ -386,6 +388,7 @@ def test_the_gates_of_removed_containers_go_while_the_journal_is_full(lab):
     assert host.daemon.status()["journal_error"] and honest.process.alive
 
 
+@pytest.mark.slow
 def test_what_removed_sandboxes_wrote_is_forgotten_with_the_daemon_down(lab):
     daemon = lab.daemon()
     footprint = Footprint(daemon)
@@ -545,6 +548,7 @@ def test_failing_open_lets_a_new_directory_through_until_the_daemon_is_back(lab,
     peers.assert_gated(job)
 
 
+@pytest.mark.slow
 def test_depths_that_are_no_longer_watched_make_way_for_others(lab, peers):
     def directories(depths):
         paths = [lab.cgroup.path.joinpath(f"depth-{n}", *["d"] * n) for n in depths]

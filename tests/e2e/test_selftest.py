@@ -25,6 +25,7 @@ def leftovers(lab):
     return list(lab.cgroup.path.glob("outside/picket-*"))
 
 
+@pytest.mark.slow
 def test_every_case_passes_with_nothing_but_the_binary(lab):
     process = selftest(lab, "--json", env={"PATH": "/run/lab/bin"})
     findings, cases = json.loads(process.out), cases_of(process)

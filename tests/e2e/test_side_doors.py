@@ -159,6 +159,7 @@ def test_a_ping_socket_aimed_at_an_allowed_address_cannot_send_elsewhere(lab):
     assert run.lines == ["8", "EPERM"]
 
 
+@pytest.mark.slow
 def test_the_kernels_own_packets_in_a_nested_namespace_score_nothing(lab):
     daemon = lab.daemon({"extends": None, **rule("connect", {"denied": True})})
     script = """

@@ -71,6 +71,7 @@ def test_names_resolve_and_are_refused_while_the_daemon_is_down(lab):
     assert listener.count == 1
 
 
+@pytest.mark.slow
 def test_a_start_that_a_crash_kept_from_the_disk_is_journalled_once(lab):
     disk = lab.filesystem("tmpfs", 4)
     daemon = lab.daemon(state_dir=disk / "state")
@@ -164,6 +165,7 @@ def test_a_restart_brings_its_own_policy_and_leaves_one_set_of_links(lab):
 
 
 @pytest.mark.parametrize("maps", ["same", "different"])
+@pytest.mark.slow
 def test_a_new_build_takes_over_with_no_open_moment(lab, maps):
     listener = lab.udp("192.0.2.8")
     quiet = {"rules": [{"id": "denied-connection-burst", "enabled": False}]}

@@ -38,7 +38,7 @@ def altered_build(lab, names):
     return {"env": {"PATH": f"{directory}:{PATH}"}}
 
 
-@pytest.fixture(params=["release", "renamed"])
+@pytest.fixture(params=["renamed", "release"])
 def old(request, lab):
     """What makes a daemon the old build: the release, or this one with some fields renamed."""
     if request.param == "renamed":

@@ -107,6 +107,7 @@ def test_a_port_scan_dies_and_fewer_ports_do_not(lab):
     lab.run(*lingering(*shell(script % 100)), policy=allow("192.0.2.7")).assert_killed("port-scan")
 
 
+@pytest.mark.slow
 def test_a_stream_of_distinct_denied_names_is_noticed_and_a_few_are_not(lab):
     lab.dnsmasq()
     names = [f"chunk-{i}.evil.test" for i in range(600)]

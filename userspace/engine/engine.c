@@ -362,7 +362,10 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 	}
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
-	pk_stream_offer(&engine->stream, &engine->policy->stream, &view, engine->now);
+	/* A process that is moved in comes twice: at once, and when its arguments have been read.
+	 */
+	if (event->kind != PK_EVENT_EXEC || !(event->flags & PK_F_ADOPTED) || event->exec.argv_len)
+		pk_stream_offer(&engine->stream, &engine->policy->stream, &view, engine->now);
 	if (event->flags & pk_kinds[event->kind].ignored)
 		return;
 
