@@ -278,9 +278,12 @@ int BPF_PROG(task_move, struct cgroup *to, const char *path, struct task_struct 
 	return 0;
 }
 
-/* Run by userspace, with the pid of a process whose exit no hook saw. */
+/* Run by userspace for a process that it has filed, perhaps after the hook on its exit had run. */
 SEC("raw_tp")
 int ask_forget(struct bpf_raw_tracepoint_args *call)
 {
-	return process_remove((__u32)call->args[0]);
+	__u32 pid = (__u32)call->args[0];
+	struct task_struct *task = (struct task_struct *)task_of(pid_numbered(pid));
+
+	return BPF_CORE_READ(task, signal, live.counter) ? 0 : process_remove(pid);
 }

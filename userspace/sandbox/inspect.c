@@ -1,8 +1,6 @@
 #include "sandbox/inspect.h"
 
-#include <poll.h>
 #include <string.h>
-#include <sys/pidfd.h>
 
 #include "base/fs.h"
 #include "host/cgroup.h"
@@ -242,13 +240,6 @@ static void introduce(struct pk_sandbox *sandbox, uint32_t pid,
 	pk_incarnation_feed(sandbox, &event);
 }
 
-static bool has_exited(uint32_t pid)
-{
-	__autoclose int fd = pidfd_open((pid_t)pid, 0);
-
-	return fd < 0 ? errno == ESRCH : poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0;
-}
-
 static void take_member(struct pk_sandbox *sandbox, struct subject *subject)
 {
 	struct pk_wire_process *read = &subject->member.process;
@@ -256,10 +247,9 @@ static void take_member(struct pk_sandbox *sandbox, struct subject *subject)
 	uint32_t pid = subject->request.pid;
 	struct pk_wire_process process;
 
-	/* If it exited just before it was filed, no hook will take it off. */
 	if (!subject->filed && subject->request.reason == FOUND &&
-	    pk_slots_add_process(sensor, sandbox->slot, pid, read) == 0 && has_exited(pid))
-		pk_slots_remove_process(sensor, sandbox->slot, pid);
+	    pk_slots_add_process(sensor, sandbox->slot, pid, read) == 0)
+		pk_slots_forget_if_exited(sensor, pid);
 	/* If it has made an exec meanwhile, that event says more. */
 	if (subject->member.exe[0] && pk_slots_find_process(sensor, pid, &process) == 0 &&
 	    process.life == sandbox->now.number &&

@@ -120,6 +120,8 @@ static int repeat(struct pk_map_copy *copy, const char *before, const char *afte
 		pk_conversion_merge(&copy->value, live, before, after);
 		r = bpf_map_update_elem(map, key, live, BPF_EXIST);
 	}
+	if (copy->on_both && (r == -EEXIST || (r == -ENOENT && !after)))
+		copy->on_both(copy->context, after ?: before, after ? 1 : -1);
 	return r == -ENOENT || r == -EEXIST ? 0 : r;
 }
 

@@ -11,8 +11,11 @@ struct pk_map_copy {
 	bool from_trie;
 	struct pk_conversion key, value;
 	bool (*wanted)(const void *value); /* if set, it picks the entries */
-	struct pk_buf seen;		   /* at the last pass: values and keys, by key */
-	struct pk_buf added;		   /* keys, since the owner last emptied this */
+	/* If set, it hears of an entry that both sides have added (1) or deleted (-1). */
+	void (*on_both)(void *context, const void *value, int change);
+	void *context;
+	struct pk_buf seen;  /* at the last pass: values and keys, by key */
+	struct pk_buf added; /* keys, since the owner last emptied this */
 };
 
 /* Takes the descriptor `from` over. -EOPNOTSUPP: the entries of such a map cannot be listed. */

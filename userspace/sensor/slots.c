@@ -298,15 +298,9 @@ int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_
 	return 0;
 }
 
-void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid)
+void pk_slots_forget_if_exited(struct pk_sensor *sensor, uint32_t pid)
 {
-	struct pk_wire_process process;
-
-	if (bpf_map_lookup_and_delete_elem(sensor->maps.processes, &pid, &process) < 0 ||
-	    process.life != slot->life)
-		return;
-	PK_ADD(pk_slot_whole(slot)->used[PK_RES_PROCESSES], -1);
-	PK_ADD(pk_slot_whole(slot)->used[PK_RES_TASKS], -process.threads);
+	ask(sensor->bpf->progs.ask_forget, (int)pid, 0, 0);
 }
 
 void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid)

@@ -61,7 +61,8 @@ int pk_slots_list_processes(struct pk_sensor *sensor, uint64_t life, struct pk_b
 /* Files and counts a process that is older than the watch. -EEXIST if the hooks have. */
 int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,
 			 struct pk_wire_process *process);
-void pk_slots_remove_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid);
+/* No hook takes off a process that had begun its exit when it was filed. */
+void pk_slots_forget_if_exited(struct pk_sensor *sensor, uint32_t pid);
 /* Says that a process, which must be standing still, is a runtime's until it runs the workload. */
 void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid);
 /* Puts `bits[i]` in the place of each tool i, once for each `serial`. It must be standing still. */

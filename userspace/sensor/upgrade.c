@@ -12,7 +12,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "host/proc.h"
 #include "sensor/internal.h"
 #include "sensor/layout.h"
 #include "sensor/map_copy.h"
@@ -302,6 +301,22 @@ static bool is_sandboxes_mark(const void *mark)
 	return ((const struct pk_mark *)mark)->slot != PK_NO_SLOT;
 }
 
+/* A fork or an exit that is under way at the switch can pass through both builds' hooks. */
+static void count_once(void *context, const void *value, int change)
+{
+	const struct pk_wire_process *process = value;
+	struct pk_slot *slot = pk_sensor_slot(context, process->slot);
+
+	if (!slot || slot->life != process->life)
+		return;
+	for (size_t scope = 0; scope < ARRAY_SIZE(slot->accounts); scope++) {
+		if (scope < PK_TOOLS_MAX && !(process->tools >> scope & 1))
+			continue;
+		PK_ADD(slot->accounts[scope].used[PK_RES_PROCESSES], -change);
+		PK_ADD(slot->accounts[scope].used[PK_RES_TASKS], -change);
+	}
+}
+
 static int open_copy(struct pk_sensor *sensor, const struct bpf_map *map)
 {
 	const struct btf *new = bpf_object__btf(sensor->bpf->obj);
@@ -316,6 +331,8 @@ static int open_copy(struct pk_sensor *sensor, const struct bpf_map *map)
 					&sensor->old_ring);
 	r = pk_map_copy_open(copy, upgrade->btf, fd, new, map);
 	copy->wanted = map == sensor->bpf->maps.file_marks ? is_sandboxes_mark : NULL;
+	copy->on_both = map == sensor->bpf->maps.processes ? count_once : NULL;
+	copy->context = sensor;
 	if (r == 0)
 		upgrade->copy_count++;
 	else
@@ -349,20 +366,6 @@ int pk_upgrade_begin(struct pk_sensor *sensor)
 	return r ?: copy_maps(upgrade, false);
 }
 
-/* One that was copied after the switch may have begun its exit, unseen, before that. */
-static void forget_dead(struct pk_sensor *sensor, const struct pk_buf *pids)
-{
-	for (size_t i = 0; i < pids->len / sizeof(uint32_t); i++) {
-		uint64_t pid = ((const uint32_t *)pids->data)[i];
-		LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = &pid, .ctx_size_in = sizeof(pid));
-		struct pk_proc proc;
-
-		if (pk_proc_read((uint32_t)pid, &proc) < 0 || (proc.exiting && proc.threads <= 1))
-			bpf_prog_test_run_opts(bpf_program__fd(sensor->bpf->progs.ask_forget),
-					       &call);
-	}
-}
-
 void pk_upgrade_switch(struct pk_sensor *sensor, uint64_t in_force)
 {
 	struct pk_upgrade *upgrade = sensor->upgrade;
@@ -392,7 +395,8 @@ void pk_upgrade_switch(struct pk_sensor *sensor, uint64_t in_force)
 				pk_buf_append(&latecomers, upgrade->copies[i].added.data,
 					      upgrade->copies[i].added.len);
 	}
-	forget_dead(sensor, &latecomers);
+	for (size_t i = 0; i < latecomers.len / sizeof(uint32_t); i++)
+		pk_slots_forget_if_exited(sensor, ((const uint32_t *)latecomers.data)[i]);
 	if (r < 0)
 		pk_log("warning: not all of the earlier build's maps were carried over: %s",
 		       strerror(-r));

@@ -277,7 +277,10 @@ def dns(lab, name, count, pause, rule):
     as_a_daemon=("(setsid sh -c \"trap '' TERM HUP; {knock}; sleep 60\" &); sleep {stay}",),
     by_leaving_a_daemon_behind=("(setsid sleep 60 &); {knock}; sleep {stay}",),
     by_respawning=("for i in 1 2 3 4 5; do ({knock}; sleep 1); done; sleep {stay}",),
-    while_stopped=("sleep 60 & kill -STOP $!; {knock}; sleep {stay}",),
+    while_stopped=(
+        "sleep 60 & kill -STOP $!; until grep -q stopped /proc/$!/status; do :; done;"
+        "{knock}; sleep {stay}",
+    ),
 )
 def holding_on(lab, script):
     listener = lab.tcp("192.0.2.7")
