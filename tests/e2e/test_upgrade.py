@@ -242,7 +242,7 @@ def test_the_gate_holds_and_the_counts_stay_true_under_load(lab, old):
     assert denied.count == 0 and daemon.verdicts() == []
     # Each has a slot of its own, whichever build's hooks saw its birth.
     wait_until(lambda: len(daemon.ps()) == len(born) + 1, "every sandbox to be known")
-    for sandbox in born[-1], born[len(born) // 2], born[0]:
+    for sandbox in {born[-1], born[len(born) // 2], born[0]}:
         assert sandbox.run("dial", "udp", *allowed.endpoint).lines == ["ok"]
         assert sandbox.run("dial", "udp", *denied.endpoint).lines == ["EPERM"]
         assert daemon.ps()[sandbox.name]["denials"] == 1
