@@ -128,10 +128,12 @@ static __always_inline void opened(struct pk_slot *slot, struct io_kiocb *reques
 		__sync_fetch_and_sub(&slot->ring_opens, 1);
 	if (fd < 0)
 		return;
-	if (has_lists(slot) && was_closed_in_batch((kernel_ptr)request, fd))
-		file = NULL;
-	if ((file ? may_matter(slot, file) : has_lists(slot)) && !has_lsm_judge(slot))
-		judge_ring_open(slot, (kernel_ptr)file);
+	if (!has_lsm_judge(slot)) {
+		if (has_lists(slot) && was_closed_in_batch((kernel_ptr)request, fd))
+			file = NULL;
+		if (file ? may_matter(slot, file) : has_lists(slot))
+			judge_ring_open(slot, (kernel_ptr)file);
+	}
 	disk_opened(slot, (__u32)fd);
 }
 

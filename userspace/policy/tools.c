@@ -58,16 +58,19 @@ static void add_keys(struct pk_policy *policy, struct pk_buf *keys, const char *
 {
 	bool script = pk_links_find(&policy->links, PK_LINK_SCRIPT, entry);
 	bool wild = strchr(entry, '*');
-	uint32_t uses = link && link->targets.count && !wild ? 0 : PK_KEY_FILE;
+	bool may_be_script = *entry == '/' && (script || wild || !link);
+	uint32_t uses;
 
-	if (*entry != '/') {
-		uses = link ? PK_KEY_OLD_FILE | (script ? PK_KEY_SCRIPT : 0) : uses | PK_KEY_SCRIPT;
-	} else if (script || wild || !link) {
+	if (*entry == '/')
+		uses = link && link->targets.count && !wild ? 0 : PK_KEY_FILE;
+	else if (link)
+		uses = PK_KEY_OLD_FILE | (script ? PK_KEY_SCRIPT : 0);
+	else
+		uses = PK_KEY_FILE | PK_KEY_SCRIPT;
+	if (may_be_script)
 		add_script_name(keys, entry);
-		policy->names_scripts = true;
-	}
 	add_key(keys, entry, uses | PK_KEY_ENTERS);
-	policy->names_scripts |= script;
+	policy->names_scripts |= may_be_script || script;
 
 	for (size_t i = 0; link && i < link->targets.count; i++) {
 		const char *target = link->targets.items[i];
