@@ -59,5 +59,5 @@ clean: ## Remove build/
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_.-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-include bpf/bpf.mk deploy/install.mk $(wildcard tests/*.mk)
+include bpf/bpf.mk deploy/install.mk $(wildcard userspace/*/*.mk tests/*.mk)
 -include $(OBJECTS:.o=.d)

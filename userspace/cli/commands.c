@@ -6,6 +6,8 @@
 	X(run) \
 	X(daemon) \
 	X(ps) \
+	X(why) \
+	X(hook) \
 	X(top) \
 	X(events) \
 	X(check) \

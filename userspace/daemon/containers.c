@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "container/tree.h"
+#include "daemon/feeds.h"
 #include "daemon/revivals.h"
 #include "daemon/termination_log.h"
 #include "monitor/waiters.h"
@@ -192,6 +193,8 @@ static void restore(struct pk_daemon *daemon, uint64_t cgroup_id)
 	r = request ? take(daemon, request, &sandbox, &error)
 			      ?: remember(daemon, sandbox, request, &error)
 		    : 0;
+	if (r == 0 && request)
+		pk_feeds_offer(daemon, sandbox, 0, NULL, 0);
 	if (r < 0 && r != -ENOENT && r != -EEXIST)
 		report_failure(daemon, "is NOT watched", pk_get_text(request, "container.name"),
 			       error.text);
@@ -272,9 +275,26 @@ static void report_revival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 	alert(sandbox, "revived", &text);
 }
 
+struct start {
+	struct pk_daemon *daemon;
+	uint64_t cgroup_id;
+	uint32_t waiting;
+};
+
 static void let_start(void *daemon, uint64_t ticket)
 {
 	pk_control_reply(((struct pk_daemon *)daemon)->control, ticket, "true", NULL);
+}
+
+static void on_settled(void *context, uint64_t ticket)
+{
+	__autofree struct start *start = context;
+	struct pk_sandbox *sandbox = pk_monitor_find(start->daemon->monitor, start->cgroup_id);
+
+	if (sandbox)
+		pk_feeds_offer(start->daemon, sandbox, start->waiting, let_start, ticket);
+	else
+		let_start(start->daemon, ticket);
 }
 
 static int identify(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const cJSON *request,
@@ -296,6 +316,7 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 	struct pk_sandbox *sandbox = pk_monitor_find(daemon->monitor, cgroup_id_of(request));
 	uint32_t waiting = (uint32_t)pk_get_count(request, "waiting");
 	bool stopped = cJSON_IsTrue(pk_get(request, "held")) && !daemon->config->fail_open;
+	__autofree struct start *start = NULL;
 	bool is_new = !sandbox;
 	uint64_t ticket;
 	int r;
@@ -325,9 +346,13 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 		report_revival(daemon, sandbox, pk_revivals_key(pk_get(request, "container")));
 	}
 	r = pk_control_defer(daemon->control, &ticket);
-	if (pk_monitor_when_settled(daemon->monitor, cgroup_id_of(request), let_start, daemon,
-				    ticket) < 0)
+	start = malloc(sizeof(*start));
+	if (start)
+		*start = (struct start){daemon, cgroup_id_of(request), waiting};
+	if (!start || pk_monitor_when_settled(daemon->monitor, start->cgroup_id, on_settled, start,
+					      ticket) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
+	TAKE_PTR(start);
 	return r;
 }
 

@@ -18,6 +18,7 @@ struct pk_daemon {
 	struct pk_policy_set policies;
 	struct pk_control *control;
 	struct pk_export *export;
+	struct pk_feeds *feeds;
 	struct event *signals[3];
 	struct pk_containers *containers; /* these two are NULL without --containers */
 	struct pk_gate_link *start_gate;

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "daemon/containers.h"
+#include "daemon/feeds.h"
 #include "daemon/gate_link.h"
 #include "daemon/harden.h"
 #include "daemon/notify.h"
@@ -38,6 +39,7 @@ static void close_daemon(struct pk_daemon *daemon)
 	if (!is_idle)
 		_exit(daemon->was_asked_to_stop ? EXIT_SUCCESS : EXIT_FAILURE);
 	pk_containers_free(daemon->containers);
+	pk_feeds_free(daemon->feeds);
 	pk_policy_set_release(&daemon->policies);
 	pk_monitor_free(daemon->monitor);
 	pk_buf_release(&daemon->reload_tickets);
@@ -124,6 +126,12 @@ static uint32_t most_sandboxes(void)
 	return most;
 }
 
+static void on_release(void *daemon, struct pk_sandbox *sandbox)
+{
+	pk_feeds_on_release(daemon, sandbox);
+	pk_containers_on_release(daemon, sandbox);
+}
+
 static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 {
 	const struct pk_daemon_config *config = daemon->config;
@@ -137,7 +145,9 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 		.journal = daemon->journal,
 		.journal_dir = daemon->journal_dir,
 		.observer = {.on_verdict = pk_containers_on_verdict,
-			     .on_release = pk_containers_on_release,
+			     .on_denial = pk_feeds_on_denial,
+			     .on_caught_up = pk_feeds_on_caught_up,
+			     .on_release = on_release,
 			     .context = daemon},
 	};
 	int r;
@@ -151,8 +161,8 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	daemon->env = pk_monitor_env(daemon->monitor);
 	pk_monitor_configure(daemon->monitor, (uint32_t)config->kills_per_minute,
 			     config->fail_open);
-	r = catch_signals(daemon, error)
-		    ?: pk_policy_set_bind(&daemon->policies, daemon->env, error);
+	r = catch_signals(daemon, error) ?: pk_feeds_open(daemon, error);
+	r = r ?: pk_policy_set_bind(&daemon->policies, daemon->env, error);
 	for (size_t i = 0; r == 0 && i < config->watches.count; i++)
 		r = pk_monitor_watch(daemon->monitor, config->watches.items[i],
 				     daemon->policies.items, error);

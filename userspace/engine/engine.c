@@ -45,9 +45,11 @@ void pk_engine_clear_tallies(struct pk_engine *engine)
 	pk_names_release(&engine->names);
 	pk_mistakes_release(&engine->mistakes);
 	pk_report_release(&engine->report);
+	pk_tool_calls_release(&engine->calls);
 	*engine = (struct pk_engine){
 		.policy = engine->policy,
 		.on_verdict = engine->on_verdict,
+		.on_denial = engine->on_denial,
 		.context = engine->context,
 		.freeze_instead = engine->freeze_instead,
 		.states = engine->states,
@@ -165,6 +167,27 @@ void pk_engine_flush_stream(struct pk_engine *engine)
 	pk_stream_flush(&engine->stream, engine->now);
 }
 
+void pk_engine_tell_denials(struct pk_engine *engine, pk_denial_fn *tell)
+{
+	engine->on_denial = tell;
+}
+
+struct pk_tool_calls *pk_engine_calls(struct pk_engine *engine)
+{
+	return &engine->calls;
+}
+
+void pk_engine_calls_changed(struct pk_engine *engine)
+{
+	engine->has_counted = true;
+}
+
+struct pk_tool_call *pk_engine_call_of(const struct pk_engine *engine, const struct pk_event *event)
+{
+	return event && event->call ? pk_tool_calls_find(&engine->calls, pk_tool_call_number(event))
+				    : NULL;
+}
+
 bool pk_engine_has_fired(const struct pk_engine *engine, const char *rule)
 {
 	for (size_t i = 0; i < engine->policy->rules->count; i++)
@@ -181,7 +204,11 @@ const char *pk_engine_name_of(const struct pk_engine *engine, const struct pk_ad
 struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
 			      struct pk_image *image, char line[PK_LINE_MAX])
 {
-	struct pk_view view = {engine->policy->tool_names, event, image, NULL, NULL};
+	const struct pk_tool_call *call = pk_engine_call_of(engine, event);
+	struct pk_view view = {.tool_names = engine->policy->tool_names,
+			       .event = event,
+			       .image = image,
+			       .call_members = call ? call->members : NULL};
 
 	view.line = line;
 	if (NAMED_KINDS & PK_KIND(event->kind))
@@ -346,6 +373,22 @@ static void take_sample(struct pk_engine *engine, struct pk_view *view)
 	}
 }
 
+static void note_denial(struct pk_engine *engine, struct pk_view *view)
+{
+	struct pk_tool_call *call = pk_engine_call_of(engine, view->event);
+	__autobuf struct pk_buf entry = {};
+
+	pk_report_note_denial(&engine->report, engine->policy, view);
+	if (call)
+		pk_report_note_denial(&call->report, engine->policy, view);
+	engine->has_counted = true;
+	if (!engine->on_denial)
+		return;
+	pk_report_write_denial(engine->policy, view, &entry);
+	if (!entry.failed)
+		engine->on_denial(engine->context, view->event, entry.data);
+}
+
 void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 {
 	char line[PK_LINE_MAX];
@@ -360,6 +403,8 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 		pk_mistakes_place(&engine->mistakes, &engine->policy->files, &filled, &mistake);
 		event = &filled;
 	}
+	if (event->call && !pk_engine_call_of(engine, event))
+		pk_tool_calls_add(&engine->calls, pk_tool_call_number(event), event->call, NULL);
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
 	/* A process that is moved in comes twice: at once, and when its arguments have been read.
@@ -375,10 +420,8 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 	case PK_EVENT_FILE:
 	case PK_EVENT_EXEC:
 	case PK_EVENT_SOCKET:
-		if (!(event->flags & PK_F_DENIED))
-			break;
-		pk_report_note_denial(&engine->report, engine->policy, &view);
-		engine->has_counted = true;
+		if (event->flags & PK_F_DENIED)
+			note_denial(engine, &view);
 		break;
 	case PK_EVENT_ANSWER:
 		if (event->net.name)

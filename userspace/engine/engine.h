@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "engine/stream.h"
+#include "engine/tool_calls.h"
 #include "policy/policy.h"
 
 struct pk_engine;
@@ -46,8 +47,8 @@ unsigned int pk_engine_changed(const struct pk_engine *engine);
 bool pk_engine_counted(const struct pk_engine *engine);
 
 /*
- * Gives the gravest verdict of an event first, and at most one kill in all. After
- * that it only keeps its tallies.
+ * Gives the gravest verdict of an event first, at most one kill of each call, and at most one of
+ * the sandbox. After that one it only keeps its tallies.
  */
 void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event);
 
@@ -65,6 +66,16 @@ void pk_engine_freeze_instead(struct pk_engine *engine, bool freeze_instead);
 void pk_engine_stream_to(struct pk_engine *engine, pk_stream_fn *emit);
 /* Reports the drops that no gap has told of yet. Call it when the watching ends. */
 void pk_engine_flush_stream(struct pk_engine *engine);
+
+/* From now on, each denied event goes to `tell` before any verdict on it is given. */
+void pk_engine_tell_denials(struct pk_engine *engine, pk_denial_fn *tell);
+
+/* An event's call is added unless it is there. After changing any, call the second. */
+struct pk_tool_calls *pk_engine_calls(struct pk_engine *engine);
+void pk_engine_calls_changed(struct pk_engine *engine);
+/* As pk_engine_add_verdict(), for the kill of the event's call alone. */
+void pk_engine_add_call_kill(struct pk_engine *engine, const char *rule, const char *reason,
+			     const struct pk_event *event);
 
 double pk_engine_score(const struct pk_engine *engine, uint64_t now);
 

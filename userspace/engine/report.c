@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/remedy.h"
 #include "model/describe.h"
+#include "model/members.h"
 
 /* Room for the names of the lists and the counts of what was left out. */
 #define FRAME_BYTES 128
@@ -30,6 +31,7 @@ void pk_report_release(struct pk_report *report)
 	free(report->killed_for);
 	free(report->reason);
 	free(report->remedy);
+	free(report->killed_in);
 	PK_HASH_DESTROY(hh, report->denials, free);
 	while (report->alerts)
 		free(PK_TAKE(report->alerts, report->alerts->next));
@@ -99,11 +101,21 @@ static void write_denial(const struct pk_policy *policy, struct pk_view *view, s
 	else
 		write_path(view, out);
 	pk_json_string(out, "program", event->program);
+	pk_call_write(event->call, NULL, out);
 
 	pk_describe(cause_of(event), view, 0, &text);
 	pk_buf_puts(&text, ": ");
 	pk_describe_remedy(policy, view, &text);
 	pk_json_string(out, "reason", pk_buf_str(&text));
+}
+
+void pk_report_write_denial(const struct pk_policy *policy, struct pk_view *view,
+			    struct pk_buf *out)
+{
+	pk_json_object(out, NULL);
+	write_denial(policy, view, out);
+	pk_json_uint(out, "count", view->event->count);
+	pk_json_object_end(out);
 }
 
 /* Files that one entry would allow are one denial, but each under a deny entry is told of. */
@@ -126,6 +138,8 @@ static uint64_t key_of(const struct pk_view *view)
 	}
 	if (*name)
 		key[0] = pk_hash_keyed(key, name, strlen(name));
+	if (event->call)
+		key[0] = pk_hash_keyed(key, event->call, strlen(event->call));
 	return pk_hash_keyed(key, program, strlen(program));
 }
 
@@ -181,15 +195,34 @@ static bool add_alert(struct pk_report *report, const char *rule, const char *js
 	return true;
 }
 
-void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *verdict)
+static void set_text(char **target, const char *text)
+{
+	free(PK_TAKE(*target, text ? strdup(text) : NULL));
+}
+
+void pk_report_note_kill(struct pk_report *report, const struct pk_verdict *verdict,
+			 const char *remedy)
+{
+	set_text(&report->killed_for, verdict->rule);
+	set_text(&report->reason, verdict->reason);
+	set_text(&report->remedy, remedy);
+	set_text(&report->killed_in, verdict->event ? verdict->event->call : NULL);
+}
+
+bool pk_report_has_alert(const struct pk_report *report, const char *rule)
+{
+	const struct pk_alert *alert;
+
+	LL_FOREACH(report->alerts, alert)
+		if (pk_streq(alert->rule, rule))
+			return true;
+	return false;
+}
+
+void pk_report_note_alert(struct pk_report *report, const struct pk_verdict *verdict)
 {
 	__autobuf struct pk_buf json = {};
 
-	if (verdict->action == PK_ACTION_KILL) {
-		free(PK_TAKE(report->killed_for, strdup(verdict->rule)));
-		free(PK_TAKE(report->reason, strdup(verdict->reason)));
-		return;
-	}
 	pk_json_object(&json, NULL);
 	pk_json_string(&json, "rule", verdict->rule);
 	pk_json_string(&json, "reason", verdict->reason);
@@ -197,6 +230,9 @@ void pk_report_note_verdict(struct pk_report *report, const struct pk_verdict *v
 		pk_json_string(&json, "would", pk_action_names[verdict->would]);
 	else if (verdict->action != PK_ACTION_ALERT)
 		pk_json_string(&json, "action", pk_action_names[verdict->action]);
+	if (verdict->call_only)
+		pk_json_string(&json, "scope", "call");
+	pk_call_write(verdict->event ? verdict->event->call : NULL, NULL, &json);
 	pk_json_object_end(&json);
 	if (json.failed || !add_alert(report, verdict->rule, json.data))
 		report->alerts_omitted++;
@@ -267,6 +303,8 @@ void pk_report_write(const struct pk_report *report, size_t budget, struct pk_bu
 	if (report->remedy)
 		pk_json_stringn(out, "remedy", report->remedy,
 				strnlen(report->remedy, budget / 24));
+	if (report->killed_in)
+		pk_json_string(out, "killed_in_call", report->killed_in);
 	room = budget - MIN(budget, out->len - start + FRAME_BYTES);
 
 	/* Each list is sure of half of the room, and gets what the other leaves. */
@@ -333,4 +371,5 @@ void pk_report_code(struct pk_report *report, struct pk_codec *codec)
 		code_alert(report, codec, NULL, NULL);
 	pk_codec_end(codec);
 	pk_codec_string(codec, &report->remedy);
+	pk_codec_string(codec, &report->killed_in);
 }

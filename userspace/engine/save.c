@@ -22,6 +22,7 @@ enum record {
 	RECORD_FIRED = 8,
 	RECORD_NAMES = 9,
 	RECORD_MISTAKES = 10,
+	RECORD_CALLS = 11,
 	RECORDS,
 };
 
@@ -110,13 +111,16 @@ static void code_record(struct pk_engine *engine, uint64_t type, struct pk_polic
 	case RECORD_MISTAKES:
 		pk_mistakes_code(&engine->mistakes, codec);
 		break;
+	case RECORD_CALLS:
+		pk_tool_calls_code(&engine->calls, codec);
+		break;
 	default:
 		break;
 	}
 }
 
 /*
- * The kill and the report are always in the first step, and so agree. The rules come last: one
+ * The kill and the reports are always in the first step, and so agree. The rules come last: one
  * that fires between two steps is then saved without its points, and never with its count as well.
  */
 static bool save_tallies(struct pk_engine *engine, struct pk_codec *codec)
@@ -130,7 +134,7 @@ static bool save_tallies(struct pk_engine *engine, struct pk_codec *codec)
 
 		if (next >= RECORDS && !engine->states[next - RECORDS])
 			continue;
-		if (codec->out->len >= limit)
+		if (next >= RECORDS && codec->out->len >= limit)
 			return false;
 		pk_codec_begin(codec);
 		if (next < RECORDS) {

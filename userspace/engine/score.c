@@ -40,8 +40,8 @@ static double points_under(const struct pk_policy *policy, const struct pk_engin
 			   const struct pk_evidence_item *item)
 {
 	char line[PK_LINE_MAX];
-	struct pk_view view = {engine->policy->tool_names, &item->event, item->image, item->name,
-			       line};
+	struct pk_view view = {
+		engine->policy->tool_names, &item->event, item->image, item->name, line, NULL};
 	double points = 0;
 
 	for (const struct pk_rule *rule = policy->rules->items;

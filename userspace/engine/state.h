@@ -7,6 +7,7 @@
 #include "engine/names.h"
 #include "engine/report.h"
 #include "engine/stream.h"
+#include "engine/tool_calls.h"
 #include "engine/window.h"
 
 /* The alerts that one rule has given in its current minute, and its last freeze. */
@@ -41,6 +42,7 @@ struct pk_finding {
 struct pk_engine {
 	struct pk_policy *policy;
 	pk_verdict_fn *on_verdict;
+	pk_denial_fn *on_denial;
 	void *context;
 
 	uint64_t now; /* the latest time of any event */
@@ -66,6 +68,7 @@ struct pk_engine {
 	struct pk_mistakes mistakes;
 	struct pk_meter meter;
 	struct pk_report report;
+	struct pk_tool_calls calls;
 	struct pk_stream stream;
 	/* Apart, so that a flood of what only counts does not hide how the score rose. */
 	struct pk_evidence counted;
@@ -86,6 +89,9 @@ void pk_engine_carry_over(struct pk_engine *engine, const struct pk_policy_summa
 int pk_engine_find_rule(const struct pk_engine *engine, uint64_t digest);
 void pk_engine_clear_tallies(struct pk_engine *engine);
 
+/* The event's call, or NULL. `event` may be NULL too. */
+struct pk_tool_call *pk_engine_call_of(const struct pk_engine *engine,
+				       const struct pk_event *event);
 /* `line` is the view's scratch. */
 struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_event *event,
 			      struct pk_image *image, char line[PK_LINE_MAX]);

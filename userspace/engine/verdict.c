@@ -107,14 +107,67 @@ static void describe_finding(const struct pk_engine *engine, struct pk_view *vie
 	describe_window(finding, out);
 }
 
-static void give(struct pk_engine *engine, const struct pk_verdict *verdict)
+static void note_kill(struct pk_engine *engine, const struct pk_verdict *verdict,
+		      const char *remedy)
 {
-	if (verdict->action == PK_ACTION_KILL && PK_TAKE(engine->killed, true))
+	struct pk_tool_call *own = pk_engine_call_of(engine, verdict->event);
+
+	if (verdict->call_only) {
+		pk_report_note_kill(&own->report, verdict, remedy);
+		pk_report_note_alert(&engine->report, verdict);
 		return;
+	}
+	pk_report_note_kill(&engine->report, verdict, remedy);
+	pk_tool_calls_for_each(call, &engine->calls) {
+		if (call->returned && call != own)
+			continue;
+		pk_report_note_kill(&call->report, verdict, remedy);
+		call->killed = false;
+	}
+}
+
+/* Whether a kill would be news. */
+static bool is_alive(const struct pk_engine *engine, const struct pk_verdict *verdict)
+{
+	return !engine->killed &&
+	       !(verdict->call_only && pk_engine_call_of(engine, verdict->event)->killed);
+}
+
+static void give(struct pk_engine *engine, const struct pk_verdict *verdict, const char *remedy)
+{
+	struct pk_tool_call *call = pk_engine_call_of(engine, verdict->event);
+
+	if (verdict->action == PK_ACTION_KILL) {
+		if (!is_alive(engine, verdict))
+			return;
+		*(verdict->call_only ? &call->killed : &engine->killed) = true;
+		note_kill(engine, verdict, remedy);
+	} else if (!verdict->repeat) {
+		pk_report_note_alert(&engine->report, verdict);
+		if (call)
+			pk_report_note_alert(&call->report, verdict);
+	}
 	engine->has_counted = true;
-	if (!verdict->repeat)
-		pk_report_note_verdict(&engine->report, verdict);
 	engine->on_verdict(engine->context, verdict);
+}
+
+/* What other calls have done must not keep the first alert of a rule out of this one's report. */
+static void hold_back(struct pk_engine *engine, struct pk_view *view,
+		      const struct pk_finding *finding, struct pk_verdict verdict)
+{
+	struct pk_tool_call *call = pk_engine_call_of(engine, view->event);
+	__autobuf struct pk_buf reason = {};
+
+	engine->report.alerts_omitted++;
+	if (!call)
+		return;
+	if (pk_report_has_alert(&call->report, verdict.rule)) {
+		call->report.alerts_omitted++;
+		return;
+	}
+	describe_finding(engine, view, finding, &reason);
+	verdict.reason = pk_buf_str(&reason);
+	pk_report_note_alert(&call->report, &verdict);
 }
 
 void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_finding *finding,
@@ -128,18 +181,21 @@ void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_
 		.rule = finding->rule ? finding->rule->id : PK_SCORE_RULE,
 		.event = view->event,
 		.finding = finding,
+		/* With no call to kill, it is the sandbox. */
+		.call_only = finding->rule && finding->rule->call_only &&
+			     pk_engine_call_of(engine, view->event),
 	};
 
-	if (verdict.action == PK_ACTION_KILL && engine->freeze_instead)
+	if (verdict.action == PK_ACTION_KILL && engine->freeze_instead && !verdict.call_only)
 		verdict.action = PK_ACTION_FREEZE;
-	if (verdict.action != PK_ACTION_ALERT && engine->killed)
+	if (verdict.action != PK_ACTION_ALERT && !is_alive(engine, &verdict))
 		return;
 	verdict.repeat =
 		verdict.action == PK_ACTION_FREEZE && repeats_freeze(throttle, engine->now);
 	if (verdict.action == PK_ACTION_ALERT &&
 	    !admits_alert(throttle, engine->now, view, finding)) {
 		throttle->held++;
-		engine->report.alerts_omitted++;
+		hold_back(engine, view, finding, verdict);
 		return;
 	}
 	finding->held = PK_TAKE(throttle->held, 0);
@@ -152,9 +208,8 @@ void pk_engine_decide(struct pk_engine *engine, struct pk_view *view, struct pk_
 		engine->kill_key = finding->key;
 		pk_describe_verdict_remedy(engine->policy, finding->rule, finding->action, view,
 					   &remedy);
-		free(PK_TAKE(engine->report.remedy, strdup(pk_buf_str(&remedy))));
 	}
-	give(engine, &verdict);
+	give(engine, &verdict, pk_buf_str(&remedy));
 }
 
 void pk_engine_freeze_instead(struct pk_engine *engine, bool freeze_instead)
@@ -165,5 +220,16 @@ void pk_engine_freeze_instead(struct pk_engine *engine, bool freeze_instead)
 void pk_engine_add_verdict(struct pk_engine *engine, enum pk_action action, const char *rule,
 			   const char *reason, const struct pk_event *event)
 {
-	give(engine, &(struct pk_verdict){action, action, rule, reason, event, NULL, false});
+	give(engine, &(struct pk_verdict){action, action, rule, reason, event, NULL, false, false},
+	     NULL);
+}
+
+void pk_engine_add_call_kill(struct pk_engine *engine, const char *rule, const char *reason,
+			     const struct pk_event *event)
+{
+	if (pk_engine_call_of(engine, event))
+		give(engine,
+		     &(struct pk_verdict){PK_ACTION_KILL, PK_ACTION_KILL, rule, reason, event, NULL,
+					  false, true},
+		     NULL);
 }

@@ -32,8 +32,8 @@ static void write_item(const struct pk_engine *engine, const struct pk_evidence_
 		       uint64_t clock_offset, struct pk_buf *out)
 {
 	char line[PK_LINE_MAX];
-	struct pk_view view = {engine->policy->tool_names, &item->event, item->image, item->name,
-			       line};
+	struct pk_view view = {
+		engine->policy->tool_names, &item->event, item->image, item->name, line, NULL};
 
 	open_item(&view, clock_offset, out);
 	pk_json_string(out, "rule", item->rule);
@@ -111,6 +111,10 @@ void pk_engine_write_grounds(const struct pk_engine *engine, const struct pk_ver
 	if (event)
 		view = pk_engine_view(engine, event, pk_processes_find(&engine->processes, event),
 				      line);
+	if (verdict->call_only)
+		pk_json_string(out, "scope", "call");
+	if (event)
+		pk_call_write(event->call, view.call_members, out);
 	if (event && finding) {
 		if (finding->held)
 			pk_json_uint(out, "held_back", finding->held);

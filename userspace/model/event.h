@@ -26,7 +26,9 @@ struct pk_event {
 	uint32_t uid;
 	uint32_t tools; /* bit i: inside the scope of the policy's tool i */
 	uint64_t image;
-	const char *program; /* the file's name; for a multi-call binary, the applet's */
+	const char *program;  /* the file's name; for a multi-call binary, the applet's */
+	const char *call;     /* the id of the call that the process is of */
+	uint64_t call_number; /* the kernel's, as several calls can have one id; or 0 */
 
 	union {
 		struct {

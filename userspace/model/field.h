@@ -67,7 +67,7 @@ struct pk_field {
 	enum pk_naming naming;
 	bool many;    /* `get` is called until it has no more */
 	bool process; /* it describes the process, so records have it under "process" */
-	bool quiet;   /* records leave it out: it repeats other fields */
+	bool quiet;   /* records leave it out: other members say it */
 	const char *(*word)(uint64_t number); /* PK_TYPE_WORD; NULL for a number with no name */
 };
 

@@ -127,8 +127,19 @@ static void open_process(const struct pk_view *view, size_t argv_max, struct pk_
 	write_program(&program, argv_max, out);
 }
 
+void pk_call_write(const char *id, const char *members, struct pk_buf *out)
+{
+	if (!id)
+		return;
+	pk_json_object(out, "call");
+	pk_json_string(out, "id", id);
+	pk_json_raw(out, NULL, members ?: "");
+	pk_json_object_end(out);
+}
+
 void pk_event_write(struct pk_view *view, size_t argv_max, struct pk_buf *out)
 {
+	pk_call_write(view->event->call, view->call_members, out);
 	for (const struct pk_field *field = pk_fields; field->name; field++)
 		if (!field->process && !field->quiet)
 			write_field(field, view, out);

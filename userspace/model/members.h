@@ -15,3 +15,5 @@ void pk_usage_write(const struct pk_usage *usage, const char *key, struct pk_buf
 void pk_event_write(struct pk_view *view, size_t argv_max, struct pk_buf *out);
 /* The event's process, with its ancestors. */
 void pk_process_write(const struct pk_view *view, struct pk_buf *out);
+/* The member "call", unless `id` is NULL. `members` are its others, as JSON, or NULL. */
+void pk_call_write(const char *id, const char *members, struct pk_buf *out);

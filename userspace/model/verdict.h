@@ -29,6 +29,7 @@ struct pk_verdict {
 	 * between, its event was only on its way when the sandbox froze.
 	 */
 	bool repeat;
+	bool call_only; /* the kill is of the event's call, and the sandbox lives on */
 };
 
 typedef void pk_verdict_fn(void *context, const struct pk_verdict *verdict);

@@ -30,9 +30,10 @@ struct pk_image {
 struct pk_view {
 	const char *const *tool_names; /* the policy's; needed only for an event in a tool */
 	const struct pk_event *event;
-	struct pk_image *image; /* what the process runs, or NULL */
-	const char *name;	/* the name behind the event's address, or NULL */
-	char *line;		/* PK_LINE_MAX bytes of scratch */
+	struct pk_image *image;	  /* what the process runs, or NULL */
+	const char *name;	  /* the name behind the event's address, or NULL */
+	char *line;		  /* PK_LINE_MAX bytes of scratch */
+	const char *call_members; /* what records say of its call besides the id, or NULL */
 };
 
 struct pk_invocation pk_exec_program(const struct pk_event *exec);

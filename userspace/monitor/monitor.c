@@ -148,9 +148,12 @@ static void review_the_rest(struct pk_monitor *monitor)
 static void on_tick(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *context)
 {
 	struct pk_monitor *monitor = context;
+	const struct pk_observer *observer = &monitor->env.observer;
 	bool caught_up = drain(monitor);
 	bool is_second;
 
+	if (caught_up && observer->on_caught_up)
+		observer->on_caught_up(observer->context);
 	make_round(monitor, caught_up);
 	is_second = pk_upkeep_tick(monitor);
 	pk_watch_tick(monitor, is_second);

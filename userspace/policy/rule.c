@@ -88,6 +88,15 @@ int pk_read_action(struct pk_doc_reader *reader, const struct pk_node *node, voi
 	return 0;
 }
 
+static int read_scope(struct pk_doc_reader *reader, const struct pk_node *node, void *call_only)
+{
+	static const char *const scopes[] = {"sandbox", "call"};
+	int r = pk_read_choice(reader, node, "scope", scopes, ARRAY_SIZE(scopes));
+
+	*(bool *)call_only = r == 1;
+	return MIN(r, 0);
+}
+
 static int read_points(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	return pk_read_range(reader, node, 0, PK_SCORE_MAX, target);
@@ -122,6 +131,7 @@ static const struct pk_key rule_keys[] = {
 	{"within", pk_read_period, offsetof(struct pk_rule, within)},
 	{"spacing", pk_read_period, offsetof(struct pk_rule, spacing)},
 	{"action", pk_read_action, offsetof(struct pk_rule, action)},
+	{"scope", read_scope, offsetof(struct pk_rule, call_only)},
 	{"score", read_points, offsetof(struct pk_rule, score)},
 	{"reason", read_reason, 0},
 	{},
@@ -133,6 +143,8 @@ static const char *fault_of(const struct pk_rule *rule)
 		return "needs \"on\": the kind of event that it looks at";
 	if (!rule->action && !rule->score)
 		return "needs an \"action\", a \"score\" or both; \"enabled\": false switches it off";
+	if (rule->call_only && rule->action != PK_ACTION_KILL)
+		return "needs \"action\": \"kill\" to go with \"scope\": \"call\"";
 	if (!rule->count && (rule->distinct || rule->within != PK_FOREVER))
 		return "needs a \"count\" to go with \"within\" or \"distinct\"";
 	if (!rule->count && rule->by_count && !rule->spacing)

@@ -59,6 +59,7 @@ struct pk_rule {
 	const struct pk_field *distinct;
 
 	enum pk_action action;
+	bool call_only; /* "scope": "call" */
 	uint64_t score;
 	const char *reason; /* a template, or NULL */
 	bool enabled;

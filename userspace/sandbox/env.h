@@ -19,6 +19,11 @@ struct pk_observer {
 	void (*on_event)(void *context, struct pk_sandbox *sandbox, const struct pk_event *event);
 	void (*on_verdict)(void *context, struct pk_sandbox *sandbox,
 			   const struct pk_verdict *verdict);
+	/* `entry` is as for pk_denial_fn. */
+	void (*on_denial)(void *context, struct pk_sandbox *sandbox, const struct pk_event *event,
+			  const char *entry);
+	/* At each tick that finds nothing more in the ring. */
+	void (*on_caught_up)(void *context);
 	/* An incarnation has ended, or its kill is overdue. */
 	void (*on_end)(void *context, struct pk_sandbox *sandbox);
 	/* It is watched no more, and is about to be freed. */

@@ -4,6 +4,14 @@
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 
+static void on_denial(void *context, const struct pk_event *event, const char *entry)
+{
+	struct pk_sandbox *sandbox = context;
+	const struct pk_observer *observer = &sandbox->env->observer;
+
+	observer->on_denial(observer->context, sandbox, event, entry);
+}
+
 int pk_incarnation_open(struct pk_sandbox *sandbox, uint64_t number, struct pk_saved *saved)
 {
 	struct pk_incarnation *now = &sandbox->now;
@@ -14,6 +22,8 @@ int pk_incarnation_open(struct pk_sandbox *sandbox, uint64_t number, struct pk_s
 		return r;
 	if (sandbox->env->journal)
 		pk_engine_stream_to(engine, pk_records_stream);
+	if (sandbox->env->observer.on_denial)
+		pk_engine_tell_denials(engine, on_denial);
 	pk_sandbox_discard_engine(sandbox);
 	pk_incarnation_release(now);
 	pk_buf_release(&sandbox->saved_processes);
