@@ -6,6 +6,7 @@
 
 struct pk_run_config {
 	const char *policy;
+	const char *phase;
 	struct pk_strings allow;
 	const char *user;
 	const char *report;
