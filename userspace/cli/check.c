@@ -40,7 +40,7 @@ static bool check_one(const struct pk_args *args, const char *source)
 		fprintf(stderr, "warning: only the first %d are shown\n", PK_WARNINGS_MAX);
 
 	if (pk_args_has(args, "print")) {
-		pk_node_print(pk_policy_as_written(policy)->document, &out);
+		pk_node_print(pk_policy_as_written(policy)->source, &out);
 		fputs(pk_buf_str(&out), stdout);
 	} else {
 		pk_buf_printf(&out, "%s: valid", source);

@@ -107,6 +107,28 @@ bool pk_node_equal(const struct pk_node *a, const struct pk_node *b)
 	return true;
 }
 
+struct pk_node *pk_node_copy(struct pk_arena *arena, const struct pk_node *node, const char *except)
+{
+	struct pk_node *copy = PK_ARENA_NEW(arena, struct pk_node, 1);
+
+	if (!copy)
+		return NULL;
+	*copy = *node;
+	copy->first = copy->last = copy->next = NULL;
+	copy->count = 0;
+	pk_node_for_each(child, node) {
+		struct pk_node *child_copy;
+
+		if (except && pk_streq(child->key, except))
+			continue;
+		child_copy = pk_node_copy(arena, child, NULL);
+		if (!child_copy)
+			return NULL;
+		pk_node_append(copy, child_copy);
+	}
+	return copy;
+}
+
 void pk_node_merge(struct pk_node *base, struct pk_node *over)
 {
 	struct pk_node *next = base->next;

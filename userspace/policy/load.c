@@ -1,5 +1,6 @@
 /* From the text of a policy to the compiled one. */
 #include "base/text.h"
+#include "policy/phases.h"
 #include "policy/rules.h"
 #include "policy/sections.h"
 #include "policy/source.h"
@@ -18,6 +19,8 @@ static const struct pk_key sections[] = {
 	{"$schema", pk_read_note, 0},
 	{"version", NULL, 0},
 	{"extends", NULL, 0},
+	{"phases", NULL, 0},
+	{"phase", NULL, 0},
 	{"description", pk_read_note, 0},
 	{PK_LINKS_KEY, pk_read_links, offsetof(struct pk_policy, links)},
 	{"mode", read_mode, offsetof(struct pk_policy, observe)},
@@ -46,81 +49,109 @@ static int start(struct pk_policy **policy, struct pk_doc_reader *reader, struct
 	return pk_rules_new(reader);
 }
 
-/* The member `key` of `object`, made if it is absent or null. */
-static struct pk_node *ensure(struct pk_arena *arena, struct pk_node *object, const char *key,
-			      enum pk_node_type type)
-{
-	struct pk_node *member = pk_node_get(object, key) ?: pk_node_add(arena, object, key, type);
-
-	if (member && member->type == PK_NODE_NULL)
-		member->type = type;
-	return member;
-}
-
-static int add_entry(struct pk_doc_reader *reader, struct pk_node *list, const char *text,
-		     struct pk_place place)
-{
-	struct pk_node *entry = pk_node_add_text(reader->arena, list, NULL, text);
-
-	if (!entry)
-		return pk_read_no_memory(reader);
-	entry->place = place;
-	return 0;
-}
-
-/* In the document, so that the merged text has them too. A wrong type is left to its reader. */
-static int add_allowed(struct pk_doc_reader *reader, struct pk_node *document,
-		       const struct pk_strings *allow)
-{
-	struct pk_node *network = ensure(reader->arena, document, "network", PK_NODE_OBJECT);
-	struct pk_node *list;
-	int r = 0;
-
-	if (!network || network->type != PK_NODE_OBJECT)
-		return network ? 0 : pk_read_no_memory(reader);
-	list = ensure(reader->arena, network, "allow", PK_NODE_LIST);
-	if (!list)
-		return pk_read_no_memory(reader);
-	if (list->type == PK_NODE_STRING) {
-		list->type = PK_NODE_LIST;
-		r = add_entry(reader, list, list->text, list->place);
-	}
-	for (size_t i = 0; !r && list->type == PK_NODE_LIST && i < allow->count; i++)
-		r = add_entry(reader, list, allow->items[i], (struct pk_place){.file = "--allow"});
-	return r;
-}
-
-static int finish(struct pk_doc_reader *reader, const char *file, const struct pk_node *document)
+static int compile(struct pk_doc_reader *reader, const struct pk_node *source, const char *phase)
 {
 	struct pk_policy *policy = reader->policy;
-	const char *name = pk_text_basename(file);
-	const char *dot = strrchr(name, '.');
-	__autobuf struct pk_buf json = {};
-	int r;
+	int r = pk_phases_apply(reader, source, phase, &policy->document);
 
-	r = pk_read_object(reader, document, sections, policy);
+	r = r ?: pk_read_object(reader, policy->document, sections, policy);
 	r = r ?: pk_network_add_metadata(reader);
 	r = r ?: pk_network_add_hosts(reader);
 	r = r ?: pk_rules_index(reader);
 	r = r ?: pk_calls_derive(reader);
 	r = r ?: pk_tripwires_derive(reader);
-	if (r < 0)
-		return r;
-
 	for (size_t i = 0; i < policy->tool_count; i++)
 		policy->tool_names[i] = policy->tools[i].name;
-	pk_node_write(document, &json);
+	if (r == -EINVAL && phase) {
+		struct pk_error cause = *reader->error;
+
+		pk_fail(reader->error, r, "%s (in phase \"%s\")", cause.text, phase);
+	}
+	return r;
+}
+
+static int finish(struct pk_doc_reader *reader, const struct pk_node *source)
+{
+	struct pk_policy *policy = reader->policy;
+	__autobuf struct pk_buf json = {};
+	int r = compile(reader, source, policy->phase);
+
+	if (r < 0)
+		return r;
+	pk_node_write(source, &json);
 	if (json.len > PK_DOC_SIZE_MAX)
-		return pk_read_fail(reader, document,
+		return pk_read_fail(reader, source,
 				    "with what it extends, the policy passes the limit of %u MiB",
 				    PK_DOC_SIZE_MAX >> 20);
-	policy->document = document;
+	policy->source = source;
+	policy->json = pk_read_keep(reader, &json);
+	if (policy->reader)
+		pk_buf_append(&json, policy->reader, pk_credentials_size(policy->reader));
 	policy->digest = pk_hash_keyed((const uint64_t[2]){}, json.data, json.len);
-	policy->json = pk_arena_strdup(reader->arena, pk_buf_str(&json));
-	policy->name = pk_arena_strndup(reader->arena, name,
-					dot && pk_streq(dot, ".json") ? (size_t)(dot - name)
-								      : strlen(name));
-	return json.failed || !policy->json || !policy->name ? pk_read_no_memory(reader) : 0;
+	return json.failed || !policy->json ? pk_read_no_memory(reader) : 0;
+}
+
+static int try_phase(const struct pk_node *source, const char *phase, struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *trial = NULL;
+	struct pk_doc_reader reader;
+
+	return start(&trial, &reader, error) ?: compile(&reader, source, phase);
+}
+
+/* The policy alone comes first, so that its faults are not laid to a phase. */
+static int try_other_phases(const struct pk_doc_reader *reader, const struct pk_node *source)
+{
+	const struct pk_policy *policy = reader->policy;
+	int r = policy->phases.count ? try_phase(source, NULL, reader->error) : 0;
+
+	for (size_t i = 0; !r && i < policy->phases.count; i++)
+		if (!pk_streq(policy->phases.items[i], policy->phase ?: ""))
+			r = try_phase(source, policy->phases.items[i], reader->error);
+	return r;
+}
+
+static int take_name(struct pk_doc_reader *reader, const char *file)
+{
+	const char *name = pk_text_basename(file);
+	const char *dot = strrchr(name, '.');
+
+	reader->policy->name = pk_arena_strndup(reader->arena, name,
+						dot && pk_streq(dot, ".json") ? (size_t)(dot - name)
+									      : strlen(name));
+	return reader->policy->name ? 0 : pk_read_no_memory(reader);
+}
+
+static int take_options(struct pk_doc_reader *reader, struct pk_node *source,
+			const struct pk_policy_options *options)
+{
+	int r = options->phase ? pk_phases_choose(reader, source, options->phase) : 0;
+
+	/* In the document, so that the merged text has them too. */
+	if (!r && options->allow.count)
+		r = pk_phases_allow(reader, source, &options->allow);
+	if (!r && options->reader) {
+		size_t size = pk_credentials_size(options->reader);
+		void *copy = pk_arena_alloc(reader->arena, 1, size);
+
+		if (!copy)
+			return pk_read_no_memory(reader);
+		reader->policy->reader = memcpy(copy, options->reader, size);
+	}
+	return r;
+}
+
+static int build(struct pk_doc_reader *reader, const char *file, struct pk_node *source,
+		 bool from_files, const struct pk_policy_options *options)
+{
+	int r = take_name(reader, file);
+
+	r = r ?: pk_source_flatten(reader, source, from_files, &source);
+	r = r ?: pk_phases_read(reader, source);
+	if (!r && options)
+		r = take_options(reader, source, options);
+	r = r ?: try_other_phases(reader, source);
+	return r ?: finish(reader, source);
 }
 
 int pk_policy_load(const char *source, const struct pk_policy_options *options,
@@ -133,17 +164,15 @@ int pk_policy_load(const char *source, const struct pk_policy_options *options,
 
 	r = start(&made, &reader, error);
 	r = r ?: pk_source_open(&reader, source, options ? options->dir : NULL, &document);
-	r = r ?: pk_source_flatten(&reader, document, true, &document);
-	if (!r && options && options->allow.count)
-		r = add_allowed(&reader, document, &options->allow);
-	r = r ?: finish(&reader, source, document);
+	r = r ?: build(&reader, source, document, true, options);
 	if (!r)
 		*policy = TAKE_PTR(made);
 	return r;
 }
 
-int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_policy **policy,
-		    struct pk_error *error)
+int pk_policy_parse_with(const char *name, const char *text, size_t len,
+			 const struct pk_policy_options *options, struct pk_policy **policy,
+			 struct pk_error *error)
 {
 	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
 	struct pk_node *document = NULL;
@@ -152,37 +181,35 @@ int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_po
 
 	r = start(&made, &reader, error);
 	r = r ?: pk_doc_parse(reader.arena, name, text, len, &document, error);
-	r = r ?: pk_source_flatten(&reader, document, false, &document);
-	r = r ?: finish(&reader, name, document);
+	r = r ?: build(&reader, name, document, false, options);
 	if (!r)
 		*policy = TAKE_PTR(made);
 	return r;
 }
 
-/* A copy of `node` and of all below it, which owes nothing to the arena that it came from. */
-static struct pk_node *copy_node(struct pk_arena *arena, const struct pk_node *node,
-				 const char *file)
+int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_policy **policy,
+		    struct pk_error *error)
 {
-	struct pk_node *copy = PK_ARENA_NEW(arena, struct pk_node, 1);
+	return pk_policy_parse_with(name, text, len, NULL, policy, error);
+}
 
-	if (!copy)
-		return NULL;
-	*copy = *node;
-	copy->first = copy->last = copy->next = NULL;
-	copy->count = 0;
-	copy->place.file = copy->key_place.file = file;
-	copy->text = node->text ? pk_arena_strdup(arena, node->text) : NULL;
-	copy->key = node->key ? pk_arena_strdup(arena, node->key) : NULL;
-	if (!copy->text != !node->text || !copy->key != !node->key)
-		return NULL;
-	pk_node_for_each(child, node) {
-		struct pk_node *child_copy = copy_node(arena, child, file);
+/* Makes a copied tree owe nothing to the arena that it came from. */
+static bool own_texts(struct pk_arena *arena, struct pk_node *node, const char *file)
+{
+	const char **texts[] = {&node->text, &node->key};
 
-		if (!child_copy)
-			return NULL;
-		pk_node_append(copy, child_copy);
+	node->place.file = node->key_place.file = file;
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		if (!*texts[i])
+			continue;
+		*texts[i] = pk_arena_strdup(arena, *texts[i]);
+		if (!*texts[i])
+			return false;
 	}
-	return copy;
+	pk_node_for_each(child, node)
+		if (!own_texts(arena, child, file))
+			return false;
+	return true;
 }
 
 int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
@@ -197,18 +224,18 @@ int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
 	if (r < 0)
 		return r;
 	file = pk_arena_strdup(reader.arena, node->place.file);
-	document = file ? copy_node(reader.arena, node, file) : NULL;
-	if (!document)
+	document = pk_node_copy(reader.arena, node, NULL);
+	if (!file || !document || !own_texts(reader.arena, document, file))
 		return pk_read_no_memory(&reader);
-	r = pk_source_flatten(&reader, document, true, &document);
-	r = r ?: finish(&reader, file, document);
+	r = build(&reader, file, document, true, NULL);
 	if (!r)
 		*policy = TAKE_PTR(made);
 	return r;
 }
 
-/* A new top for the document, without its `resolved`. All that is further down is shared. */
-static struct pk_node *copy_top(struct pk_arena *arena, const struct pk_node *document)
+/* A new top for the document, without the member `except`. All that is further down is shared. */
+static struct pk_node *copy_top(struct pk_arena *arena, const struct pk_node *document,
+				const char *except)
 {
 	struct pk_node *top = PK_ARENA_NEW(arena, struct pk_node, document->count + 1);
 	struct pk_node *next = top;
@@ -217,7 +244,7 @@ static struct pk_node *copy_top(struct pk_arena *arena, const struct pk_node *do
 		return NULL;
 	*top = (struct pk_node){.type = PK_NODE_OBJECT, .place = document->place};
 	pk_node_for_each(member, document) {
-		if (pk_streq(member->key, PK_LINKS_KEY))
+		if (except && pk_streq(member->key, except))
 			continue;
 		*++next = *member;
 		next->next = NULL;
@@ -226,11 +253,26 @@ static struct pk_node *copy_top(struct pk_arena *arena, const struct pk_node *do
 	return top;
 }
 
+/* Starts a policy that borrows from the one that was loaded, and so keeps that one alive. */
+static int derive(struct pk_policy *from, struct pk_policy **made, struct pk_doc_reader *reader,
+		  struct pk_error *error)
+{
+	int r = start(made, reader, error);
+
+	if (r < 0)
+		return r;
+	(*made)->origin = pk_policy_ref(from->origin ?: from);
+	(*made)->name = from->name;
+	(*made)->phases = from->phases;
+	(*made)->reader = from->reader;
+	return 0;
+}
+
 int pk_policy_with_links(struct pk_policy *policy, const char *links, struct pk_policy **result,
 			 struct pk_error *error)
 {
 	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
-	struct pk_node *document, *section;
+	struct pk_node *source, *section;
 	struct pk_doc_reader reader;
 	int r;
 
@@ -238,24 +280,58 @@ int pk_policy_with_links(struct pk_policy *policy, const char *links, struct pk_
 		*result = pk_policy_ref(policy);
 		return 0;
 	}
-	r = start(&made, &reader, error);
+	r = derive(policy, &made, &reader, error);
 	if (r >= 0)
 		r = pk_doc_parse(reader.arena, "", links, strlen(links), &section, error);
 	if (r < 0)
 		return r;
 	made->written = pk_policy_ref(policy->written ?: policy);
-	document = copy_top(reader.arena, made->written->document);
-	if (!document)
+	made->phase = made->written->phase;
+	source = copy_top(reader.arena, made->written->source, PK_LINKS_KEY);
+	if (!source)
 		return pk_read_no_memory(&reader);
 	section->key = PK_LINKS_KEY;
 	if (section->count)
-		pk_node_append(document, section);
-	r = finish(&reader, "", document);
+		pk_node_append(source, section);
+	r = finish(&reader, source);
+	if (!r)
+		*result = TAKE_PTR(made);
+	return r;
+}
+
+int pk_policy_in_phase(struct pk_policy *policy, const char *phase, struct pk_policy **result,
+		       struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *made = NULL;
+	struct pk_doc_reader reader;
+	struct pk_node *source;
+	int r;
+
+	policy = policy->written ?: policy;
+	if (phase ? policy->phase && pk_streq(phase, policy->phase) : !policy->phase) {
+		*result = pk_policy_ref(policy);
+		return 0;
+	}
+	r = derive(policy, &made, &reader, error);
 	if (r < 0)
 		return r;
-	made->name = made->written->name;
-	*result = TAKE_PTR(made);
-	return 0;
+	made->phase = made->origin->phase;
+	source = copy_top(reader.arena, made->origin->source, NULL);
+	if (!source)
+		return pk_read_no_memory(&reader);
+	r = pk_phases_choose(&reader, source, phase) ?: finish(&reader, source);
+	if (!r)
+		*result = TAKE_PTR(made);
+	return r;
+}
+
+void pk_policy_for_each_file(const struct pk_policy *policy,
+			     void (*visit)(void *context, const char *path), void *context)
+{
+	const struct pk_strings *files = &(policy->origin ?: policy)->sources;
+
+	for (size_t i = 0; i < files->count; i++)
+		visit(context, files->items[i]);
 }
 
 struct pk_policy *pk_policy_ref(struct pk_policy *policy)
@@ -271,5 +347,6 @@ void pk_policy_unref(struct pk_policy *policy)
 	pk_rules_release(policy->rules);
 	pk_arena_release(&policy->arena);
 	pk_policy_unref(policy->written);
+	pk_policy_unref(policy->origin);
 	free(policy);
 }

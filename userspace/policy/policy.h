@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/addr.h"
+#include "base/credentials.h"
 #include "base/error.h"
 #include "bpf/events.h"
 #include "model/verdict.h"
@@ -11,6 +12,7 @@
 #include "policy/programs.h"
 
 #define PK_WARNINGS_MAX 64
+#define PK_PHASES_MAX 16
 #define PK_DESTS_MAX 4096 /* in one list */
 #define PK_NAME_MAX 254	  /* a DNS name, with the NUL */
 
@@ -99,7 +101,11 @@ struct pk_stream_policy {
 };
 
 struct pk_policy {
-	const char *name; /* a shipped name, or the file's without ".json" */
+	const char *name;  /* a shipped name, or the file's without ".json" */
+	const char *phase; /* the one in force, or NULL */
+	struct pk_strings phases;
+	/* With whose credentials its names are looked up in the filesystem. NULL for root's. */
+	const struct pk_credentials *reader;
 	bool observe;
 	struct pk_limits limits;
 
@@ -139,22 +145,30 @@ struct pk_policy {
 	/* What deserves a word but is no error, such as a wildcard over a public suffix. */
 	struct pk_strings warnings;
 
-	/* The merged document. It extends nothing, and loads to an equal policy. */
+	/*
+	 * The merged document, with all its phases, and with `phase` set to the one in force. It
+	 * extends nothing, and loads to an equal policy.
+	 */
 	const char *json;
-	uint64_t digest; /* of `json`, the same in every run */
+	uint64_t digest; /* of `json` and `reader`, the same in every run */
 
 	struct pk_links links;
 	struct pk_policy *written; /* the one that this is a resolved form of, or NULL */
+	struct pk_policy *origin;  /* the one that was loaded, if this was made from another */
+	struct pk_strings sources; /* the origin's, for pk_policy_for_each_file() */
 
 	struct pk_rules *rules;
-	const struct pk_node *document; /* the merged one, with each value's place in its file */
+	const struct pk_node *source;	/* what `json` says, with each value's place in its file */
+	const struct pk_node *document; /* the same, with the phase in force laid over it */
 	struct pk_arena arena;
 	unsigned int references;
 };
 
 struct pk_policy_options {
 	const char *dir;	 /* where NAME.json is looked for before the shipped names */
-	struct pk_strings allow; /* added to network.allow */
+	struct pk_strings allow; /* added to network.allow, in every phase */
+	const char *phase;	 /* NULL for the policy's own `phase`, or else none */
+	const struct pk_credentials *reader; /* is copied */
 };
 
 bool pk_policy_names_a_file(const char *source);
@@ -164,6 +178,10 @@ int pk_policy_load(const char *source, const struct pk_policy_options *options,
 /* Reads no file: the text may extend only a shipped policy. */
 int pk_policy_parse(const char *name, const char *text, size_t len, struct pk_policy **policy,
 		    struct pk_error *error);
+/* The same. `options` may be NULL, and its `dir` is not used. */
+int pk_policy_parse_with(const char *name, const char *text, size_t len,
+			 const struct pk_policy_options *options, struct pk_policy **policy,
+			 struct pk_error *error);
 /* For a policy that is written inside another document. */
 int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
 			struct pk_error *error);
@@ -171,6 +189,14 @@ int pk_policy_from_node(const struct pk_node *node, struct pk_policy **policy,
 /* The same policy with another `resolved` section, given as JSON. It reads no file. */
 int pk_policy_with_links(struct pk_policy *policy, const char *links, struct pk_policy **result,
 			 struct pk_error *error);
+
+/* The policy as it was written, in that phase; for NULL, in none. It reads no file. */
+int pk_policy_in_phase(struct pk_policy *policy, const char *phase, struct pk_policy **result,
+		       struct pk_error *error);
+
+/* Each regular file that it was read from, once, by the path with which it was opened. */
+void pk_policy_for_each_file(const struct pk_policy *policy,
+			     void (*visit)(void *context, const char *path), void *context);
 
 static inline const struct pk_policy *pk_policy_as_written(const struct pk_policy *policy)
 {

@@ -28,6 +28,23 @@ static bool exists(const char *path)
 	return access(path, F_OK) == 0;
 }
 
+static int open_file(struct pk_doc_reader *reader, const char *path, struct pk_node **document)
+{
+	struct pk_policy *policy = reader->policy;
+	int r = pk_doc_load(reader->arena, path, document, reader->error);
+	struct stat info;
+
+	if (r < 0 || stat(path, &info) < 0 || !S_ISREG(info.st_mode))
+		return r;
+	if (!policy->sources.items)
+		policy->sources.items =
+			PK_ARENA_NEW(reader->arena, const char *, PK_EXTENDS_MAX + 1);
+	if (!policy->sources.items)
+		return pk_read_no_memory(reader);
+	policy->sources.items[policy->sources.count++] = (*document)->place.file;
+	return 0;
+}
+
 static int open_shipped(struct pk_doc_reader *reader, const struct pk_shipped *shipped,
 			struct pk_node **document)
 {
@@ -54,18 +71,18 @@ int pk_source_open(struct pk_doc_reader *reader, const char *source, const char 
 	__autobuf struct pk_buf path = {};
 
 	if (pk_policy_names_a_file(source))
-		return pk_doc_load(reader->arena, source, document, reader->error);
+		return open_file(reader, source, document);
 	if (dir) {
 		pk_buf_printf(&path, "%s/%s.json", dir, source);
 		if (path.failed)
 			return pk_read_no_memory(reader);
 		if (exists(path.data))
-			return pk_doc_load(reader->arena, path.data, document, reader->error);
+			return open_file(reader, path.data, document);
 	}
 	if (shipped)
 		return open_shipped(reader, shipped, document);
 	if (!dir && exists(source))
-		return pk_doc_load(reader->arena, source, document, reader->error);
+		return open_file(reader, source, document);
 	return no_such_policy(reader, &(struct pk_place){.file = dir ?: source}, source);
 }
 
@@ -103,7 +120,7 @@ static int open_beside(struct pk_doc_reader *reader, const struct pk_node *exten
 	if (on_trail(trail, path.data))
 		return pk_read_fail(reader, extends, "\"extends\" makes a cycle through %s",
 				    path.data);
-	return pk_doc_load(reader->arena, path.data, document, reader->error);
+	return open_file(reader, path.data, document);
 }
 
 static const char *id_of(const struct pk_node *rule)
@@ -116,8 +133,11 @@ static const char *id_of(const struct pk_node *rule)
 /* What merging by id relies on. */
 static int check_rules(struct pk_doc_reader *reader, const struct pk_node *rules)
 {
-	int r = pk_read_expect(reader, rules, PK_NODE_LIST);
+	int r;
 
+	if (!rules || rules->type == PK_NODE_NULL)
+		return 0;
+	r = pk_read_expect(reader, rules, PK_NODE_LIST);
 	if (r < 0)
 		return r;
 	if (rules->count > PK_RULES_MAX)
@@ -141,7 +161,8 @@ static int check_rules(struct pk_doc_reader *reader, const struct pk_node *rules
 static int check_document(struct pk_doc_reader *reader, const struct pk_node *document)
 {
 	const struct pk_node *version = pk_node_get(document, "version");
-	const struct pk_node *rules = pk_node_get(document, "rules");
+	const struct pk_node *phases = pk_node_get(document, "phases");
+	int r;
 
 	if (document->type != PK_NODE_OBJECT)
 		return pk_read_fail(reader, document,
@@ -156,7 +177,11 @@ static int check_document(struct pk_doc_reader *reader, const struct pk_node *do
 	}
 	if (version->type != PK_NODE_NUMBER || version->number != 1)
 		return pk_read_mismatch(reader, version, "1, the only one that this picket reads");
-	return rules && rules->type != PK_NODE_NULL ? check_rules(reader, rules) : 0;
+	r = check_rules(reader, pk_node_get(document, "rules"));
+	for (const struct pk_node *phase = phases ? phases->first : NULL; phase;
+	     phase = phase->next)
+		r = r ?: check_rules(reader, pk_node_get(phase, "rules"));
+	return r;
 }
 
 /* A rule that is new and on nothing was most likely meant to change an inherited one. */
@@ -176,16 +201,20 @@ static int check_new_rule(struct pk_doc_reader *reader, const struct pk_node *in
 			       id_of(rule), &known);
 }
 
-/* Leaves the merged list in `own`. */
-static int merge_rules(struct pk_doc_reader *reader, struct pk_node *inherited, struct pk_node *own)
+/* Leaves the merged list in `over`. Where `base` is a phase, a rule that it lacks may not be new.
+ */
+static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struct pk_node *over,
+		       bool base_is_whole)
 {
+	struct pk_node *inherited = pk_node_get(base, "rules");
+	struct pk_node *own = pk_node_get(over, "rules");
 	struct pk_node *next;
 
 	if (!inherited || !inherited->first || !own || own->type != PK_NODE_LIST)
 		return 0;
 	for (struct pk_node *rule = own->first; rule; rule = next) {
 		struct pk_node *same = pk_node_find(inherited, id_of(rule));
-		int r = same ? 0 : check_new_rule(reader, inherited, rule);
+		int r = same || !base_is_whole ? 0 : check_new_rule(reader, inherited, rule);
 
 		if (r < 0)
 			return r;
@@ -199,6 +228,22 @@ static int merge_rules(struct pk_doc_reader *reader, struct pk_node *inherited, 
 	own->last = inherited->last;
 	own->count = inherited->count;
 	return check_rules(reader, own);
+}
+
+int pk_source_merge(struct pk_doc_reader *reader, struct pk_node *base, struct pk_node *over)
+{
+	const struct pk_node *inherited = pk_node_get(base, "phases");
+	const struct pk_node *phases = pk_node_get(over, "phases");
+	int r = merge_rules(reader, base, over, true);
+
+	if (phases && phases->type == PK_NODE_OBJECT)
+		pk_node_for_each(phase, phases)
+			r = r
+				    ?: merge_rules(reader, pk_node_get(inherited, phase->key),
+						   phase, false);
+	if (r == 0)
+		pk_node_merge(base, over);
+	return r;
 }
 
 static int flatten(struct pk_doc_reader *reader, struct pk_node *document, bool from_files,
@@ -233,14 +278,12 @@ static int flatten(struct pk_doc_reader *reader, struct pk_node *document, bool 
 	if (r || !base)
 		return r;
 	r = flatten(reader, base, !shipped, &trail, &base);
-	r = r ?: merge_rules(reader, pk_node_get(base, "rules"), pk_node_get(document, "rules"));
-	if (r < 0)
-		return r;
 	if (extends)
 		extends->type = PK_NODE_NULL;
-	pk_node_merge(base, document);
-	*merged = base;
-	return 0;
+	r = r ?: pk_source_merge(reader, base, document);
+	if (r == 0)
+		*merged = base;
+	return r;
 }
 
 int pk_source_flatten(struct pk_doc_reader *reader, struct pk_node *document, bool from_files,

@@ -8,6 +8,8 @@
 /* `dir` may be NULL. */
 int pk_source_open(struct pk_doc_reader *reader, const char *source, const char *dir,
 		   struct pk_node **document);
+/* Lays `over`, which is used up, over `base`, with rules matched by their ids. */
+int pk_source_merge(struct pk_doc_reader *reader, struct pk_node *base, struct pk_node *over);
 /* Without `from_files`, the document may extend only a shipped policy. */
 int pk_source_flatten(struct pk_doc_reader *reader, struct pk_node *document, bool from_files,
 		      struct pk_node **merged);

@@ -5,8 +5,6 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "policy/doc.h"
-#include "policy/shipped.h"
 #include "sensor/lpm.h"
 #include "sensor/marks.h"
 #include "sensor/paths.h"
@@ -48,23 +46,24 @@ int pk_own_file(struct pk_sensor *sensor, int dir, const char *path)
 	return r == -ENAMETOOLONG ? 0 : r;
 }
 
-static int own_sources(struct pk_sensor *sensor, const struct pk_node *node, const char **last)
-{
-	const char *file = node->place.file;
-	struct stat info;
-	int r = 0;
+struct owning {
+	struct pk_sensor *sensor;
+	int result;
+};
 
-	if (file && node->place.line && !pk_streq(file, PK_TAKE(*last, file)) &&
-	    !pk_shipped_find(file) && stat(file, &info) == 0 && S_ISREG(info.st_mode))
-		r = pk_own_file(sensor, AT_FDCWD, file);
-	pk_node_for_each(child, node)
-		r = r ?: own_sources(sensor, child, last);
-	return r;
+static void own_source(void *context, const char *path)
+{
+	struct owning *owning = context;
+
+	owning->result = owning->result ?: pk_own_file(owning->sensor, AT_FDCWD, path);
 }
 
 int pk_own_policy(struct pk_sensor *sensor, const struct pk_policy *policy)
 {
-	return own_sources(sensor, policy->document, &(const char *){""});
+	struct owning owning = {.sensor = sensor};
+
+	pk_policy_for_each_file(policy, own_source, &owning);
+	return owning.result;
 }
 
 void pk_own_anew(struct pk_sensor *sensor)

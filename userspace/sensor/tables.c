@@ -191,22 +191,22 @@ static struct pk_resolvers resolvers_of(const struct pk_policy *policy,
 int pk_tables_get(struct pk_sensor *sensor, const struct pk_policy *policy,
 		  const struct pk_resolv *resolv, struct pk_tables **result)
 {
-	static const uint64_t same_in_every_daemon[2] = {};
 	__cleanup(pk_tables_unrefp) struct pk_tables *tables = NULL;
 	struct pk_resolvers resolvers = resolvers_of(policy, resolv);
 	__autobuf struct pk_buf content = {};
 	int r;
 
 	pk_buf_append(&content, &resolvers, sizeof(resolvers));
-	pk_buf_puts(&content, policy->json);
+	pk_buf_append(&content, policy->json, strlen(policy->json) + 1);
+	if (policy->reader)
+		pk_buf_append(&content, policy->reader, pk_credentials_size(policy->reader));
 	r = content.failed ? -ENOMEM : find_or_claim(sensor, &content, &tables);
 	if (r == -ENOSPC && !tables) {
 		pk_tables_sweep(sensor);
 		r = find_or_claim(sensor, &content, &tables);
 	}
 	if (r == INSTALLING) {
-		tables->digest =
-			pk_hash_keyed(same_in_every_daemon, policy->json, strlen(policy->json));
+		tables->digest = policy->digest;
 		install_and_tell(sensor, tables, policy, &resolvers);
 		r = tables->status;
 	}

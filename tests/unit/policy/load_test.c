@@ -205,7 +205,8 @@ static void save(const char *dir, const char *name, const char *text)
 static void files_extend_their_neighbours(void **state __maybe_unused)
 {
 	char dir[] = "/tmp/picket-unit-XXXXXX";
-	struct pk_policy_options options = {mkdtemp(dir), {(const char *[]){"c.example"}, 1}};
+	struct pk_policy_options options = {.dir = mkdtemp(dir),
+					    .allow = {(const char *[]){"c.example"}, 1}};
 	__policy struct pk_policy *policy = NULL;
 	struct pk_policy *none;
 	struct pk_error error;
