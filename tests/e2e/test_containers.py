@@ -11,7 +11,7 @@ import subprocess
 import time
 
 import pytest
-from support import LINGER, allow, assert_inert, burst, limits, phoning
+from support import LINGER, allow, assert_inert, assert_one_sentence, burst, limits, phoning
 
 from lab.containers import LAYOUTS, Container, Host, write
 from lab.isolation import BIN
@@ -114,6 +114,82 @@ def test_the_config_selects_and_has_the_last_word(lab):
     idle(host, "pod-2", policy="lax", layout="cri-o-systemd")
     policies = {name: row["policy"] for name, row in host.daemon.ps().items()}
     assert policies == {"a-1": "firm", "pod-1": "default", "pod-2": "lax"}
+
+
+def compose(project, service):
+    """What Docker Compose, podman-compose and nerdctl all put on a container."""
+    return {"com.docker.compose.project": project, "com.docker.compose.service": service}
+
+
+BY_LABEL = {"labels": compose("eval-*", ["agent", "main"]), "policy": "firm"}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_config_selects_by_the_labels_of_compose(lab, layout):
+    host = Host(lab, {"firm": {}}, select=[BY_LABEL])
+    others = [
+        compose("eval-1", "db"),
+        compose("shop", "main"),
+        {"com.docker.compose.service": "main"},
+    ]
+    for labels in others:
+        assert host.run("other", *OFFENCE, policy=None, layout=layout, labels=labels).wait() == 0
+    labels = compose("eval-1", "main")
+    assert host.run("job", *OFFENCE, policy=None, layout=layout, labels=labels).wait() == 137
+    assert host.daemon.wait_for("kill", "job")["sandbox"]["policy"] == "firm"
+    assert host.daemon.records(sandbox="other") == []
+
+
+@pytest.mark.parametrize("layout", ["containerd-pod-systemd", "cri-o-systemd"])
+def test_an_annotation_hides_no_label_of_a_pod(lab, layout):
+    host = Host(lab, select=[{"labels": {"app": "agent"}, "namespace": "jobs"}])
+    for app, status in (("web", 0), ("agent", 137)):
+        pod = {"labels": {"app": app}, "annotations": {"app": "harmless"}}
+        assert host.run(app, *OFFENCE, policy=None, layout=layout, pod=pod).wait() == status
+
+
+def test_a_container_that_only_a_label_selects_does_not_start_with_no_daemon(lab):
+    host = Host(lab, {"firm": {}}, select=[BY_LABEL], start_timeout="300ms")
+    host.daemon.stop(signal.SIGKILL)
+    assert host.run("db", "true", policy=None, labels=compose("eval-1", "db")).wait() == 0
+    assert_refused(host.create("job", "echo", "ran", policy=None, labels=compose("eval-1", "main")))
+
+
+@pytest.mark.parametrize(
+    "layout, file",
+    [
+        ("docker-systemd", "config.v2.json"),
+        ("podman-systemd", "bolt_state.db"),
+        ("containerd-pod-systemd", "meta.db"),
+        ("cri-o-systemd", "config.json"),
+    ],
+)
+def test_unreadable_labels_do_not_leave_a_container_to_a_laxer_entry(lab, layout, file):
+    def create():
+        labels = compose("eval-1", "main")
+        container = host.create("job", "echo", "ran", policy=None, layout=layout, labels=labels)
+        for path in set(host.dir.rglob(file)) - {container.bundle / file, host.dir / file}:
+            path.unlink()
+        return container
+
+    lax = {"name": "*", "policy": "lax"}
+    host = Host(lab, {"firm": {}, "lax": {}}, select=[BY_LABEL, lax])
+    container = create()
+    assert_refused(container)
+    gap_with(host, container.id, "may be selected")
+
+    host.configure(select=[BY_LABEL | {"namespace": "elsewhere"}, lax])
+    host.daemon.command("reload").succeed()
+    assert create().start().wait() == 0
+
+
+@pytest.mark.parametrize(
+    "labels, words",
+    [({}, "needs an image"), (["a=b"], "an object"), ({"a": []}, "a pattern"), ({"a": 1}, "text")],
+)
+def test_labels_that_select_nothing_are_refused(lab, labels, words):
+    host = Host(lab, select=[{"labels": labels}], start=False)
+    assert_one_sentence(lab.start("picket", "daemon", *host.daemon.flags), 1, words)
 
 
 @pytest.mark.parametrize("name", ["nope", "", "../lax", "/lax.json"])

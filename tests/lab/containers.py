@@ -89,8 +89,19 @@ class Host:
 
 class Container:
     def __init__(
-        self, host, name, labels, layout, image="agent:1", oci="runc", resolv=None, id=None
+        self,
+        host,
+        name,
+        labels,
+        layout,
+        image="agent:1",
+        oci="runc",
+        resolv=None,
+        id=None,
+        pod=None,
     ):
+        """Under a kubelet `labels` are its pod's, unless `pod` has its labels and annotations."""
+        self.pod = pod
         self.host, self.name, self.labels, self.image, self.oci = host, name, labels, image, oci
         self.id = id or secrets.token_hex(32)
         self.owner, self.shim, self.shim_args = ROOT, SHIM, []
@@ -188,7 +199,9 @@ class Container:
         facts = {"container-type": "container", "container-name": self.name, "sandbox-id": pod}
         facts |= {"image-name": self.image, "sandbox-name": "pod", "sandbox-namespace": "jobs"}
         spec = self._pod_spec({CRI + key: value for key, value in facts.items()})
-        metadata = json.dumps({"Metadata": {"Config": {"annotations": self.labels}}}).encode()
+        metadata = json.dumps(
+            {"Metadata": {"Config": self.pod or {"annotations": self.labels}}}
+        ).encode()
         extensions = {"io.cri-containerd.sandbox.metadata": b"\n\x04type\x12\x80\0" + metadata}
         keys = ["v1", "k8s.io", "containers", pod]
         self.host.store(self._shim_bundle("k8s.io", spec), keys, {"extensions": extensions})
@@ -205,7 +218,8 @@ class Container:
         facts |= {"io.kubernetes.pod.name": "pod", "io.kubernetes.pod.namespace": "jobs"}
         facts |= {CRIO + "ImageName": self.image, CRIO + "SandboxID": pod}
         storage = self._conmon_bundle(self._pod_spec(facts), "run/storage")
-        spec = {"annotations": {CRIO + "Labels": json.dumps(self.labels)}}
+        kinds = (self.pod or {"labels": self.labels}).items()
+        spec = {"annotations": {CRIO + kind.title(): json.dumps(keys) for kind, keys in kinds}}
         write(storage / "overlay-containers" / pod / "userdata/config.json", spec)
 
 

@@ -153,7 +153,7 @@ static int read_crio(struct reading *reading)
 	identity->holds_a_pod = says(own, CRIO "ContainerType", "sandbox");
 	add_labels(reading, parse(reading, text_of(pod, CRIO "Annotations")));
 	add_labels(reading, parse(reading, text_of(pod, CRIO "Labels")));
-	return 0;
+	return pod ? 0 : -ENOENT;
 }
 
 /* The bundle is STATE/PLUGIN/NAMESPACE/ID, and its `work` leads to the like under containerd's
@@ -289,6 +289,7 @@ int pk_identity_read(const struct pk_shim *shim, const char *id, struct pk_ident
 	identity->own_kernel = find_own_kernel(&reading);
 
 	r = read_engine(&reading);
+	identity->partial = r < 0;
 	add_labels(&reading, reading.annotations);
 	if (identity->pod)
 		identity->termination_log = find_termination_log(&reading);

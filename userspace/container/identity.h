@@ -16,7 +16,8 @@ struct pk_identity {
 	const char *own_kernel;	     /* gvisor, kata or firecracker */
 	const char *termination_log; /* the file that the kubelet shows when the container ends */
 	bool holds_a_pod;	     /* it runs nothing, and only keeps a pod's namespaces */
-	cJSON *labels;		     /* with the annotations, and those of its pod */
+	bool partial;  /* its engine's files were unreadable, so it may have more labels */
+	cJSON *labels; /* with the annotations, and those of its pod */
 	cJSON *documents;
 };
 

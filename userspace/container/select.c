@@ -23,15 +23,52 @@ static bool admits(const struct pk_strings *patterns, const char *text)
 	return !patterns->count || matches(patterns, text);
 }
 
-static const struct pk_selector *find_selector(const struct pk_identity *identity,
-					       const struct pk_selectors *list)
+/* Any with that key will do, or an annotation could hide a pod's label of the same name. */
+static bool has_label(const cJSON *labels, const struct pk_label_patterns *wanted)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (admits(&list->items[i].image, identity->image) &&
-		    admits(&list->items[i].name, identity->name) &&
-		    admits(&list->items[i].namespace, identity->namespace))
-			return &list->items[i];
-	return NULL;
+	const cJSON *label;
+
+	cJSON_ArrayForEach(label, labels)
+		if (pk_streq(label->string, wanted->key) &&
+		    matches(&wanted->values, label->valuestring))
+			return true;
+	return false;
+}
+
+static bool selects(const struct pk_selector *selector, const struct pk_identity *identity)
+{
+	for (size_t i = 0; i < selector->labels.count; i++)
+		if (!has_label(identity->labels, &selector->labels.items[i]))
+			return false;
+	return admits(&selector->image, identity->image) &&
+	       admits(&selector->name, identity->name) &&
+	       admits(&selector->namespace, identity->namespace);
+}
+
+/* Whether what could not be read might have made it match. Only a pod's bundle names it. */
+static bool may_select(const struct pk_selector *selector, const struct pk_identity *identity)
+{
+	struct pk_selector known = *selector;
+
+	if (!identity->partial || !selector->labels.count)
+		return false;
+	known.labels.count = 0;
+	if (!identity->pod)
+		known.image.count = known.name.count = 0;
+	return selects(&known, identity);
+}
+
+/* Returns false if it cannot tell: a later entry must not take it under a laxer policy. */
+static bool find_selector(const struct pk_identity *identity, const struct pk_selectors *list,
+			  const struct pk_selector **found)
+{
+	for (size_t i = 0; !*found && i < list->count; i++) {
+		if (selects(&list->items[i], identity))
+			*found = &list->items[i];
+		else if (may_select(&list->items[i], identity))
+			return false;
+	}
+	return true;
 }
 
 static void put(struct pk_buf *out, const char *key, const char *text)
@@ -57,10 +94,12 @@ static void put_labels(const cJSON *labels, const struct pk_strings *wanted, str
 void pk_select_container(const struct pk_identity *identity,
 			 const struct pk_container_settings *settings, struct pk_buf *out)
 {
-	const struct pk_selector *selector = find_selector(identity, &settings->select);
+	const struct pk_selector *selector = NULL;
 	const char *label = cJSON_GetStringValue(
 		cJSON_GetObjectItemCaseSensitive(identity->labels, POLICY_LABEL));
 
+	if (!find_selector(identity, &settings->select, &selector))
+		return;
 	/* With a kernel of its own, the whole pod runs in that first container. */
 	if ((!selector && !label) || (identity->holds_a_pod && !identity->own_kernel))
 		return;

@@ -4,6 +4,9 @@
 #include "container/identity.h"
 #include "container/settings.h"
 
-/* If the container is selected, appends what the daemon needs to know of it, as a JSON object. */
+/*
+ * If the container is selected, appends what the daemon needs to know of it, as a JSON object. Of a
+ * partial identity, nothing means only that it cannot tell.
+ */
 void pk_select_container(const struct pk_identity *identity,
 			 const struct pk_container_settings *settings, struct pk_buf *out);

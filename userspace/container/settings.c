@@ -4,21 +4,46 @@
 
 #include "base/clock.h"
 
+static int read_labels(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_selector_labels *labels = target;
+
+	if (node->type != PK_NODE_OBJECT)
+		return pk_read_mismatch(reader, node, "an object, as in {\"KEY\": \"PATTERN\"}");
+	labels->items = PK_ARENA_NEW(reader->arena, struct pk_label_patterns, node->count);
+	if (!labels->items)
+		return pk_read_no_memory(reader);
+	pk_node_for_each(member, node) {
+		struct pk_label_patterns *label = &labels->items[labels->count++];
+		int r = pk_read_strings(reader, member, &label->values);
+
+		if (r < 0)
+			return r;
+		if (!label->values.count)
+			return pk_read_fail(reader, member,
+					    "a label needs a pattern; \"*\" takes any value");
+		label->key = member->key;
+	}
+	return 0;
+}
+
 static int read_selector(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	static const struct pk_key keys[] = {
 		{"image", pk_read_strings, offsetof(struct pk_selector, image)},
 		{"name", pk_read_strings, offsetof(struct pk_selector, name)},
 		{"namespace", pk_read_strings, offsetof(struct pk_selector, namespace)},
+		{"labels", read_labels, offsetof(struct pk_selector, labels)},
 		{"policy", pk_read_string, offsetof(struct pk_selector, policy)},
 		{},
 	};
 	struct pk_selector *selector = target;
 	int r = pk_read_object(reader, node, keys, selector);
 
-	if (r == 0 && !selector->image.count && !selector->name.count && !selector->namespace.count)
+	if (r == 0 && !selector->image.count && !selector->name.count &&
+	    !selector->namespace.count && !selector->labels.count)
 		return pk_read_fail(reader, node,
-				    "a selector needs an image, a name or a namespace; "
+				    "a selector needs an image, a name, a namespace or labels; "
 				    "\"name\": \"*\" takes every container");
 	return r;
 }

@@ -3,11 +3,22 @@
 
 #include "policy/read.h"
 
+struct pk_label_patterns {
+	const char *key;
+	struct pk_strings values;
+};
+
+struct pk_selector_labels {
+	struct pk_label_patterns *items;
+	size_t count;
+};
+
 /* It matches if each list that is given has a pattern that does. */
 struct pk_selector {
 	struct pk_strings image;
 	struct pk_strings name;
 	struct pk_strings namespace;
+	struct pk_selector_labels labels;
 	const char *policy; /* or NULL, to leave that to the container's label */
 };
 
