@@ -7,6 +7,8 @@ groups:
           + sum by (instance, rule) (increase(picket_freezes_total[5m]))
           + sum by (instance, rule) (increase(picket_alerts_total[5m]))
           > 0
+          or sum by (instance, rule) (increase(picket_call_kills_total{rule=~"escape-.*|cgroup-escape|tamper|canary|packet-socket"}[5m]))
+          > 0
         labels:
           severity: critical
         annotations:
@@ -25,11 +27,11 @@ groups:
           description: "Many agents have gone wrong at once, or a policy has become too strict."
 
       - alert: PicketKillUnconfirmed
-        expr: increase(picket_kills_unconfirmed_total[10m]) > 0
+        expr: increase(picket_kills_unconfirmed_total[10m]) > 0 or increase(picket_call_kills_unconfirmed_total[10m]) > 0
         labels:
           severity: critical
         annotations:
-          summary: "A process on {{ $labels.instance }} outlasted the kill of its sandbox"
+          summary: "A process on {{ $labels.instance }} outlasted the kill of its sandbox or call"
 
       - alert: PicketEventsLost
         expr: increase(picket_lost_events_total[10m]) > 0

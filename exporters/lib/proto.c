@@ -38,6 +38,8 @@ static void put_field(struct pk_buf *out, unsigned int field, enum wire_type typ
 	put_varint(out, field << 3 | type);
 	if (type == FIXED64)
 		pk_buf_append(out, &(uint64_t){htole64(value)}, sizeof(value));
+	else if (type == FIXED32)
+		pk_buf_append(out, &(uint32_t){htole32((uint32_t)value)}, sizeof(uint32_t));
 	else
 		put_varint(out, value);
 }
@@ -96,6 +98,18 @@ void pk_proto_string(struct pk_proto *proto, unsigned int field, const char *nam
 	pk_buf_puts(proto->out, text);
 }
 
+void pk_proto_id(struct pk_proto *proto, unsigned int field, const char *name, const char *hex,
+		 size_t digits)
+{
+	if (proto->json) {
+		pk_json_stringn(proto->out, name, hex, digits);
+		return;
+	}
+	put_field(proto->out, field, SIZED, digits / 2);
+	for (size_t i = 0; i < digits; i += 2)
+		pk_buf_putc(proto->out, (char)strtoul((char[]){hex[i], hex[i + 1], 0}, NULL, 16));
+}
+
 void pk_proto_bool(struct pk_proto *proto, unsigned int field, const char *name, bool value)
 {
 	if (proto->json)
@@ -123,6 +137,14 @@ void pk_proto_int64(struct pk_proto *proto, unsigned int field, const char *name
 	}
 	snprintf(text, sizeof(text), "%" PRId64, value);
 	pk_json_string(proto->out, name, text);
+}
+
+void pk_proto_fixed32(struct pk_proto *proto, unsigned int field, const char *name, uint32_t value)
+{
+	if (proto->json)
+		pk_json_uint(proto->out, name, value);
+	else
+		put_field(proto->out, field, FIXED32, value);
 }
 
 void pk_proto_fixed64(struct pk_proto *proto, unsigned int field, const char *name, uint64_t value)

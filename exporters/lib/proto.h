@@ -24,10 +24,14 @@ void pk_proto_list_end(struct pk_proto *proto);
 /* The text must be UTF-8. */
 void pk_proto_string(struct pk_proto *proto, unsigned int field, const char *name,
 		     const char *text);
+/* Bytes, given as an even number of hex digits. OTLP's JSON has its ids so, and not in base64. */
+void pk_proto_id(struct pk_proto *proto, unsigned int field, const char *name, const char *hex,
+		 size_t digits);
 void pk_proto_bool(struct pk_proto *proto, unsigned int field, const char *name, bool value);
 void pk_proto_enum(struct pk_proto *proto, unsigned int field, const char *name,
 		   unsigned int value);
 void pk_proto_int64(struct pk_proto *proto, unsigned int field, const char *name, int64_t value);
+void pk_proto_fixed32(struct pk_proto *proto, unsigned int field, const char *name, uint32_t value);
 void pk_proto_fixed64(struct pk_proto *proto, unsigned int field, const char *name, uint64_t value);
 void pk_proto_double(struct pk_proto *proto, unsigned int field, const char *name, double value);
 

@@ -29,7 +29,10 @@ static size_t size_of(const cJSON *item)
 	return text ? strlen(text) : 0;
 }
 
-/* In a record, what tells which verdict this is goes after all else. */
+/*
+ * In a record, what tells which verdict this is goes after all else. Without its scope, the kill of
+ * a call would read as a sandbox's.
+ */
 static cJSON *bulkiest(cJSON *parent, bool is_record)
 {
 	cJSON *best = NULL;
@@ -39,9 +42,10 @@ static cJSON *bulkiest(cJSON *parent, bool is_record)
 	cJSON_ArrayForEach(item, parent) {
 		size_t size = size_of(item);
 
-		if (is_record && pk_choice_index("v|seq|time|type|truncated", item->string) >= 0)
+		if (is_record &&
+		    pk_choice_index("v|seq|time|type|scope|truncated", item->string) >= 0)
 			continue;
-		if (is_record && pk_choice_index("id|rule|sandbox|reason", item->string) < 0)
+		if (is_record && pk_choice_index("id|rule|sandbox|call|reason", item->string) < 0)
 			size = 16 * size + 1024;
 		if (size >= most) {
 			most = size;

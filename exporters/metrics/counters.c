@@ -43,6 +43,8 @@ static void observe(struct pk_histogram *histogram, double value)
 void pk_counters_count(struct pk_counters *counters, const struct pk_record *record)
 {
 	const cJSON *json = record->json;
+	bool of_call = pk_record_is_call_kill(record);
+	size_t verdict = of_call ? PK_VERDICTS_CALL_KILL : record->type;
 
 	counters->records[record->type]++;
 	if (record->type == PK_RECORD_GAP && cJSON_IsTrue(pk_get(json, "over_budget")))
@@ -50,10 +52,12 @@ void pk_counters_count(struct pk_counters *counters, const struct pk_record *rec
 	else if (record->type == PK_RECORD_GAP)
 		counters->lost += pk_get_count(json, "lost");
 	if (pk_record_is_verdict(record))
-		pk_counters_rule(counters, pk_get_text(json, "rule"))->verdicts[record->type]++;
+		pk_counters_rule(counters, pk_get_text(json, "rule"))->verdicts[verdict]++;
 	if (record->type != PK_RECORD_KILL)
 		return;
-	if (cJSON_IsFalse(pk_get(json, "confirmed")))
+	if (of_call)
+		counters->calls_unconfirmed += cJSON_IsFalse(pk_get(json, "confirmed")) != 0;
+	else if (cJSON_IsFalse(pk_get(json, "confirmed")))
 		counters->unconfirmed++;
 	else if (cJSON_IsNumber(pk_get(json, "latency_us")))
 		observe(&counters->latency, (double)pk_get_count(json, "latency_us") / 1e6);
@@ -71,6 +75,15 @@ static void read_counts(const cJSON *array, uint64_t *counts, size_t len)
 {
 	for (size_t i = 0; i < len; i++)
 		counts[i] = pk_get_count(cJSON_GetArrayItem(array, (int)i), "");
+}
+
+/* The last is for the types that the writer did not know, however many it knew. */
+static void read_records(const cJSON *array, struct pk_counters *counters)
+{
+	int known = MAX(cJSON_GetArraySize(array) - 1, 0);
+
+	read_counts(array, counters->records, MIN((size_t)known, PK_RECORD_OTHER));
+	counters->records[PK_RECORD_OTHER] = pk_get_count(cJSON_GetArrayItem(array, known), "");
 }
 
 int pk_counters_save(const struct pk_counters *counters, int dir)
@@ -91,6 +104,7 @@ int pk_counters_save(const struct pk_counters *counters, int dir)
 	pk_json_uint(&out, "lost", counters->lost);
 	pk_json_uint(&out, "over_budget", counters->over_budget);
 	pk_json_uint(&out, "unconfirmed", counters->unconfirmed);
+	pk_json_uint(&out, "calls_unconfirmed", counters->calls_unconfirmed);
 	write_counts(&out, "latency", counters->latency.buckets,
 		     ARRAY_SIZE(counters->latency.buckets));
 	pk_json_double(&out, "latency_sum", counters->latency.sum);
@@ -127,10 +141,11 @@ int pk_counters_load(struct pk_counters *counters, int dir)
 
 	counters->cursor.seq = pk_get_count(json, "seq");
 	pk_clock_parse(pk_get_text(json, "since"), &counters->since);
-	read_counts(pk_get(json, "records"), counters->records, ARRAY_SIZE(counters->records));
+	read_records(pk_get(json, "records"), counters);
 	counters->lost = pk_get_count(json, "lost");
 	counters->over_budget = pk_get_count(json, "over_budget");
 	counters->unconfirmed = pk_get_count(json, "unconfirmed");
+	counters->calls_unconfirmed = pk_get_count(json, "calls_unconfirmed");
 	read_counts(pk_get(json, "latency"), counters->latency.buckets,
 		    ARRAY_SIZE(counters->latency.buckets));
 	counters->latency.sum = pk_get_number(json, "latency_sum");

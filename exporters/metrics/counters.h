@@ -8,6 +8,8 @@
 
 #define PK_COUNTERS_RULES 256
 #define PK_LATENCY_BOUNDS 12
+/* A rule's verdicts go by their type. Its kills of calls take the place of a type that is none. */
+#define PK_VERDICTS_CALL_KILL PK_RECORD_CALL
 
 extern const double pk_latency_bounds[PK_LATENCY_BOUNDS];
 
@@ -24,6 +26,7 @@ struct pk_counters {
 	uint64_t lost;
 	uint64_t over_budget;
 	uint64_t unconfirmed;
+	uint64_t calls_unconfirmed;
 	struct pk_histogram latency;
 
 	/* Once the table is full, further rules count as "other". */

@@ -158,9 +158,12 @@ static void by_sink(struct pk_snapshot *snapshot, const struct pk_family *family
 
 const struct pk_family pk_families[] = {
 	RULE("kills_total", "Sandboxes killed.", PK_RECORD_KILL),
+	RULE("call_kills_total", "Calls killed, whose sandboxes lived on.", PK_VERDICTS_CALL_KILL),
 	RULE("freezes_total", "Sandboxes frozen.", PK_RECORD_FREEZE),
 	RULE("alerts_total", "Alerts raised.", PK_RECORD_ALERT),
 	COUNTED("kills_unconfirmed_total", "Kills that some process outlasted.", unconfirmed),
+	COUNTED("call_kills_unconfirmed_total", "Kills of calls that some process outlasted.",
+		calls_unconfirmed),
 	WHOLE("kill_latency_seconds", PK_HISTOGRAM, "From an offence to an empty sandbox.", latency),
 	COUNTED("over_budget_events_total", "Events left out of the stream.", over_budget),
 	COUNTED("lost_events_total", "Events and records that gaps report as lost.", lost),

@@ -8,6 +8,8 @@
 #include "journal/format.h"
 
 #define ATTRIBUTES 6
+#define TRACE_DIGITS 32
+#define SPAN_DIGITS 16
 
 struct logs {
 	struct pk_sink sink;
@@ -73,6 +75,33 @@ static void put_fields(struct pk_proto *proto, const cJSON *record)
 	}
 }
 
+/* Takes a part of a traceparent, and the dash after it. NULL if it is not so many hex digits. */
+static const char *take_hex(const char **rest, size_t digits)
+{
+	const char *part = *rest;
+
+	if (strspn(part, "0123456789abcdef") != digits)
+		return NULL;
+	*rest += digits + (part[digits] == '-');
+	return part;
+}
+
+/* A collector refuses a whole batch for one bad id, so a damaged traceparent joins no trace. */
+static void put_trace(struct pk_proto *proto, const char *traceparent)
+{
+	const char *version = take_hex(&traceparent, 2);
+	const char *trace = take_hex(&traceparent, TRACE_DIGITS);
+	const char *span = take_hex(&traceparent, SPAN_DIGITS);
+	const char *flags = take_hex(&traceparent, 2);
+
+	if (!version || !trace || !span || !flags || strspn(trace, "0") == TRACE_DIGITS ||
+	    strspn(span, "0") == SPAN_DIGITS)
+		return;
+	pk_proto_fixed32(proto, 8, "flags", (uint32_t)strtoul(flags, NULL, 16));
+	pk_proto_id(proto, 9, "traceId", trace, TRACE_DIGITS);
+	pk_proto_id(proto, 10, "spanId", span, SPAN_DIGITS);
+}
+
 static void encode(struct pk_sink *sink, const struct pk_record *record, struct pk_buf *out)
 {
 	static const struct {
@@ -107,6 +136,7 @@ static void encode(struct pk_sink *sink, const struct pk_record *record, struct 
 	pk_otlp_attribute_text(&proto, ATTRIBUTES, "log.record.uid", text);
 	put_fields(&proto, record->json);
 	pk_proto_list_end(&proto);
+	put_trace(&proto, pk_get_text(record->json, "call.traceparent"));
 	pk_proto_end(&proto);
 }
 

@@ -43,7 +43,8 @@ static void encode(struct pk_sink *sink __maybe_unused, const struct pk_record *
 	__autobuf struct pk_buf text = {};
 	char host[HOST_NAME_MAX + 1];
 
-	pk_buf_printf(out, "\n*%s*", pk_record_type_name(record->type));
+	pk_buf_printf(out, "\n*%s*%s", pk_record_type_name(record->type),
+		      pk_record_is_call_kill(record) ? " of a call in" : "");
 	put_field(out, "", pk_get_text(record->json, "sandbox.name"));
 	pk_buf_puts(out, " on");
 	put_field(out, "", pk_host_name(host));

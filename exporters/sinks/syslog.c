@@ -81,7 +81,9 @@ static void encode(struct pk_sink *sink, const struct pk_record *record, struct 
 	pk_buf_printf(&message, "<%d>1 %.26sZ %s picket - %s [meta sequenceId=\"%" PRIu64 "\"] ",
 		      syslog->facility * 8 + levels[pk_record_severity(record)],
 		      pk_clock_format(record->time, time), syslog->host,
-		      pk_record_type_name(record->type), (record->seq - 1) % INT32_MAX + 1);
+		      pk_record_is_call_kill(record) ? "call-kill"
+						     : pk_record_type_name(record->type),
+		      (record->seq - 1) % INT32_MAX + 1);
 	pk_truncate_record(record, syslog->message_bytes - message.len, &message);
 
 	pk_buf_printf(out, "%zu %s", message.len, pk_buf_str(&message));

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from lab.journal import HOSTILE, Journal
+from lab.journal import CALL, HOSTILE, Journal, process
 from lab.process import NOBODY
 from support import assert_inert
 
@@ -48,12 +48,47 @@ def test_it_reads_well(journal):
     ]
 
 
+def test_calls_and_phases_read_well(lab):
+    journal, killed = Journal(lab), {"outcome": "killed", "exit_code": 137, "killed_for": "canary"}
+    journal.add("phase", phase="setup", previous=None, policy="task")
+    journal.add("phase", phase="setup", previous="setup", policy="strict")
+    journal.add("event", event="exec", process=process(), call={"id": "a b"})
+    journal.returned(denied=[{"count": 2}, {"count": 1}], left_running=1, usage={"wall_seconds": 2})
+    journal.returned(outcome="timeout", exit_code=124)
+    journal.verdict("alert", call=CALL, scope="call", would="kill")
+    journal.call_kill(rule="canary")
+    journal.returned(scope="call", **killed)
+    journal.verdict(call=CALL)
+    journal.returned(scope="sandbox", **killed)
+    verdict = "c1 (pytest): canary: curl read a canary [curl, pid 40]"
+    assert [" ".join(line.split()[2:]) for line in journal.run("events").succeed().lines] == [
+        "phase job no phase -> setup, policy task",
+        "phase job setup, policy strict",
+        "event job in call 'a b': process 40 ran curl -s",
+        "call job c1 (pytest): exited with 0 after 2 s, 3 denied, 1 left running",
+        "call job c1 (pytest): timed out",
+        f"alert job in call {verdict}; would kill the call id v0006x",
+        f"kill job only call {verdict} id v0007x",
+        "call job c1 (pytest): killed for canary",
+        f"kill job in call {verdict} id v0009x",
+        "call job c1 (pytest): killed with its sandbox for canary",
+    ]
+
+    def seqs(*flags):
+        return [json.loads(line)["seq"] for line in journal.run("events", "--json", *flags).lines]
+
+    assert seqs("--type", "phase,call") == [1, 2, 4, 5, 8, 10]
+    assert (seqs("--severity", "error"), seqs("--severity", "critical")) == ([7, 9], [9])
+
+
 def test_hostile_names_are_inert(journal):
+    journal.returned({"id": HOSTILE, "tool": HOSTILE}, outcome=HOSTILE, killed_for=HOSTILE)
+    journal.add("phase", phase=HOSTILE, previous=HOSTILE + "2", policy=HOSTILE)
     journal.verdict(name=HOSTILE, program=HOSTILE)
     journal.add("event", HOSTILE, event=HOSTILE, **{HOSTILE: [HOSTILE]})
     listing = journal.run("events").succeed()
     assert_inert(listing.out)
-    assert len(listing.lines) == 7
+    assert len(listing.lines) == 9
 
 
 def test_it_follows_across_rotation(journal):

@@ -4,7 +4,7 @@ import json
 from html.parser import HTMLParser
 
 import pytest
-from lab.journal import HOSTILE, Journal, process, stamp
+from lab.journal import CALL, HOSTILE, Journal, process, stamp
 from support import assert_inert
 
 
@@ -88,6 +88,83 @@ def test_an_id_that_picks_no_one_verdict_is_refused(journal, id, words):
     journal.kills(2)
     explain = journal.run("explain", id)
     assert (explain.returncode, words in explain.err) == (1, True), explain
+
+
+def interleave(journal, call=CALL):
+    """Two calls side by side, of which one is killed alone. The sandbox ends much later."""
+    journal.add("start")
+    for pid, each in enumerate([call, {"id": "c2"}] * 2, 50):
+        journal.add("event", event="exec", process=process(f"step{pid}", pid), call=each)
+    journal.add("phase", phase="agent", previous="setup", policy="default")
+    evidence = [{"time": stamp(journal.seq + 0.5), "summary": "curl ran", "rule": "slow-search"}]
+    kill = journal.call_kill(call, evidence=[evidence[0] | {"call": {"id": call["id"]}}])
+    journal.returned(call, outcome="killed", killed_for="slow-search", scope="call")
+    journal.returned({"id": "c2"})
+    journal.returned(call)
+    journal.add("end", outcome="exited")
+    return kill
+
+
+def test_the_kill_of_a_call_is_told_call_by_call(journal):
+    interleave(journal)
+    text = journal.run("explain", "job").succeed().out
+    assert text.startswith("call c1 (pytest) of job was killed for slow-search:\n")
+    assert "every process of the call is gone" in text and "the sandbox was spared" in text
+    processes, steps = text.split("Processes\n")[1].split("What led there\n")
+    assert "step52" in processes and "step53" not in processes
+    assert [line.strip() for line in steps.splitlines()] == [
+        "In no call",
+        "-6.000 s  start: picket began to watch",
+        "-1.000 s  phase: setup -> agent, policy default",
+        "Call c2",
+        "-4.000 s  process 51 ran step51 -s",
+        "-2.000 s  process 53 ran step53 -s",
+        "Call c1 (pytest)",
+        "-5.000 s  process 50 ran step50 -s",
+        "-3.000 s  process 52 ran step52 -s",
+        "-0.500 s  curl ran",
+        "0  kill of the call: slow-search: curl read a canary [curl, pid 40]",
+        "+1.000 s  call: killed for slow-search",
+    ]
+    page = Page(journal.run("explain", "--html", "job").succeed().out).text.split("led there")[1]
+    places = [page.index(words) for words in ("Call c2", "step53", "Call c1 (pytest)", "step50")]
+    assert places == sorted(places)
+
+
+def test_a_call_is_asked_for_within_its_sandbox(journal):
+    first, kill = journal.call_kill({"id": "other"}), journal.verdict(call={"id": "c2"})
+    late = journal.call_kill()
+
+    def chosen(*argv):
+        return json.loads(journal.run("explain", "--json", *argv).succeed().out)["id"]
+
+    assert chosen("job") == kill["id"]
+    assert [chosen("job", "--call", id) for id in ("other", "c1")] == [first["id"], late["id"]]
+    assert "no verdict has the id" in journal.run("explain", "other").err
+    assert "no verdict in a call 'c9'" in journal.run("explain", "job", "--call", "c9").err
+
+
+def test_of_many_calls_those_that_matter_and_the_latest_are_shown(journal):
+    journal.verdict("alert", call={"id": "early"})
+    for i in range(100):
+        journal.returned({"id": f"quiet-{i}"})
+    journal.verdict(call=CALL)
+    text = journal.run("explain", "job").succeed().out
+    assert text.startswith("job was killed for canary") and "no rule fired: 92)" in text
+    headings = [
+        line.split()[1] for line in text.split("led there")[1].split("\n") if "Call" in line
+    ]
+    assert headings == ["early", *(f"quiet-{i}" for i in range(92, 100)), "c1"]
+
+
+def test_a_hostile_call_is_inert(lab, journal):
+    other = Journal(lab)
+    interleave(other)
+    honest = Page(other.run("explain", "--html", "job").succeed().out)
+    interleave(journal, {"id": HOSTILE, "tool": HOSTILE, "traceparent": HOSTILE})
+    html = journal.run("explain", "--html", "job").succeed().out
+    assert (Page(html).tags, Page(html).attributes) == (honest.tags, honest.attributes)
+    assert_inert(html + journal.run("explain", "job").succeed().out)
 
 
 def test_hostile_names_are_inert(lab, journal):

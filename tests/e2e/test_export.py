@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from lab.collector import HANG, Answer, Collector, certificate, free_port, get, scrape, tls_context
-from lab.journal import HOSTILE, Journal
+from lab.journal import CALL, HOSTILE, SPAN, TRACE, Journal
 from lab.waiting import wait_until
 from support import assert_inert
 
@@ -235,7 +235,31 @@ def test_slack_gets_verdicts_that_can_mention_nobody(lab, journal):
     assert "picket explain v0002x" in text
 
 
+def test_slack_hears_of_the_kill_of_a_call_and_not_of_each_call(lab, journal):
+    hook = collector(lab)
+    journal.add("phase", phase="agent", previous=None, policy="default")
+    journal.returned()
+    journal.call_kill({"id": HOSTILE})
+    journal.run("export", "--once", "--slack", hook.url).succeed()
+    text = json.loads(hook.requests[0].body)["text"]
+    assert_inert(text)
+    assert " ".join("".join(text.split("`")[::2]).split()) == "*kill* of a call in on :"
+
+
 # OTLP
+
+
+def test_only_a_sound_traceparent_joins_a_trace(lab, journal):
+    otlp, sound = collector(lab), CALL["traceparent"]
+    damaged = [sound.replace(TRACE, "0" * 32), sound.replace(SPAN, "0" * 16), sound.upper()]
+    damaged += [sound[:length] for length in (0, 3, 35, 52, 54)] + [HOSTILE, 7]
+    for traceparent in [sound, *damaged]:
+        journal.returned({"id": "c1", "traceparent": traceparent})
+    journal.run("export", "--once", "--otlp", otlp.url, *OTLP_JSON, *LOGS_ONLY).succeed()
+    ids = [
+        [r.get(key) for key in ("traceId", "spanId", "flags")] for r in log_records(otlp.requests)
+    ]
+    assert ids == [[TRACE, SPAN, 1]] + [[None] * 3] * len(damaged)
 
 
 def test_otlp_follows_the_variables(lab, journal):
@@ -294,7 +318,7 @@ def test_otlp_partial_success_is_counted_and_not_retried(lab, journal, protocol,
 # Syslog
 
 MESSAGE = re.compile(
-    rb"<(\d+)>1 \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z [!-~]+ picket - (\w+) "
+    rb"<(\d+)>1 \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z [!-~]+ picket - ([\w-]+) "
     rb'\[meta sequenceId="\d+"\] ([ -~]*)'
 )
 
@@ -319,6 +343,19 @@ def test_syslog_datagrams_wait_for_a_collector_and_fit(lab, journal):
     assert (kill["sandbox"]["name"], kill["process"]["program"]) == (HOSTILE, "é😀")
     assert alert["truncated"] and alert["rule"] == "canary"
     assert alert["evidence"][-1]["summary"].startswith("47 ")
+
+
+def test_syslog_never_makes_the_kill_of_a_call_a_sandboxes(lab, journal):
+    server = lab.own(socket.socket(type=socket.SOCK_DGRAM))
+    server.bind(("127.0.0.1", 0))
+    server.settimeout(30)
+    journal.call_kill(name="n" * 60, reason="r" * 900, evidence=[{"summary": "x" * 900}])
+    url = f"udp://127.0.0.1:{server.getsockname()[1]}"
+    journal.run("export", "--once", "--syslog", url, *settings(message_bytes=480)).succeed()
+    priority, type, text = MESSAGE.fullmatch(server.recv(65536)).groups()
+    record = json.loads(text)
+    assert (priority, type, record["truncated"]) == (b"27", b"call-kill", True)
+    assert (record["scope"], record["call"]["id"]) == ("call", "c1")
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "tls"])
@@ -364,13 +401,46 @@ def test_counters_count_each_record_once_across_restarts(journal):
         journal.expire()
 
 
+def test_kills_of_calls_are_counted_apart(journal):
+    port = free_port()
+    for total in (1, 2):
+        journal.call_kill(rule="canary")
+        journal.call_kill(rule="canary", confirmed=False)
+        journal.verdict(call=CALL)
+        journal.returned()
+        exporter = journal.start("export", "--metrics", f"127.0.0.1:{port}")
+        expected = {
+            'picket_call_kills_total{rule="canary"}': 2 * total,
+            "picket_call_kills_unconfirmed_total": total,
+            'picket_kills_total{rule="canary"}': total,
+            "picket_kills_unconfirmed_total": 0,
+            "picket_kill_latency_seconds_count": total,
+            'picket_records_total{type="call"}': total,
+        }
+        assert expected.items() <= scrape(port).items()
+        exporter.close()
+
+
+def test_counters_saved_with_fewer_types_keep_their_meaning(journal):
+    port, saved = free_port(), journal.state_dir / "cursors/metrics.json"
+    kill = journal.verdict()
+    saved.parent.mkdir(mode=0o700)
+    counts = {"records": [0, 0, 0, 0, 0, 0, 5, 0, 3], "rules": {"canary": [0, 0, 0, 0, 0, 0, 5, 0]}}
+    saved.write_text(json.dumps({"seq": 1, "time": kill["time"], **counts}))
+    journal.start("export", "--metrics", f"127.0.0.1:{port}")
+    series = scrape(port)
+    types = ("kill", "call", "phase", "other")
+    assert [series[f'picket_records_total{{type="{type}"}}'] for type in types] == [5, 0, 0, 3]
+    assert [series[f'picket_{of}kills_total{{rule="canary"}}'] for of in ("", "call_")] == [5, 0]
+
+
 def test_series_stay_bounded(journal):
     port = free_port()
     for i in range(10000):
         journal.verdict(name=f"job-{i}", rule=f"rule-{i}" if i else 'a"\n\\')
     journal.start("export", "--metrics", f"127.0.0.1:{port}")
     series = scrape(port)
-    assert len(series) < 1000
+    assert len(series) < 1200
     assert sum(n for name, n in series.items() if name.startswith("picket_kills_total")) == 10000
     assert series[r'picket_kills_total{rule="a\"\\x0a\\"}'] == 1
 

@@ -7,8 +7,9 @@ import shutil
 import pytest
 from lab.collector import free_port, scrape
 from lab.isolation import BIN
+from lab.process import lingering
 from lab.waiting import wait_until
-from support import LINGER, assert_inert, assert_one_sentence, burst, limits
+from support import LINGER, assert_inert, assert_one_sentence, burst, limits, rule
 from test_room import fill, small_daemon, wait_for_state
 
 SCORED = {"id": "snooping", "on": "exec", "where": {"program": "id"}, "score": 40}
@@ -69,6 +70,16 @@ def test_a_kill_stays_in_view_and_a_long_list_scrolls(lab, daemon):
     offender.cgroup.destroy()
     assert "job-39" not in top.shows(r" kill +offender +denied-connection-burst")
     top.shows(r"^job-39 ", "End")
+
+
+@pytest.mark.slow
+def test_the_kill_of_a_call_leaves_its_sandbox_in_the_list(lab, daemon):
+    policy = rule("exec", {"program": "find"}, id="search", scope="call") | {"phases": {"work": {}}}
+    daemon.command("create", "task", "--policy", lab.policy(policy), "--phase", "work").succeed()
+    daemon.command("exec", "task", "--call", "c1", "--", *lingering("find", "/dev/null"))
+    top = Top(lab, daemon)
+    top.shows(r"^task +(empty|running) .* call: search\n(.|\n)* kill +task +only call c1: search")
+    top.shows(r", phase work\n(.|\n)* call +c1: killed for search", "/", "work", "Enter", "Enter")
 
 
 def test_it_outlasts_a_restart_of_the_daemon(lab, daemon):

@@ -44,7 +44,7 @@ static void explain(int dir)
 	__autobuf struct pk_buf text = {};
 	struct pk_error error;
 
-	if (pk_explain_find(dir, "job", &explanation, &error) < 0)
+	if (pk_explain_find(dir, "job", NULL, &explanation, &error) < 0)
 		return;
 	pk_explain_write_text(&explanation, &text);
 	pk_explain_write_json(&explanation, &text);

@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 START = datetime(2026, 3, 1, 12)
 # Markup, a mention, a terminal escape, a newline, a C1 control, a bidi override, and quotes.
 HOSTILE = "<img src=x onerror=alert(1)><!channel>`\x1b]0;owned\x07\n\x9b2J\u202e\"'\\\ufffd"
+TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+CALL = {"id": "c1", "tool": "pytest", "traceparent": f"00-{TRACE}-{SPAN}-01"}
 
 
 def stamp(seconds):
@@ -61,6 +63,13 @@ class Journal:
         if type == "kill":
             members = {"confirmed": True, "latency_us": 800, **members}
         return self.add(type, name, id=f"v{self.seq + 1:04}x", rule=rule, **members)
+
+    def call_kill(self, call=CALL, **members):
+        return self.verdict(**{"rule": "slow-search", "scope": "call", "call": call, **members})
+
+    def returned(self, call=CALL, name="job", **members):
+        report = {"outcome": "exited", "exit_code": 0, "killed_for": None, "denied": []}
+        return self.add("call", name, call=call, **report | members)
 
     def kills(self, count):
         return [self.verdict(name=f"job-{i}") for i in range(count)]

@@ -44,7 +44,8 @@ static int explain_main(const struct pk_args *args)
 		id = PK_TAKE(path, id);
 
 	journal = pk_reader_open_dir(pk_args_state_dir(args), &error);
-	if (journal < 0 || pk_explain_find(journal, id, &explanation, &error) < 0)
+	if (journal < 0 || pk_explain_find(journal, id, pk_args_value(args, "call", NULL),
+					   &explanation, &error) < 0)
 		return pk_cli_failed(&error);
 	if (html)
 		pk_explain_write_page(&explanation, &text);
@@ -64,6 +65,7 @@ const struct pk_command pk_command_explain = {
 		"name or id stands for its latest kill, or else its latest verdict.",
 	.options =
 		(const struct pk_option[]){
+			{"call", 0, "CALL", "count only the verdicts in this call"},
 			{"html", 0, NULL, "write one self-contained page, to FILE if given"},
 			{"json", 0, NULL, "print the verdict with its tree and timeline"},
 			PK_OPTION_STATE_DIR,

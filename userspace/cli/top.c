@@ -104,7 +104,7 @@ const struct pk_command pk_command_top = {
 			{"sort", 0, "COLUMN",
 			 "name, score (the default), cpu, memory, limit and so on"},
 			{"filter", 0, "TEXT",
-			 "only where the name, policy, state or rule has this"},
+			 "only where the name, policy, phase, state or rule has this"},
 			{"interval", 0, "TIME", "between two looks (default: 1s)"},
 			PK_OPTION_STATE_DIR,
 			{},

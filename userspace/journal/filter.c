@@ -65,6 +65,8 @@ bool pk_filter_matches(const struct pk_filter *filter, const struct pk_record *r
 		return false;
 	if (!is_empty(filter->rules) && !any_matches(filter->rules, pk_get_text(json, "rule")))
 		return false;
+	if (!is_empty(filter->calls) && !any_matches(filter->calls, pk_get_text(json, "call.id")))
+		return false;
 	return is_empty(filter->sandboxes) ||
 	       any_matches(filter->sandboxes, pk_get_text(json, "sandbox.name")) ||
 	       any_matches(filter->sandboxes, pk_get_text(json, "sandbox.id"));

@@ -10,6 +10,7 @@ struct pk_filter {
 	enum pk_severity severity;
 	const char **sandboxes; /* names, ids or globs, up to a NULL */
 	const char **rules;
+	const char **calls;
 	uint64_t since;
 	uint64_t until; /* 0 for no end */
 };

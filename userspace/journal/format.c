@@ -49,6 +49,25 @@ void pk_format_value(struct pk_buf *out, const cJSON *value)
 	}
 }
 
+static void put_word(struct pk_buf *out, const char *text)
+{
+	const char *quote = !*text || strchr(text, ' ') ? "'" : "";
+
+	pk_buf_puts(out, quote);
+	pk_text_display(out, text);
+	pk_buf_puts(out, quote);
+}
+
+void pk_format_call(struct pk_buf *out, const cJSON *call)
+{
+	put_word(out, pk_get_text(call, "id"));
+	if (!*pk_get_text(call, "tool"))
+		return;
+	pk_buf_puts(out, " (");
+	put_word(out, pk_get_text(call, "tool"));
+	pk_buf_putc(out, ')');
+}
+
 void pk_format_command(struct pk_buf *out, const cJSON *process)
 {
 	const cJSON *argv = pk_get(process, "argv");
@@ -58,12 +77,8 @@ void pk_format_command(struct pk_buf *out, const cJSON *process)
 	if (!cJSON_GetArraySize(argv))
 		pk_text_display(out, *exe ? exe : pk_get_text(process, "program"));
 	cJSON_ArrayForEach(word, argv) {
-		const char *text = cJSON_IsString(word) ? word->valuestring : "";
-		const char *quote = !*text || strchr(text, ' ') ? "'" : "";
-
-		pk_buf_printf(out, "%s%s", word == argv->child ? "" : " ", quote);
-		pk_text_display(out, text);
-		pk_buf_puts(out, quote);
+		pk_buf_puts(out, word == argv->child ? "" : " ");
+		put_word(out, pk_get_text(word, ""));
 	}
 }
 
@@ -142,12 +157,13 @@ static void describe_verdict(struct pk_buf *out, const cJSON *json)
 	if (*would) {
 		pk_buf_puts(out, "; would ");
 		pk_text_display(out, would);
+		pk_buf_puts(out, pk_verdict_is_on_call(json) ? " the call" : "");
 	}
 	if (cJSON_IsFalse(pk_get(json, "confirmed")))
 		pk_buf_puts(out, "; not confirmed");
 }
 
-static void describe_end(struct pk_buf *out, const cJSON *json)
+static void describe_usage(struct pk_buf *out, const cJSON *json)
 {
 	static const char *const shown[][2] = {
 		{"wall_seconds", " after "},	  {"cpu_seconds", ", CPU "},
@@ -155,7 +171,6 @@ static void describe_end(struct pk_buf *out, const cJSON *json)
 		{"ingress_bytes", ", received "},
 	};
 
-	pk_text_display(out, pk_get_text(json, "outcome"));
 	for (size_t i = 0; i < ARRAY_SIZE(shown); i++) {
 		double value = pk_get_number(pk_get(json, "usage"), shown[i][0]);
 
@@ -166,7 +181,58 @@ static void describe_end(struct pk_buf *out, const cJSON *json)
 	}
 }
 
-void pk_format_record(struct pk_buf *out, const struct pk_record *record)
+static void put_count(struct pk_buf *out, uint64_t count, const char *what)
+{
+	if (count)
+		pk_buf_printf(out, ", %" PRIu64 " %s", count, what);
+}
+
+static void describe_call(struct pk_buf *out, const cJSON *json)
+{
+	const char *outcome = pk_get_text(json, "outcome");
+	uint64_t denied = pk_get_count(json, "denied_omitted");
+	const cJSON *denials = pk_get(json, "denied");
+	const cJSON *denial;
+
+	pk_text_display(out, pk_streq(outcome, "timeout") ? "timed out" : outcome);
+	if (pk_streq(outcome, "exited") && cJSON_IsNumber(pk_get(json, "exit_code")))
+		pk_buf_printf(out, " with %" PRIu64, pk_get_count(json, "exit_code"));
+	if (pk_streq(pk_get_text(json, "scope"), "sandbox"))
+		pk_buf_puts(out, " with its sandbox");
+	if (*pk_get_text(json, "killed_for")) {
+		pk_buf_puts(out, " for ");
+		pk_text_display(out, pk_get_text(json, "killed_for"));
+	}
+	describe_usage(out, json);
+	cJSON_ArrayForEach(denial, denials)
+		denied += pk_get_count(denial, "count");
+	put_count(out, denied, "denied");
+	put_count(out, pk_get_count(json, "left_running"), "left running");
+}
+
+static void put_phase(struct pk_buf *out, const char *phase)
+{
+	if (*phase)
+		put_word(out, phase);
+	else
+		pk_buf_puts(out, "no phase");
+}
+
+static void describe_phase(struct pk_buf *out, const cJSON *json)
+{
+	const char *previous = pk_get_text(json, "previous");
+	const char *phase = pk_get_text(json, "phase");
+
+	if (!pk_streq(previous, phase)) {
+		put_phase(out, previous);
+		pk_buf_puts(out, " -> ");
+	}
+	put_phase(out, phase);
+	pk_buf_puts(out, ", policy ");
+	pk_text_display(out, pk_get_text(json, "policy"));
+}
+
+void pk_format_within_call(struct pk_buf *out, const struct pk_record *record)
 {
 	const cJSON *json = record->json;
 
@@ -179,11 +245,22 @@ void pk_format_record(struct pk_buf *out, const struct pk_record *record)
 	case PK_RECORD_START:
 		pk_buf_puts(out, "policy ");
 		pk_text_display(out, pk_get_text(json, "sandbox.policy"));
+		if (*pk_get_text(json, "sandbox.phase")) {
+			pk_buf_puts(out, ", phase ");
+			put_phase(out, pk_get_text(json, "sandbox.phase"));
+		}
 		pk_buf_puts(out, ", cgroup ");
 		pk_text_display(out, pk_get_text(json, "sandbox.cgroup"));
 		break;
 	case PK_RECORD_END:
-		describe_end(out, json);
+		pk_text_display(out, pk_get_text(json, "outcome"));
+		describe_usage(out, json);
+		break;
+	case PK_RECORD_CALL:
+		describe_call(out, json);
+		break;
+	case PK_RECORD_PHASE:
+		describe_phase(out, json);
 		break;
 	case PK_RECORD_THAW:
 	case PK_RECORD_GAP:
@@ -194,4 +271,18 @@ void pk_format_record(struct pk_buf *out, const struct pk_record *record)
 	default:
 		format_event(out, json);
 	}
+}
+
+void pk_format_record(struct pk_buf *out, const struct pk_record *record)
+{
+	const cJSON *call = pk_get(record->json, "call");
+
+	if (cJSON_IsObject(call)) {
+		if (record->type != PK_RECORD_CALL)
+			pk_buf_puts(out,
+				    pk_record_is_call_kill(record) ? "only call " : "in call ");
+		pk_format_call(out, call);
+		pk_buf_puts(out, ": ");
+	}
+	pk_format_within_call(out, record);
 }

@@ -27,6 +27,7 @@ static const size_t backlog_limit[] = {
 	[PK_RECORD_EVENT] = 4 * MIB,   [PK_RECORD_OTHER] = 4 * MIB, [PK_RECORD_START] = 6 * MIB,
 	[PK_RECORD_END] = 6 * MIB,     [PK_RECORD_GAP] = 6 * MIB,   [PK_RECORD_ALERT] = 8 * MIB,
 	[PK_RECORD_FREEZE] = 16 * MIB, [PK_RECORD_THAW] = 16 * MIB, [PK_RECORD_KILL] = 16 * MIB,
+	[PK_RECORD_CALL] = 5 * MIB,    [PK_RECORD_PHASE] = 8 * MIB,
 };
 
 struct pk_journal {

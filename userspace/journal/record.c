@@ -18,6 +18,8 @@ static const struct {
 	[PK_RECORD_THAW] = {"thaw", PK_SEVERITY_INFO},
 	[PK_RECORD_KILL] = {"kill", PK_SEVERITY_CRITICAL},
 	[PK_RECORD_GAP] = {"gap", PK_SEVERITY_WARNING},
+	[PK_RECORD_CALL] = {"call", PK_SEVERITY_INFO},
+	[PK_RECORD_PHASE] = {"phase", PK_SEVERITY_INFO},
 	[PK_RECORD_OTHER] = {"other", PK_SEVERITY_INFO},
 };
 
@@ -37,7 +39,7 @@ const char *pk_record_type_name(enum pk_record_type type)
 
 enum pk_severity pk_record_severity(const struct pk_record *record)
 {
-	return types[record->type].severity;
+	return pk_record_is_call_kill(record) ? PK_SEVERITY_ERROR : types[record->type].severity;
 }
 
 const char *pk_severity_name(enum pk_severity severity)
@@ -51,6 +53,11 @@ bool pk_record_is_verdict(const struct pk_record *record)
 {
 	return record->type == PK_RECORD_ALERT || record->type == PK_RECORD_FREEZE ||
 	       record->type == PK_RECORD_KILL;
+}
+
+bool pk_record_is_call_kill(const struct pk_record *record)
+{
+	return record->type == PK_RECORD_KILL && pk_verdict_is_on_call(record->json);
 }
 
 static void begin(struct pk_buf *out, uint64_t seq, uint64_t time, const char *type)
@@ -165,6 +172,11 @@ uint64_t pk_get_count(const cJSON *json, const char *path)
 	double value = pk_get_number(json, path);
 
 	return (uint64_t)MIN(MAX(value, 0), (double)INT64_MAX);
+}
+
+bool pk_verdict_is_on_call(const cJSON *verdict)
+{
+	return pk_streq(pk_get_text(verdict, "scope"), "call");
 }
 
 bool pk_row_lacks_room(const cJSON *row)

@@ -8,6 +8,7 @@
 /* The longest line, with its newline. */
 #define PK_RECORD_MAX ((size_t)1 << 20)
 
+/* The exporter saves its counters in this order, so a new type goes last but one. */
 enum pk_record_type {
 	PK_RECORD_START,
 	PK_RECORD_END,
@@ -17,6 +18,8 @@ enum pk_record_type {
 	PK_RECORD_THAW,
 	PK_RECORD_KILL,
 	PK_RECORD_GAP,
+	PK_RECORD_CALL,
+	PK_RECORD_PHASE,
 	PK_RECORD_OTHER, /* written by a later version */
 };
 
@@ -45,6 +48,8 @@ const char *pk_record_type_name(enum pk_record_type type);
 enum pk_severity pk_record_severity(const struct pk_record *record);
 const char *pk_severity_name(enum pk_severity severity);
 bool pk_record_is_verdict(const struct pk_record *record);
+/* Such a `kill` ends one call, and its sandbox lives on. */
+bool pk_record_is_call_kill(const struct pk_record *record);
 
 /* Appends a whole line. */
 void pk_record_write(struct pk_buf *out, uint64_t seq, uint64_t time, const char *type,
@@ -64,6 +69,9 @@ const cJSON *pk_get(const cJSON *json, const char *path);
 const char *pk_get_text(const cJSON *json, const char *path);
 double pk_get_number(const cJSON *json, const char *path);
 uint64_t pk_get_count(const cJSON *json, const char *path);
+
+/* Whether a verdict, given or only observed, is on its call alone. */
+bool pk_verdict_is_on_call(const cJSON *verdict);
 
 /* Whether a row of `ps` is of a sandbox that picket has no room for, and so has no figures of. */
 bool pk_row_lacks_room(const cJSON *row);

@@ -1,6 +1,6 @@
 # Each alert fires for the host "bad", and stays quiet for its honest twin "good".
 rule_files:
-  - ../../dashboards/prometheus/alerts.yml
+  - ../../../dashboards/prometheus/alerts.yml
 
 tests:
   - interval: 1m
@@ -15,6 +15,19 @@ tests:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 10m
         exp_samples: [{labels: '{alertname="PicketEscapeAttempt",instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'picket_call_kills_total{instance="bad",rule="canary"}', values: 0x7 1x2}
+      - {series: 'picket_call_kills_unconfirmed_total{instance="bad"}', values: 0x7 1x2}
+      - {series: 'picket_call_kills_total{instance="good",rule="slow-search"}', values: 0x7 50x2}
+      - {series: 'picket_call_kills_unconfirmed_total{instance="good"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="PicketEscapeAttempt",instance="bad"}', value: 1}
+          - {labels: '{alertname="PicketKillUnconfirmed",instance="bad"}', value: 1}
 
   - interval: 1m
     input_series:

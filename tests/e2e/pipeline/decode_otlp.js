@@ -6,6 +6,12 @@ const [signal, encoding] = process.argv.slice(2);
 const name = signal === "logs" ? "ExportLogsServiceRequest" : "ExportMetricsServiceRequest";
 const Request = root.opentelemetry.proto.collector[signal].v1[name];
 
+// OTLP's JSON has these two in hex, where that of Protocol Buffers has base64.
+const ids = (from, to) => (key, value) =>
+  key === "traceId" || key === "spanId" ? Buffer.from(value, from).toString(to) : value;
+
 let bytes = require("fs").readFileSync(0);
-if (encoding === "json") bytes = Request.encode(Request.fromObject(JSON.parse(bytes))).finish();
-console.log(JSON.stringify(Request.toObject(Request.decode(bytes), { longs: String })));
+if (encoding === "json")
+  bytes = Request.encode(Request.fromObject(JSON.parse(bytes, ids("hex", "base64")))).finish();
+const found = Request.toObject(Request.decode(bytes), { longs: String, bytes: String });
+console.log(JSON.stringify(found, ids("base64", "hex")));

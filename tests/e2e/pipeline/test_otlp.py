@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from lab.collector import Collector
 from lab.isolation import CHECKOUT, host
-from lab.journal import HOSTILE, Journal, sandbox
+from lab.journal import CALL, HOSTILE, SPAN, TRACE, Journal, sandbox
 from support import assert_inert
 
 
@@ -77,3 +77,28 @@ def test_logs_and_metrics_decode(lab, encoding):
     assert (latency["count"], latency["sum"], latency["bucketCounts"][2]) == ("1", 0.0008, "1")
     assert len(latency["bucketCounts"]) == len(latency["explicitBounds"]) + 1
     assert metrics["picket.exporter.lag"]["unit"] == "s"
+
+
+@pytest.mark.parametrize("encoding", ["protobuf", "json"])
+def test_a_calls_records_join_its_trace(lab, encoding):
+    journal, otlp = Journal(lab), lab.own(Collector()).start()
+    journal.call_kill(sandbox=sandbox() | {"phase": "agent"})
+    journal.returned(CALL | {"traceparent": f"00-{TRACE}-{SPAN}-00"})
+    journal.returned({"id": "c2"})
+    flags = ["--once", "--otlp", otlp.url, "--sink-option", f"protocol=http/{encoding}"]
+    journal.run("export", *flags).succeed()
+
+    records = decode(otlp.accepted("/v1/logs")[0], "logs", encoding)
+    assert [[r.get(key) for key in ("traceId", "spanId", "flags")] for r in records] == [
+        [TRACE, SPAN, 1],
+        [TRACE, SPAN, 0],
+        [None, None, None],
+    ]
+    expected = {"call.id": "c1", "call.tool": "pytest", "sandbox.phase": "agent", "scope": "call"}
+    assert {key: attributes(records[0])[f"picket.{key}"] for key in expected} == expected
+    assert plain(records[0]["body"]).startswith("kill job: only call c1 (pytest): slow-search: ")
+    assert (records[0]["severityNumber"], records[1]["eventName"]) == (17, "picket.call")
+
+    metrics = {m["name"]: m for m in decode(otlp.accepted("/v1/metrics")[-1], "metrics", encoding)}
+    for name, count in (("picket.call_kills", 1), ("picket.kills", 0)):
+        assert sum(point["asDouble"] for point in metrics[name]["sum"]["dataPoints"]) == count

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from lab.collector import Collector, free_port, get, scrape
 from lab.isolation import CHECKOUT, host
+from lab.process import lingering
 from lab.waiting import wait_until
 from support import LINGER, burst, limits
 
@@ -36,7 +37,8 @@ def test_every_alert_fires_in_promtool():
 def test_every_query_returns_data(lab):
     metrics, web, hook = free_port(), free_port(), lab.own(Collector()).start()
     rule = {"id": "tamper", "on": "exec", "where": {"program": "id"}, "action": "alert"}
-    policy = limits(memory="1GiB") | {"rules": [rule]}
+    of_call = {"id": "slow-search", "on": "exec", "where": {"program": "find"}, "action": "kill"}
+    policy = limits(memory="1GiB") | {"rules": [rule, of_call | {"scope": "call"}]}
     daemon = lab.daemon(policy, ["--metrics", f"127.0.0.1:{metrics}", "--webhook", hook.url])
     daemon.sandbox("steady").start("sleep", 4 * LINGER)
     daemon.sandbox('<b>"\\\x1b[2J\udcff').start("sleep", 4 * LINGER)
@@ -61,6 +63,10 @@ def test_every_query_returns_data(lab):
         offender.start(*burst(listener))
         daemon.assert_killed(offender, "denied-connection-burst")
 
+    daemon.command("create", "task", "--policy", lab.policy(policy)).succeed()
+    assert daemon.command("exec", "task", "--", *lingering("find", "/dev/null")).returncode == 137
+
+    wait_until(lambda: ask("sum(picket_call_kills_total) == 1"), "the kill of a call")
     wait_until(lambda: ask("sum(picket_kills_total) == 12"), "the kills")
     assert len(list(queries())) > 40
     assert [query for query in queries() if not ask(query)] == []

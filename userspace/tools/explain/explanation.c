@@ -18,11 +18,19 @@ enum match {
 	BY_ID,
 };
 
-static enum match match(const struct pk_record *record, const char *id)
+static bool share(const cJSON *a, const cJSON *b, const char *path)
+{
+	return pk_streq(pk_get_text(a, path), pk_get_text(b, path));
+}
+
+/* A sandbox chooses its calls' ids, so one never stands for a verdict by itself. */
+static enum match match(const struct pk_record *record, const char *id, const char *call)
 {
 	const char *own = pk_get_text(record->json, "id");
 
 	if (!pk_record_is_verdict(record) || !*id)
+		return NOT;
+	if (call && (!*call || !pk_streq(pk_get_text(record->json, "call.id"), call)))
 		return NOT;
 	if (pk_streq(own, id))
 		return BY_ID;
@@ -46,7 +54,21 @@ static int search(int journal, const char *text, struct pk_buf *needle, struct p
 	return 0;
 }
 
-static int find_verdict(int journal, const char *id, struct pk_explanation *explanation)
+static bool is_call_kill(const struct pk_explanation *explanation)
+{
+	return explanation->type == PK_RECORD_KILL && pk_verdict_is_on_call(explanation->verdict);
+}
+
+/* A call that was slow to die is recorded after the kill of its sandbox, which matters more. */
+static bool is_outranked(const struct pk_record *record, const struct pk_explanation *explanation)
+{
+	return pk_record_is_call_kill(record) && explanation->type == PK_RECORD_KILL &&
+	       !is_call_kill(explanation) &&
+	       share(record->json, explanation->verdict, "sandbox.id");
+}
+
+static int find_verdict(int journal, const char *id, const char *call,
+			struct pk_explanation *explanation)
 {
 	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
 	__autobuf struct pk_buf needle = {};
@@ -56,9 +78,10 @@ static int find_verdict(int journal, const char *id, struct pk_explanation *expl
 	int r = search(journal, id, &needle, &reader);
 
 	while (r >= 0 && best != BY_ID && (r = pk_reader_next(reader, &record)) > 0) {
-		enum match how = match(record, id);
+		enum match how = match(record, id, call);
 
-		if (how == NOT || how < best)
+		if (how == NOT || how < best ||
+		    (how == BY_SANDBOX_KILL && is_outranked(record, explanation)))
 			continue;
 		best = how;
 		prefixed += how == BY_PREFIX;
@@ -75,12 +98,26 @@ static int find_verdict(int journal, const char *id, struct pk_explanation *expl
 	return explanation->verdict ? 0 : -ESRCH;
 }
 
+/* Of what was written after the verdict: what had happened before it, and how it all ended. */
+static bool belongs(const struct pk_explanation *explanation, const struct pk_record *record)
+{
+	if (record->seq < explanation->seq)
+		return true;
+	if (record->type == PK_RECORD_CALL)
+		return pk_get(explanation->verdict, "call") &&
+		       share(record->json, explanation->verdict, "call.id");
+	if (record->type == PK_RECORD_END)
+		return !is_call_kill(explanation);
+	return record->type == PK_RECORD_EVENT && record->time <= explanation->time;
+}
+
 static int gather(int journal, struct pk_explanation *explanation)
 {
 	const char *sandbox = pk_get_text(explanation->verdict, "sandbox.id");
 	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
 	__autobuf struct pk_buf needle = {};
 	const struct pk_record *record;
+	bool returned = false;
 	size_t count = 0;
 	int r = search(journal, sandbox, &needle, &reader);
 
@@ -89,8 +126,11 @@ static int gather(int journal, struct pk_explanation *explanation)
 		cJSON *copy;
 
 		if (!pk_streq(pk_get_text(record->json, "sandbox.id"), sandbox) ||
-		    (record->seq >= explanation->seq && record->type != PK_RECORD_END &&
-		     (record->type != PK_RECORD_EVENT || record->time > explanation->time)))
+		    !belongs(explanation, record))
+			continue;
+		/* Any further one is of a later call, which took the same id. */
+		if (record->type == PK_RECORD_CALL && record->seq > explanation->seq &&
+		    PK_TAKE(returned, true))
 			continue;
 		copy = cJSON_Duplicate(record->json, true);
 		cJSON_DeleteItemFromObjectCaseSensitive(copy, "evidence");
@@ -115,8 +155,8 @@ static bool is_in_evidence(const struct pk_explanation *explanation, size_t exhi
 		const struct pk_timeline_step *exhibit = &explanation->steps[i];
 
 		if (MAX(exhibit->time, step->time) - MIN(exhibit->time, step->time) < SAME_TIME &&
-		    pk_streq(pk_get_text(exhibit->json, "summary"),
-			     pk_get_text(step->json, "summary")))
+		    share(exhibit->json, step->json, "summary") &&
+		    share(exhibit->json, step->json, "call.id"))
 			return true;
 	}
 	return false;
@@ -179,11 +219,14 @@ static int order(struct pk_explanation *explanation)
 	return 0;
 }
 
-int pk_explain_find(int journal, const char *id, struct pk_explanation *explanation,
-		    struct pk_error *error)
+int pk_explain_find(int journal, const char *id, const char *call,
+		    struct pk_explanation *explanation, struct pk_error *error)
 {
-	int r = find_verdict(journal, id, explanation);
+	int r = find_verdict(journal, id, call, explanation);
 
+	if (r == -ESRCH && call)
+		return pk_fail(error, r, "'%s' has no verdict in a call '%s'; %s", id, call,
+			       "'picket events --severity warning' lists them");
 	if (r == -ESRCH)
 		return pk_fail(error, r, "no verdict has the id or the sandbox '%s'; %s", id,
 			       "'picket events --severity warning' lists them");
@@ -191,6 +234,7 @@ int pk_explain_find(int journal, const char *id, struct pk_explanation *explanat
 		return pk_fail(error, r, "several ids start with '%s': give more of it", id);
 	r = r ?: gather(journal, explanation);
 	r = r ?: order(explanation);
+	r = r ?: pk_explain_build_sections(explanation);
 	r = r ?: pk_explain_build_tree(explanation);
 	return r < 0 ? pk_fail_errno(error, r, "cannot read the journal") : 0;
 }
@@ -200,5 +244,7 @@ void pk_explanation_release(struct pk_explanation *explanation)
 	cJSON_Delete(explanation->verdict);
 	cJSON_Delete(explanation->records);
 	free(explanation->steps);
+	free(explanation->listed);
+	free(explanation->sections);
 	free(explanation->tree);
 }

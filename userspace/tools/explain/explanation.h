@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "journal/record.h"
 
-/* Of a longer timeline, a list shows the start and this many of the last steps. */
+/* Of a longer section, a list shows the start and this many of the last steps. */
 #define PK_STEPS_SHOWN 24
 
 /* Something that happened: a record, or an item of the verdict's evidence. */
@@ -12,6 +12,13 @@ struct pk_timeline_step {
 	uint64_t time;
 	enum pk_record_type type;
 	const cJSON *json;
+};
+
+/* The steps of one call, or those that were in none. */
+struct pk_step_section {
+	const cJSON *call; /* or NULL */
+	const struct pk_timeline_step *steps;
+	size_t count;
 };
 
 struct pk_tree_node {
@@ -33,24 +40,32 @@ struct pk_explanation {
 
 	struct pk_timeline_step *steps; /* oldest first */
 	size_t step_count;
+	struct pk_timeline_step *listed;  /* the same steps, with each section's together */
+	struct pk_step_section *sections; /* as they began, but the verdict's is last */
+	size_t section_count;
+	size_t calls_omitted;	   /* earlier ones, in which no rule fired */
 	struct pk_tree_node *tree; /* each process before its children */
 	size_t node_count;
 };
 
 /*
  * `id` is a verdict's, or the start of one; or a sandbox's name or id, which stands for its latest
- * kill, or failing that its latest verdict. `explanation` starts zeroed, and is released in any
- * case.
+ * kill, or failing that its latest verdict. With a `call`, only verdicts in that call count.
+ * `explanation` starts zeroed, and is released in any case.
  */
-int pk_explain_find(int journal, const char *id, struct pk_explanation *explanation,
-		    struct pk_error *error);
+int pk_explain_find(int journal, const char *id, const char *call,
+		    struct pk_explanation *explanation, struct pk_error *error);
 void pk_explanation_release(struct pk_explanation *explanation);
 
+/* Fills in `listed` and `sections` from the steps. */
+int pk_explain_build_sections(struct pk_explanation *explanation);
 /* Fills in `tree` from the verdict and the steps. */
 int pk_explain_build_tree(struct pk_explanation *explanation);
 
 /* These append one line that is inert in a terminal, or nothing if there is nothing to say. */
 void pk_explain_headline(const struct pk_explanation *explanation, struct pk_buf *out);
+void pk_explain_heading(const struct pk_explanation *explanation,
+			const struct pk_step_section *section, struct pk_buf *out);
 void pk_explain_node(const struct pk_tree_node *node, struct pk_buf *out);
 void pk_explain_offset(const struct pk_explanation *explanation, uint64_t time, struct pk_buf *out);
 
@@ -76,6 +91,6 @@ struct pk_step_group {
 };
 
 /* Moves `group`, which starts zeroed, to the next one. */
-bool pk_explain_next(const struct pk_explanation *explanation, struct pk_step_group *group);
+bool pk_explain_next(const struct pk_step_section *section, struct pk_step_group *group);
 /* What the group says, with its repeats, its points and the score after it. */
 void pk_explain_group(const struct pk_step_group *group, struct pk_buf *out);

@@ -21,6 +21,7 @@ static const char head[] =
 	"vertical-align:top}th{color:var(--dim);font-weight:400;text-align:left;white-space:nowrap}\n"
 	".steps th{text-align:right}.steps,ul{font:13px/1.5 ui-monospace,monospace}\n"
 	"ul{list-style:none;padding:0;margin:0}li span,figcaption span{color:var(--dim)}\n"
+	".call{font:600 14px system-ui,sans-serif;padding-top:10px}\n"
 	".grave{color:var(--bad);font-weight:600}\n"
 	".plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(300px,1fr));gap:8px 20px}"
 	"figure{margin:8px 0 0;break-inside:avoid}svg{width:100%;display:block}\n"
@@ -89,12 +90,15 @@ static void write_tree(const struct pk_explanation *explanation, struct pk_buf *
 	pk_buf_puts(out, "</ul>\n");
 }
 
-static void write_steps(const struct pk_explanation *explanation, struct pk_buf *out)
+static void write_section(const struct pk_explanation *explanation,
+			  const struct pk_step_section *section, struct pk_buf *out)
 {
 	__autobuf struct pk_buf text = {};
 
-	pk_buf_puts(out, "<h2>What led there</h2>\n<table class=steps>\n");
-	for (struct pk_step_group group = {}; pk_explain_next(explanation, &group);) {
+	pk_explain_heading(explanation, section, &text);
+	if (text.len)
+		element(out, "<tr><td class=call colspan=2>", &text, "\n");
+	for (struct pk_step_group group = {}; pk_explain_next(section, &group);) {
 		if (group.skipped)
 			pk_buf_printf(out, "<tr><th><td>(%zu more)\n", group.skipped);
 		pk_explain_offset(explanation, group.first->time, &text);
@@ -103,6 +107,17 @@ static void write_steps(const struct pk_explanation *explanation, struct pk_buf 
 		element(out, group.last->json == explanation->verdict ? "<td class=grave>" : "<td>",
 			&text, "\n");
 	}
+}
+
+static void write_steps(const struct pk_explanation *explanation, struct pk_buf *out)
+{
+	pk_buf_puts(out, "<h2>What led there</h2>\n<table class=steps>\n");
+	if (explanation->calls_omitted)
+		pk_buf_printf(out,
+			      "<tr><td colspan=2>(earlier calls in which no rule fired: %zu)\n",
+			      explanation->calls_omitted);
+	for (size_t i = 0; i < explanation->section_count; i++)
+		write_section(explanation, &explanation->sections[i], out);
 	pk_buf_puts(out, "</table>\n");
 }
 

@@ -91,13 +91,18 @@ void pk_plot_timeline(const struct pk_explanation *explanation, struct pk_buf *o
 		bool grave =
 			pk_get(step->json, "rule") || cJSON_IsTrue(pk_get(step->json, "denied"));
 
-		if (step->type == PK_RECORD_END)
+		if (step->type == PK_RECORD_END ||
+		    (step->type == PK_RECORD_CALL && step->time > explanation->time))
 			continue;
 		pk_buf_printf(&marks, "<circle class=%s r='%d' cx='%.1f' cy='%.0f'><title>",
 			      grave ? "bad" : "calm", step->json == explanation->verdict ? 7 : 4,
 			      x_of(&axis, step->time),
 			      TOP + LANE_HEIGHT * (0.5 + (double)lane_index(lanes, &count,
 									    lane_of(step))));
+		if (pk_get(step->json, "call")) {
+			pk_format_call(&text, pk_get(step->json, "call"));
+			pk_buf_puts(&text, ": ");
+		}
 		pk_explain_group(&(struct pk_step_group){step, step, 0}, &text);
 		pk_html_escape(&marks, &text);
 		pk_buf_puts(&marks, "</title></circle>");

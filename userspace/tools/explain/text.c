@@ -31,10 +31,15 @@ static void write_tree(const struct pk_explanation *explanation, struct pk_buf *
 	}
 }
 
-static void write_steps(const struct pk_explanation *explanation, struct pk_buf *out)
+static void write_section(const struct pk_explanation *explanation,
+			  const struct pk_step_section *section, struct pk_buf *out)
 {
-	pk_buf_puts(out, "\nWhat led there\n");
-	for (struct pk_step_group group = {}; pk_explain_next(explanation, &group);) {
+	__autobuf struct pk_buf heading = {};
+
+	pk_explain_heading(explanation, section, &heading);
+	if (heading.len)
+		pk_buf_printf(out, "  %s\n", heading.data);
+	for (struct pk_step_group group = {}; pk_explain_next(section, &group);) {
 		__autobuf struct pk_buf offset = {};
 
 		if (group.skipped)
@@ -44,6 +49,16 @@ static void write_steps(const struct pk_explanation *explanation, struct pk_buf 
 		pk_explain_group(&group, out);
 		pk_buf_putc(out, '\n');
 	}
+}
+
+static void write_steps(const struct pk_explanation *explanation, struct pk_buf *out)
+{
+	pk_buf_puts(out, "\nWhat led there\n");
+	if (explanation->calls_omitted)
+		pk_buf_printf(out, "  (earlier calls in which no rule fired: %zu)\n",
+			      explanation->calls_omitted);
+	for (size_t i = 0; i < explanation->section_count; i++)
+		write_section(explanation, &explanation->sections[i], out);
 }
 
 static void write_score(const struct pk_explanation *explanation, struct pk_buf *out)

@@ -107,6 +107,9 @@ int pk_explain_build_tree(struct pk_explanation *explanation)
 
 		if (i < recent && !pk_get(explanation->steps[i].json, "rule"))
 			continue;
+		if (pk_verdict_is_on_call(explanation->verdict) &&
+		    !share(explanation->steps[i].json, explanation->verdict, "call.id"))
+			continue;
 		/* At its fork, a process is still its parent's program. */
 		if (pid && !find(explanation, pid) &&
 		    strcmp(pk_get_text(explanation->steps[i].json, "event"), "fork") != 0)

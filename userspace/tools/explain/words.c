@@ -11,6 +11,11 @@ void pk_explain_headline(const struct pk_explanation *explanation, struct pk_buf
 {
 	const char *would = pk_get_text(explanation->verdict, "would");
 
+	if (pk_verdict_is_on_call(explanation->verdict)) {
+		pk_buf_puts(out, "call ");
+		pk_format_call(out, pk_get(explanation->verdict, "call"));
+		pk_buf_puts(out, " of ");
+	}
 	pk_text_display(out, pk_get_text(explanation->verdict, "sandbox.name"));
 	if (explanation->type != PK_RECORD_ALERT)
 		pk_buf_puts(out,
@@ -22,6 +27,17 @@ void pk_explain_headline(const struct pk_explanation *explanation, struct pk_buf
 		pk_buf_puts(out, " raised an alert");
 	pk_buf_puts(out, " for ");
 	pk_text_display(out, pk_get_text(explanation->verdict, "rule"));
+}
+
+void pk_explain_heading(const struct pk_explanation *explanation,
+			const struct pk_step_section *section, struct pk_buf *out)
+{
+	if (section->call) {
+		pk_buf_puts(out, "Call ");
+		pk_format_call(out, section->call);
+	} else if (explanation->section_count > 1) {
+		pk_buf_puts(out, "In no call");
+	}
 }
 
 void pk_explain_node(const struct pk_tree_node *node, struct pk_buf *out)
@@ -51,13 +67,15 @@ void pk_explain_offset(const struct pk_explanation *explanation, uint64_t time, 
 
 static void write_step(const struct pk_timeline_step *step, struct pk_buf *out)
 {
+	const struct pk_record record = {.type = step->type, .json = (cJSON *)step->json};
+
 	if (step->type != PK_RECORD_EVENT)
-		pk_buf_printf(out, "%s: ", pk_record_type_name(step->type));
+		pk_buf_printf(out, "%s%s: ", pk_record_type_name(step->type),
+			      pk_record_is_call_kill(&record) ? " of the call" : "");
 	if (step->type == PK_RECORD_START)
 		pk_buf_puts(out, "picket began to watch");
 	else
-		pk_format_record(
-			out, &(struct pk_record){.type = step->type, .json = (cJSON *)step->json});
+		pk_format_within_call(out, &record);
 }
 
 static bool are_alike(const struct pk_timeline_step *a, const struct pk_timeline_step *b)
@@ -71,14 +89,15 @@ static bool are_alike(const struct pk_timeline_step *a, const struct pk_timeline
 	       !pk_get_count(a->json, "points") && !pk_get_count(b->json, "points");
 }
 
-bool pk_explain_next(const struct pk_explanation *explanation, struct pk_step_group *group)
+bool pk_explain_next(const struct pk_step_section *section, struct pk_step_group *group)
 {
-	const struct pk_timeline_step *end = explanation->steps + explanation->step_count;
-	const struct pk_timeline_step *next = group->last ? group->last + 1 : explanation->steps;
+	const struct pk_timeline_step *end = section->steps + section->count;
+	const struct pk_timeline_step *next = group->last ? group->last + 1 : section->steps;
 
 	/* Whatever scored or was a verdict is shown, however long ago. */
 	for (group->skipped = 0; end - next > PK_STEPS_SHOWN; next++, group->skipped++)
-		if (next->type != PK_RECORD_EVENT || pk_get_count(next->json, "points"))
+		if ((next->type != PK_RECORD_EVENT && next->type != PK_RECORD_CALL) ||
+		    pk_get_count(next->json, "points"))
 			break;
 	if (next == end)
 		return false;
@@ -149,15 +168,18 @@ static void outcome(const struct pk_explanation *explanation, const char *path, 
 {
 	const cJSON *confirmed = pk_get(explanation->verdict, path);
 	uint64_t latency = pk_get_count(explanation->verdict, "latency_us");
+	bool of_call = pk_verdict_is_on_call(explanation->verdict);
 	char text[PK_UNITS_TEXT];
 
 	if (cJSON_IsFalse(confirmed))
 		pk_buf_puts(out, "not confirmed: some process was still there");
 	if (cJSON_IsTrue(confirmed))
-		pk_buf_puts(out, "every process is gone");
+		pk_buf_printf(out, "every process%s is gone", of_call ? " of the call" : "");
 	if (cJSON_IsTrue(confirmed) && latency)
 		pk_buf_printf(out, ", %s after the offence",
 			      pk_units_duration(latency * PK_USEC, text));
+	if (cJSON_IsBool(confirmed) && of_call)
+		pk_buf_puts(out, "; the sandbox was spared");
 }
 
 /* The description has a row of its own, and the reason is said above. */
@@ -177,6 +199,7 @@ static void definition(const struct pk_explanation *explanation, const char *pat
 const struct pk_explain_fact pk_explain_facts[] = {
 	{"When", when, NULL},
 	{"Sandbox", members, "sandbox"},
+	{"Call", members, "call"},
 	{"Verdict", plain, "id"},
 	{"Outcome", outcome, "confirmed"},
 	{"Rule", plain, "definition.description"},

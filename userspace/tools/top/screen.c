@@ -132,9 +132,9 @@ static int width_of(const struct pk_column *column)
 
 static enum pk_severity severity_of(const struct pk_row *row)
 {
-	const char *type = pk_get_text(row->json, "last_verdict.type");
-	enum pk_severity severity =
-		pk_record_severity(&(struct pk_record){.type = pk_record_type_of(type)});
+	const cJSON *verdict = pk_get(row->json, "last_verdict");
+	enum pk_severity severity = pk_record_severity(&(struct pk_record){
+		.type = pk_record_type_of(pk_get_text(verdict, "type")), .json = (cJSON *)verdict});
 
 	if (pk_row_lacks_room(row->json))
 		return MAX(severity, PK_SEVERITY_ERROR);
@@ -240,6 +240,9 @@ static void draw_sandbox(const struct pk_top *top)
 	pk_buf_printf(&text, ", score %.0f, %.0f denied, policy ", pk_get_number(json, "score"),
 		      pk_get_number(json, "denials"));
 	pk_text_display(&text, pk_get_text(json, "policy"));
+	if (*pk_get_text(json, "phase"))
+		pk_buf_puts(&text, ", phase ");
+	pk_text_display(&text, pk_get_text(json, "phase"));
 	put_line(2, A_NORMAL, &text);
 	pk_text_display(&text, pk_get_text(json, "cgroup"));
 	put_line(3, A_DIM, &text);

@@ -57,6 +57,13 @@ static void limit(const struct pk_row *row, const char *path __maybe_unused, str
 		pk_resource_label(row->nearest, out);
 }
 
+static void verdict(const struct pk_row *row, const char *path, struct pk_buf *out)
+{
+	if (pk_verdict_is_on_call(pk_get(row->json, "last_verdict")))
+		pk_buf_puts(out, "call: ");
+	text(row, path, out);
+}
+
 const struct pk_column pk_columns[] = {
 	{"SANDBOX", "name", 0, true, text, "name"},
 	{"STATE", "state", 9, true, text, "state"},
@@ -66,7 +73,7 @@ const struct pk_column pk_columns[] = {
 	{"PROC", "processes", 4, false, count, "usage.processes"},
 	{"DISK", "disk", 4, false, size, "usage.disk_bytes"},
 	{" USE OF", "limit", 12, true, limit, NULL},
-	{"LAST VERDICT", "verdict", 0, true, text, "last_verdict.rule"},
+	{"LAST VERDICT", "verdict", 0, true, verdict, "last_verdict.rule"},
 	{},
 };
 
@@ -142,7 +149,8 @@ static int by_keys(const void *left, const void *right)
 
 static bool passes(const struct pk_row *row, const char *filter)
 {
-	static const char *const paths[] = {"name", "policy", "state", "last_verdict.rule"};
+	static const char *const paths[] = {"name", "policy", "phase", "state",
+					    "last_verdict.rule"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
 		if (strcasestr(pk_get_text(row->json, paths[i]), filter))
