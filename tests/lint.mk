@@ -8,10 +8,12 @@ TREE       := $(shell find $(or $(F),$(filter-out $(BUILD),$(wildcard * .ci))) -
 	-not -path '*/__pycache__/*' -not -name '* *')
 C_FILES    := $(filter %.c %.h,$(TREE))
 PY_FILES   := $(filter %.py scripts/check-includes,$(TREE))
+TYPED      := clients/python/picket
 SH_FILES   := $(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh$$/ { print FILENAME } { nextfile }' \
 	$(TREE) </dev/null)
 LINT_STAMPS := $(C_FILES:%=$(LINT)/%.format) $(patsubst %,$(LINT)/%.tidy,$(filter %.c,$(C_FILES))) \
-	$(SH_FILES:%=$(LINT)/%.shellcheck) $(if $(PY_FILES),$(LINT)/python$(if $(F),-some))
+	$(SH_FILES:%=$(LINT)/%.shellcheck) $(if $(PY_FILES),$(LINT)/python$(if $(F),-some)) \
+	$(if $(filter $(TYPED)/%,$(PY_FILES)),$(LINT)/mypy)
 
 # $(call flags_for,FILE) is how the compiler sees FILE.
 flags_for = $(if $(filter %.bpf.c bpf/%,$1),$(BPF_FLAGS),$(PK_FLAGS) -Itests/unit) \
@@ -24,7 +26,7 @@ format: ## Format the C and the Python (F=PATHS for some)
 	$(if $(C_FILES),$(Q)clang-format -i $(C_FILES))
 	$(if $(PY_FILES),$(Q)$(PYTHON) -m black -q $(PY_FILES))
 
-lint: ## Run clang-format, clang-tidy, shellcheck, black, flake8 and check-includes (F=PATHS for some)
+lint: ## Run clang-format, clang-tidy, shellcheck, black, flake8, mypy and check-includes (F=PATHS for some)
 	+$(call prepare,build unit workloads lint,-k lint-stamps)
 
 lint-stamps: lint-includes $(LINT_STAMPS)
@@ -51,6 +53,10 @@ $(LINT)/python $(LINT)/python-some: $(PY_FILES) pyproject.toml .flake8
 	$(Q)$(PYTHON) -m black -q --check --diff $(PY_FILES)
 	$(Q)$(PYTHON) -m flake8 $(PY_FILES)
 	@mkdir -p $(@D) && touch $@
+
+$(LINT)/mypy: $(wildcard $(TYPED)/*.py) pyproject.toml
+	$(Q)$(PYTHON) -m mypy --strict --no-error-summary --cache-dir $(LINT)/mypy-cache $(TYPED)
+	@touch $@
 
 compile_commands.json: ## Describe the build to clangd and other tools
 	$(Q)printf '%s\n' $(foreach file,$(filter %.c,$(C_FILES)), \
