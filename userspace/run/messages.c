@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "feed/summary.h"
 
 #define HELD_MAX 10000
 
@@ -49,19 +50,12 @@ static double number_of(const cJSON *object, const char *key)
 
 static void describe_denial(const cJSON *denial, const char *verb, struct pk_buf *out)
 {
-	const char *what = text_of(denial, "path") ?: text_of(denial, "dest") ?: "";
-	const char *name = text_of(denial, "name");
-	__autobuf struct pk_buf line = {};
+	__autofree char *json = cJSON_PrintUnformatted(denial);
+	struct pk_summary_entry entry = {.line = {json, json ? strlen(json) : 0},
+					 .count = (uint64_t)number_of(denial, "count")};
 
-	pk_buf_printf(&line, "picket: %s: %s%s%s", verb, text_of(denial, "event") ?: "",
-		      *what ? " " : "", what);
-	if (name && !pk_text_after(what, name))
-		pk_buf_printf(&line, " (%s)", name);
-	pk_buf_printf(&line, " by %s", text_of(denial, "program") ?: "a process");
-	if (number_of(denial, "count") > 1)
-		pk_buf_printf(&line, ", %.0f times", number_of(denial, "count"));
-	pk_buf_printf(&line, ": %s", text_of(denial, "reason") ?: "");
-	pk_text_display(out, pk_buf_str(&line));
+	pk_buf_printf(out, "picket: %s: ", verb);
+	pk_summary_describe(&entry, out);
 	pk_buf_putc(out, '\n');
 }
 

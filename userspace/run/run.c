@@ -7,6 +7,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "feed/private.h"
 #include "host/cgroup.h"
 #include "host/filesystems.h"
 #include "host/priority.h"
@@ -43,6 +44,7 @@ struct run {
 	int cgroup; /* the sandbox's */
 	struct pk_reaper reaper;
 	struct pk_signal_probe probe;
+	struct pk_private_feed *feed; /* NULL if it could not be made */
 
 	pid_t child; /* 0 once it has been reaped */
 	int status;
@@ -56,8 +58,10 @@ static void close_run(struct run *run)
 	pk_reaper_stop(&run->reaper);
 	if (run->cgroup_path.len)
 		pk_cgroup_remove(AT_FDCWD, run->cgroup_path.data);
-	if (pk_monitor_stop(run->monitor))
+	if (pk_monitor_stop(run->monitor)) {
+		pk_private_feed_free(run->feed);
 		pk_binding_release(&run->binding);
+	}
 	pk_monitor_free(run->monitor);
 	pk_closep(&run->signal_fd);
 	pk_output_close(&run->report);
@@ -86,6 +90,20 @@ static void on_verdict(void *context, struct pk_sandbox *sandbox __maybe_unused,
 		pk_messages_print(&run->messages, NULL, false);
 		pk_log("to thaw it, write 0 to %s/cgroup.freeze", run->cgroup_path.data);
 	}
+}
+
+static void on_denial(void *context, struct pk_sandbox *sandbox, const struct pk_event *event,
+		      const char *entry)
+{
+	pk_private_feed_add(((struct run *)context)->feed, pk_sandbox_info(sandbox).policy, event,
+			    entry);
+}
+
+static void on_caught_up(void *context)
+{
+	struct run *run = context;
+
+	pk_private_feed_caught_up(run->feed, run->env->busy_at);
 }
 
 static void on_trouble(void *context, const char *text)
@@ -187,6 +205,8 @@ static int start_monitor(struct run *run, struct pk_error *error)
 		.hooks = run->config->hooks,
 		.observer = {.on_event = on_event,
 			     .on_verdict = on_verdict,
+			     .on_denial = on_denial,
+			     .on_caught_up = on_caught_up,
 			     .on_end = on_end,
 			     .on_trouble = on_trouble,
 			     .context = run},
@@ -197,6 +217,9 @@ static int start_monitor(struct run *run, struct pk_error *error)
 		return r;
 	run->env = pk_monitor_env(run->monitor);
 	r = pk_binding_install(&run->binding, run->env, error);
+	r = r
+		    ?: pk_private_feed_start(run->feed, run->env->loop, run->env->workers,
+					     on_trouble, run, error);
 	if (r < 0)
 		return r;
 
@@ -232,6 +255,18 @@ static int start_recording(struct run *run, struct pk_error *error)
 	return r < 0 ? pk_fail_errno(error, r, "cannot write %s", run->config->record) : 0;
 }
 
+/* The command is as well guarded without one. */
+static void make_feed(struct run *run)
+{
+	struct pk_error error;
+
+	unsetenv(PK_FEED_VARIABLE);
+	if (pk_private_feed_new(&run->feed, &error) < 0)
+		pk_log("warning: the command gets no feed of its denials: %s", error.text);
+	else
+		setenv(PK_FEED_VARIABLE, PK_GUEST_FEED_PATH, 1);
+}
+
 static int start(struct run *run, struct pk_error *error)
 {
 	const struct pk_run_config *config = run->config;
@@ -239,8 +274,10 @@ static int start(struct run *run, struct pk_error *error)
 	int r;
 
 	pk_isolate_sockets(run->stdio_sockets);
-	r = pk_policy_load(config->policy, &(struct pk_policy_options){.allow = config->allow},
-			   &run->binding.policy, error);
+	r = pk_policy_load(
+		config->policy,
+		&(struct pk_policy_options){.allow = config->allow, .phase = config->phase},
+		&run->binding.policy, error);
 	r = r ?: pk_resolve_here(&run->binding.policy, getenv("PATH"), NULL, error);
 	if (r < 0)
 		return r;
@@ -256,10 +293,10 @@ static int start(struct run *run, struct pk_error *error)
 		r = pk_output_open(config->report, &run->report, error);
 	if (r == 0 && config->record)
 		r = pk_output_open(config->record, &run->record, error);
-	if (r == 0)
-		r = pk_isolate_helpers(error);
-	if (r == 0)
-		r = start_monitor(run, error);
+	if (r == 0) {
+		make_feed(run);
+		r = pk_isolate_helpers(error) ?: start_monitor(run, error);
+	}
 	if (r == 0 && config->record)
 		r = start_recording(run, error);
 	if (r < 0)
