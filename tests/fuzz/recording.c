@@ -7,13 +7,16 @@
 #include "base/text.h"
 #include "tools/learn/draft.h"
 
-#define OWN                                                                                     \
-	"{\"version\":1,\"extends\":null,\"limits\":{\"tasks\":9},\"tools\":{\"t\":{\"entry\":" \
-	"\"a*\"}},\"rules\":[{\"id\":\"r\",\"on\":[\"limit\",\"connect\"],\"action\":\"freeze\"}]}"
+#define OWN                                                                                         \
+	"{\"version\":1,\"extends\":null,\"limits\":{\"tasks\":9},\"tools\":{\"t\":{\"entry\":"     \
+	"\"a*\"}},\"rules\":[{\"id\":\"r\",\"on\":[\"limit\",\"connect\"],\"action\":\"freeze\"}]," \
+	"\"phases\":{\"a\":{\"tools\":{\"t\":null,\"v\":{\"entry\":\"c*\"}}},\"b\":{\"rules\":null}}}"
 #define OTHER                                                                                    \
 	"{\"version\":1,\"mode\":\"observe\",\"network\":{\"allow\":[\"*.a\",\"[::/1]:1-99\"]}," \
 	"\"tools\":{\"u\":{\"entry\":\"b*\",\"exec\":[],\"network\":[]}},\"rules\":[{\"id\":"    \
-	"\"r\",\"on\":\"exec\",\"where\":{\"arg\":\"*\"},\"score\":9,\"reason\":\"{argv}\"}]}"
+	"\"r\",\"on\":\"exec\",\"where\":{\"arg\":\"*\"},\"score\":9,\"reason\":\"{argv}\"}],"   \
+	"\"phases\":{\"a\":{\"mode\":null,\"tools\":null,\"rules\":[{\"id\":\"r\","              \
+	"\"action\":\"kill\",\"scope\":\"call\"}]}}}"
 
 static struct pk_policy *own;
 static struct pk_policy *other;
@@ -65,7 +68,7 @@ static void learn(struct pk_recording *recording)
 	__autobuf struct pk_buf text = {};
 	struct pk_error error;
 
-	pk_survey_add(&survey, recording, NULL, &notes);
+	pk_survey_add(&survey, recording, NULL, &notes, &error);
 	REQUIRE(pk_draft_write(&survey, true, &text, &notes, &error) == 0, error.text);
 	REQUIRE(pk_policy_parse("learned", text.data, text.len, &learned, &error) == 0, error.text);
 	for (size_t i = 0; i < learned->network.allow.count; i++)
@@ -77,6 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	__cleanup(pk_recording_freep) struct pk_recording *recording = NULL;
 	struct pk_replay replay = {.on_verdict = on_verdict};
 	__autobuf struct pk_buf lacks = {};
+	struct pk_error error;
 
 	if (!own)
 		set_up();
@@ -86,6 +90,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (recording && size % 16 == 0)
 		learn(recording);
 	else if (recording)
-		pk_replay_run(&replay, &lacks);
+		pk_replay_run(&replay, &lacks, &error);
 	return 0;
 }

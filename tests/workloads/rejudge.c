@@ -36,5 +36,5 @@ int main(int argc, char **argv)
 	if (pk_recording_open(argv[1], &replay.recording, &error) < 0 ||
 	    (argc > 2 && pk_policy_load(argv[2], NULL, &replay.policy, &error) < 0))
 		errx(1, "%s", error.text);
-	return pk_replay_run(&replay, &lacks) < 0;
+	return pk_replay_run(&replay, &lacks, &error) < 0;
 }

@@ -1,8 +1,9 @@
 /* Who a user is to the filesystem. */
 #pragma once
 
-#include <stddef.h>
 #include <sys/types.h>
+
+#include "base/macro.h"
 
 struct pk_credentials {
 	uid_t uid;
@@ -16,3 +17,13 @@ static inline size_t pk_credentials_size(const struct pk_credentials *credential
 {
 	return sizeof(*credentials) + credentials->group_count * sizeof(*credentials->groups);
 }
+
+struct pk_own_credentials;
+
+/*
+ * Until *own is restored, the calling thread, and no other, reaches only the files that `user` can.
+ * Of its capabilities it keeps CAP_BPF in effect. With no `user` it does nothing.
+ */
+int pk_credentials_assume(const struct pk_credentials *user, struct pk_own_credentials **own);
+void pk_credentials_restore(struct pk_own_credentials *own);
+PK_DEFINE_CLEANUP(struct pk_own_credentials *, pk_credentials_restore)

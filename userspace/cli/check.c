@@ -14,42 +14,94 @@ static void print_line(FILE *stream, const char *prefix, const char *text)
 	fprintf(stream, "%s%s\n", prefix, pk_buf_str(&line));
 }
 
-static bool check_one(const struct pk_args *args, const char *source)
+/* What has been said of one policy. */
+struct remarks {
+	struct pk_buf said; /* each with its NUL */
+	size_t warnings;
+};
+
+static void remarks_release(struct remarks *remarks)
+{
+	pk_buf_release(&remarks->said);
+}
+
+static bool is_news(struct remarks *remarks, const char *text)
+{
+	struct pk_buf *said = &remarks->said;
+
+	for (size_t at = 0; at < said->len; at += strlen(said->data + at) + 1)
+		if (pk_streq(said->data + at, text))
+			return false;
+	pk_buf_append(said, text, strlen(text) + 1);
+	return true;
+}
+
+static int lint_phase(struct pk_policy *written, const char *phase, struct remarks *remarks,
+		      struct pk_error *error)
 {
 	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
+	size_t warnings;
+	int r = pk_policy_in_phase(written, phase, &policy, error);
+
+	r = r ?: pk_resolve_here(&policy, NULL, NULL, error);
+	if (r < 0)
+		return r;
+	r = pk_policy_lint(policy);
+	warnings = policy->warnings.count;
+	if (r < 0 || pk_policy_list_unprevented(policy) < 0)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	for (size_t i = 0; i < policy->warnings.count; i++) {
+		__autobuf struct pk_buf text = {};
+
+		if (!is_news(remarks, policy->warnings.items[i]))
+			continue;
+		remarks->warnings += i < warnings;
+		pk_buf_puts(&text, policy->warnings.items[i]);
+		if (phase)
+			pk_buf_printf(&text, " (in phase \"%s\")", phase);
+		print_line(stderr, i < warnings ? "warning: " : "note: ", pk_buf_str(&text));
+	}
+	if (warnings == PK_WARNINGS_MAX && is_news(remarks, ""))
+		fprintf(stderr, "warning: only the first %d are shown\n", PK_WARNINGS_MAX);
+	return 0;
+}
+
+/* The policy alone comes first, so that what the phases inherit is said of it. */
+static int lint_all(struct pk_policy *policy, struct remarks *remarks, struct pk_error *error)
+{
+	int r = lint_phase(policy, NULL, remarks, error);
+
+	for (size_t i = 0; i < policy->phases.count; i++)
+		r = r ?: lint_phase(policy, policy->phases.items[i], remarks, error);
+	return r;
+}
+
+static bool check_one(const struct pk_args *args, const char *source)
+{
+	struct pk_policy_options options = {.phase = pk_args_value(args, "phase", NULL)};
+	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
+	__cleanup(remarks_release) struct remarks remarks = {};
 	__autobuf struct pk_buf out = {};
 	struct pk_error error;
-	size_t warnings;
-	int r;
 
-	if (pk_policy_load(source, NULL, &policy, &error) < 0 ||
-	    pk_resolve_here(&policy, NULL, NULL, &error) < 0) {
+	if (pk_policy_load(source, &options, &policy, &error) < 0 ||
+	    (options.phase ? lint_phase(policy, options.phase, &remarks, &error)
+			   : lint_all(policy, &remarks, &error)) < 0) {
 		pk_cli_failed(&error);
 		return false;
 	}
-	r = pk_policy_lint(policy);
-	warnings = policy->warnings.count;
-	if (r < 0 || pk_policy_list_unprevented(policy) < 0) {
-		pk_log("out of memory");
-		return false;
-	}
-	for (size_t i = 0; i < policy->warnings.count; i++)
-		print_line(stderr,
-			   i < warnings ? "warning: " : "note: ", policy->warnings.items[i]);
-	if (warnings == PK_WARNINGS_MAX)
-		fprintf(stderr, "warning: only the first %d are shown\n", PK_WARNINGS_MAX);
 
 	if (pk_args_has(args, "print")) {
-		pk_node_print(pk_policy_as_written(policy)->source, &out);
+		pk_node_print(options.phase ? policy->document : policy->source, &out);
 		fputs(pk_buf_str(&out), stdout);
 	} else {
 		pk_buf_printf(&out, "%s: valid", source);
-		if (warnings)
-			pk_buf_printf(&out, ", with %zu warning%s", warnings,
-				      warnings > 1 ? "s" : "");
+		if (remarks.warnings)
+			pk_buf_printf(&out, ", with %zu warning%s", remarks.warnings,
+				      remarks.warnings > 1 ? "s" : "");
 		print_line(stdout, "", pk_buf_str(&out));
 	}
-	return !out.failed && !(warnings && pk_args_has(args, "strict"));
+	return !out.failed && !(remarks.warnings && pk_args_has(args, "strict"));
 }
 
 static int print_reference(int (*write)(struct pk_buf *out, struct pk_error *error))
@@ -87,6 +139,7 @@ const struct pk_command pk_command_check = {
 	.options =
 		(const struct pk_option[]){
 			{"print", 0, NULL, "print the policy, merged with those that it extends"},
+			{"phase", 0, "PHASE", "warn of, or print, only what holds in this phase"},
 			{"strict", 0, NULL, "fail on a warning too"},
 			{"schema", 0, NULL, "print the JSON Schema of policies"},
 			{"reference", 0, NULL,

@@ -11,6 +11,7 @@ static int study(struct pk_survey *survey, const char *path, struct pk_error *er
 	__cleanup(pk_recording_freep) struct pk_recording *recording = NULL;
 	__autobuf struct pk_buf lacks = {};
 	struct pk_policy *recorded;
+	struct pk_error cause;
 	int r = pk_recording_open(path, &recording, error);
 
 	if (r < 0)
@@ -18,8 +19,9 @@ static int study(struct pk_survey *survey, const char *path, struct pk_error *er
 	recorded = pk_recording_run(recording)->policy;
 	if (!survey->policy)
 		survey->policy = pk_policy_ref(recorded);
-	if (pk_survey_add(survey, recording, path, &lacks) < 0)
-		return pk_fail(error, -ENOMEM, "out of memory");
+	r = pk_survey_add(survey, recording, path, &lacks, &cause);
+	if (r < 0)
+		return pk_fail(error, r, "%s: %s", path, cause.text);
 	if (!recorded->observe)
 		pk_buf_puts(&lacks, "it was not recorded in observe mode, so the run may need more "
 				    "than it was let do\n");
@@ -53,8 +55,7 @@ static int try_out(struct pk_policy *policy, const char *path, struct pk_error *
 	}
 	r = pk_recording_open(path, &recording, error);
 	replay.recording = recording;
-	if (!r && pk_replay_run(&replay, &lacks) < 0)
-		return pk_fail(error, -ENOMEM, "out of memory");
+	r = r ?: pk_replay_run(&replay, &lacks, error);
 	pk_replay_tell(path, &notes);
 	return r;
 }

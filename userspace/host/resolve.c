@@ -281,8 +281,9 @@ bool pk_resolve_is_wanted(const struct pk_policy *policy)
 
 int pk_resolve(const struct pk_policy *policy, const struct pk_resolution *how, struct pk_buf *json)
 {
+	__cleanup(pk_credentials_restorep) struct pk_own_credentials *own = NULL;
 	struct pk_buf rows[PK_LINK_KINDS] = {};
-	int r = answer_all(policy, how, rows);
+	int r = pk_credentials_assume(policy->reader, &own) ?: answer_all(policy, how, rows);
 
 	if (r == 0 && allows_a_name(policy))
 		r = answer_hosts(policy, how, &rows[PK_LINK_HOST]);

@@ -14,7 +14,10 @@ struct pk_resolution {
 
 /* Whether the policy has anything to resolve. */
 bool pk_resolve_is_wanted(const struct pk_policy *policy);
-/* Appends the policy's `resolved` section. -E2BIG: its names lead to too much. */
+/*
+ * Appends the policy's `resolved` section, with only what its reader can see. -E2BIG: its names
+ * lead to too much.
+ */
 int pk_resolve(const struct pk_policy *policy, const struct pk_resolution *how,
 	       struct pk_buf *json);
 

@@ -107,7 +107,15 @@ bool pk_node_equal(const struct pk_node *a, const struct pk_node *b)
 	return true;
 }
 
-struct pk_node *pk_node_copy(struct pk_arena *arena, const struct pk_node *node, const char *except)
+static bool is_listed(const char *const *keys, const char *key)
+{
+	while (*keys && !pk_streq(*keys, key))
+		keys++;
+	return *keys;
+}
+
+struct pk_node *pk_node_copy(struct pk_arena *arena, const struct pk_node *node,
+			     const char *const *except)
 {
 	struct pk_node *copy = PK_ARENA_NEW(arena, struct pk_node, 1);
 
@@ -119,7 +127,7 @@ struct pk_node *pk_node_copy(struct pk_arena *arena, const struct pk_node *node,
 	pk_node_for_each(child, node) {
 		struct pk_node *child_copy;
 
-		if (except && pk_streq(child->key, except))
+		if (except && is_listed(except, child->key))
 			continue;
 		child_copy = pk_node_copy(arena, child, NULL);
 		if (!child_copy)

@@ -71,9 +71,10 @@ struct pk_node *pk_node_add_text(struct pk_arena *arena, struct pk_node *parent,
 struct pk_node *pk_node_find(const struct pk_node *list, const char *id);
 /* Whether both are written alike. NULL is as good as null. */
 bool pk_node_equal(const struct pk_node *a, const struct pk_node *b);
-/* A copy of the tree that shares its texts, without the member `except` at the top, if given. */
+/* A copy of the tree that shares its texts, without the top members that `except` lists before a
+ * NULL. */
 struct pk_node *pk_node_copy(struct pk_arena *arena, const struct pk_node *node,
-			     const char *except);
+			     const char *const *except);
 /* Objects merge by key; anything else replaces what `base` held. Uses `over` up. */
 void pk_node_merge(struct pk_node *base, struct pk_node *over);
 

@@ -1,7 +1,7 @@
 /* The `files` section, compiled: each path that it names, with all that holds at and below it. */
 #pragma once
 
-#include "base/macro.h"
+#include "base/credentials.h"
 #include "bpf/events.h"
 
 #define PK_FILE_ENTRIES_MAX 1024 /* in one list */
@@ -26,7 +26,8 @@ struct pk_file_entry {
 struct pk_files {
 	struct pk_file_entry *entries;
 	size_t count;
-	uint32_t forbids; /* anywhere */
+	uint32_t forbids;		     /* anywhere */
+	const struct pk_credentials *reader; /* the policy's */
 };
 
 /*

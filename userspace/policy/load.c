@@ -14,6 +14,9 @@ static int read_mode(struct pk_doc_reader *reader, const struct pk_node *node, v
 	return MIN(r, 0);
 }
 
+/* Those before it are of the whole policy. */
+#define FIRST_OF_A_PHASE 6
+
 /* A section may rely on those above it. */
 static const struct pk_key sections[] = {
 	{"$schema", pk_read_note, 0},
@@ -21,8 +24,8 @@ static const struct pk_key sections[] = {
 	{"extends", NULL, 0},
 	{"phases", NULL, 0},
 	{"phase", NULL, 0},
-	{"description", pk_read_note, 0},
 	{PK_LINKS_KEY, pk_read_links, offsetof(struct pk_policy, links)},
+	[FIRST_OF_A_PHASE] = {"description", pk_read_note, 0},
 	{"mode", read_mode, offsetof(struct pk_policy, observe)},
 	{"limits", pk_read_limits, offsetof(struct pk_policy, limits)},
 	{"network", pk_read_network, 0},
@@ -84,6 +87,7 @@ static int finish(struct pk_doc_reader *reader, const struct pk_node *source)
 				    "with what it extends, the policy passes the limit of %u MiB",
 				    PK_DOC_SIZE_MAX >> 20);
 	policy->source = source;
+	policy->files.reader = policy->reader;
 	policy->json = pk_read_keep(reader, &json);
 	if (policy->reader)
 		pk_buf_append(&json, policy->reader, pk_credentials_size(policy->reader));
@@ -147,7 +151,7 @@ static int build(struct pk_doc_reader *reader, const char *file, struct pk_node 
 	int r = take_name(reader, file);
 
 	r = r ?: pk_source_flatten(reader, source, from_files, &source);
-	r = r ?: pk_phases_read(reader, source);
+	r = r ?: pk_phases_read(reader, source, sections, &sections[FIRST_OF_A_PHASE]);
 	if (!r && options)
 		r = take_options(reader, source, options);
 	r = r ?: try_other_phases(reader, source);

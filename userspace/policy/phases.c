@@ -3,21 +3,22 @@
 #include "base/text.h"
 #include "policy/source.h"
 
-static int check_phase(struct pk_doc_reader *reader, const struct pk_node *phase)
+static int check_phase(struct pk_doc_reader *reader, const struct pk_node *phase,
+		       const struct pk_key *keys, const struct pk_key *of_a_phase)
 {
-	static const char *const of_the_whole[] = {"version", "extends", "phases", "phase",
-						   PK_LINKS_KEY};
 	int r = pk_read_check_name(reader, &phase->key_place, phase->key)
 			?: pk_read_expect(reader, phase, PK_NODE_OBJECT);
 
-	for (size_t i = 0; !r && i < ARRAY_SIZE(of_the_whole); i++) {
-		const struct pk_node *member = pk_node_get(phase, of_the_whole[i]);
+	for (; !r && keys < of_a_phase; keys++) {
+		const struct pk_node *member = pk_node_get(phase, keys->name);
 
 		if (member)
 			r = pk_doc_fail(reader->error, &member->key_place,
 					"\"%s\" belongs at the top of a policy, not in a phase",
 					member->key);
 	}
+	pk_node_for_each(member, phase)
+		r = r ?: pk_read_check_key(reader, member, of_a_phase);
 	return r;
 }
 
@@ -35,7 +36,8 @@ static int check_known(struct pk_doc_reader *reader, const struct pk_place *plac
 			   name, known->count ? ": " : " no phases", pk_buf_str(&all));
 }
 
-static int list_phases(struct pk_doc_reader *reader, const struct pk_node *phases)
+static int list_phases(struct pk_doc_reader *reader, const struct pk_node *phases,
+		       const struct pk_key *keys, const struct pk_key *of_a_phase)
 {
 	struct pk_strings *names = &reader->policy->phases;
 	int r = pk_read_expect(reader, phases, PK_NODE_OBJECT);
@@ -51,7 +53,7 @@ static int list_phases(struct pk_doc_reader *reader, const struct pk_node *phase
 		if (names->count == PK_PHASES_MAX)
 			return pk_doc_fail(reader->error, &phase->key_place,
 					   "a policy has at most %d phases", PK_PHASES_MAX);
-		r = check_phase(reader, phase);
+		r = check_phase(reader, phase, keys, of_a_phase);
 		if (r < 0)
 			return r;
 		names->items[names->count++] = phase->key;
@@ -59,11 +61,14 @@ static int list_phases(struct pk_doc_reader *reader, const struct pk_node *phase
 	return 0;
 }
 
-int pk_phases_read(struct pk_doc_reader *reader, const struct pk_node *source)
+int pk_phases_read(struct pk_doc_reader *reader, const struct pk_node *source,
+		   const struct pk_key *keys, const struct pk_key *of_a_phase)
 {
 	const struct pk_node *phases = pk_node_get(source, "phases");
 	const struct pk_node *phase = pk_node_get(source, "phase");
-	int r = phases && phases->type != PK_NODE_NULL ? list_phases(reader, phases) : 0;
+	int r = phases && phases->type != PK_NODE_NULL
+			? list_phases(reader, phases, keys, of_a_phase)
+			: 0;
 
 	if (r < 0 || !phase || phase->type == PK_NODE_NULL)
 		return r;
@@ -109,7 +114,7 @@ int pk_phases_apply(struct pk_doc_reader *reader, const struct pk_node *source, 
 		*document = source;
 		return 0;
 	}
-	copy = pk_node_copy(reader->arena, source, "phases");
+	copy = pk_node_copy(reader->arena, source, (const char *[]){"phases", "phase", NULL});
 	over = pk_node_copy(reader->arena, pk_node_get(pk_node_get(source, "phases"), phase), NULL);
 	if (!copy || !over)
 		return pk_read_no_memory(reader);

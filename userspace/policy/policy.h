@@ -159,7 +159,7 @@ struct pk_policy {
 
 	struct pk_rules *rules;
 	const struct pk_node *source;	/* what `json` says, with each value's place in its file */
-	const struct pk_node *document; /* the same, with the phase in force laid over it */
+	const struct pk_node *document; /* the same, with the phase in force merged in */
 	struct pk_arena arena;
 	unsigned int references;
 };
@@ -207,6 +207,8 @@ struct pk_policy *pk_policy_ref(struct pk_policy *policy);
 void pk_policy_unref(struct pk_policy *policy);
 PK_DEFINE_CLEANUP(struct pk_policy *, pk_policy_unref)
 
+/* The index of the tool with that name, or -1. */
+int pk_policy_find_tool(const struct pk_policy *policy, const char *name);
 /* Each id that a verdict of this policy may carry, by index; NULL past the last. */
 const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index);
 

@@ -114,8 +114,8 @@ int pk_read_expect(struct pk_doc_reader *reader, const struct pk_node *node, enu
 	return node->type == type ? 0 : pk_read_mismatch(reader, node, type_names[type]);
 }
 
-static int check_key(struct pk_doc_reader *reader, const struct pk_node *member,
-		     const struct pk_key *keys)
+int pk_read_check_key(struct pk_doc_reader *reader, const struct pk_node *member,
+		      const struct pk_key *keys)
 {
 	const char *names[CHOICES_MAX];
 	struct pk_strings known = {names, 0};
@@ -134,7 +134,7 @@ int pk_read_object(struct pk_doc_reader *reader, const struct pk_node *node,
 	int r = pk_read_expect(reader, node, PK_NODE_OBJECT);
 
 	pk_node_for_each(member, node)
-		r = r ?: check_key(reader, member, keys);
+		r = r ?: pk_read_check_key(reader, member, keys);
 	for (; !r && keys->name; keys++) {
 		const struct pk_node *member = pk_node_get(node, keys->name);
 

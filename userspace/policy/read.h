@@ -35,6 +35,8 @@ int pk_read_mismatch(struct pk_doc_reader *reader, const struct pk_node *node, c
 int pk_read_expect(struct pk_doc_reader *reader, const struct pk_node *node,
 		   enum pk_node_type type);
 
+int pk_read_check_key(struct pk_doc_reader *reader, const struct pk_node *member,
+		      const struct pk_key *keys);
 /* Refuses unknown keys, then reads the members in the table's order. Null is as good as absent. */
 int pk_read_object(struct pk_doc_reader *reader, const struct pk_node *node,
 		   const struct pk_key *keys, void *target);

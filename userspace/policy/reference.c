@@ -37,6 +37,7 @@ static void write_rule(const struct pk_rule *rule, struct pk_buf *out)
 		pk_describe_number(PK_TYPE_DURATION, rule->within, out);
 	}
 	pk_buf_printf(out, " | %s", pk_action_names[rule->action] ?: "");
+	pk_buf_puts(out, rule->call_only ? " the call" : "");
 	if (rule->score)
 		pk_buf_printf(out, "%sscore %" PRIu64, rule->action ? ", " : "", rule->score);
 	pk_buf_puts(out, " |\n");

@@ -171,3 +171,11 @@ int pk_read_tools(struct pk_doc_reader *reader, const struct pk_node *node, void
 	}
 	return r;
 }
+
+int pk_policy_find_tool(const struct pk_policy *policy, const char *name)
+{
+	for (size_t i = 0; i < policy->tool_count; i++)
+		if (pk_streq(policy->tools[i].name, name))
+			return (int)i;
+	return -1;
+}

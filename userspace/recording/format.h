@@ -1,6 +1,6 @@
 /*
- * A recording is one gzip stream: a line of magic, a line of JSON, a line with the merged
- * policy, and then frames.
+ * A recording is a gzip file: a line of magic, a line of JSON, a line with the merged policy that
+ * it starts under, and then frames.
  *
  * The JSON holds the sandbox, and for each kind of event the fields that its
  * frames carry. So a reader passes over a field or a kind that a later build has added.
@@ -16,13 +16,20 @@
 #define PK_RECORDING_MAGIC "picket recording "
 #define PK_RECORDING_VERSION 1
 #define PK_FRAME_MAX (1U << 16)
+#define PK_POLICY_PART_MAX (PK_FRAME_MAX / 2)
 #define PK_LAYOUT_MAX 48
 
 enum {
 	PK_TAG_KINDS = 64,
 	PK_TAG_MASKED = 64, /* an exec had a secret in its arguments; empty */
-	PK_TAG_EXTERNAL,    /* action, rule and reason */
+	PK_TAG_EXTERNAL,    /* action, rule and reason; then its call's id, if it has one */
 	PK_TAG_END,	    /* the rule that killed the run, if one did */
+	PK_TAG_SO_FAR,	    /* the same, where a copy may end; a gzip member ends with it */
+	PK_TAG_POLICY_PART, /* bytes of a merged policy */
+	PK_TAG_POLICY,	    /* its name: the parts since the last one make the policy in force */
+	PK_TAG_CALL_NUMBER, /* of the call, in each later frame that has a call's id */
+	PK_TAG_CALL,	    /* id, and what records say of it besides, as a JSON object */
+	PK_TAG_CALL_KILL,   /* id and rule; then the reason, if it was reached elsewhere */
 };
 
 /* How the header names each enum pk_storage that frames use. */

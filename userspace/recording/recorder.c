@@ -23,6 +23,9 @@ struct pk_recorder {
 	uint64_t time;
 	uint64_t flushed;
 	uint64_t frames;
+	uint64_t whole_at; /* `frames`, when pk_recorder_flush() last wrote */
+	uint64_t call_number;
+	uint64_t policy; /* its digest */
 	bool masked;
 	char killed_for[PK_RULE_ID_MAX];
 	struct pk_buf frame;
@@ -150,6 +153,7 @@ int pk_recorder_new(int fd, const struct pk_recorded_run *run, struct pk_recorde
 	TAKE_FD(own);
 
 	made->time = run->start;
+	made->policy = run->policy->digest;
 	write_header(made, run);
 	if (made->error)
 		return made->error;
@@ -181,6 +185,15 @@ static bool put_argv(struct pk_recorder *recorder, const struct pk_event *exec)
 	return len && (masked->len < len || memcmp(masked->data, exec->exec.argv, len) != 0);
 }
 
+/* Several calls can have one id. */
+static void select_call(struct pk_recorder *recorder, uint64_t number)
+{
+	if (PK_TAKE(recorder->call_number, number) == number)
+		return;
+	put_number(&recorder->frame, number);
+	put_frame(recorder, PK_TAG_CALL_NUMBER);
+}
+
 static void put_event(struct pk_recorder *recorder, const struct pk_event *event)
 {
 	const struct pk_layout *layout = &recorder->layouts[event->kind];
@@ -188,6 +201,8 @@ static void put_event(struct pk_recorder *recorder, const struct pk_event *event
 	struct pk_buf *out = &recorder->frame;
 	bool masked = false;
 
+	if (event->call)
+		select_call(recorder, event->call_number);
 	recorder->time = event->time;
 	put_number(out, change << 1 ^ -(change >> 63));
 	put_number(out, event->flags);
@@ -222,24 +237,93 @@ void pk_recorder_add(struct pk_recorder *recorder, const struct pk_event *event)
 
 void pk_recorder_note(struct pk_recorder *recorder, const struct pk_verdict *verdict)
 {
-	if (!recorder)
+	const char *call = verdict->event ? verdict->event->call : NULL;
+	bool kills = verdict->action == PK_ACTION_KILL;
+
+	if (!recorder || (verdict->finding && !kills))
 		return;
-	if (verdict->action == PK_ACTION_KILL)
+	if (call)
+		select_call(recorder, verdict->event->call_number);
+	if (verdict->call_only) {
+		put_text(&recorder->frame, call);
+		put_text(&recorder->frame, verdict->rule);
+		put_text(&recorder->frame, verdict->finding ? NULL : verdict->reason);
+		put_frame(recorder, PK_TAG_CALL_KILL);
+		return;
+	}
+	if (kills) {
 		pk_text_copy(recorder->killed_for, sizeof(recorder->killed_for), verdict->rule);
+		recorder->whole_at = 0;
+	}
 	if (verdict->finding)
 		return;
 	put_number(&recorder->frame, verdict->action);
 	put_text(&recorder->frame, verdict->rule);
 	put_text(&recorder->frame, verdict->reason);
+	if (call)
+		put_text(&recorder->frame, call);
 	put_frame(recorder, PK_TAG_EXTERNAL);
+}
+
+void pk_recorder_add_call(struct pk_recorder *recorder, const struct pk_tool_call *call)
+{
+	__autobuf struct pk_buf object = {};
+
+	if (!recorder || !call->members || strlen(call->members) + 2 > TEXT_MAX)
+		return;
+	pk_buf_printf(&object, "{%s}", call->members);
+	if (object.failed)
+		return;
+	select_call(recorder, call->number);
+	put_text(&recorder->frame, call->id);
+	put_text(&recorder->frame, object.data);
+	put_frame(recorder, PK_TAG_CALL);
+}
+
+int pk_recorder_set_policy(struct pk_recorder *recorder, const struct pk_policy *policy)
+{
+	size_t len = strlen(policy->json);
+
+	if (!recorder)
+		return 0;
+	if (PK_TAKE(recorder->policy, policy->digest) == policy->digest)
+		return recorder->error;
+	for (size_t at = 0; at < len; at += PK_POLICY_PART_MAX) {
+		pk_buf_append(&recorder->frame, policy->json + at,
+			      MIN(len - at, PK_POLICY_PART_MAX));
+		put_frame(recorder, PK_TAG_POLICY_PART);
+	}
+	put_text(&recorder->frame, policy->name);
+	put_frame(recorder, PK_TAG_POLICY);
+	flush(recorder);
+	return recorder->error;
+}
+
+static void put_ending(struct pk_recorder *recorder, unsigned int tag)
+{
+	put_text(&recorder->frame, *recorder->killed_for ? recorder->killed_for : NULL);
+	put_frame(recorder, tag);
+}
+
+int pk_recorder_flush(struct pk_recorder *recorder)
+{
+	if (!recorder)
+		return 0;
+	if (recorder->whole_at && recorder->whole_at == recorder->frames)
+		return recorder->error;
+	put_ending(recorder, PK_TAG_SO_FAR);
+	recorder->whole_at = recorder->frames;
+	recorder->flushed = recorder->time;
+	if (!recorder->error && gzflush(recorder->file, Z_FINISH) != Z_OK)
+		note_failure(recorder);
+	return recorder->error;
 }
 
 int pk_recorder_finish(struct pk_recorder *recorder)
 {
 	if (!recorder)
 		return 0;
-	put_text(&recorder->frame, *recorder->killed_for ? recorder->killed_for : NULL);
-	put_frame(recorder, PK_TAG_END);
+	put_ending(recorder, PK_TAG_END);
 	if (gzclose(TAKE_PTR(recorder->file)) != Z_OK)
 		note_failure(recorder);
 	return PK_TAKE(recorder->error, -EBADF);

@@ -27,4 +27,13 @@ void pk_recorder_add(struct pk_recorder *recorder, const struct pk_event *event)
 /* Takes every verdict, and writes those that were reached elsewhere, which no replay could reach
  * itself. */
 void pk_recorder_note(struct pk_recorder *recorder, const struct pk_verdict *verdict);
+/* Before the call's first event, so that a replay's records have its tool and its trace too. */
+void pk_recorder_add_call(struct pk_recorder *recorder, const struct pk_tool_call *call);
+/* Whenever the engine is given another policy or phase. The same one again adds nothing. */
+int pk_recorder_set_policy(struct pk_recorder *recorder, const struct pk_policy *policy);
+/*
+ * Makes the file, at the size that it then has, a whole recording of the run so far. It needs no
+ * end frame, and the recorder goes on. A copy that has some of the later bytes reads as cut off.
+ */
+int pk_recorder_flush(struct pk_recorder *recorder);
 int pk_recorder_finish(struct pk_recorder *recorder);

@@ -25,6 +25,11 @@ struct pk_recording {
 	struct pk_layout layouts[PK_EVENT_KINDS];
 	struct pk_recording_facts facts;
 	uint64_t time;
+	uint64_t call_number;
+	bool may_end; /* the last frame says so */
+	char killed_for[PK_RULE_ID_MAX];
+	struct pk_buf policy_text;
+	struct pk_buf call_members;
 	struct pk_entry entry;
 };
 
@@ -158,9 +163,9 @@ static bool read_header(struct pk_recording *recording, const struct pk_node *he
 	}
 	recording->time = run->start;
 	run->search = text_of(header, "search");
-	/* A replay names the policy that it judges by. */
+	/* A replay names the policy and the phase that it judges by. */
 	pk_node_for_each(member, sandbox)
-		if (!pk_streq(member->key, "policy"))
+		if (!pk_streq(member->key, "policy") && !pk_streq(member->key, "phase"))
 			pk_node_write_member(member->key, member, &members);
 	run->sandbox = pk_arena_strdup(&recording->arena, pk_buf_str(&members));
 	return run->sandbox && !members.failed;
@@ -236,7 +241,10 @@ void pk_recording_free(struct pk_recording *recording)
 	if (recording->file)
 		gzclose(recording->file);
 	pk_policy_unref(recording->run.policy);
+	pk_policy_unref(recording->entry.policy);
 	pk_buf_release(&recording->buffer);
+	pk_buf_release(&recording->policy_text);
+	pk_buf_release(&recording->call_members);
 	pk_arena_release(&recording->arena);
 	free(recording);
 }
@@ -269,6 +277,7 @@ static void take_event(struct pk_recording *recording, enum pk_event_kind kind, 
 	const struct pk_layout *layout = &recording->layouts[kind];
 	struct pk_event *event = &recording->entry.event;
 
+	recording->entry.kind = PK_ENTRY_EVENT;
 	memset(event, 0, sizeof(*event));
 	event->kind = kind;
 	event->time = recording->time;
@@ -278,26 +287,99 @@ static void take_event(struct pk_recording *recording, enum pk_event_kind kind, 
 	event->image = take_number(c);
 	for (size_t i = 0; i < layout->count; i++)
 		take_field(c, &layout->of[i], event);
+	event->call_number = event->call ? recording->call_number : 0;
 	c->bad |=
 		!event->count || (kind == PK_EVENT_LIMIT && event->limit.resource >= PK_RESOURCES);
 }
 
+/* An entry that is no event has one all the same, to carry its call. */
+static struct pk_entry *start_entry(struct pk_recording *recording, enum pk_entry_kind kind,
+				    const char *call)
+{
+	struct pk_entry *entry = &recording->entry;
+
+	entry->kind = kind;
+	entry->event = (struct pk_event){.kind = PK_EVENT_LOSS,
+					 .time = recording->time,
+					 .count = 1,
+					 .call = call,
+					 .call_number = call ? recording->call_number : 0};
+	return entry;
+}
+
 static void take_external(struct pk_recording *recording, struct cursor *c)
 {
-	struct pk_verdict *verdict = &recording->entry.verdict;
+	struct pk_verdict verdict = {};
 	uint64_t action = take_number(c);
 
-	verdict->action = verdict->would = (enum pk_action)MIN(action, PK_ACTION_KILL);
-	verdict->rule = take_text(c, NULL);
-	verdict->reason = take_text(c, NULL);
-	c->bad |= !action || action > PK_ACTION_KILL || !verdict->rule || !verdict->reason;
+	verdict.action = verdict.would = (enum pk_action)MIN(action, PK_ACTION_KILL);
+	verdict.rule = take_text(c, NULL);
+	verdict.reason = take_text(c, NULL);
+	c->bad |= !action || action > PK_ACTION_KILL || !verdict.rule || !verdict.reason;
+	start_entry(recording, PK_ENTRY_VERDICT, c->at < c->end ? take_text(c, NULL) : NULL)
+		->verdict = verdict;
+}
+
+static void take_call_kill(struct pk_recording *recording, struct cursor *c)
+{
+	struct pk_verdict verdict = {
+		.action = PK_ACTION_KILL, .would = PK_ACTION_KILL, .call_only = true};
+	const char *call = take_text(c, NULL);
+
+	verdict.rule = take_text(c, NULL);
+	verdict.reason = take_text(c, NULL);
+	c->bad |= !call || !verdict.rule;
+	start_entry(recording, verdict.reason ? PK_ENTRY_VERDICT : PK_ENTRY_CALL_KILLED, call)
+		->verdict = verdict;
+}
+
+/* The members go into records as they are, so they are read and written anew. */
+static void take_call(struct pk_recording *recording, struct cursor *c)
+{
+	struct pk_buf *members = &recording->call_members;
+	const char *call = take_text(c, NULL);
+	const char *json = take_text(c, NULL);
+	__autoarena struct pk_arena arena = {};
+	struct pk_node *object;
+	struct pk_error error;
+
+	if (!call || !json || pk_doc_parse(&arena, "", json, strlen(json), &object, &error) < 0 ||
+	    object->type != PK_NODE_OBJECT) {
+		c->bad = true;
+		return;
+	}
+	pk_buf_reset(members);
+	pk_node_for_each(member, object)
+		if (member->type == PK_NODE_STRING && !pk_streq(member->key, "id"))
+			pk_node_write_member(member->key, member, members);
+	start_entry(recording, PK_ENTRY_CALL, call)->call_members =
+		members->failed ? "" : pk_buf_str(members);
+}
+
+static void take_policy(struct pk_recording *recording, struct cursor *c)
+{
+	struct pk_entry *entry = start_entry(recording, PK_ENTRY_POLICY, NULL);
+	struct pk_buf *text = &recording->policy_text;
+	const char *name = take_text(c, NULL);
+	struct pk_error error;
+
+	pk_policy_unref(TAKE_PTR(entry->policy));
+	c->bad |= !name || text->failed ||
+		  pk_policy_parse(name, pk_buf_str(text), text->len, &entry->policy, &error) < 0;
+	pk_buf_reset(text);
+}
+
+static void take_killer(struct pk_recording *recording, struct cursor *c)
+{
+	const char *rule = take_text(c, NULL);
+
+	pk_text_copy(recording->killed_for, sizeof(recording->killed_for), rule ?: "");
+	recording->facts.killed_for = rule ? recording->killed_for : NULL;
 }
 
 static void take_end(struct pk_recording *recording, struct cursor *c)
 {
-	const char *rule = take_text(c, NULL);
-
-	recording->facts.killed_for = rule ? pk_arena_strdup(&recording->arena, rule) : NULL;
+	take_killer(recording, c);
 	recording->ended = true;
 	/* The checksum comes last. */
 	recording->taken = recording->buffer.len;
@@ -318,12 +400,48 @@ static bool take_frame(struct pk_recording *recording, uint64_t tag, struct curs
 		*(known ? &recording->facts.events : &recording->facts.unknown) += !c->bad;
 		return known;
 	}
-	recording->facts.masked |= tag == PK_TAG_MASKED;
-	if (tag == PK_TAG_END)
-		take_end(recording, c);
-	if (tag == PK_TAG_EXTERNAL)
+	switch (tag) {
+	case PK_TAG_MASKED:
+		recording->facts.masked = true;
+		return false;
+	case PK_TAG_EXTERNAL:
 		take_external(recording, c);
-	return tag == PK_TAG_EXTERNAL;
+		return true;
+	case PK_TAG_END:
+		take_end(recording, c);
+		return false;
+	case PK_TAG_SO_FAR:
+		take_killer(recording, c);
+		return false;
+	case PK_TAG_POLICY_PART:
+		pk_buf_append(&recording->policy_text, c->at, (size_t)(c->end - c->at));
+		c->bad |= recording->policy_text.len > PK_DOC_SIZE_MAX;
+		return false;
+	case PK_TAG_POLICY:
+		take_policy(recording, c);
+		return true;
+	case PK_TAG_CALL_NUMBER:
+		recording->call_number = take_number(c);
+		return false;
+	case PK_TAG_CALL:
+		take_call(recording, c);
+		return true;
+	case PK_TAG_CALL_KILL:
+		take_call_kill(recording, c);
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* With no byte left over, and no gzip member begun. */
+static bool ends_cleanly(struct pk_recording *recording)
+{
+	int status;
+
+	gzerror(recording->file, &status);
+	return status == Z_OK && !recording->facts.damaged &&
+	       recording->taken == recording->buffer.len;
 }
 
 struct pk_entry *pk_recording_next(struct pk_recording *recording)
@@ -337,15 +455,17 @@ struct pk_entry *pk_recording_next(struct pk_recording *recording)
 
 		if (len > PK_FRAME_MAX || head.bad) {
 			recording->facts.damaged |= len > PK_FRAME_MAX || !recording->drained;
+			recording->facts.so_far = recording->may_end && ends_cleanly(recording);
+			recording->facts.complete = recording->facts.so_far;
 			break;
 		}
 		recording->taken = (size_t)(head.at - recording->buffer.data);
+		recording->may_end = tag == PK_TAG_SO_FAR;
 		is_entry = take_frame(recording, tag, &body);
 		if (body.bad) {
 			recording->facts.damaged = true;
 			break;
 		}
-		recording->entry.external = tag == PK_TAG_EXTERNAL;
 		if (is_entry)
 			return &recording->entry;
 	}

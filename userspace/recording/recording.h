@@ -5,11 +5,21 @@
 
 struct pk_recording;
 
-/* Its strings hold until the next is read. */
+enum pk_entry_kind {
+	PK_ENTRY_EVENT,
+	PK_ENTRY_VERDICT,     /* one that was reached elsewhere; `event` has at most its call */
+	PK_ENTRY_CALL_KILLED, /* the engine's own kill of the call of `event` */
+	PK_ENTRY_CALL,	      /* the call of `event` has `call_members` */
+	PK_ENTRY_POLICY,      /* another policy, or another phase, has taken force */
+};
+
+/* What it points to holds until the next is read. */
 struct pk_entry {
-	bool external; /* it is `verdict`, and not `event` */
+	enum pk_entry_kind kind;
 	struct pk_event event;
 	struct pk_verdict verdict;
+	const char *call_members;
+	struct pk_policy *policy;
 };
 
 /* What is known once the last entry has been read. */
@@ -18,6 +28,7 @@ struct pk_recording_facts {
 	uint64_t unknown; /* events of kinds that this build does not know */
 	bool masked;
 	bool complete;
+	bool so_far;  /* it is complete, but was copied while its sandbox lived */
 	bool damaged; /* it is not complete, and that is not for want of bytes */
 	const char *killed_for;
 };

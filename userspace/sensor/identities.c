@@ -94,7 +94,9 @@ static const struct pk_file_entry *entry_of(const struct pk_files *files,
 
 static void fail(struct walk *walk, int error)
 {
-	walk->error = walk->error ?: error;
+	/* What is closed to a user is closed to that user's sandbox too. */
+	if (error != -EACCES || !walk->files->reader)
+		walk->error = walk->error ?: error;
 }
 
 /* Returns where the record is, or 0. */
@@ -236,6 +238,7 @@ int pk_identities_resolve(const struct pk_files *files, int root, const struct p
 {
 	struct walk walk = {files, identities, identify, context, root, SEARCH_ENTRIES, 0};
 	__autofree size_t *places = calloc(files->count + 1, sizeof(*places));
+	__cleanup(pk_credentials_restorep) struct pk_own_credentials *own = NULL;
 	uint64_t checksum = 0;
 
 	pk_buf_reset(identities);
@@ -256,7 +259,9 @@ int pk_identities_resolve(const struct pk_files *files, int root, const struct p
 		if (entry && pk_streq(entry->path, record->path))
 			places[entry - files->entries] = at;
 	}
-	for (size_t i = 1; root >= 0 && i < files->count; i++)
+	if (root >= 0)
+		fail(&walk, pk_credentials_assume(files->reader, &own));
+	for (size_t i = 1; root >= 0 && (own || !files->reader) && i < files->count; i++)
 		resolve(&walk, &files->entries[i], places[i]);
 
 	if (identities->failed) {

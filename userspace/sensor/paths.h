@@ -8,7 +8,7 @@
  * Finds the files that the entries lead to from the directory `root`, and puts their identities in
  * place of what `identities` held: at most PK_IDENTITIES_MAX bytes, which can be saved. An entry
  * that is in `known`, an earlier result or empty, is not resolved again, even if it led nowhere.
- * If `root` is negative, none is.
+ * If `root` is negative, none is. It finds only what the reader of `files` can.
  *
  * It is for a worker: a filesystem can keep it for ever, so it holds no lock and marks nothing.
  *

@@ -51,9 +51,10 @@ static void on_verdict(void *context, const struct pk_verdict *verdict)
 {
 	struct rig *rig = context;
 
-	pk_buf_printf(
-		&rig->verdicts, "%s%s %s%s;", verdict->would != verdict->action ? "would " : "",
-		pk_action_names[verdict->would], verdict->rule, verdict->repeat ? " again" : "");
+	pk_buf_printf(&rig->verdicts, "%s%s%s %s%s;",
+		      verdict->would != verdict->action ? "would " : "",
+		      pk_action_names[verdict->would], verdict->call_only ? " call" : "",
+		      verdict->rule, verdict->repeat ? " again" : "");
 	pk_recorder_note(rig->recorder, verdict);
 	pk_json_object(&rig->records, NULL);
 	pk_engine_write_verdict(rig->engine, verdict, 0, &rig->records);
@@ -101,6 +102,12 @@ void rig_feed(struct rig *rig, const struct pk_event *event)
 	pk_engine_feed(rig->engine, event);
 }
 
+void rig_set_policy(struct rig *rig, struct pk_policy *policy)
+{
+	assert_int_equal(pk_engine_set_policy(rig->engine, policy), 0);
+	assert_int_equal(pk_recorder_set_policy(rig->recorder, policy), 0);
+}
+
 static void feed(void *rig, const struct pk_event *event)
 {
 	rig_feed(rig, event);
@@ -123,8 +130,11 @@ void rig_play(struct rig *rig, const char *format, ...)
 	pk_buf_printf(&list, "[%s]", items);
 	requote(list.data, &text);
 	r = pk_doc_parse(&arena, "events", text.data, text.len, &root, &error);
-	for (struct pk_node *item = r ? NULL : root->first; item; item = item->next)
+	for (struct pk_node *item = r ? NULL : root->first; item; item = item->next) {
 		r = r ?: pk_simulator_play(rig->simulator, item, feed, rig, &error);
+		if (!r && pk_simulator_is_phase(item))
+			rig_set_policy(rig, pk_simulator_policy(rig->simulator));
+	}
 	if (r < 0)
 		fail_msg("%s", error.text);
 }
@@ -177,10 +187,12 @@ const char *rig_replay(struct rig *rig, struct pk_policy *policy)
 {
 	__cleanup(pk_recording_freep) struct pk_recording *recording = rig_recording(rig);
 	struct pk_replay replay = {recording, policy, .on_verdict = on_replayed, .context = rig};
+	struct pk_error error;
 
 	pk_buf_reset(&rig->verdicts);
 	pk_buf_reset(&rig->records);
 	pk_buf_reset(&rig->scratch);
-	assert_int_equal(pk_replay_run(&replay, &rig->scratch), 0);
+	if (pk_replay_run(&replay, &rig->scratch, &error) < 0)
+		pk_buf_puts(&rig->scratch, error.text);
 	return pk_buf_str(&rig->scratch);
 }

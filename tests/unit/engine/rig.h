@@ -44,6 +44,8 @@ PK_DEFINE_CLEANUP(struct rig *, rig_free)
 /* Takes items of a scenario's "events", with commas between them. */
 void rig_play(struct rig *rig, const char *format, ...) __printf(2, 3);
 void rig_feed(struct rig *rig, const struct pk_event *event);
+/* Tells the engine and the recorder. */
+void rig_set_policy(struct rig *rig, struct pk_policy *policy);
 /* Checks the verdicts given since the last call. */
 #define rig_expect(rig, expected)                                            \
 	do {                                                                 \

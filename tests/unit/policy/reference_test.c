@@ -42,6 +42,7 @@ static void assert_same_choices(struct walk *walk, const char *probe, const stru
 	__autobuf struct pk_buf text = {};
 	struct pk_policy *policy;
 	struct pk_error error;
+	const char *choices, *end;
 	size_t covered = 0;
 
 	pk_buf_printf(&text, "%s%s", pk_buf_str(&walk->before), probe);
@@ -49,7 +50,9 @@ static void assert_same_choices(struct walk *walk, const char *probe, const stru
 		pk_buf_putc(&text, walk->after.data[i - 1]);
 	assert_true(try_policy(text.data, &policy, &error) < 0);
 	assert_has(error.text, CHOICES);
-	pk_buf_printf(&known, " %s,", strstr(error.text, CHOICES) + strlen(CHOICES));
+	choices = strstr(error.text, CHOICES) + strlen(CHOICES);
+	end = strstr(choices, " (in phase") ?: strchr(choices, '\0');
+	pk_buf_printf(&known, " %.*s,", (int)(end - choices), choices);
 
 	pk_node_for_each(item, listed) {
 		if (item->type == PK_NODE_NULL)

@@ -182,6 +182,28 @@ static void workers_that_ask_at_once_share_and_leave_each_other_whole(void **sta
 	assert_int_equal(entries(sensor), none);
 }
 
+static void a_users_tables_are_its_own_and_mark_what_it_can_see(void **state)
+{
+	struct pk_credentials user = {.uid = 61000, .gid = 61000};
+	struct pk_sensor *sensor = sensor_of(state);
+	__policy struct pk_policy *written = nth_policy(0);
+	__policy struct pk_policy *policy = NULL;
+	__tables struct pk_tables *roots = nth_tables(sensor, 0);
+	__tables struct pk_tables *users = NULL;
+	size_t marks = entries_in(sensor->maps.file_marks);
+	struct pk_error error;
+
+	assert_int_equal(pk_policy_parse_with("p", written->json, strlen(written->json),
+					      &(struct pk_policy_options){.reader = &user}, &policy,
+					      &error),
+			 0);
+	assert_int_equal(pk_tables_get(sensor, policy, &resolv, &users), 0);
+	assert_ptr_not_equal(users, roots);
+	assert_int_not_equal(pk_tables_digest(users), pk_tables_digest(roots));
+	assert_true(marks > 0);
+	assert_int_equal(entries_in(sensor->maps.file_marks), 2 * marks);
+}
+
 static void a_set_of_marks_lasts_until_its_slot_has_a_later_one(void **state)
 {
 	struct pk_sensor *sensor = sensor_of(state);
@@ -221,6 +243,7 @@ int main(void)
 		cmocka_unit_test(tables_last_while_they_are_held_or_named),
 		cmocka_unit_test(a_failed_install_leaves_nothing),
 		cmocka_unit_test(workers_that_ask_at_once_share_and_leave_each_other_whole),
+		cmocka_unit_test(a_users_tables_are_its_own_and_mark_what_it_can_see),
 		cmocka_unit_test(a_set_of_marks_lasts_until_its_slot_has_a_later_one),
 	};
 

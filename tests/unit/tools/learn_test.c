@@ -41,7 +41,7 @@ static struct lesson learn(struct rig *rig, bool bind_exec)
 	struct lesson lesson = {};
 	struct pk_error error;
 
-	assert_int_equal(pk_survey_add(&survey, recording, NULL, &lesson.notes), 0);
+	assert_int_equal(pk_survey_add(&survey, recording, NULL, &lesson.notes, &error), 0);
 	if (pk_draft_write(&survey, bind_exec, &lesson.text, &lesson.notes, &error) < 0 ||
 	    pk_policy_parse("l", lesson.text.data, lesson.text.len, &lesson.policy, &error) < 0)
 		fail_msg("%s\n%s", error.text, pk_buf_str(&lesson.text));
@@ -153,6 +153,69 @@ static void learning_again_replaces_the_last_lesson(void **state __maybe_unused)
 	rig_expect(rig, "");
 }
 
+static struct pk_policy *phase_of(const struct lesson *lesson, const char *phase)
+{
+	struct pk_policy *policy;
+	struct pk_error error;
+
+	if (pk_policy_in_phase(lesson->policy, phase, &policy, &error) < 0)
+		fail_msg("%s", error.text);
+	return policy;
+}
+
+static void each_phase_gets_what_it_needed(void **state __maybe_unused)
+{
+	__rig struct rig *rig = observe(
+		"'tools':{'t':{'entry':'pip'}},'phase':'setup','phases':{"
+		"'setup':{'limits':{'processes':10},'rules':[{'id':'port-scan','count':7}]},"
+		"'agent':{},'grade':{'network':{'allow':'grader.example:1'}}}",
+		"{'event':'exec','program':'sh'}," FETCH(
+			"api.example",
+			"192.0.2.1") "{'event':'exec','program':'pip','pid':5},{'event':'connect','pid':5,'dest':'10.0.0.5:80'},"
+				     "{'event':'sample','processes':100},{'phase':'agent'},{'event':'exec','program':'sh'}," FETCH(
+					     "api.example",
+					     "192.0.2.1") "{'event':'sample','processes':3}");
+	__rig struct rig *stray = observe("'phases':{'agent':{}},'phase':'agent'",
+					  "{'event':'connect','dest':'10.0.0.5:80'}");
+	__lesson struct lesson lesson = learn(rig, true);
+	__policy struct pk_policy *setup = phase_of(&lesson, "setup");
+	__policy struct pk_policy *agent = phase_of(&lesson, "agent");
+
+	assert_string_equal(lesson.policy->phase, "setup");
+	assert_has(lesson.text.data, "\n  \"network\": {\"allow\": [\"api.example:8443\"]}");
+	assert_has(lesson.text.data, "'agent': {}");
+	assert_has(lesson.text.data, "'grade': {'network': {'allow': 'grader.example:1'}}");
+	assert_has(lesson.text.data, "{'id': 'port-scan', 'count': 7}");
+	assert_int_equal(setup->network.allow.count, 2);
+	assert_int_equal(setup->exec.count, 2);
+	assert_int_equal(setup->tools[0].network.count, 1);
+	assert_int_equal(setup->limits.of[PK_RES_PROCESSES], 256);
+	assert_int_equal(agent->exec.count, 1);
+	assert_int_equal(agent->tools[0].network.count, 0);
+	assert_int_equal(agent->limits.of[PK_RES_PROCESSES], 64);
+	assert_string_equal(
+		lesson.notes.data,
+		"raised limits.processes of phase setup, which the run passed: check that it should\n"
+		"kept phase grade as it was, as no run was in it\n");
+	rig_replay(rig, lesson.policy);
+	rig_expect(rig, "");
+	rig_replay(stray, lesson.policy);
+	rig_expect(stray, "kill " PK_LEARNED_RULE ";");
+}
+
+static void what_was_needed_in_no_phase_is_not_given_to_one(void **state __maybe_unused)
+{
+	__rig struct rig *rig =
+		observe("'phases':{'agent':{}}",
+			FETCH("a.example", "192.0.2.1") "{'phase':'agent'},{'event':'fork'}");
+	__lesson struct lesson lesson = learn(rig, false);
+	__policy struct pk_policy *agent = phase_of(&lesson, "agent");
+
+	assert_null(lesson.policy->phase);
+	assert_true(pk_policy_allows_name(lesson.policy, "a.example"));
+	assert_false(pk_policy_allows_name(agent, "a.example"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -161,6 +224,8 @@ int main(void)
 		cmocka_unit_test(it_never_learns_what_is_dangerous),
 		cmocka_unit_test(a_program_that_no_list_can_hold_is_left_out),
 		cmocka_unit_test(learning_again_replaces_the_last_lesson),
+		cmocka_unit_test(each_phase_gets_what_it_needed),
+		cmocka_unit_test(what_was_needed_in_no_phase_is_not_given_to_one),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -60,6 +60,13 @@ static void a_mistake_in_a_scenario_is_an_error(void **state __maybe_unused)
 {
 	static const char *const cases[][2] = {
 		{FILE_OF(""), "a list of 'scenarios'"},
+		{FILE_OF(GREP "'expect':[],'phase':'x'}"), "unknown phase 'x'"},
+		{FILE_OF("{'name':'n','expect':[],'events':[\n{'phase':'x'}]}"),
+		 "t.json:3:10: default: unknown phase"},
+		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'fork','phase':'x'}]}"),
+		 "a step of its own"},
+		{FILE_OF("{'name':'n','expect':[],'events':[{'event':'fork','call':''}]}"),
+		 "an id of 1 to 128 bytes"},
 		{FILE_OF(GREP "}"), "'expect', which is []"},
 		{FILE_OF(GREP "'expect':[],'rule':'port-scam'}"), "did you mean 'port-scan'?"},
 		{FILE_OF(GREP "'expect':[],'policy':{'version':1,'mod':1}}"), "t.json:2:"},
@@ -83,12 +90,58 @@ static void a_mistake_in_a_scenario_is_an_error(void **state __maybe_unused)
 	}
 }
 
+#define PHASED(scenarios)                                                                           \
+	"{'version':1,'policy':{'version':1,'extends':null,'phase':'setup','phases':{'setup':{},"   \
+	"'agent':{'rules':[{'id':'no-find','on':'exec','where':{'program':'find'},'action':'kill'," \
+	"'scope':'call'}]}}},'scenarios':[\n" scenarios "]}"
+#define FIND(members) "{'event':'exec','program':'find'," members "}"
+#define KILL(members) "{'rule':'no-find','action':'kill'," members "}"
+
+static void scenarios_know_phases_and_calls(void **state __maybe_unused)
+{
+	__autobuf struct pk_buf out = {};
+	__cleanup(pk_suite_release) struct pk_suite suite = {.out = &out};
+	struct pk_error error;
+
+	if (run(PHASED("{'name':'fires','rule':'no-find','events':[" FIND(
+			"'call':'a'") ","
+				      "{'phase':'agent','after':'1s'},{'event':'fork','pid':7,'ppid':100}," FIND("'pid':7") "," FIND("'pid':7") "," FIND(
+					      "'call':'b'") "," FIND("'call':null") ","
+										    "{'phase':null}],'expect':[" KILL("'call':'a','scope':'call'") "," KILL(
+											    "'call':'b'") "," KILL("'scope':'sandbox'") "]}"),
+		&suite, &error) < 0)
+		fail_msg("%s", error.text);
+	assert_string_equal(pk_buf_str(&out), "");
+	assert_int_equal(pk_suite_list_uncovered(&suite), 1);
+	assert_has(out.data, "has no near miss");
+
+	assert_int_equal(
+		run(PHASED("{'name':'miss','rule':'no-find','phase':'agent','expect':[],"
+			   "'events':[{'event':'exec','program':'ls'}]},"
+			   "{'name':'call','phase':'agent','events':[" FIND(
+				   "'call':'a'") "],"
+						 "'expect':[" KILL(
+							 "'call':'b'") "]},"
+								       "{'name':'scope','phase':'agent','events':[" FIND(
+									       "'call':'a'") "],"
+											     "'expect':[" KILL(
+												     "'scope':'sandbox'") "]}"),
+		    &suite, &error),
+		0);
+	assert_int_equal(suite.passed, 2);
+	assert_int_equal(suite.failed, 2);
+	assert_has(out.data, "expected  kill no-find in call b\n"
+			     "      got       kill no-find in call a (scope: call): ");
+	assert_int_equal(pk_suite_list_uncovered(&suite), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_shipped_rule_has_a_firing_and_a_near_miss),
 		cmocka_unit_test(any_other_verdict_fails),
 		cmocka_unit_test(a_mistake_in_a_scenario_is_an_error),
+		cmocka_unit_test(scenarios_know_phases_and_calls),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

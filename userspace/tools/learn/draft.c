@@ -6,8 +6,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "model/describe.h"
-#include "policy/doc.h"
 #include "policy/shipped.h"
+#include "tools/learn/changes.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define MINUTE (60 * PK_SEC)
@@ -25,6 +25,31 @@ static const struct {
 	[PK_RES_EGRESS] = {16 * MIB, 2}, [PK_RES_MEMORY] = {512 * MIB, 2},
 	[PK_RES_CPU] = {2 * MINUTE, 4},	 [PK_RES_WALL] = {5 * MINUTE, 4},
 };
+
+/* The policy alone, or one of its phases. */
+struct part {
+	struct pk_policy *policy;
+	struct pk_needs *needs;
+};
+
+struct draft {
+	struct pk_survey *survey;
+	bool bind_exec;
+	struct part alone;
+	struct part phases[PK_PHASES_MAX];
+	size_t phase_count;
+	struct pk_arena arena;
+	struct pk_buf *notes;
+	struct pk_error *error;
+};
+
+static void draft_release(struct draft *draft)
+{
+	pk_policy_unref(draft->alone.policy);
+	for (size_t i = 0; i < draft->phase_count; i++)
+		pk_policy_unref(draft->phases[i].policy);
+	pk_arena_release(&draft->arena);
+}
 
 static void write_limit(enum pk_resource resource, uint64_t limit, struct pk_buf *out)
 {
@@ -44,30 +69,50 @@ static void write_limit(enum pk_resource resource, uint64_t limit, struct pk_buf
 	pk_json_string(out, info->name, pk_buf_str(&text));
 }
 
-static void write_limits(const struct pk_survey *survey, struct pk_buf *out, struct pk_buf *notes)
+/* Of the policy alone, and of the phases that inherit its limit on `resource`. */
+static struct pk_usage shared_peak(const struct draft *draft, enum pk_resource resource)
 {
+	struct pk_usage peak = draft->alone.needs->peak;
+
+	for (const struct part *part = draft->phases; part < draft->phases + draft->phase_count;
+	     part++) {
+		if (part->policy->limits.of[resource] != draft->alone.policy->limits.of[resource])
+			continue;
+		for (size_t i = 0; i < PK_RESOURCES; i++)
+			peak.of[i] = MAX(peak.of[i], part->needs->peak.of[i]);
+	}
+	return peak;
+}
+
+/* Use carries over a change of phase, so only a limit that a phase sets goes by the peak there. */
+static void write_limits(const struct draft *draft, const struct part *part, struct pk_buf *out)
+{
+	const char *phase = part->policy->phase;
+
 	pk_json_object(out, "limits");
 	for (enum pk_resource i = 0; i < PK_RESOURCES; i++) {
 		uint64_t most = pk_resources[i].type == PK_TYPE_COUNT ? UINT32_MAX : INT64_MAX / 2;
-		uint64_t before = survey->policy->limits.of[i];
-		uint64_t peak = survey->peak.of[i];
+		uint64_t before = part->policy->limits.of[i];
+		bool own = before != draft->alone.policy->limits.of[i];
+		struct pk_usage peaks = own ? part->needs->peak : shared_peak(draft, i);
+		uint64_t peak = peaks.of[i];
 		uint64_t limit = margins[i].floor;
 
 		if (!limit)
 			continue;
 		if (i == PK_RES_TASKS)
-			peak = MAX(peak, survey->peak.of[PK_RES_PROCESSES]);
+			peak = MAX(peak, peaks.of[PK_RES_PROCESSES]);
 		while (limit / margins[i].headroom < peak && limit < most)
 			limit *= 2;
 		/* A limit that held is never loosened. */
 		if (peak <= before && before <= limit)
 			continue;
 		write_limit(i, limit, out);
-		if (peak > before)
+		if (peak > before && (own || !phase))
 			pk_buf_printf(
-				notes,
-				"raised limits.%s, which the run passed: check that it should\n",
-				pk_resources[i].name);
+				draft->notes,
+				"raised limits.%s%s%s, which the run passed: check that it should\n",
+				pk_resources[i].name, phase ? " of phase " : "", phase ?: "");
 	}
 	pk_json_object_end(out);
 }
@@ -88,19 +133,67 @@ static void write_words(const char *key, struct pk_word **words, size_t scope, s
 }
 
 /* A lookup that worked must go on working, in each scope that made it. */
-static void allow_lookups(struct pk_survey *survey, struct pk_buf *notes)
+static void allow_lookups(const struct draft *draft, const struct part *part)
 {
-	for (const struct pk_word *name = survey->asked; name; name = name->hh.next) {
-		const struct pk_word *reached = pk_word_find(survey->reached, name->text);
+	const char *phase = part->policy->phase;
+	struct pk_survey *survey = draft->survey;
+
+	for (const struct pk_word *name = part->needs->asked; name; name = name->hh.next) {
+		const struct pk_word *reached = pk_word_find(part->needs->reached, name->text);
 		uint32_t unserved = name->scopes & ~(reached ? reached->scopes : 0);
 		__autobuf struct pk_buf dest = {};
 
 		if (!unserved || !pk_word_find(survey->answered, name->text))
 			continue;
 		pk_buf_printf(&dest, "%s:" GUESSED_PORT, name->text);
-		pk_survey_note(survey, &survey->dests, pk_buf_str(&dest), unserved);
-		pk_buf_printf(notes, "guessed the port of %s, which was resolved but not reached\n",
-			      pk_buf_str(&dest));
+		pk_survey_note(survey, &part->needs->dests, pk_buf_str(&dest), unserved);
+		pk_buf_printf(draft->notes,
+			      "guessed the port of %s, which was resolved but not reached%s%s\n",
+			      pk_buf_str(&dest), phase ? " in phase " : "", phase ?: "");
+	}
+}
+
+/* A word's scopes in a phase, as the policy alone numbers its tools. */
+static uint32_t scopes_alone(const struct draft *draft, const struct part *part,
+			     const struct pk_word *word)
+{
+	const struct pk_policy *alone = draft->alone.policy;
+	uint32_t scopes = word ? 1U << PK_WHOLE : 0;
+
+	for (size_t i = 0; word && i < alone->tool_count; i++) {
+		int same = pk_policy_find_tool(part->policy, alone->tools[i].name);
+
+		if (same >= 0 && word->scopes >> same & 1)
+			scopes |= 1U << i;
+	}
+	return scopes;
+}
+
+static struct pk_word **words_at(const struct part *part, size_t offset)
+{
+	return (struct pk_word **)((char *)part->needs + offset);
+}
+
+/* What each phase that was seen needed goes to the policy alone. `offset` is of a set of needs. */
+static void share_words(const struct draft *draft, size_t offset)
+{
+	const struct part *end = draft->phases + draft->phase_count;
+	const struct part *first = draft->phases;
+
+	while (first < end && !first->needs->seen)
+		first++;
+	for (const struct pk_word *word = first < end ? *words_at(first, offset) : NULL; word;
+	     word = word->hh.next) {
+		uint32_t scopes = UINT32_MAX;
+
+		for (const struct part *part = first; part < end; part++)
+			if (part->needs->seen)
+				scopes &= scopes_alone(
+					draft, part,
+					pk_word_find(*words_at(part, offset), word->text));
+		if (scopes)
+			pk_survey_note(draft->survey, words_at(&draft->alone, offset), word->text,
+				       scopes);
 	}
 }
 
@@ -127,92 +220,34 @@ static void write_rule(struct pk_survey *survey, struct pk_buf *out)
 	pk_json_object_end(out);
 }
 
-static void write_learned(struct pk_survey *survey, bool bind_exec, struct pk_buf *out,
-			  struct pk_buf *notes)
+static void write_learned(const struct draft *draft, const struct part *part, struct pk_buf *out)
 {
-	const struct pk_policy *policy = survey->policy;
+	const struct pk_policy *policy = part->policy;
+	struct pk_needs *needs = part->needs;
 
-	allow_lookups(survey, notes);
 	pk_json_object(out, NULL);
 	pk_json_string(out, "mode", "enforce");
-	write_limits(survey, out, notes);
+	write_limits(draft, part, out);
 	pk_json_object(out, "network");
-	write_words("allow", &survey->dests, PK_WHOLE, out);
+	write_words("allow", &needs->dests, PK_WHOLE, out);
 	pk_json_object_end(out);
-	if (bind_exec || policy->binds_exec) {
+	if (draft->bind_exec || policy->binds_exec) {
 		pk_json_object(out, "exec");
-		write_words("allow", &survey->programs, PK_WHOLE, out);
+		write_words("allow", &needs->programs, PK_WHOLE, out);
 		pk_json_object_end(out);
 	}
 	pk_json_object(out, "tools");
 	for (size_t i = 0; i < policy->tool_count; i++) {
 		pk_json_object(out, policy->tools[i].name);
-		write_words("exec", &survey->programs, i, out);
-		write_words("network", &survey->dests, i, out);
+		write_words("exec", &needs->programs, i, out);
+		write_words("network", &needs->dests, i, out);
 		pk_json_object_end(out);
 	}
 	pk_json_object_end(out);
 	pk_json_array(out, "rules");
-	write_rule(survey, out);
+	write_rule(draft->survey, out);
 	pk_json_array_end(out);
 	pk_json_object_end(out);
-}
-
-/* The members that turn the object `base`, which may be NULL, into `wanted`; but for the rules. */
-static void write_changes(const struct pk_node *base, const struct pk_node *wanted, bool top,
-			  struct pk_buf *out)
-{
-	pk_node_for_each(member, wanted) {
-		const struct pk_node *old = pk_node_get(base, member->key);
-		__autobuf struct pk_buf inner = {};
-
-		if (pk_node_equal(old, member) ||
-		    (top && !old && member->type == PK_NODE_OBJECT && !member->count))
-			continue;
-		if (top && pk_streq(member->key, "rules"))
-			continue;
-		if (old && old->type == PK_NODE_OBJECT && member->type == PK_NODE_OBJECT) {
-			write_changes(old, member, false, &inner);
-			if (!inner.len)
-				continue;
-			pk_json_object(out, member->key);
-			pk_json_raw(out, NULL, inner.data);
-			pk_json_object_end(out);
-		} else {
-			pk_node_write_member(member->key, member, out);
-		}
-	}
-	for (const struct pk_node *old = base ? base->first : NULL; old; old = old->next)
-		if (old->type != PK_NODE_NULL && !pk_node_get(wanted, old->key) &&
-		    !pk_streq(old->key, "description"))
-			pk_json_raw(out, old->key, "null");
-}
-
-static void write_rule_changes(const struct pk_node *base, const struct pk_node *rules,
-			       struct pk_buf *out)
-{
-	pk_json_array(out, "rules");
-	pk_node_for_each(rule, rules) {
-		const char *id = pk_node_get(rule, "id")->text;
-		const struct pk_node *old = pk_node_find(base, id);
-
-		if (pk_node_equal(old, rule))
-			continue;
-		pk_json_object(out, NULL);
-		if (old)
-			pk_json_string(out, "id", id);
-		write_changes(old, rule, false, out);
-		pk_json_object_end(out);
-	}
-	for (const struct pk_node *old = base ? base->first : NULL; old; old = old->next) {
-		if (pk_node_find(rules, pk_node_get(old, "id")->text))
-			continue;
-		pk_json_object(out, NULL);
-		pk_json_string(out, "id", pk_node_get(old, "id")->text);
-		pk_json_bool(out, "enabled", false);
-		pk_json_object_end(out);
-	}
-	pk_json_array_end(out);
 }
 
 static int write_shortest(const struct pk_node *wanted, struct pk_buf *shortest,
@@ -230,9 +265,7 @@ static int write_shortest(const struct pk_node *wanted, struct pk_buf *shortest,
 		pk_json_string(&json, "extends", shipped->name);
 		if (!base->observe)
 			pk_json_string(&json, "mode", "enforce");
-		write_changes(base->document, wanted, true, &json);
-		write_rule_changes(pk_node_get(base->document, "rules"),
-				   pk_node_get(wanted, "rules"), &json);
+		pk_changes_write(base->document, wanted, &json);
 		pk_json_object_end(&json);
 		if (!shortest->len || json.len < shortest->len)
 			json = PK_TAKE(*shortest, json);
@@ -275,32 +308,118 @@ static void list_refused(const struct pk_survey *survey, struct pk_buf *notes)
 			      PK_SURVEY_WORDS_MAX);
 }
 
-int pk_draft_write(struct pk_survey *survey, bool bind_exec, struct pk_buf *out,
-		   struct pk_buf *notes, struct pk_error *error)
+static int parse(struct draft *draft, const struct pk_buf *text, struct pk_node **node)
 {
-	__cleanup(pk_policy_unrefp) struct pk_policy *written = NULL;
-	__autoarena struct pk_arena arena = {};
-	__autobuf struct pk_buf changes = {};
+	if (text->failed)
+		return pk_fail(draft->error, -ENOMEM, "out of memory");
+	return pk_doc_parse(&draft->arena, "learned", pk_buf_str(text), text->len, node,
+			    draft->error);
+}
+
+/* The whole document that is to hold in that part, with nothing about phases or links. */
+static int draft_part(struct draft *draft, const struct part *part, struct pk_node **wanted)
+{
+	static const char *const left_out[] = {"phases", "phase", PK_LINKS_KEY, NULL};
+	struct pk_node *document = pk_node_copy(&draft->arena, part->policy->document, left_out);
 	__autobuf struct pk_buf text = {};
-	struct pk_node *document = NULL;
 	struct pk_node *learned = NULL;
 	int r;
 
-	write_learned(survey, bind_exec, &text, notes);
-	list_refused(survey, notes);
-	r = pk_doc_parse(&arena, "learned", pk_buf_str(&text), text.len, &learned, error);
-	r = r ?: pk_policy_with_links(survey->policy, "{}", &written, error);
-	r = r
-		    ?: pk_doc_parse(&arena, "learned", written->json, strlen(written->json),
-				    &document, error);
-	if (r)
+	write_learned(draft, part, &text);
+	text.failed |= !document;
+	r = parse(draft, &text, &learned);
+	if (r < 0 || !document)
 		return r;
 	merge_learned(document, learned);
+	*wanted = document;
+	return 0;
+}
 
-	r = write_shortest(document, &changes, error);
-	r = r
-		    ?: pk_doc_parse(&arena, "learned", pk_buf_str(&changes), changes.len, &document,
-				    error);
+/* Each as its difference from `alone`. A list replaces the inherited one, so it is whole. */
+static int write_phases(struct draft *draft, const struct pk_node *alone, struct pk_buf *out)
+{
+	const struct pk_policy *policy = draft->survey->policy;
+
+	pk_json_object(out, NULL);
+	pk_json_object(out, "phases");
+	for (const struct part *part = draft->phases; part < draft->phases + draft->phase_count;
+	     part++) {
+		const char *name = part->policy->phase;
+		struct pk_node *wanted = NULL;
+		int r;
+
+		if (!part->needs->seen) {
+			pk_node_write_member(
+				name, pk_node_get(pk_node_get(policy->source, "phases"), name),
+				out);
+			pk_buf_printf(draft->notes,
+				      "kept phase %s as it was, as no run was in it\n", name);
+			continue;
+		}
+		r = draft_part(draft, part, &wanted);
+		if (r < 0)
+			return r;
+		pk_json_object(out, name);
+		pk_changes_write(alone, wanted, out);
+		pk_json_object_end(out);
+	}
+	pk_json_object_end(out);
+	if (policy->phase)
+		pk_json_string(out, "phase", policy->phase);
+	pk_json_object_end(out);
+	return 0;
+}
+
+static int add_phases(struct draft *draft, struct pk_node *document)
+{
+	__autobuf struct pk_buf text = {};
+	struct pk_node *phases = NULL;
+	int r = write_phases(draft, document, &text) ?: parse(draft, &text, &phases);
+
+	if (r == 0)
+		pk_node_merge(document, phases);
+	return r;
+}
+
+static int gather_parts(struct draft *draft)
+{
+	struct pk_survey *survey = draft->survey;
+	const struct pk_strings *names = &survey->policy->phases;
+	int r = pk_policy_in_phase(survey->policy, NULL, &draft->alone.policy, draft->error);
+
+	draft->alone.needs = &survey->alone;
+	if (r == 0)
+		allow_lookups(draft, &draft->alone);
+	while (r == 0 && draft->phase_count < names->count) {
+		size_t i = draft->phase_count++;
+
+		draft->phases[i].needs = &survey->phases[i];
+		r = pk_policy_in_phase(survey->policy, names->items[i], &draft->phases[i].policy,
+				       draft->error);
+		if (r == 0)
+			allow_lookups(draft, &draft->phases[i]);
+	}
+	if (r == 0 && !survey->alone.seen) {
+		share_words(draft, offsetof(struct pk_needs, dests));
+		share_words(draft, offsetof(struct pk_needs, programs));
+	}
+	return r;
+}
+
+int pk_draft_write(struct pk_survey *survey, bool bind_exec, struct pk_buf *out,
+		   struct pk_buf *notes, struct pk_error *error)
+{
+	__cleanup(draft_release) struct draft draft = {
+		.survey = survey, .bind_exec = bind_exec, .notes = notes, .error = error};
+	__autobuf struct pk_buf changes = {};
+	struct pk_node *document = NULL;
+	int r = gather_parts(&draft) ?: draft_part(&draft, &draft.alone, &document);
+
+	if (!r && draft.phase_count)
+		r = add_phases(&draft, document);
+	list_refused(survey, notes);
+	r = r ?: write_shortest(document, &changes, error);
+	r = r ?: parse(&draft, &changes, &document);
 	if (!r)
 		pk_node_print(document, out);
 	return r;

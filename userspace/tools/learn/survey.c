@@ -17,13 +17,23 @@ struct pk_survey_address {
 	const struct pk_word *names[NAMES_PER_ADDRESS];
 };
 
-void pk_survey_release(struct pk_survey *survey)
+static void release_needs(struct pk_needs *needs)
 {
-	struct pk_word **sets[] = {&survey->dests,    &survey->programs, &survey->asked,
-				   &survey->answered, &survey->reached,	 &survey->refused};
+	struct pk_word **sets[] = {&needs->dests, &needs->programs, &needs->asked, &needs->reached};
 
 	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
 		PK_HASH_DESTROY(hh, *sets[i], free);
+}
+
+void pk_survey_release(struct pk_survey *survey)
+{
+	struct pk_word **sets[] = {&survey->asked, &survey->answered, &survey->refused};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++)
+		PK_HASH_DESTROY(hh, *sets[i], free);
+	release_needs(&survey->alone);
+	for (size_t i = 0; i < PK_PHASES_MAX; i++)
+		release_needs(&survey->phases[i]);
 	pk_policy_unref(survey->policy);
 }
 
@@ -61,7 +71,7 @@ static void refuse(struct pk_survey *survey, const struct pk_event *event, const
 	__autobuf struct pk_buf text = {};
 	char line[PK_LINE_MAX];
 	struct pk_view view = {
-		.tool_names = survey->policy->tool_names, .event = event, .line = line};
+		.tool_names = survey->in_force->tool_names, .event = event, .line = line};
 
 	if (event->kind == PK_EVENT_LOOKUP || event->kind == PK_EVENT_ANSWER ||
 	    event->kind == PK_EVENT_CONNECT)
@@ -118,10 +128,10 @@ static void take_exec(struct pk_survey *survey, const struct pk_event *exec)
 		refuse(survey, exec, "{exe}, whose name a list of programs cannot hold");
 		return;
 	}
-	for (size_t i = 0; i < survey->policy->tool_count; i++)
-		if (pk_scope_lists(&survey->policy->tools[i].entry_keys, exec))
+	for (size_t i = 0; i < survey->in_force->tool_count; i++)
+		if (pk_scope_lists(&survey->in_force->tools[i].entry_keys, exec))
 			tools &= ~(1U << i);
-	pk_survey_note(survey, &survey->programs, name, tools);
+	pk_survey_note(survey, &survey->needs->programs, name, tools);
 }
 
 static struct pk_survey_address *find_address(const struct pk_survey *survey,
@@ -138,12 +148,12 @@ static void take_answer(struct pk_survey *survey, const struct pk_event *answer)
 	struct pk_survey_address *address = find_address(survey, &answer->net.dest.addr);
 	const struct pk_word *name = NULL;
 
-	if (pk_dests_cover(&survey->policy->network.metadata, &answer->net.dest, NULL)) {
+	if (pk_dests_cover(&survey->in_force->network.metadata, &answer->net.dest, NULL)) {
 		refuse(survey, answer, "{name}, which leads to a cloud metadata address");
 		return;
 	}
 	if (is_plain_name(answer->net.name) &&
-	    !pk_policy_denies_name(survey->policy, answer->net.name))
+	    !pk_policy_denies_name(survey->in_force, answer->net.name))
 		name = pk_survey_note(survey, &survey->answered, answer->net.name, 0);
 	if (!address && HASH_COUNT(survey->addresses) < ADDRESSES_MAX) {
 		address = calloc(1, sizeof(*address));
@@ -168,15 +178,15 @@ static void note_dest(struct pk_survey *survey, const struct pk_event *connect, 
 	__autobuf struct pk_buf text = {};
 
 	pk_describe_dest(&connect->net.dest, name, true, &text);
-	pk_survey_note(survey, &survey->dests, pk_buf_str(&text), connect->tools);
+	pk_survey_note(survey, &survey->needs->dests, pk_buf_str(&text), connect->tools);
 	if (name)
-		pk_survey_note(survey, &survey->reached, name, connect->tools);
+		pk_survey_note(survey, &survey->needs->reached, name, connect->tools);
 }
 
 static void take_connect(struct pk_survey *survey, const struct pk_event *connect)
 {
 	const struct pk_survey_address *address = find_address(survey, &connect->net.dest.addr);
-	const struct pk_dests *allow = &survey->policy->network.allow;
+	const struct pk_dests *allow = &survey->in_force->network.allow;
 
 	if ((connect->flags & PK_F_OWN) ||
 	    ((connect->flags & PK_F_RESOLVER) && !pk_dests_cover(allow, &connect->net.dest, NULL)))
@@ -201,13 +211,36 @@ static void take_connect(struct pk_survey *survey, const struct pk_event *connec
 
 static void note_peak(struct pk_survey *survey, enum pk_resource resource, uint64_t used)
 {
-	survey->peak.of[resource] = MAX(survey->peak.of[resource], used);
+	survey->needs->peak.of[resource] = MAX(survey->needs->peak.of[resource], used);
+}
+
+static void take_lookup(struct pk_survey *survey, const struct pk_event *lookup)
+{
+	if (lookup->flags & PK_F_ROUTINE || lookup->net.alias_of)
+		return;
+	if (lookup->flags & PK_F_LISTED)
+		refuse(survey, lookup, "{name}, which network.deny covers");
+	else if (!is_plain_name(lookup->net.name))
+		refuse(survey, lookup, "{name}, which is no valid name");
+	else if (pk_survey_note(survey, &survey->asked, lookup->net.name, 0))
+		pk_survey_note(survey, &survey->needs->asked, lookup->net.name, lookup->tools);
+}
+
+static void follow_phase(struct pk_survey *survey, const struct pk_policy *in_force)
+{
+	survey->in_force = in_force;
+	survey->needs = &survey->alone;
+	for (size_t i = 0; in_force->phase && i < in_force->phases.count; i++)
+		if (pk_streq(in_force->phases.items[i], in_force->phase))
+			survey->needs = &survey->phases[i];
+	survey->needs->seen = true;
 }
 
 static void on_event(struct pk_replay *replay, const struct pk_event *event)
 {
 	struct pk_survey *survey = replay->context;
 
+	follow_phase(survey, replay->in_force);
 	switch (event->kind) {
 	case PK_EVENT_FORK:
 		/* Samples can miss a short peak. */
@@ -224,14 +257,7 @@ static void on_event(struct pk_replay *replay, const struct pk_event *event)
 		take_connect(survey, event);
 		break;
 	case PK_EVENT_LOOKUP:
-		if (event->flags & PK_F_ROUTINE || event->net.alias_of)
-			break;
-		if (event->flags & PK_F_LISTED)
-			refuse(survey, event, "{name}, which network.deny covers");
-		else if (is_plain_name(event->net.name))
-			pk_survey_note(survey, &survey->asked, event->net.name, event->tools);
-		else
-			refuse(survey, event, "{name}, which is no valid name");
+		take_lookup(survey, event);
 		break;
 	case PK_EVENT_ANSWER:
 		take_answer(survey, event);
@@ -257,16 +283,17 @@ static void on_event(struct pk_replay *replay, const struct pk_event *event)
 }
 
 int pk_survey_add(struct pk_survey *survey, struct pk_recording *recording, const char *label,
-		  struct pk_buf *lacks)
+		  struct pk_buf *lacks, struct pk_error *error)
 {
 	struct pk_replay replay = {.recording = recording,
 				   .policy = survey->policy,
 				   .on_event = on_event,
 				   .context = survey,
 				   .label = label};
-	int r = pk_replay_run(&replay, lacks);
+	int r = pk_replay_run(&replay, lacks, error);
 
 	PK_HASH_DESTROY(hh, survey->addresses, free);
+	survey->in_force = NULL;
 	survey->processes = 0;
 	return r;
 }

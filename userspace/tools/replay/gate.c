@@ -35,6 +35,27 @@ void pk_gate_release(struct pk_gate *gate)
 	PK_HASH_DESTROY(hh, gate->grants, free);
 }
 
+void pk_gate_set_policies(struct pk_gate *gate, const struct pk_policy *policy,
+			  const struct pk_policy *recorded)
+{
+	uint32_t renumbered[PK_TOOLS_MAX] = {};
+
+	for (size_t i = 0; gate->policy && i < gate->policy->tool_count; i++) {
+		int same = pk_policy_find_tool(policy, gate->policy->tools[i].name);
+
+		renumbered[i] = same < 0 ? 0 : 1U << same;
+	}
+	for (struct pk_gate_process *process = gate->processes; process;
+	     process = process->hh.next) {
+		uint32_t tools = PK_TAKE(process->tools, 0);
+
+		for (size_t i = 0; i < PK_TOOLS_MAX; i++)
+			process->tools |= tools >> i & 1 ? renumbered[i] : 0;
+	}
+	gate->policy = policy;
+	gate->recorded = recorded;
+}
+
 static struct pk_gate_process *find_process(const struct pk_gate *gate, uint32_t pid)
 {
 	struct pk_gate_process *process;
@@ -314,9 +335,21 @@ static uint32_t tools_seen(const struct pk_gate *gate, uint32_t recorded)
 	return tools;
 }
 
+/* A call can be started in a tool, with no exec of an entry. */
+static uint32_t tools_before(const struct pk_gate *gate, const struct pk_event *exec)
+{
+	uint32_t tools = exec->call ? exec->tools : 0;
+
+	for (size_t i = 0; tools && i < gate->recorded->tool_count; i++)
+		if (pk_scope_enters(&gate->recorded->tools[i], exec))
+			tools &= ~(1U << i);
+	return tools;
+}
+
 bool pk_gate_judge(struct pk_gate *gate, struct pk_event *event)
 {
-	uint32_t seen = event->kind == PK_EVENT_EXEC ? 0 : tools_seen(gate, event->tools);
+	uint32_t seen = tools_seen(gate, event->kind == PK_EVENT_EXEC ? tools_before(gate, event)
+								      : event->tools);
 
 	if (event->kind == PK_EVENT_SAMPLE || event->kind == PK_EVENT_LIMIT)
 		return judge_use(gate, event);

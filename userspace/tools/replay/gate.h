@@ -21,6 +21,9 @@ struct pk_gate {
 };
 
 void pk_gate_release(struct pk_gate *gate);
+/* At a change of policy or phase. The old two must still be alive. Tools are matched by name. */
+void pk_gate_set_policies(struct pk_gate *gate, const struct pk_policy *policy,
+			  const struct pk_policy *recorded);
 /* Rewrites the event's flags and tools. Returns false if there would have been no such event. */
 bool pk_gate_judge(struct pk_gate *gate, struct pk_event *event);
 

@@ -6,21 +6,30 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "host/resolve.h"
-#include "policy/rules.h"
-#include "tools/replay/gate.h"
+#include "tools/replay/lacks.h"
 
 #define PROGRESS_EVENTS 65536
 #define PROGRESS_INTERVAL (250 * PK_MSEC)
+#define KILLED_CALLS_MAX (1U << 18)
 
-/* The hooks report these only where the policy in force asks for them. */
-#define ASKED_KINDS (PK_KIND(PK_EVENT_SYSCALL) | PK_KIND(PK_EVENT_FILE))
+struct killed_call {
+	UT_hash_handle hh;
+	uint64_t number;
+	bool in_run;
+	bool in_replay;
+};
 
 struct session {
 	struct pk_replay *replay;
+	struct pk_policy *recorded; /* the one that the run was under at this point */
 	struct pk_gate gate;
 	bool same_policy;
+	bool has_differed;
 	bool killed;
+	struct killed_call *killed_calls;
 
+	struct pk_buf policy_lacks;
+	uint64_t passed_over; /* events of calls that would have been dead by then */
 	uint64_t lost;
 	uint64_t now_allowed;	/* acts that the run was refused and this policy allows */
 	uint64_t owner_unknown; /* loopback connections that are denied for want of knowing */
@@ -28,6 +37,16 @@ struct session {
 	uint64_t shown_at;
 	bool shown;
 };
+
+static void session_release(struct session *session)
+{
+	pk_gate_release(&session->gate);
+	PK_HASH_DESTROY(hh, session->killed_calls, free);
+	pk_buf_release(&session->policy_lacks);
+	pk_policy_unref(session->recorded);
+	pk_engine_free(TAKE_PTR(session->replay->engine));
+	pk_policy_unref(TAKE_PTR(session->replay->in_force));
+}
 
 static void clear_progress(struct session *session)
 {
@@ -51,12 +70,52 @@ static void show_progress(struct session *session)
 		pk_recording_facts(replay->recording)->events);
 }
 
+static struct killed_call *find_killed(const struct session *session, const struct pk_event *event)
+{
+	uint64_t number = pk_tool_call_number(event);
+	struct killed_call *call;
+
+	HASH_FIND(hh, session->killed_calls, &number, sizeof(number), call);
+	return call;
+}
+
+static void note_call_kill(struct session *session, const struct pk_event *event, bool in_run)
+{
+	struct killed_call *call = find_killed(session, event);
+
+	if (!call && HASH_COUNT(session->killed_calls) < KILLED_CALLS_MAX) {
+		call = calloc(1, sizeof(*call));
+		if (!call)
+			return;
+		call->number = pk_tool_call_number(event);
+		HASH_ADD(hh, session->killed_calls, number, sizeof(call->number), call);
+		if (!PK_HASH_ADDED(call->hh))
+			free(TAKE_PTR(call));
+	}
+	if (call)
+		*(in_run ? &call->in_run : &call->in_replay) = true;
+}
+
+/*
+ * Under the run's own policy, what follows a call's kill was on its way by then, and the run
+ * judged it too. The processes of a killed call exit either way.
+ */
+static bool is_past_its_kill(const struct session *session, const struct pk_event *event)
+{
+	const struct killed_call *call = event->call ? find_killed(session, event) : NULL;
+
+	return session->has_differed && call && call->in_replay && event->kind != PK_EVENT_EXIT;
+}
+
 static void on_verdict(void *context, const struct pk_verdict *verdict)
 {
 	struct session *session = context;
 
 	clear_progress(session);
-	session->killed |= verdict->action == PK_ACTION_KILL;
+	if (verdict->action == PK_ACTION_KILL && verdict->call_only)
+		note_call_kill(session, verdict->event, false);
+	else
+		session->killed |= verdict->action == PK_ACTION_KILL;
 	if (session->replay->on_verdict && !verdict->repeat)
 		session->replay->on_verdict(session->replay, verdict);
 }
@@ -84,83 +143,77 @@ static bool rejudge(struct session *session, struct pk_event *event)
 	return true;
 }
 
-static void take_entry(struct session *session, struct pk_entry *entry)
+static bool is_by_another_policy(const struct pk_replay *replay)
 {
-	const struct pk_verdict *verdict = &entry->verdict;
-	struct pk_replay *replay = session->replay;
-	struct pk_event *event = &entry->event;
+	return replay->policy || replay->fixed_phase;
+}
 
-	if (entry->external) {
-		if (session->same_policy)
-			pk_engine_add_verdict(replay->engine, verdict->action, verdict->rule,
-					      verdict->reason, NULL);
-		return;
-	}
+static void take_event(struct session *session, struct pk_event *event)
+{
+	struct pk_replay *replay = session->replay;
+
 	replay->time = event->time;
 	if (event->kind == PK_EVENT_LOSS)
 		session->lost += event->count;
+	if (is_past_its_kill(session, event)) {
+		session->passed_over += event->count;
+		return;
+	}
 	if (!session->same_policy && !rejudge(session, event))
 		return;
+	/* The two may part at a change, and by then the gate must know the tools and the names. */
+	if (session->same_policy && is_by_another_policy(replay)) {
+		struct pk_event copy = *event;
+
+		pk_gate_judge(&session->gate, &copy);
+	}
 	if (replay->on_event)
 		replay->on_event(replay, event);
 	pk_engine_feed(replay->engine, event);
 }
 
-static bool tests_arguments(const struct pk_test *test)
+static void know_call(struct pk_engine *engine, const struct pk_event *event, const char *members)
 {
-	if (test->op == PK_TEST_FIELD)
-		return test->field->process && pk_text_after(test->field->name, "arg");
-	for (size_t i = 0; i < test->count; i++)
-		if (tests_arguments(&test->children[i]))
-			return true;
-	return false;
+	struct pk_tool_calls *calls = pk_engine_calls(engine);
+
+	if (event->call && !pk_tool_calls_find(calls, pk_tool_call_number(event)))
+		pk_tool_calls_add(calls, pk_tool_call_number(event), event->call, members);
 }
 
-static void list_rule_lacks(const struct pk_gate *gate, bool masked, struct pk_buf *out)
+static void take_verdict(struct session *session, const struct pk_entry *entry)
 {
-	const struct pk_node *recorded = pk_node_get(gate->recorded->document, "rules");
-	const struct pk_rules *rules = gate->policy->rules;
+	const struct pk_verdict *verdict = &entry->verdict;
+	struct pk_engine *engine = session->replay->engine;
+	const struct pk_event *event = &entry->event;
 
-	for (size_t i = 0; i < rules->count; i++) {
-		const struct pk_rule *rule = &rules->items[i];
-
-		if (masked && tests_arguments(&rule->where))
-			pk_buf_printf(
-				out,
-				"secrets in arguments were masked, and rule %s tests arguments\n",
-				rule->id);
-		if ((rule->kinds & ASKED_KINDS) &&
-		    !pk_node_equal(rule->node, pk_node_find(recorded, rule->id)))
-			pk_buf_printf(
-				out,
-				"it holds only the system calls and files that its own policy "
-				"watched, so rule %s may miss some\n",
-				rule->id);
-	}
+	if (verdict->call_only)
+		note_call_kill(session, event, true);
+	if (!session->same_policy)
+		return;
+	know_call(engine, event, NULL);
+	if (verdict->call_only)
+		pk_engine_add_call_kill(engine, verdict->rule, verdict->reason, event);
+	else
+		pk_engine_add_verdict(engine, verdict->action, verdict->rule, verdict->reason,
+				      event->call ? event : NULL);
 }
 
-static void list_policy_lacks(const struct pk_gate *gate, struct pk_buf *out)
+static void list_call_lacks(const struct session *session, struct pk_buf *out)
 {
-	const struct pk_policy *policy = gate->policy;
-	const struct pk_node *network = pk_node_get(policy->document, "network");
-	const struct pk_node *recorded = gate->recorded->document;
+	uint64_t spared = 0;
 
-	for (size_t i = 0; i < policy->tool_count; i++) {
-		const struct pk_tool *tool = &policy->tools[i];
-		bool limited = false;
-
-		for (size_t j = 0; j < PK_RESOURCES; j++)
-			limited |= tool->limits.of[j] != PK_UNLIMITED;
-		if (limited && pk_gate_same_tool(tool, gate->recorded) < 0)
-			pk_buf_printf(out, "it did not measure tool %s, whose limits go untested\n",
-				      tool->name);
-	}
-	if (!pk_node_equal(pk_node_get(network, "resolvers"),
-			   pk_node_get(pk_node_get(recorded, "network"), "resolvers")))
-		pk_buf_puts(out, "it holds only the lookups sent to its own policy's resolvers\n");
-	if (!pk_node_equal(pk_node_get(policy->document, "files"), pk_node_get(recorded, "files")))
-		pk_buf_puts(out,
-			    "it holds only the files that its own policy's \"files\" reported\n");
+	for (const struct killed_call *call = session->killed_calls; call; call = call->hh.next)
+		spared += call->in_run && !call->in_replay;
+	if (spared && !session->killed)
+		pk_buf_printf(out,
+			      "the run killed %" PRIu64 " calls that this policy spares, so what "
+			      "they would have done next is unknown\n",
+			      spared);
+	if (session->passed_over)
+		pk_buf_printf(out,
+			      "%" PRIu64 " events came after their call's kill and were passed "
+			      "over, but samples still count what those calls used\n",
+			      session->passed_over);
 }
 
 static void list_lacks(const struct session *session, struct pk_buf *out)
@@ -194,8 +247,8 @@ static void list_lacks(const struct session *session, struct pk_buf *out)
 			      " loopback connections, "
 			      "so they were taken as denied\n",
 			      session->owner_unknown);
-	list_rule_lacks(&session->gate, facts->masked, out);
-	list_policy_lacks(&session->gate, out);
+	list_call_lacks(session, out);
+	pk_buf_puts(out, pk_buf_str(&session->policy_lacks));
 }
 
 /* A name leads where it did in the run. One that the run's policy lacked is resolved here. */
@@ -212,35 +265,94 @@ static struct pk_policy *resolve(struct pk_policy *written, const struct pk_poli
 	return policy;
 }
 
-int pk_replay_run(struct pk_replay *replay, struct pk_buf *lacks)
+static int choose_policy(const struct pk_replay *replay, struct pk_policy *recorded,
+			 struct pk_policy **policy, struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *phased = NULL;
+	struct pk_policy *written = replay->policy ?: recorded;
+	const char *phase = replay->fixed_phase ? replay->phase : recorded->phase ?: written->phase;
+	struct pk_error cause;
+	int r = pk_policy_in_phase(written, phase, &phased, &cause);
+
+	if (r == -EINVAL && !replay->fixed_phase)
+		return pk_fail(error, r, "cannot follow the recorded phases under %s", cause.text);
+	if (r < 0)
+		return pk_fail(error, r, "%s", cause.text);
+	*policy = resolve(phased, recorded);
+	return 0;
+}
+
+static void note_policy_lacks(struct session *session)
+{
+	pk_lacks_add(&session->gate, pk_recording_facts(session->replay->recording)->masked,
+		     &session->policy_lacks);
+}
+
+static int take_policy(struct session *session, struct pk_policy *recorded, struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
+	struct pk_replay *replay = session->replay;
+	int r = choose_policy(replay, recorded, &policy, error);
+
+	if (r < 0 || !policy)
+		return r;
+	if (replay->engine)
+		note_policy_lacks(session);
+	r = replay->engine ? pk_engine_set_policy(replay->engine, policy)
+			   : pk_engine_new(policy, on_verdict, session, &replay->engine);
+	if (r < 0)
+		return pk_fail(error, r, "out of memory");
+	pk_gate_set_policies(&session->gate, policy, recorded);
+	session->same_policy = pk_streq(policy->json, recorded->json);
+	session->has_differed |= !session->same_policy;
+	policy = PK_TAKE(replay->in_force, policy);
+	pk_policy_unref(PK_TAKE(session->recorded, pk_policy_ref(recorded)));
+	return 0;
+}
+
+static int take_entry(struct session *session, struct pk_entry *entry, struct pk_error *error)
+{
+	switch (entry->kind) {
+	case PK_ENTRY_EVENT:
+		take_event(session, &entry->event);
+		break;
+	case PK_ENTRY_VERDICT:
+		take_verdict(session, entry);
+		break;
+	case PK_ENTRY_CALL_KILLED:
+		note_call_kill(session, &entry->event, true);
+		break;
+	case PK_ENTRY_CALL:
+		know_call(session->replay->engine, &entry->event, entry->call_members);
+		break;
+	case PK_ENTRY_POLICY:
+		return take_policy(session, entry->policy, error);
+	}
+	return 0;
+}
+
+int pk_replay_run(struct pk_replay *replay, struct pk_buf *lacks, struct pk_error *error)
 {
 	const struct pk_recorded_run *run = pk_recording_run(replay->recording);
-	__cleanup(pk_policy_unrefp) struct pk_policy *policy =
-		resolve(replay->policy ?: run->policy, run->policy);
-	struct session session = {
-		.replay = replay,
-		.gate = {.policy = policy, .recorded = run->policy, .follows_a_run = true},
-		.same_policy = pk_streq(policy->json, run->policy->json),
-		.shown_at = pk_clock_now(),
-	};
+	__cleanup(session_release) struct session session = {
+		.replay = replay, .gate.follows_a_run = true, .shown_at = pk_clock_now()};
 	struct pk_entry *entry;
-	int r = pk_engine_new(policy, on_verdict, &session, &replay->engine);
+	int r = take_policy(&session, run->policy, error);
 
-	if (r < 0)
-		return r;
 	/* Each domain must be followed by its space, even in a made-up file. */
 	snprintf(session.gate.resolv.search, sizeof(session.gate.resolv.search), "%.*s ",
 		 (int)sizeof(session.gate.resolv.search) - 2, run->search);
 	replay->time = run->start;
-	for (uint64_t n = 1; (entry = pk_recording_next(replay->recording)); n++) {
-		take_entry(&session, entry);
+	for (uint64_t n = 1; !r && (entry = pk_recording_next(replay->recording)); n++) {
+		r = take_entry(&session, entry, error);
 		if (n % PROGRESS_EVENTS == 0 && replay->label)
 			show_progress(&session);
 	}
 	clear_progress(&session);
+	if (r < 0)
+		return r;
+	note_policy_lacks(&session);
 	list_lacks(&session, lacks);
-	pk_gate_release(&session.gate);
-	pk_engine_free(TAKE_PTR(replay->engine));
 	return 0;
 }
 

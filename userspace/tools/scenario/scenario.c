@@ -20,10 +20,18 @@ struct pk_rule_coverage {
 	char json[];
 };
 
+enum scope {
+	SCOPE_ANY,
+	SCOPE_SANDBOX,
+	SCOPE_CALL,
+};
+
 struct expectation {
 	const char *rule;
 	enum pk_action action;
 	const char *reason; /* a glob */
+	const char *call;
+	enum scope scope;
 };
 
 struct scenario {
@@ -34,8 +42,13 @@ struct scenario {
 
 	size_t given;
 	bool mismatch;
-	bool rule_fired;
 	struct pk_buf verdicts;
+	struct pk_buf trials; /* a struct trial for each stay in a phase that has `rule` */
+};
+
+struct trial {
+	struct pk_rule_coverage *coverage;
+	bool fired;
 };
 
 void pk_suite_release(struct pk_suite *suite)
@@ -82,12 +95,25 @@ size_t pk_suite_list_uncovered(const struct pk_suite *suite)
 	return count;
 }
 
+static int read_scope(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	static const char *const names[] = {[SCOPE_SANDBOX] = "sandbox", [SCOPE_CALL] = "call"};
+	int r = pk_read_choice(reader, node, "scope", names, ARRAY_SIZE(names));
+
+	if (r < 0)
+		return r;
+	*(enum scope *)target = (enum scope)r;
+	return 0;
+}
+
 static int read_expectation(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	static const struct pk_key keys[] = {
 		{"rule", pk_read_string, offsetof(struct expectation, rule)},
 		{"action", pk_read_action, offsetof(struct expectation, action)},
 		{"reason", pk_read_string, offsetof(struct expectation, reason)},
+		{"call", pk_read_string, offsetof(struct expectation, call)},
+		{"scope", read_scope, offsetof(struct expectation, scope)},
 		{},
 	};
 	const struct expectation *expected = target;
@@ -111,35 +137,74 @@ static void list_verdict(struct pk_buf *out, const char *label, const struct exp
 {
 	pk_buf_printf(out, "      %-8s  %s ", label, pk_action_names[verdict->action]);
 	pk_text_display(out, verdict->rule);
+	pk_buf_puts(out, verdict->call ? " in call " : "");
+	pk_text_display(out, verdict->call ?: "");
+	if (verdict->scope)
+		pk_buf_printf(out, " (scope: %s)",
+			      verdict->scope == SCOPE_CALL ? "call" : "sandbox");
 	pk_buf_puts(out, verdict->reason ? ": " : "");
 	pk_text_display(out, verdict->reason ?: "");
 	pk_buf_putc(out, '\n');
 }
 
+static bool is_met(const struct expectation *expected, const struct expectation *got)
+{
+	return pk_streq(expected->rule, got->rule) && expected->action == got->action &&
+	       pk_glob_matches(expected->reason ?: "*", got->reason) &&
+	       (!expected->call || (got->call && pk_streq(expected->call, got->call))) &&
+	       (!expected->scope || expected->scope == (got->scope ?: SCOPE_SANDBOX));
+}
+
 static void on_verdict(void *context, const struct pk_verdict *verdict)
 {
 	struct scenario *scenario = context;
-	const struct expectation *expected = scenario->given < scenario->expected_count
-						     ? &scenario->expected[scenario->given]
-						     : NULL;
+	struct expectation got = {verdict->rule, verdict->would, verdict->reason,
+				  verdict->event->call,
+				  verdict->call_only ? SCOPE_CALL : SCOPE_ANY};
 
 	if (verdict->repeat)
 		return;
-	if (scenario->given++ < VERDICTS_SHOWN)
-		list_verdict(&scenario->verdicts, "got",
-			     &(struct expectation){verdict->rule, verdict->would, verdict->reason});
-	scenario->mismatch |= !expected || !pk_streq(expected->rule, verdict->rule) ||
-			      expected->action != verdict->would ||
-			      !pk_glob_matches(expected->reason ?: "*", verdict->reason);
+	if (scenario->given < VERDICTS_SHOWN)
+		list_verdict(&scenario->verdicts, "got", &got);
+	scenario->mismatch |= scenario->given >= scenario->expected_count ||
+			      !is_met(&scenario->expected[scenario->given], &got);
+	scenario->given++;
 }
 
+/* A call that was killed does nothing more, but that its processes exit. */
 static void feed(void *engine, const struct pk_event *event)
 {
-	pk_engine_feed(engine, event);
+	const struct pk_tool_call *call =
+		event->call
+			? pk_tool_calls_find(pk_engine_calls(engine), pk_tool_call_number(event))
+			: NULL;
+
+	if (!call || !call->killed || event->kind == PK_EVENT_EXIT)
+		pk_engine_feed(engine, event);
 }
 
-static int play(struct pk_policy *policy, const struct pk_node *events, struct scenario *scenario,
-		struct pk_error *error)
+/* Before a phase ends, as the engine forgets a rule that changes. */
+static int note_trial(struct pk_suite *suite, struct scenario *scenario,
+		      const struct pk_policy *policy, const struct pk_engine *engine,
+		      struct pk_error *error)
+{
+	for (size_t i = 0; scenario->rule && i < policy->rules->count; i++) {
+		struct trial trial;
+
+		if (!pk_streq(policy->rules->items[i].id, scenario->rule))
+			continue;
+		trial.coverage = coverage_of(suite, &policy->rules->items[i]);
+		/* A rule that only scores gives no verdict, so the engine is asked. */
+		trial.fired = pk_engine_has_fired(engine, scenario->rule);
+		pk_buf_append(&scenario->trials, &trial, sizeof(trial));
+		if (!trial.coverage || scenario->trials.failed)
+			return pk_fail(error, -ENOMEM, "out of memory");
+	}
+	return 0;
+}
+
+static int play(struct pk_suite *suite, struct pk_policy *policy, const struct pk_node *events,
+		struct scenario *scenario, struct pk_error *error)
 {
 	__cleanup(pk_engine_freep) struct pk_engine *engine = NULL;
 	__cleanup(pk_simulator_freep) struct pk_simulator *simulator = pk_simulator_new(policy);
@@ -147,11 +212,19 @@ static int play(struct pk_policy *policy, const struct pk_node *events, struct s
 
 	if (!simulator || pk_engine_new(policy, on_verdict, scenario, &engine) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	pk_node_for_each(node, events)
+	pk_node_for_each(node, events) {
+		bool changes = pk_simulator_is_phase(node);
+
+		if (changes)
+			r = note_trial(suite, scenario, policy, engine, error);
 		r = r ?: pk_simulator_play(simulator, node, feed, engine, error);
-	/* A rule that only scores gives no verdict, so the engine is asked. */
-	scenario->rule_fired = scenario->rule && pk_engine_has_fired(engine, scenario->rule);
-	return r;
+		if (r < 0)
+			return r;
+		policy = pk_simulator_policy(simulator);
+		if (changes && pk_engine_set_policy(engine, policy) < 0)
+			return pk_fail(error, -ENOMEM, "out of memory");
+	}
+	return note_trial(suite, scenario, policy, engine, error);
 }
 
 /* A name or a file stands for a policy that extends it and changes nothing. */
@@ -195,25 +268,33 @@ static void report(struct pk_suite *suite, const struct pk_node *node,
 					 : "      got       no verdict\n");
 }
 
-static int note_coverage(struct pk_suite *suite, struct pk_doc_reader *reader,
-			 const struct pk_node *node, const struct scenario *scenario, bool passed)
+/* Fails unless the scenario's rule is one of the policy's, or the score. */
+static int check_rule(struct pk_doc_reader *reader, const struct pk_node *node)
 {
 	const struct pk_rules *rules = reader->policy->rules;
 	const char *ids[PK_RULES_MAX + 1];
-	struct pk_rule_coverage *coverage;
 	int r;
 
 	for (size_t i = 0; i < rules->count; i++)
 		ids[i] = rules->items[i].id;
 	ids[rules->count] = PK_SCORE_RULE;
 	r = pk_read_choice(reader, pk_node_get(node, "rule"), "rule", ids, rules->count + 1);
-	if (r < 0 || (size_t)r == rules->count || !passed)
-		return MIN(r, 0);
-	coverage = coverage_of(suite, &rules->items[r]);
-	if (!coverage)
-		return pk_read_no_memory(reader);
-	*(scenario->rule_fired ? &coverage->fires : &coverage->misses) = true;
-	return 0;
+	return MIN(r, 0);
+}
+
+/* A scenario in which the rule fires is no near miss, in any phase. */
+static void note_coverage(const struct scenario *scenario)
+{
+	const struct trial *trials = (const struct trial *)scenario->trials.data;
+	size_t count = scenario->trials.len / sizeof(*trials);
+	bool fired = false;
+
+	for (size_t i = 0; i < count; i++) {
+		trials[i].coverage->fires |= trials[i].fired;
+		fired |= trials[i].fired;
+	}
+	for (size_t i = 0; i < count; i++)
+		trials[i].coverage->misses |= !fired;
 }
 
 static int run_scenario(struct pk_suite *suite, struct pk_doc_reader reader,
@@ -223,13 +304,16 @@ static int run_scenario(struct pk_suite *suite, struct pk_doc_reader reader,
 		{"name", pk_read_string, offsetof(struct scenario, name)},
 		{"rule", pk_read_string, offsetof(struct scenario, rule)},
 		{"policy", NULL, 0},
+		{"phase", NULL, 0},
 		{"events", NULL, 0},
 		{"expect", read_expect, 0},
 		{},
 	};
 	const struct pk_node *policy_node = pk_node_get(node, "policy");
 	const struct pk_node *events = pk_node_get(node, "events");
+	const struct pk_node *phase = pk_node_get(node, "phase");
 	__cleanup(pk_policy_unrefp) struct pk_policy *own = NULL;
+	__cleanup(pk_policy_unrefp) struct pk_policy *phased = NULL;
 	struct scenario scenario = {};
 	bool passed;
 	int r = pk_read_object(&reader, node, keys, &scenario);
@@ -243,13 +327,34 @@ static int run_scenario(struct pk_suite *suite, struct pk_doc_reader reader,
 				    "\"expect\", which is [] for no verdict");
 	r = policy_node ? load_policy(&reader, policy_node, &own) : 0;
 	reader.policy = own ?: reader.policy;
-	r = r ?: play(reader.policy, events, &scenario, reader.error);
+	if (!r && phase)
+		r = pk_simulator_read_phase(reader.policy, phase, &phased, reader.error);
+	reader.policy = phased ?: reader.policy;
+	r = r ?: play(suite, reader.policy, events, &scenario, reader.error);
 	passed = !scenario.mismatch && scenario.given == scenario.expected_count;
-	if (!r && scenario.rule)
-		r = note_coverage(suite, &reader, node, &scenario, passed);
+	if (!r && scenario.rule && !scenario.trials.len)
+		r = check_rule(&reader, node);
+	if (!r && passed)
+		note_coverage(&scenario);
 	if (!r)
 		report(suite, node, &scenario, passed);
 	pk_buf_release(&scenario.verdicts);
+	pk_buf_release(&scenario.trials);
+	return r;
+}
+
+static int want_coverage(struct pk_suite *suite, struct pk_doc_reader *reader, const char *phase)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *policy = NULL;
+	int r = pk_policy_in_phase(reader->policy, phase, &policy, reader->error);
+
+	for (size_t i = 0; !r && i < policy->rules->count; i++) {
+		struct pk_rule_coverage *coverage = coverage_of(suite, &policy->rules->items[i]);
+
+		if (!coverage)
+			return pk_read_no_memory(reader);
+		coverage->wanted = true;
+	}
 	return r;
 }
 
@@ -285,14 +390,9 @@ int pk_suite_run(struct pk_suite *suite, const struct pk_node *document, struct 
 		reader.policy = own;
 	}
 
-	for (size_t i = 0; i < reader.policy->rules->count; i++) {
-		struct pk_rule_coverage *coverage =
-			coverage_of(suite, &reader.policy->rules->items[i]);
-
-		if (!coverage)
-			return pk_read_no_memory(&reader);
-		coverage->wanted = true;
-	}
+	r = want_coverage(suite, &reader, reader.policy->phase);
+	for (size_t i = 0; i < reader.policy->phases.count; i++)
+		r = r ?: want_coverage(suite, &reader, reader.policy->phases.items[i]);
 	pk_node_for_each(node, scenarios)
 		r = r ?: run_scenario(suite, reader, node);
 	return r;

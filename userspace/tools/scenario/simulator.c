@@ -18,7 +18,7 @@ struct pk_simulator *pk_simulator_new(struct pk_policy *policy)
 	struct pk_simulator *simulator = calloc(1, sizeof(*simulator));
 
 	if (simulator) {
-		simulator->policy = policy;
+		simulator->policy = pk_policy_ref(policy);
 		simulator->gate = (struct pk_gate){.policy = policy, .recorded = policy};
 	}
 	return simulator;
@@ -26,9 +26,59 @@ struct pk_simulator *pk_simulator_new(struct pk_policy *policy)
 
 void pk_simulator_free(struct pk_simulator *simulator)
 {
-	if (simulator)
-		pk_gate_release(&simulator->gate);
+	if (!simulator)
+		return;
+	pk_gate_release(&simulator->gate);
+	pk_policy_unref(simulator->policy);
 	free(simulator);
+}
+
+bool pk_simulator_is_phase(const struct pk_node *item)
+{
+	return pk_node_get(item, "phase") && !pk_node_get(item, "event");
+}
+
+struct pk_policy *pk_simulator_policy(const struct pk_simulator *simulator)
+{
+	return simulator->policy;
+}
+
+int pk_simulator_read_phase(struct pk_policy *policy, const struct pk_node *phase,
+			    struct pk_policy **result, struct pk_error *error)
+{
+	struct pk_doc_reader reader = {.error = error};
+	struct pk_error cause;
+	const char *name = NULL;
+	int r = phase->type == PK_NODE_NULL ? 0 : pk_read_string(&reader, phase, &name);
+
+	if (r < 0)
+		return r;
+	r = pk_policy_in_phase(policy, name, result, &cause);
+	return r < 0 ? pk_read_fail(&reader, phase, "%s", cause.text) : 0;
+}
+
+static int change_phase(struct pk_simulator *simulator, const struct pk_node *item,
+			struct pk_error *error)
+{
+	static const struct pk_key keys[] = {
+		{"phase", NULL, 0},
+		{"after", pk_read_duration, 0},
+		{},
+	};
+	struct pk_doc_reader reader = {.error = error};
+	struct pk_policy *policy = NULL;
+	uint64_t after = 0;
+	int r = pk_read_object(&reader, item, keys, &after);
+
+	r = r
+		    ?: pk_simulator_read_phase(simulator->policy, pk_node_get(item, "phase"),
+					       &policy, error);
+	if (r < 0)
+		return r;
+	simulator->now += after;
+	pk_gate_set_policies(&simulator->gate, policy, policy);
+	pk_policy_unref(PK_TAKE(simulator->policy, policy));
+	return 0;
 }
 
 int pk_simulator_play(struct pk_simulator *simulator, const struct pk_node *item,
@@ -36,6 +86,8 @@ int pk_simulator_play(struct pk_simulator *simulator, const struct pk_node *item
 {
 	struct pk_step step = {.repeat = 1};
 
+	if (pk_simulator_is_phase(item))
+		return change_phase(simulator, item, error);
 	for (uint64_t n = 1; n <= step.repeat; n++) {
 		__autoarena struct pk_arena arena = {};
 		struct pk_doc_reader reader = {&arena, error, simulator->policy};

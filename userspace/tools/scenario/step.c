@@ -118,6 +118,19 @@ static int read_field(struct pk_doc_reader *reader, const struct pk_node *node,
 	}
 }
 
+/* Null takes the process out of the call that it would inherit. */
+static int read_call(struct pk_doc_reader *reader, const struct pk_node *node,
+		     struct pk_event *event)
+{
+	if (node->type == PK_NODE_NULL)
+		return 0;
+	if (node->type != PK_NODE_STRING || !*node->text || strlen(node->text) > PK_STEP_CALL_MAX)
+		return pk_read_fail(reader, node, "\"call\" is null, or an id of 1 to %d bytes",
+				    PK_STEP_CALL_MAX);
+	event->call = node->text;
+	return 0;
+}
+
 static int read_member(struct pk_doc_reader *reader, const struct pk_node *node,
 		       struct pk_step *step)
 {
@@ -126,6 +139,11 @@ static int read_member(struct pk_doc_reader *reader, const struct pk_node *node,
 
 	if (pk_streq(node->key, "event"))
 		return 0;
+	if (pk_streq(node->key, "call"))
+		return read_call(reader, node, &step->event);
+	if (pk_streq(node->key, "phase"))
+		return pk_doc_fail(reader->error, &node->key_place,
+				   "a change of phase is a step of its own, with no \"event\"");
 	if (pk_streq(node->key, "after"))
 		return pk_read_duration(reader, node, &step->after);
 	if (pk_streq(node->key, "every"))
@@ -183,10 +201,13 @@ static int known_process(struct pk_doc_reader *reader, const struct pk_node *nod
 		pk_text_copy(process->program, sizeof(process->program), event->program);
 	if (pk_node_get(node, "uid"))
 		process->uid = event->uid;
+	if (pk_node_get(node, "call"))
+		pk_text_copy(process->call, sizeof(process->call), event->call ?: "");
 
 	event->ppid = process->ppid;
 	event->uid = process->uid;
 	event->image = process->image;
+	event->call = *process->call ? process->call : NULL;
 	event->program = *process->program ? process->program : NULL;
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include "policy/read.h"
 
 #define PK_KNOWN_PROCESSES_MAX 256
+#define PK_STEP_CALL_MAX 128
 
 /* What is remembered of a scenario's processes, so that an event need not repeat it. */
 struct pk_known_processes {
@@ -16,6 +17,7 @@ struct pk_known_processes {
 		uint32_t uid;
 		uint64_t image;
 		char program[PK_PROGRAM_MAX];
+		char call[PK_STEP_CALL_MAX + 1];
 	} processes[PK_KNOWN_PROCESSES_MAX];
 };
 
