@@ -53,6 +53,10 @@ def test_the_shipped_policies_and_the_manuals_pass_both_checks(lab, schema):
         rule("exec", {"progam": "x"}),
         rule("exec", {"uid": {"over": 1}}),
         rule("exec", {}, count=10001),
+        rule("exec", {}, scope="process"),
+        {"phases": {"a": limits(cpu=10)}},
+        {"phases": {"a": {"extends": "strict"}}},
+        {"phases": {"a b": {}}},
     ],
 )
 def test_both_refuse_a_broken_policy(lab, schema, policy):
@@ -68,6 +72,21 @@ def test_each_policy_is_checked_and_a_warning_fails_only_when_strict(lab):
     both = picket(lab, "check", broken, "default")
     assert (both.returncode, both.out) == (1, "default: valid\n")
     assert_inert(both.err)
+
+
+def test_each_phase_is_checked_and_a_warning_is_given_once(lab):
+    phases = {"setup": allow("*.org"), "agent": {}, "grade": limits(processes=9)}
+    path = lab.policy({**allow("*.com"), "phases": phases})
+    whole = picket(lab, "check", path).succeed()
+    inherited, own = whole.err.splitlines()
+    assert '"*.com"' in inherited and "phase" not in inherited.split(": ", 2)[2]
+    assert '"*.org"' in own and own.endswith('(in phase "setup")')
+    assert whole.out.endswith("valid, with 2 warnings\n")
+
+    one = picket(lab, "check", "--phase", "setup", "--print", path).succeed()
+    assert one.err.splitlines() == [own]
+    assert json.loads(one.out)["network"]["allow"] == ["*.org"]
+    assert_one_sentence(picket(lab, "check", "--phase", "x", path), 1, "setup, agent, grade")
 
 
 def test_a_policy_that_could_not_be_written_is_a_failure(lab):

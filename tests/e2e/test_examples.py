@@ -45,7 +45,7 @@ def run(lab):
 
 
 def test_none_is_left_out():
-    tested = {"README": 1, "policy": 2, "guide": 2, "files": 1, "threat-model": 2, "journal": 1}
+    tested = {"README": 1, "policy": 4, "guide": 2, "files": 1, "threat-model": 2, "journal": 1}
     assert {page: len(blocks) for page, blocks in EXAMPLES.items() if blocks} == tested
 
 
@@ -63,10 +63,25 @@ def test_an_agent_calls_its_api_and_runs_tests_that_may_not(lab, run, page):
     assert api.count == 1
 
 
+@pytest.mark.parametrize("phase, host", [("setup", "packages"), ("agent", "api")])
+def test_each_phase_reaches_its_own_host(lab, run, phase, host):
+    addresses = {"api": "192.0.2.10", "packages": "192.0.2.11"}
+    lab.dnsmasq(*(f"--host-record={name}.example.com,{at}" for name, at in addresses.items()))
+    servers = {name: lab.tcp(at, 443) for name, at in addresses.items()}
+    script = "; ".join(f"reach 443 {name}.example.com || true" for name in servers)
+    run(script, {**example(lab, "policy", 1), "phase": phase}).assert_survived()
+    assert [name for name, server in servers.items() if server.count] == [host]
+
+
+def test_a_search_in_no_call_kills_the_sandbox(lab, run):
+    run("ls", example(lab, "policy", 3)).assert_survived()
+    run(f"find /dev/null; sleep {LINGER}", example(lab, "policy", 3)).assert_killed("slow-search")
+
+
 def test_an_install_script_that_fans_out_is_frozen(lab):
     if not shutil.which("npm"):
         pytest.skip("npm is not installed: see make test-corpus")
-    daemon = lab.daemon(example(lab, "policy", 1))
+    daemon = lab.daemon(example(lab, "policy", 2))
     install = ["npm", "install", "--offline", "--no-audit", "--no-update-notifier"]
     for name, hosts in ("honest", 4), ("job", 5):
         script = f"for n in $(seq {hosts}); do dial tcp 192.0.2.1$n 22; done"

@@ -5,7 +5,17 @@ import os
 import re
 
 import pytest
-from support import LINGER, allow, assert_one_sentence, burst, limits, phoning, rule, shell
+from support import (
+    LINGER,
+    allow,
+    assert_inert,
+    assert_one_sentence,
+    burst,
+    limits,
+    phoning,
+    rule,
+    shell,
+)
 
 from lab.process import NOBODY, lingering
 from lab.waiting import GUEST, wait_until
@@ -83,6 +93,68 @@ def test_compare_shows_what_a_policy_would_change(lab):
         "  - kill denied-connection-burst",
         "1 of 2 differ: 0 newly killed, 1 no longer killed",
     ]
+
+
+def test_a_run_is_judged_in_its_phase_or_in_another(lab):
+    listener = lab.tcp()
+    policy = {"phases": {"setup": allow(listener.dest), "agent": {}}, "phase": "setup"}
+    path = record(lab, *burst(listener, "-w", 0), policy=policy).assert_survived().recording
+    assert replay(lab, path) == replay(lab, path, policy) == []
+
+    kill = json.loads(picket(lab, "replay", "--json", "--phase", "agent", path).succeed().out)
+    assert (kill["rule"], kill["sandbox"]["phase"]) == ("denied-connection-burst", "agent")
+    assert_one_sentence(picket(lab, "replay", "--phase", "x", path), 1, "setup, agent")
+    assert_one_sentence(picket(lab, "replay", "--policy", "default", path), 1, '"setup"')
+    alone = picket(lab, "replay", "--policy", "default", "--no-phase", path).succeed()
+    assert alone.out.endswith("a kill\n")
+
+
+def test_each_phase_learns_from_the_runs_that_were_in_it(lab):
+    servers = {"setup": lab.tcp("192.0.2.20"), "agent": lab.tcp("192.0.2.21")}
+    shared = lab.tcp("192.0.2.22")
+
+    def job(server, linger=0):
+        return shell(
+            f"dial tcp {shared.host} {shared.port}; "
+            f"dial -w {linger} tcp {server.host} {server.port}"
+        )
+
+    observed = {**OBSERVE, "phases": {"setup": {}, "agent": {}}}
+    runs = [record(lab, *job(servers[p]), policy={**observed, "phase": p}) for p in servers]
+    policy = learn(lab, *(run.recording for run in runs))
+    assert (policy["phase"], policy["network"]) == ("setup", {"allow": [shared.dest]})
+    assert policy["phases"] == {p: allow(servers[p].dest, shared.dest) for p in servers}
+
+    agent = {**policy, "phase": "agent"}
+    assert lab.run(*job(servers["agent"]), policy=agent).assert_survived().lines == ["ok", "ok"]
+    lab.run(*job(servers["setup"], LINGER), policy=agent).assert_killed(LEARNED)
+    assert servers["setup"].count == 1
+
+
+def test_a_calls_kill_is_shown_as_a_calls(lab):
+    def frame(tag, body):
+        return bytes([tag, len(body)]) + body
+
+    def execution(call, program):
+        texts = b"".join(bytes([len(text) + 1]) + text + b"\0" for text in (call, program))
+        return frame(1, bytes([0, 0, 1, 0, 0]) + texts)
+
+    header = {"start": "0", "clock_offset": "0", "sandbox": {}, "policy": "p"}
+    header["events"] = [{}, {"call": "text", "program": "text"}]
+    own = {"version": 1, "phases": {"agent": {}}, "phase": "agent"}
+    text = f"picket recording 1\n{json.dumps(header)}\n{json.dumps(own)}\n"
+    path = lab.work / "recording"
+    execs = execution(b"c1", b"find") * 2 + execution(b"c\033", b"find")
+    path.write_bytes(text.encode() + execs + frame(67, b"\0"))
+    policy = lab.policy({**own, **rule("exec", {"program": "find"}, scope="call")})
+
+    first, second, summary = picket(lab, "replay", "--policy", policy, path).succeed().lines
+    assert "kill call  [phase agent, call c1] mine: " in first
+    assert_inert(second)
+    assert summary.endswith("so far, 2 verdicts, 2 of them kills of calls, no kill of the sandbox")
+    difference = picket(lab, "replay", "--json", "--compare", policy, path).succeed()
+    added = [{"action": "kill", "rule": "mine", "scope": "call"}]
+    assert json.loads(difference.out) == {"recording": str(path), "removed": [], "added": added}
 
 
 def test_a_recording_that_was_cut_off_replays_up_to_the_cut(lab):

@@ -43,8 +43,10 @@ static int start(struct pk_policy **policy, struct pk_doc_reader *reader, struct
 {
 	*reader = (struct pk_doc_reader){.error = error};
 	*policy = calloc(1, sizeof(**policy));
-	if (!*policy)
-		return pk_read_no_memory(reader);
+	if (!*policy) {
+		pk_read_no_memory(reader);
+		return -ENOMEM;
+	}
 	(*policy)->references = 1;
 	reader->policy = *policy;
 	reader->arena = &(*policy)->arena;
