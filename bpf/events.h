@@ -142,6 +142,7 @@ enum pk_loopback {
 /* Sizes, with the NUL. */
 #define PK_PROGRAM_MAX 64
 #define PK_RULE_ID_MAX 64
+#define PK_CALL_ID_MAX 129
 
 /* A policy's lists of destinations. Those of the tools come first. */
 enum pk_dest_list {

@@ -190,6 +190,7 @@ struct pk_settings {
 	__u16 files;   /* a policy may have `files`; if not, the verifier is spared that code */
 	__u16 reloads; /* likewise, there may be more than one policy */
 	__u16 scripts; /* and one may have `names_scripts` */
+	__u32 tool_calls; /* and processes may come in from outside, as calls */
 };
 
 /* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
@@ -200,6 +201,7 @@ struct pk_wire_tripwires {
 	__u32 need_call;    /* those that `named_calls` must list for the syscall */
 	__u32 need_program; /* those that `trip_programs` must list for the program */
 	__u32 shun_program; /* and those that it must not */
+	__u32 call_only;    /* those that kill the tool call, if there is one */
 	char rules[PK_TRIPWIRES_MAX][PK_RULE_ID_MAX];
 };
 
@@ -345,6 +347,8 @@ struct pk_slot {
 	__s32 ring_opens;    /* submitted to io_uring, and yet to be judged */
 	__u64 has_connected; /* if not, a change of policy has no connection to reset */
 	__u64 renumberings;  /* how often its tools have changed places */
+	__u32 calls;	     /* the number of its latest tool call */
+	__u32 stays_dead;    /* after a kill it has no other incarnation; only userspace cares */
 	__u32 tool_ids[PK_TOOLS_MAX]; /* in the order of its processes' bits and its accounts */
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;
@@ -382,8 +386,38 @@ struct pk_wire_process {
 	__u32 script_owes;  /* scopes that allowed its exec only if the script is the listed one */
 	__u16 script_opens; /* how many more of its opens may be that of the script */
 	__u16 has_peeked;   /* it has read or written the memory of a process that it traces */
+	__u32 call;	    /* the number of its tool call, or 0 */
+	__u32 newcomer;	    /* it came from outside, and is yet to run a program of the sandbox's */
 };
-PK_WIRE_SIZE(pk_wire_process, 296);
+PK_WIRE_SIZE(pk_wire_process, 304);
+
+struct pk_tool_call_key {
+	__u64 life;
+	__u32 number;
+	__u32 pad;
+};
+
+enum pk_tool_call_state {
+	PK_TOOL_CALL_LIVE,
+	PK_TOOL_CALL_CONTAINED, /* it counts in shared.contained */
+	PK_TOOL_CALL_GONE,
+};
+
+/* A tool call that has a process. */
+struct pk_wire_tool_call {
+	__s64 used[PK_COUNTED];
+	__s64 peak_processes;
+	__s64 peak_tasks;
+	__u32 state;
+	__u32 launched;		   /* by picket, in a cgroup of its own */
+	char rule[PK_RULE_ID_MAX]; /* of the tripwire that contained it */
+};
+
+/* From the environment of its first program. Either may be empty. */
+struct pk_tool_call_label {
+	char id[PK_CALL_ID_MAX + 7];
+	char traceparent[64];
+};
 
 /*
  * The tries give only the longest match, so userspace folds the shorter ones into each value.
@@ -574,6 +608,8 @@ enum pk_note {
 	PK_NOTE_ENTERED,   /* a process came in from outside */
 	PK_NOTE_CENSUS,	   /* with its zombies, it may be past limits.tasks */
 	PK_NOTE_WATCH,	   /* of no slot: shared.watch_changes has risen from 0 */
+	PK_NOTE_CALL_BEGAN, /* a pk_act_record, whose `path` holds a pk_tool_call_label */
+	PK_NOTE_CALL_GONE,  /* its last process has ended; `path` holds its pk_wire_tool_call */
 };
 
 /* The part of a record that a hook fills in. */
@@ -593,6 +629,11 @@ struct pk_fact {
 		struct {
 			__u32 users; /* the inode of the user namespace that it came in with */
 		} entered;
+		struct {
+			__u32 number;
+			__u32 launched;
+			__u32 was_contained;
+		} tool_call;
 		struct {
 			struct pk_peer peer;
 			__u16 protocol;
@@ -632,9 +673,11 @@ struct pk_wire_record {
 	__u32 ppid;
 	__u32 uid;
 	__u32 tools;
+	__u32 call;
+	__u32 pad;
 	char program[PK_PROGRAM_MAX];
 };
-PK_WIRE_SIZE(pk_wire_record, 152);
+PK_WIRE_SIZE(pk_wire_record, 160);
 
 /* Sent only as far as `text` is used. */
 struct pk_exec_record {

@@ -69,8 +69,25 @@ struct cgroup_root {
 	int hierarchy_id;
 };
 
+enum cgroup_bpf_attach_type {
+	CGROUP_INET_EGRESS
+};
+
+struct bpf_prog_array_item {
+	struct bpf_prog *prog;
+};
+
+struct bpf_prog_array {
+	struct bpf_prog_array_item items[1];
+};
+
+struct cgroup_bpf {
+	struct bpf_prog_array *effective[1];
+};
+
 struct cgroup {
 	int level;
+	struct cgroup_bpf bpf;
 	struct kernfs_node *kn;
 	struct cgroup_root *root;
 	struct cgroup *ancestors[];
@@ -329,7 +346,7 @@ struct thread_info {
 };
 
 struct mm_struct {
-	unsigned long arg_start, arg_end;
+	unsigned long arg_start, arg_end, env_start, env_end;
 	struct file *exe_file;
 };
 
@@ -423,6 +440,7 @@ struct bpf_map {
 
 struct bpf_prog_aux {
 	__u32 id;
+	char name[16];
 };
 
 struct bpf_prog {

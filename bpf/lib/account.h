@@ -34,11 +34,21 @@ __global int charge_tools(struct pk_slot *slot, __u32 tools, __u32 resource, __s
 }
 
 /* A hook that may have added to a use ends with check_limits(). */
-static __always_inline void charge(struct pk_slot *slot, __u32 tools, __u32 resource, __s64 amount)
+static __always_inline void charge(struct pk_slot *slot, __u32 tools, __u32 call, __u32 resource,
+				   __s64 amount)
 {
+	if (settings.tool_calls && call)
+		charge_tool_call(slot, call, resource, amount);
 	if (tools)
 		charge_tools(slot, tools, resource, amount);
 	charge_scope(slot, PK_TOOLS_MAX, resource, amount);
+}
+
+static __always_inline void charge_current(struct pk_slot *slot, __u32 resource, __s64 amount)
+{
+	__u32 pid = current_pid();
+
+	charge(slot, tools_of(slot, pid), call_number_of(slot, pid), resource, amount);
 }
 
 /* If two limits were passed at once, the other shows in the next sample. */

@@ -162,6 +162,7 @@ __global int ledger_join(struct pk_slot *slot, struct pk_file_id *id, struct led
 		__sync_fetch_and_sub(&last->ledger_entries, 1);
 	__sync_fetch_and_add(&slot->ledger_entries, 1);
 	entry->created = false;
+	entry->call = 0;
 	entry->life = slot->life;
 	entry->slot = slot->index;
 	entry->tools = (__u16)tools_of(slot, current_pid());
@@ -193,11 +194,12 @@ __global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, 
 	if (!entry || (entry->life != slot->life && !is_joint(entry))) {
 		/* With no room in the ledger, all that is written counts, and for good. */
 		if (is_storage(inode))
-			charge(slot, 0, PK_RES_DISK, (__s64)len);
+			charge(slot, 0, call_number_of(slot, current_pid()), PK_RES_DISK, (__s64)len);
 		return 0;
 	}
 
 	entry->inode = (kernel_ptr)inode;
+	entry->call = call_number_of(slot, current_pid()) ?: entry->call;
 	if (how == TOUCH_CREATE) {
 		entry->created = true;
 		how = TOUCH_OPEN;
@@ -222,7 +224,7 @@ __global int count_directories(struct pk_slot *slot, int change)
 	if (!slot || whole(slot)->directories + change < 0)
 		return 0;
 	__sync_fetch_and_add(&whole(slot)->directories, change);
-	charge(slot, tools_of(slot, current_pid()), PK_RES_DISK, (__s64)change * PAGE_SIZE);
+	charge_current(slot, PK_RES_DISK, (__s64)change * PAGE_SIZE);
 	return 0;
 }
 
@@ -230,7 +232,7 @@ __global int count_directories(struct pk_slot *slot, int change)
 __global int count_names(struct pk_slot *slot, int change)
 {
 	if (slot && whole(slot)->used[PK_RES_FILES] + change >= 0)
-		charge(slot, tools_of(slot, current_pid()), PK_RES_FILES, change);
+		charge_current(slot, PK_RES_FILES, change);
 	return 0;
 }
 

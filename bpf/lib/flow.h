@@ -44,7 +44,7 @@ PK_MAP(repeats, LRU_HASH, struct pk_peer_key, struct repeat, SIZED_AT_LOAD, 0);
 #define REPEAT_BATCH_MAX 4096
 
 /* Past that rate, denials of one destination go in batches that double. Returns the batch or 0. */
-__global int fold_denial(struct pk_slot *slot, struct pk_peer *peer)
+__global int fold_denial(struct pk_slot *slot, struct pk_peer *peer, __u32 pid)
 {
 	struct repeat first = {.held = 1, .batch = REPEAT_BATCH_MIN};
 	struct pk_peer_key key = {};
@@ -59,6 +59,7 @@ __global int fold_denial(struct pk_slot *slot, struct pk_peer *peer)
 	}
 	key.life = slot->life;
 	key.peer = *peer;
+	key.pad = call_number_of(slot, pid);
 	repeat = bpf_map_lookup_elem(&repeats, &key);
 	if (!repeat) {
 		first.held = 0;
@@ -90,7 +91,7 @@ __global int attempt(struct pk_slot *slot, struct pk_peer *peer, __u32 flags, __
 	if (flags & PK_F_DENIED) {
 		__sync_fetch_and_add(&slot->denials, 1);
 		fact.flags |= policy->observe ? 0 : PK_F_PREVENTED;
-		fact.count = (__u32)fold_denial(slot, peer);
+		fact.count = (__u32)fold_denial(slot, peer, pid);
 	} else if (slot->grants) {
 		renew_grant(slot, peer);
 	}

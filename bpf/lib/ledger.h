@@ -25,6 +25,7 @@ struct ledger_entry {
 	 * that is accounted for, and the rest is about the last writer.
 	 */
 	__u32 sharers;
+	__u32 call; /* that last wrote to it */
 };
 
 PK_MAP(ledger, HASH, struct pk_file_id, struct ledger_entry, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
@@ -66,7 +67,7 @@ static __always_inline void charge_room(struct pk_slot *slot, const struct ledge
 	if (entry->in_memory)
 		__sync_fetch_and_add(&slot->shared_memory, amount);
 	if (!entry->only_memory)
-		charge(slot, tools, PK_RES_DISK, amount);
+		charge(slot, tools, entry->life == slot->life ? entry->call : 0, PK_RES_DISK, amount);
 }
 
 struct share_walk {

@@ -108,6 +108,8 @@ __global int describe(struct pk_slot *slot, struct pk_wire_record *record)
 	record->image = process ? process->image : 0;
 	record->ppid = process ? process->ppid : 0;
 	record->tools = process ? process->tools : 0;
+	record->call = process ? process->call : 0;
+	record->pad = 0;
 	if (pid == (__u32)PEEK(task, tgid))
 		record->uid = PEEK(PEEK(task, cred), uid.val);
 	else

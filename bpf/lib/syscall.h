@@ -144,7 +144,7 @@ static __always_inline void enforce_containment(const struct pk_slot *slot)
 
 	if (!slot || !slot->contained) {
 		process = bpf_map_lookup_elem(&processes, &pid);
-		if (!process || !process->migrated)
+		if (!process || !(process->migrated || is_in_contained_call(process)))
 			return;
 	}
 	bpf_send_signal(SIGKILL);

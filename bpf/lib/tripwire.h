@@ -1,7 +1,7 @@
 /* Rules that kill on one occurrence are tested in the hook, and need no daemon. */
 #pragma once
 
-#include "bpf/lib/sandbox.h"
+#include "bpf/lib/tool_call.h"
 
 /* From a program's name to a bit for each tripwire that names it. */
 PK_MAP(trip_programs, LPM_TRIE, struct pk_program_key, __u32, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
@@ -30,12 +30,13 @@ static __always_inline __u32 lowest_bit(__u32 mask)
 	return ((below + (below >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
 }
 
-/* Contains the sandbox if the fact trips a wire, and says whether it was this call that did. */
+/* Contains the sandbox, or a tool call, if the fact trips a wire. Says whether that is news. */
 __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_wire_tripwires *wires;
 	struct pk_program_key key = {};
+	struct pk_wire_tool_call *call;
 	struct pk_wire_process *process;
 	__u32 *found, named = 0, tripped;
 
@@ -65,6 +66,17 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 	named |= found ? *found : 0;
 	tripped &= ~(wires->need_program & ~named);
 	tripped &= ~(wires->shun_program & (key.text[0] ? named : ~0U));
+
+	call = tripped ? tool_call_of(process) : NULL;
+	if (call && !(tripped & ~wires->call_only)) {
+		if (!contain_tool_call(call))
+			return false;
+		bpf_probe_read_kernel(call->rule, PK_RULE_ID_MAX,
+				      wires->rules[WITHIN(lowest_bit(tripped), PK_TRIPWIRES_MAX)]);
+		return true;
+	}
+	if (call)
+		tripped &= ~wires->call_only;
 	if (!tripped || bpf_ktime_get_ns() < shared.no_kills_until || !contain(slot))
 		return false;
 

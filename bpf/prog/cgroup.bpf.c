@@ -318,6 +318,32 @@ int ask_free(struct bpf_raw_tracepoint_args *call)
 	return (int)bpf_map_push_elem(&free_slots, &index, 0);
 }
 
+/* The kernel takes no more programs for one hook of one cgroup. */
+#define CGROUP_PROGRAMS_MAX 64
+#define GATE_NAME "gate_egress"
+
+/* Whether any picket's gate covers the cgroup: that of a `picket run`, or of another daemon. */
+static __always_inline bool is_behind_a_gate(struct cgroup *cgroup)
+{
+	char *lists = (char *)cgroup + bpf_core_field_offset(struct cgroup, bpf.effective);
+	char *item = (char *)pointer_at(
+		lists, bpf_core_enum_value(enum cgroup_bpf_attach_type, CGROUP_INET_EGRESS));
+
+	item += bpf_core_field_offset(struct bpf_prog_array, items);
+	for (int i = 0; i < CGROUP_PROGRAMS_MAX; i++) {
+		struct bpf_prog *program = BPF_CORE_READ((struct bpf_prog_array_item *)item, prog);
+		char name[sizeof(GATE_NAME) + 1] = {};
+
+		if (!program)
+			break;
+		BPF_CORE_READ_STR_INTO(&name, program, aux, name);
+		if (bpf_strncmp(name, sizeof(GATE_NAME), GATE_NAME) == 0)
+			return true;
+		item += bpf_core_type_size(struct bpf_prog_array_item);
+	}
+	return false;
+}
+
 /* An accepted Unix socket was made by its peer's connect(), and so is in that task's cgroup. */
 SEC("raw_tp")
 int ask_inside(struct bpf_raw_tracepoint_args *call)
@@ -325,5 +351,6 @@ int ask_inside(struct bpf_raw_tracepoint_args *call)
 	struct sock *sk = socket_of(current_file((__u32)call->args[0]));
 	struct cgroup *cgroup = PEEK(sk, sk_cgrp_data.cgroup);
 
-	return find_cgroup((kernel_ptr)cgroup) != NO_SLOT || watch_over(cgroup);
+	return find_cgroup((kernel_ptr)cgroup) != NO_SLOT || watch_over(cgroup) ||
+	       (call->args[1] && is_behind_a_gate(cgroup));
 }

@@ -1,5 +1,6 @@
 /* A process has become another program. */
 #include "bpf/lib/exec.h"
+#include "bpf/lib/tool_call_life.h"
 
 /* If this contains the sandbox, the process dies as execve() returns, before its first instruction.
  */
@@ -35,8 +36,10 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 	if (is_runtimes_exec(slot, task, work->invoked))
 		return 0;
 
+	if (settings.tool_calls && process && process->newcomer)
+		name_tool_call(slot, fact->pid);
 	if (process) {
-		process->preparing = false;
+		process->preparing = process->newcomer = false;
 		process->image = bpf_ktime_get_ns();
 		process->uid = task->cred->uid.val;
 		process->script_opens = process->has_peeked = 0;

@@ -5,6 +5,7 @@
 #include "bpf/lib/migrate.h"
 #include "bpf/lib/privilege.h"
 #include "bpf/lib/target.h"
+#include "bpf/lib/tool_call_life.h"
 
 /* The stack has no room for one. A fork can preempt a move, so each has its own. */
 enum newcomer {
@@ -62,11 +63,12 @@ static __always_inline bool process_add(struct pk_slot *slot, __u32 pid,
 	return r == 0;
 }
 
-static __always_inline void count_new_tasks(struct pk_slot *slot, __u32 by, __u32 tools,
-					    int processes_by, int tasks_by)
+static __always_inline void count_new_tasks(struct pk_slot *slot, __u32 by,
+					    const struct pk_wire_process *process, int processes_by,
+					    int tasks_by)
 {
-	charge(slot, tools, PK_RES_TASKS, tasks_by);
-	charge(slot, tools, PK_RES_PROCESSES, processes_by);
+	charge(slot, process->tools, process->call, PK_RES_TASKS, tasks_by);
+	charge(slot, process->tools, process->call, PK_RES_PROCESSES, processes_by);
 	check_limits(slot, by);
 	watch_totals(slot);
 }
@@ -76,7 +78,8 @@ __global int process_remove(__u32 pid)
 {
 	struct pk_wire_process *process = bpf_map_lookup_elem(&processes, &pid);
 	struct pk_slot *slot;
-	__u32 tools, migrated;
+	__u32 tools, migrated, call;
+	__u64 life;
 	int threads;
 
 	if (!process)
@@ -85,6 +88,8 @@ __global int process_remove(__u32 pid)
 	tools = process->tools;
 	migrated = process->migrated;
 	threads = process->threads;
+	life = process->life;
+	call = process->call;
 	if (bpf_map_delete_elem(&processes, &pid) < 0)
 		return 0;
 
@@ -92,11 +97,12 @@ __global int process_remove(__u32 pid)
 		__sync_fetch_and_sub(&shared.contained, 1);
 	if (slot) {
 		__sync_fetch_and_add(&slot->zombies, 1);
-		charge(slot, tools, PK_RES_PROCESSES, -1);
-		charge(slot, tools, PK_RES_TASKS, -threads);
+		charge(slot, tools, 0, PK_RES_PROCESSES, -1);
+		charge(slot, tools, 0, PK_RES_TASKS, -threads);
 		if (!whole(slot)->used[PK_RES_PROCESSES] && !slot->untracked)
 			slot->emptied = bpf_ktime_get_ns();
 	}
+	leave_tool_call(slot, life, call, threads);
 	return 0;
 }
 
@@ -135,11 +141,12 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 	process->uid = task->cred->uid.val;
 	process->threads = task->signal->live.counter;
 	process->preparing = current_pid() == shared.monitor || newcomer_is_runtime(slot);
+	process->newcomer = true;
 	note_outer_view(&process->outer, address_of(task));
 	bpf_probe_read_kernel_str(process->program, sizeof(process->program),
 				  task->mm->exe_file->f_path.dentry->d_name.name);
 	if (process_add(slot, pid, process))
-		count_new_tasks(slot, pid, 0, 1, process->threads);
+		count_new_tasks(slot, pid, process, 1, process->threads);
 	report_entry(slot, pid, task->cred->user_ns->ns.inum, address_of(task->mm->exe_file));
 }
 
@@ -171,13 +178,14 @@ static __always_inline void process_fork(struct pk_slot *slot, struct task_struc
 	process->uid = parent->cred->uid.val;
 	process->threads = 1;
 	process->migrated = process->unshared = 0;
+	process->newcomer = process->newcomer && process->preparing;
 	process->script_opens = process->has_peeked = 0;
 	process->lacks = ~powers_of(child);
 
 	added = process_add(slot, pid, process);
 	note(slot, PK_EVENT_FORK, pid);
 	if (added)
-		count_new_tasks(slot, parent_pid, process->tools, 1, 1);
+		count_new_tasks(slot, parent_pid, process, 1, 1);
 }
 
 /* The sandbox that a process belongs to, even if it has migrated. */
@@ -204,7 +212,7 @@ int BPF_PROG(task_fork, struct task_struct *parent, struct task_struct *child)
 		process = slot ? process_in(slot, pid) : NULL;
 		if (process) {
 			__sync_fetch_and_add(&process->threads, 1);
-			count_new_tasks(slot, pid, process->tools, 0, 1);
+			count_new_tasks(slot, pid, process, 0, 1);
 		}
 		return 0;
 	}
@@ -255,7 +263,7 @@ int BPF_PROG(task_exit, struct task_struct *task)
 		process_remove(fact.pid);
 	} else if (slot) {
 		__sync_fetch_and_sub(&process->threads, 1);
-		charge(slot, process->tools, PK_RES_TASKS, -1);
+		charge(slot, process->tools, process->call, PK_RES_TASKS, -1);
 	}
 	return 0;
 }

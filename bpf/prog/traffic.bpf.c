@@ -17,8 +17,11 @@ PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0
 /* In jiffies, as a shift: from 8 to 82 s, which is well within a grant's grace. */
 #define RENEWAL_SPAN 13
 
+/* Whose bytes they are, as one argument: a function can have only five. */
+#define USER(pid, tools) ((__u64)(pid) << 32 | (tools))
+
 __global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resource, __u32 len,
-			 __u32 tools)
+			 __u64 user)
 {
 	struct pk_peer_key key = {};
 	struct pk_volume *volume;
@@ -42,7 +45,7 @@ __global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resou
 		volume->renewed = bpf_jiffies64() >> RENEWAL_SPAN;
 		renew_grant(slot, peer);
 	}
-	charge(slot, tools, resource, len);
+	charge(slot, (__u32)user, call_number_of(slot, (__u32)(user >> 32)), resource, len);
 	return 0;
 }
 
@@ -162,7 +165,7 @@ static __always_inline void count_stream(struct __sk_buff *skb, struct pk_slot *
 	remote->port = 0;
 	if (!(flow->marks & FLOW_SERVER))
 		*remote = flow->dest;
-	count_bytes(slot, remote, resource, payload_len(skb, packet), flow->tools);
+	count_bytes(slot, remote, resource, payload_len(skb, packet), USER(flow->pid, flow->tools));
 }
 
 /* A loopback port on which nobody listens passed for the sandbox's own, but may lead elsewhere. */
@@ -253,7 +256,7 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 	/* As a server's clients are, by address alone. */
 	if (flags & PK_F_DENIED && is_answer(bpf_get_socket_cookie(skb), &peer, flags)) {
 		peer.port = 0;
-		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), flow->tools);
+		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), USER(pid, flow->tools));
 		return PASS;
 	}
 	if (flags & PK_F_DENIED || !(flow->marks & FLOW_REPORTED) || flow->pid != pid) {
@@ -268,7 +271,7 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 			return verdict;
 	}
 	if (!(flags & PK_F_OWN))
-		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), flow->tools);
+		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), USER(pid, flow->tools));
 	return PASS;
 }
 
@@ -290,7 +293,7 @@ __global int other_out(struct __sk_buff *skb, struct pk_slot *slot, struct packe
 		flags |= PK_F_DENIED;
 	if (!attempt(slot, &packet->dest, flags, packet->protocol, pid))
 		return DROP;
-	count_bytes(slot, &packet->dest, PK_RES_EGRESS, payload_len(skb, packet), tools);
+	count_bytes(slot, &packet->dest, PK_RES_EGRESS, payload_len(skb, packet), USER(pid, tools));
 	return PASS;
 }
 

@@ -379,7 +379,7 @@ void pk_containers_on_verdict(void *context, struct pk_sandbox *sandbox,
 	struct pk_daemon *daemon = context;
 	const struct container *container = container_of(daemon, sandbox);
 
-	if (!container || verdict->action != PK_ACTION_KILL)
+	if (!container || verdict->action != PK_ACTION_KILL || verdict->call_only)
 		return;
 	if (container->log_root >= 0)
 		pk_termination_log_write(daemon->env, container->log_root, container->log_path,

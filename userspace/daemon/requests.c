@@ -14,7 +14,7 @@
 
 bool pk_requests_admit(void *context, int connection)
 {
-	return !pk_slots_is_from_sandbox(((struct pk_daemon *)context)->env->sensor, connection);
+	return !pk_slots_is_from_sandbox(((struct pk_daemon *)context)->env->sensor, connection, false);
 }
 
 static void write_row(void *out, struct pk_sandbox *sandbox)
@@ -57,6 +57,7 @@ static int answer_status(struct pk_daemon *daemon, const cJSON *request __maybe_
 	pk_json_uint(result, "events", env->totals.events);
 	pk_json_uint(result, "lost_events", env->totals.lost);
 	pk_json_uint(result, "kills", env->totals.kills);
+	pk_json_uint(result, "call_kills", env->totals.call_kills);
 	pk_json_uint(result, "denials", env->totals.denials);
 	pk_json_uint(result, "failures", env->totals.failures);
 	pk_json_uint(result, "journal_backlog", journal.appended - journal.settled);

@@ -94,10 +94,9 @@ static uint32_t renumber(uint32_t tools, const struct pk_policy_summary *old,
 	uint32_t found = 0;
 
 	for (size_t i = 0; i < PK_TOOLS_MAX; i++)
-		for (size_t j = 0; (tools >> i & 1) && old->tool_names[i] && j < policy->tool_count;
-		     j++)
-			if (pk_streq(old->tool_names[i], policy->tool_names[j]))
-				found |= 1U << j;
+		if (tools >> i & 1 && old->tool_names[i] &&
+		    pk_policy_find_tool(policy, old->tool_names[i]) >= 0)
+			found |= 1U << pk_policy_find_tool(policy, old->tool_names[i]);
 	return found;
 }
 
@@ -170,6 +169,20 @@ void pk_engine_flush_stream(struct pk_engine *engine)
 void pk_engine_tell_denials(struct pk_engine *engine, pk_denial_fn *tell)
 {
 	engine->on_denial = tell;
+}
+
+struct pk_tool_call *pk_engine_add_call(struct pk_engine *engine, uint64_t number, const char *id,
+					const char *members)
+{
+	struct pk_tool_call *call = pk_tool_calls_add(&engine->calls, number, id, members);
+	const struct pk_report *report = &engine->report;
+
+	if (call && engine->killed)
+		pk_report_note_kill(&call->report,
+				    &(struct pk_verdict){.rule = report->killed_for,
+							 .reason = report->reason},
+				    report->remedy);
+	return call;
 }
 
 struct pk_tool_calls *pk_engine_calls(struct pk_engine *engine)
@@ -404,7 +417,7 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 		event = &filled;
 	}
 	if (event->call && !pk_engine_call_of(engine, event))
-		pk_tool_calls_add(&engine->calls, pk_tool_call_number(event), event->call, NULL);
+		pk_engine_add_call(engine, pk_tool_call_number(event), event->call, NULL);
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
 	/* A process that is moved in comes twice: at once, and when its arguments have been read.

@@ -70,7 +70,10 @@ void pk_engine_flush_stream(struct pk_engine *engine);
 /* From now on, each denied event goes to `tell` before any verdict on it is given. */
 void pk_engine_tell_denials(struct pk_engine *engine, pk_denial_fn *tell);
 
-/* An event's call is added unless it is there. After changing any, call the second. */
+/* As pk_tool_calls_add(). An event's call is added too, unless it is there. */
+struct pk_tool_call *pk_engine_add_call(struct pk_engine *engine, uint64_t number, const char *id,
+					const char *members);
+/* After changing any, call the second. */
 struct pk_tool_calls *pk_engine_calls(struct pk_engine *engine);
 void pk_engine_calls_changed(struct pk_engine *engine);
 /* As pk_engine_add_verdict(), for the kill of the event's call alone. */

@@ -227,6 +227,7 @@ int pk_monitor_new(const struct pk_monitor_config *config, struct pk_monitor **r
 		return pk_fail(error, -ENOMEM, "out of memory");
 	*monitor = (struct pk_monitor){.config = *config,
 				       .env = {.observer = config->observer,
+					       .made_at = pk_clock_now(),
 					       .reuses_cgroups = config->fleet,
 					       .journal = config->journal,
 					       .journal_dir = config->journal_dir,

@@ -66,6 +66,7 @@ struct pk_tripwire {
 	uint32_t flags_clear;
 	struct pk_strings programs; /* names, with at most a final "*"; none for any program */
 	bool programs_negated;
+	bool call_only;
 	struct pk_strings calls; /* PK_EVENT_SYSCALL: patterns of names; none for any call */
 	uint32_t resources;	 /* PK_EVENT_LIMIT: a bit for each enum pk_resource */
 };
@@ -208,6 +209,7 @@ void pk_policy_unref(struct pk_policy *policy);
 PK_DEFINE_CLEANUP(struct pk_policy *, pk_policy_unref)
 
 /* The index of the tool with that name, or -1. */
+/* Its place among the policy's tools, or -1. */
 int pk_policy_find_tool(const struct pk_policy *policy, const char *name);
 /* Each id that a verdict of this policy may carry, by index; NULL past the last. */
 const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index);

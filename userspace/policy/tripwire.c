@@ -125,6 +125,7 @@ static int derive(struct pk_policy *policy, const struct pk_rule *rule, enum pk_
 {
 	struct pk_tripwire any = {.rule = rule->id,
 				  .kind = kind,
+				  .call_only = rule->call_only,
 				  .flags_clear = pk_kinds[kind].ignored,
 				  .resources = ALL_RESOURCES};
 	struct choices choices = {};

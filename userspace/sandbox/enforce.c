@@ -6,10 +6,11 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "sandbox/call_kill.h"
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 #include "sandbox/usage.h"
-#include "sensor/migrated.h"
+#include "sensor/signal.h"
 
 /* A sandbox with no room holds no descriptor until it needs one. */
 static int cgroup_of(struct pk_sandbox *sandbox)
@@ -103,6 +104,8 @@ static void finish(struct pk_sandbox *sandbox, enum pk_transition transition, co
 	enum pk_stage stage = now->stage;
 	unsigned int effects = pk_lifecycle_step(&stage, transition);
 
+	if (effects & PK_DO_RECORD_END)
+		pk_call_kills_review(sandbox, true);
 	effects &= ~now->recorded;
 	if (effects & PK_DO_RECORD_KILL)
 		pk_records_kill(sandbox, transition == PK_ON_EMPTY, current ? time : 0);
@@ -118,7 +121,7 @@ static void finish(struct pk_sandbox *sandbox, enum pk_transition transition, co
 	}
 	if (effects & PK_DO_RENEW)
 		keep_cause_until_written(sandbox);
-	if (effects & PK_DO_RENEW && current && sandbox->env->reuses_cgroups)
+	if (effects & PK_DO_RENEW && current && sandbox->env->reuses_cgroups && !slot->stays_dead)
 		renew(sandbox);
 	if (effects)
 		pk_save_within(sandbox, PK_SAVE_SOON);
@@ -135,7 +138,7 @@ static void on_kill_timer(evutil_socket_t fd __maybe_unused, short what __maybe_
 	struct pk_sandbox *sandbox = context;
 
 	if (!pk_sandbox_is_populated(sandbox) &&
-	    !pk_migrated_kill(sandbox->env->sensor, sandbox->slot)) {
+	    !pk_signal_migrated(sandbox->env->sensor, sandbox->slot)) {
 		finish(sandbox, PK_ON_EMPTY, NULL);
 		return;
 	}
@@ -151,7 +154,7 @@ void pk_enforce_keep_killing(struct pk_sandbox *sandbox)
 	if (sandbox->kill_timer && evtimer_pending(sandbox->kill_timer, NULL))
 		return;
 	pk_enforce_signal(sandbox);
-	pk_migrated_kill(sandbox->env->sensor, sandbox->slot);
+	pk_signal_migrated(sandbox->env->sensor, sandbox->slot);
 	sandbox->kill_began = pk_clock_now();
 	if (!sandbox->kill_timer)
 		sandbox->kill_timer = evtimer_new(sandbox->env->loop, on_kill_timer, sandbox);
@@ -203,13 +206,17 @@ void pk_enforce_verdict(void *context, const struct pk_verdict *verdict)
 {
 	struct pk_sandbox *sandbox = context;
 	const struct pk_observer *observer = &sandbox->env->observer;
+	bool kills = verdict->action == PK_ACTION_KILL;
 
-	if (verdict->action == PK_ACTION_KILL && pk_lifecycle_step(&sandbox->now.stage, PK_ON_KILL))
+	if (kills && verdict->call_only)
+		pk_call_kill(sandbox, verdict);
+	else if (kills && pk_lifecycle_step(&sandbox->now.stage, PK_ON_KILL))
 		start_kill(sandbox, verdict);
 	if (verdict->action == PK_ACTION_FREEZE && !sandbox->env->rereading &&
 	    !freeze_for(sandbox, verdict->rule))
 		return;
-	pk_records_verdict(sandbox, verdict);
+	if (!kills || !verdict->call_only)
+		pk_records_verdict(sandbox, verdict);
 	pk_save_within(sandbox, PK_SAVE_SOON);
 	if (observer->on_verdict)
 		observer->on_verdict(observer->context, sandbox, verdict);
@@ -246,7 +253,8 @@ void pk_enforce_resume(struct pk_sandbox *sandbox)
 	const struct pk_slot *slot = sandbox->slot;
 
 	/* A daemon can die between the end of a removed sandbox and the freeing of its room. */
-	if (slot->cause.life == now->number && !slot->cause.time && now->number != slot->life)
+	if (slot->cause.life == now->number && !slot->cause.time &&
+	    (now->number != slot->life || slot->stays_dead))
 		now->recorded = PK_DO_RECORD_KILL | PK_DO_RECORD_END;
 	else if (slot->cause.life == now->number || sandbox->cgroup < 0)
 		now->recorded = pk_records_find(sandbox);
@@ -276,7 +284,7 @@ bool pk_enforce_settle(struct pk_sandbox *sandbox)
 		pk_sandbox_visit_by(sandbox, stats.error ? pk_clock_now() + PK_SEC : 0);
 		return false;
 	}
-	if (sandbox->slot->cause.life != sandbox->slot->life)
+	if (sandbox->slot->cause.life != sandbox->slot->life || sandbox->slot->stays_dead)
 		sandbox->slot->cause.time = 0;
 	sandbox->cause_ticket = 0;
 	return true;

@@ -38,6 +38,7 @@ struct pk_totals {
 	uint64_t lost;
 	uint64_t denials;
 	uint64_t kills;
+	uint64_t call_kills;
 	uint64_t verdicts;
 	uint64_t failures; /* reads, writes and saves, each of which gave a `gap` or repeated one */
 };
@@ -52,6 +53,7 @@ struct pk_sandbox_env {
 	uint64_t boot[2];	 /* makes ids differ from one boot to the next */
 	char cgroup_mount[PATH_MAX];
 	bool started; /* our hooks are in force, and all that an earlier daemon had is taken up */
+	uint64_t made_at;
 	bool fail_open;
 	bool reuses_cgroups; /* after a kill, a cgroup can have another incarnation */
 

@@ -1,5 +1,7 @@
 #include "sandbox/events.h"
 
+#include "sandbox/call_state.h"
+#include "sandbox/enforce.h"
 #include "sandbox/incarnation.h"
 #include "sandbox/save.h"
 #include "sandbox/side_lookups.h"
@@ -80,9 +82,15 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 
 	/* What is left in the ring of an incarnation that is over has nothing to say of the next.
 	 */
-	if (sandbox->unclaimed || record->life != PK_LOAD(sandbox->slot->life) ||
-	    !pk_incarnation_begin(sandbox))
+	if (sandbox->unclaimed || record->life != PK_LOAD(sandbox->slot->life))
 		return false;
+	if (!pk_incarnation_begin(sandbox)) {
+		if (record->fact.kind == PK_NOTE_CALL_GONE && record->life == sandbox->now.number)
+			pk_call_take_note(sandbox, record, size);
+		if (record->fact.kind == PK_NOTE_ENTERED && PK_STAGE_HAS_KILL(sandbox->now.stage))
+			pk_enforce_signal(sandbox);
+		return false;
+	}
 
 	/* Its saved state has this one already. */
 	if (place.is_reread && place.end <= sandbox->now.ring_position)
@@ -90,13 +98,17 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 	sandbox->now.ring_position = place.end;
 	sandbox->env->rereading = place.is_reread;
 
+	pk_call_take_note(sandbox, record, size);
 	if (pk_decode_record(record, size, &decoded) && !was_given(sandbox, &record->fact)) {
 		decoded.event.tools = tools_of(sandbox, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_LOOKUP)
 			excuse_lookup(sandbox, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_FILE)
 			name_entry(sandbox, record->fact.act.entry, &decoded.event);
+		pk_call_attribute(sandbox, &decoded.event);
 		pk_incarnation_feed(sandbox, &decoded.event);
+		if (decoded.event.kind == PK_EVENT_EXIT)
+			pk_call_take_exit(sandbox, &decoded.event);
 	}
 	sandbox->env->rereading = false;
 	return true;
@@ -115,6 +127,8 @@ bool pk_sandbox_take_denial(struct pk_sandbox *sandbox, struct pk_event *event)
 		event->tools = process.tools;
 		event->image = process.image;
 		event->program = process.program;
+		event->call_number = process.call;
+		pk_call_attribute(sandbox, event);
 	}
 	event->time = pk_clock_now();
 	PK_ADD(sandbox->slot->denials, 1);

@@ -32,6 +32,7 @@ int pk_incarnation_open(struct pk_sandbox *sandbox, uint64_t number, struct pk_s
 
 	if (saved && saved->now.number == number) {
 		*now = PK_TAKE(saved->now, (struct pk_incarnation){});
+		now->has_call_kills = true;
 		now->knows_processes =
 			pk_engine_load(engine, PK_ENGINE_PROCESSES, saved->processes.data,
 				       saved->processes.len) == 0;

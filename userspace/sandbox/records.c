@@ -6,8 +6,6 @@
 #include "journal/reader.h"
 #include "sandbox/status.h"
 
-/* An incarnation has one kill, whose id any daemon can work out. */
-#define SERIAL_OF_KILL 1
 /* A cause is forgotten within a tick of its record, so that record is among the last few. */
 #define RECENT_RECORDS 8192
 
@@ -150,6 +148,8 @@ static void remember(struct pk_buf *out, const char *id, const struct pk_verdict
 	pk_json_string(out, "time", pk_clock_format(wall_time(), time));
 	pk_json_string(out, "rule", verdict->rule);
 	pk_json_string(out, "reason", verdict->reason);
+	if (verdict->call_only)
+		pk_json_string(out, "scope", "call");
 	pk_json_object_end(out);
 }
 
@@ -164,7 +164,7 @@ void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *ver
 	env->totals.verdicts++;
 	if (!env->journal)
 		return;
-	pk_make_id(env, now->number, kill ? SERIAL_OF_KILL : pk_clock_now() + env->totals.verdicts,
+	pk_make_id(env, now->number, kill ? PK_SERIAL_OF_KILL : pk_clock_now() + env->totals.verdicts,
 		   id);
 	if (kill || !PK_STAGE_HAS_KILL(now->stage))
 		remember(&now->last_verdict, id, verdict);
@@ -216,14 +216,56 @@ static void read_recent_ids(int journal_dir, struct pk_buf *ids)
 									: "sandbox.id"));
 }
 
-unsigned int pk_records_find(const struct pk_sandbox *sandbox)
+/* Whether an earlier daemon wrote that kill; or for a `serial` of 0, the incarnation's end. */
+static bool was_written(const struct pk_sandbox *sandbox, uint64_t serial)
 {
 	struct pk_buf *ids = &sandbox->env->recent_ids;
-	char kill[PK_ID_TEXT];
+	char id[PK_ID_TEXT];
 
 	if (!ids->len)
 		read_recent_ids(sandbox->env->journal_dir, ids);
-	pk_make_id(sandbox->env, sandbox->now.number, SERIAL_OF_KILL, kill);
-	return (strstr(pk_buf_str(ids), kill) ? PK_DO_RECORD_KILL : 0) |
-	       (strstr(pk_buf_str(ids), sandbox->now.id) ? PK_DO_RECORD_END : 0);
+	pk_make_id(sandbox->env, sandbox->now.number, serial, id);
+	return strstr(pk_buf_str(ids), id);
+}
+
+unsigned int pk_records_find(const struct pk_sandbox *sandbox)
+{
+	return (was_written(sandbox, PK_SERIAL_OF_KILL) ? PK_DO_RECORD_KILL : 0) |
+	       (was_written(sandbox, 0) ? PK_DO_RECORD_END : 0);
+}
+
+void pk_records_call_verdict(struct pk_sandbox *sandbox, struct pk_tool_call *call,
+			     const struct pk_verdict *verdict)
+{
+	struct pk_incarnation *now = &sandbox->now;
+	struct pk_buf out = {};
+	char id[PK_ID_TEXT];
+
+	sandbox->env->totals.verdicts++;
+	pk_make_id(sandbox->env, now->number, PK_SERIAL_OF_CALL_KILL(call->number), id);
+	remember(&now->last_verdict, id, verdict);
+	pk_json_string(&out, "id", id);
+	write_sandbox(sandbox, &out);
+	pk_engine_write_verdict(now->engine, verdict, pk_clock_offset(), &out);
+	sandbox->env->totals.failures += out.failed;
+	if (out.failed)
+		pk_buf_release(&out);
+	free(PK_TAKE(call->progress.kill_members, out.data));
+}
+
+void pk_records_call_kill(struct pk_sandbox *sandbox, struct pk_tool_call *call, bool confirmed)
+{
+	__autofree char *members = TAKE_PTR(call->progress.kill_members);
+	bool is_inherited = call->progress.offence_at < sandbox->env->made_at;
+	__autobuf struct pk_buf out = {};
+
+	if (is_inherited && was_written(sandbox, PK_SERIAL_OF_CALL_KILL(call->number)))
+		return;
+	sandbox->env->totals.call_kills++;
+	pk_buf_puts(&out, members);
+	pk_json_bool(&out, "confirmed", confirmed);
+	if (confirmed && !is_inherited)
+		pk_json_uint(&out, "latency_us",
+			     (pk_clock_now() - call->progress.offence_at) / PK_USEC);
+	pk_records_write(sandbox->env, NULL, "kill", pk_buf_str(&out));
 }

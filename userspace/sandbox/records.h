@@ -21,6 +21,10 @@ void pk_records_end(struct pk_sandbox *sandbox, const char *outcome);
 void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *verdict);
 /* `died_at` is 0 if that is unknown. */
 void pk_records_kill(struct pk_sandbox *sandbox, bool confirmed, uint64_t died_at);
+/* The same two for the kill of a call. */
+void pk_records_call_verdict(struct pk_sandbox *sandbox, struct pk_tool_call *call,
+			     const struct pk_verdict *verdict);
+void pk_records_call_kill(struct pk_sandbox *sandbox, struct pk_tool_call *call, bool confirmed);
 /* Which of the incarnation's `kill` and `end` an earlier daemon got into the journal: pk_effects.
  */
 unsigned int pk_records_find(const struct pk_sandbox *sandbox);

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "sandbox/call_kill.h"
 #include "sandbox/dns_refusal.h"
 #include "sandbox/enforce.h"
 #include "sandbox/incarnation.h"
@@ -14,7 +15,7 @@
 #include "sandbox/restore.h"
 #include "sandbox/sample.h"
 #include "sandbox/save.h"
-#include "sensor/migrated.h"
+#include "sensor/signal.h"
 
 /* A tripwire's own event, which says more than its cause, is through the ring well within this. */
 #define EVENT_GRACE (50 * PK_MSEC)
@@ -143,6 +144,7 @@ uint64_t pk_sandbox_visit(struct pk_sandbox *sandbox)
 		pk_sample_take(sandbox);
 	else
 		pk_sandbox_visit_by(sandbox, pk_clock_now() + REVIEW_INTERVAL);
+	pk_call_kills_review(sandbox, false);
 	return sandbox->sample_cost;
 }
 
@@ -250,6 +252,21 @@ bool pk_sandbox_set_policy(struct pk_sandbox *sandbox, const struct pk_binding *
 	return pk_rebind(sandbox, binding);
 }
 
+void pk_sandbox_record_phase(struct pk_sandbox *sandbox, const char *previous)
+{
+	__autobuf struct pk_buf members = {};
+
+	pk_json_string(&members, "phase", sandbox->binding.policy->phase);
+	pk_json_string(&members, "previous", previous);
+	pk_json_string(&members, "policy", sandbox->binding.policy->name);
+	pk_records_write(sandbox->env, sandbox, "phase", pk_buf_str(&members));
+}
+
+void pk_sandbox_keep_dead(struct pk_sandbox *sandbox)
+{
+	sandbox->slot->stays_dead = true;
+}
+
 int pk_sandbox_identify(struct pk_sandbox *sandbox, const char *name, const char *identity,
 			const char *origin)
 {
@@ -292,7 +309,7 @@ void pk_sandbox_destroy(struct pk_sandbox *sandbox, bool contain)
 	if (contain)
 		pk_slots_contain(sandbox->env->sensor, sandbox->slot, NULL);
 	pk_cgroup_kill_and_wait(sandbox->cgroup);
-	pk_migrated_kill(sandbox->env->sensor, sandbox->slot);
+	pk_signal_migrated(sandbox->env->sensor, sandbox->slot);
 }
 
 struct pk_sandbox_info pk_sandbox_info(const struct pk_sandbox *sandbox)
@@ -303,6 +320,7 @@ struct pk_sandbox_info pk_sandbox_info(const struct pk_sandbox *sandbox)
 		.id = sandbox->now.id,
 		.name = sandbox->name,
 		.path = sandbox->path,
+		.identity = sandbox->identity,
 		.origin = sandbox->origin,
 		.policy = sandbox->binding.policy,
 		.cgroup_id = sandbox->cgroup_id,

@@ -1,6 +1,6 @@
 /*
  * One watched cgroup. This folder alone holds its state, changes it as lifecycle.h allows, and
- * saves it. events.h, status.h and zombies.h are the rest of its interface. Call all on the loop's
+ * saves it. calls.h, events.h, status.h and zombies.h are the rest of its interface. Call all on the loop's
  * thread.
  */
 #pragma once
@@ -54,6 +54,10 @@ void pk_sandbox_free(struct pk_sandbox *sandbox);
 
 /* Returns whether that is a change. It is in force once the sandbox is settled. */
 bool pk_sandbox_set_policy(struct pk_sandbox *sandbox, const struct pk_binding *binding);
+/* Journals the policy and the phase that it has now. `previous` is a phase, or NULL. */
+void pk_sandbox_record_phase(struct pk_sandbox *sandbox, const char *previous);
+/* From now on a kill is final: it stays contained, and a process that is put in it dies. */
+void pk_sandbox_keep_dead(struct pk_sandbox *sandbox);
 /*
  * `identity` is more members for the `sandbox` object of its records, as JSON. `origin` is any
  * text, which pk_sandbox_saved_origin() gives the next daemon.
@@ -76,6 +80,7 @@ struct pk_sandbox_info {
 	const char *id;
 	const char *name;
 	const char *path;
+	const char *identity;
 	const char *origin;
 	const struct pk_policy *policy;
 	uint64_t cgroup_id;

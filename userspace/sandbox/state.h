@@ -63,6 +63,7 @@ struct pk_incarnation {
 	char id[PK_ID_TEXT];
 	bool knows_processes; /* the engine does, from an earlier daemon */
 	bool state_lost;
+	bool has_call_kills; /* perhaps, whose records are yet to be written */
 	unsigned int recorded; /* enum pk_effect: the records that an earlier daemon wrote */
 	bool saving_processes; /* step by step */
 	uint32_t runtime;      /* a process that stands still until it is on file */
@@ -164,6 +165,11 @@ void pk_sandbox_unref(struct pk_sandbox *sandbox);
 /* Has a worker free it, as a full one takes milliseconds. */
 void pk_sandbox_discard_engine(struct pk_sandbox *sandbox);
 void pk_incarnation_release(struct pk_incarnation *incarnation);
+
+/* These have ids that any daemon can work out. Other verdicts go by the time. */
+#define PK_SERIAL_OF_KILL 1
+#define PK_SERIAL_OF_CALL(number) (1ULL << 63 | (number))
+#define PK_SERIAL_OF_CALL_KILL(number) (3ULL << 62 | (number))
 
 /* The id of an incarnation, or of something in one, told apart by `serial`. */
 void pk_make_id(const struct pk_sandbox_env *env, uint64_t incarnation, uint64_t serial,

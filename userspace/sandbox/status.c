@@ -14,6 +14,8 @@ void pk_status_write_identity(const struct pk_sandbox *sandbox, struct pk_buf *o
 	pk_json_string(out, "name", sandbox->name);
 	pk_json_string(out, "cgroup", sandbox->path);
 	pk_json_string(out, "policy", sandbox->binding.policy->name);
+	if (sandbox->binding.policy->phase)
+		pk_json_string(out, "phase", sandbox->binding.policy->phase);
 	pk_json_raw(out, NULL, sandbox->identity ?: "");
 }
 

@@ -129,6 +129,7 @@ bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct p
 		.uid = record->uid,
 		.tools = record->tools,
 		.image = record->image,
+		.call_number = record->call,
 		.program = unless_empty(decoded->program),
 	};
 

@@ -23,6 +23,7 @@ typedef uint16_t pk_program_ref;
 	X(cgroups, BY_SANDBOXES, BY_SLOTS)                \
 	X(free_slots, BY_SANDBOXES, BY_SLOTS)             \
 	X(processes, BY_PROCESSES, BY_PROCESSES)          \
+	X(tool_calls, 1, 1 << 14) \
 	X(occupants, BY_SANDBOXES, BY_SANDBOXES)          \
 	X(watched_paths, 1, PK_WATCHES_MAX)               \
 	X(watched, 1, 2 * PK_WATCHES_MAX)                 \
@@ -136,6 +137,9 @@ static inline struct bpf_program *pk_program(const struct pk_sensor *sensor, pk_
 {
 	return *(struct bpf_program **)((char *)sensor->bpf + ref);
 }
+
+/* Runs one of the programs that are attached to nothing, and returns what it does. */
+int pk_sensor_ask(struct bpf_program *program, int first, uint64_t second, uint64_t third);
 
 /* hooks.c */
 /* Before the load. */

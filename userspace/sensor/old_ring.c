@@ -6,12 +6,13 @@
 #include "sensor/convert.h"
 #include "sensor/layout.h"
 
-#define KIND(name) (1U << PK_EVENT_##name)
+#define BIT(kind) (1ULL << ((kind) % 32 + (kind) / PK_NOTE_BORN * 32))
+#define KIND(name) BIT(PK_EVENT_##name)
 #define RECORD(type, tail) #type, offsetof(struct type, tail)
 
 /* Which record each kind of event may come in, and which part of its fact it fills. */
 static const struct shape {
-	uint32_t kinds;
+	uint64_t kinds;
 	const char *arm;
 	const char *record;
 	size_t tail; /* it may end anywhere from here on */
@@ -24,6 +25,7 @@ static const struct shape {
 	 RECORD(pk_dns_record, name)},
 	{KIND(SYSCALL) | KIND(FILE) | KIND(MIGRATE) | KIND(TAMPER) | KIND(PRIVILEGE), "act",
 	 RECORD(pk_act_record, path)},
+	{BIT(PK_NOTE_CALL_BEGAN) | BIT(PK_NOTE_CALL_GONE), "tool_call", RECORD(pk_act_record, path)},
 };
 
 struct pk_old_ring {
@@ -56,7 +58,7 @@ static int convert_record(void *context, void *data, size_t size)
 	memcpy(ring->whole, data, MIN(size, ring->whole_size));
 	pk_convert(head, ring->whole, &ring->record);
 	kind = ring->record.head.fact.kind;
-	while (shape && !(kind < PK_EVENT_KINDS && shapes[shape].kinds >> kind & 1))
+	while (shape && !(kind < PK_NOTE_BORN + 32 && shapes[shape].kinds & BIT(kind)))
 		shape--;
 	conversion = &ring->conversions[shape];
 	pk_convert(conversion, ring->whole, &ring->record);

@@ -8,8 +8,7 @@
 #include "sensor/decode.h"
 #include "sensor/internal.h"
 
-/* Runs one of the programs that are attached to nothing, and returns what it does. */
-static int ask(struct bpf_program *program, int first, uint64_t second, uint64_t third)
+int pk_sensor_ask(struct bpf_program *program, int first, uint64_t second, uint64_t third)
 {
 	uint64_t args[] = {(uint64_t)first, second, third};
 	LIBBPF_OPTS(bpf_test_run_opts, call, .ctx_in = args, .ctx_size_in = sizeof(args));
@@ -19,13 +18,13 @@ static int ask(struct bpf_program *program, int first, uint64_t second, uint64_t
 
 int pk_slots_level(struct pk_sensor *sensor, int cgroup)
 {
-	return ask(sensor->bpf->progs.ask_level, cgroup, 0, 0);
+	return pk_sensor_ask(sensor->bpf->progs.ask_level, cgroup, 0, 0);
 }
 
 int pk_slots_ancestor_name(struct pk_sensor *sensor, int cgroup, int level, char name[NAME_MAX + 1])
 {
 	for (size_t i = 0; i <= NAME_MAX; i++) {
-		int byte = ask(sensor->bpf->progs.ask_name, cgroup, (uint64_t)level, i);
+		int byte = pk_sensor_ask(sensor->bpf->progs.ask_name, cgroup, (uint64_t)level, i);
 
 		name[i] = (char)byte;
 		if (byte <= 0)
@@ -127,7 +126,7 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 
 	pk_upgrade_make_room(sensor, pk_cgroup_id(cgroup));
 	index = (level < 0 ? level : pk_slots_add_level(sensor, (uint32_t)level))
-			?: ask(sensor->bpf->progs.ask_adopt, cgroup, (uint64_t)kind << 32 | policy,
+			?: pk_sensor_ask(sensor->bpf->progs.ask_adopt, cgroup, (uint64_t)kind << 32 | policy,
 			       watch);
 	slot = pk_sensor_slot(sensor, (uint32_t)index);
 	if (!slot)
@@ -205,9 +204,9 @@ uint32_t pk_slots_capacity(const struct pk_sensor *sensor)
 	return bpf_map__max_entries(sensor->bpf->maps.occupants);
 }
 
-bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection)
+bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection, bool of_any_picket)
 {
-	return ask(sensor->bpf->progs.ask_inside, connection, 0, 0) != 0;
+	return pk_sensor_ask(sensor->bpf->progs.ask_inside, connection, of_any_picket, 0) != 0;
 }
 
 static void remember_if_killed(struct pk_sensor *sensor, const struct pk_slot *slot)
@@ -235,7 +234,7 @@ void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const stru
 
 void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot)
 {
-	ask(sensor->bpf->progs.ask_free, (int)slot->index, 0, 0);
+	pk_sensor_ask(sensor->bpf->progs.ask_free, (int)slot->index, 0, 0);
 }
 
 void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot)
@@ -300,7 +299,7 @@ int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_
 
 void pk_slots_forget_if_exited(struct pk_sensor *sensor, uint32_t pid)
 {
-	ask(sensor->bpf->progs.ask_forget, (int)pid, 0, 0);
+	pk_sensor_ask(sensor->bpf->progs.ask_forget, (int)pid, 0, 0);
 }
 
 void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid)
@@ -332,12 +331,12 @@ bool pk_slots_measure_files(struct pk_sensor *sensor)
 {
 	struct bpf_map *queue = sensor->bpf->maps.open_files;
 
-	return ask(sensor->bpf->progs.ask_measure, -1, bpf_map__max_entries(queue), 0) > 0;
+	return pk_sensor_ask(sensor->bpf->progs.ask_measure, -1, bpf_map__max_entries(queue), 0) > 0;
 }
 
 void pk_slots_reclaim(struct pk_sensor *sensor)
 {
-	ask(sensor->bpf->progs.ask_reclaim, -1, 0, 0);
+	pk_sensor_ask(sensor->bpf->progs.ask_reclaim, -1, 0, 0);
 }
 
 void pk_slots_track_origins(struct pk_sensor *sensor)

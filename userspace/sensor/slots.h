@@ -48,7 +48,7 @@ void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot);
 /* The most sandboxes that can live at once. There are more slots, to hold removed ones. */
 uint32_t pk_slots_capacity(const struct pk_sensor *sensor);
 /* Whether an accepted Unix connection was made from a sandbox, be it one with no slot. */
-bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection);
+bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection, bool of_any_picket);
 
 /* Does what a tripwire does. If one was first, its cause stands. */
 void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const struct pk_cause *cause);

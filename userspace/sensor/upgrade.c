@@ -240,6 +240,7 @@ static void copy_slot(struct pk_sensor *sensor, uint32_t index)
 	ADD_CHANGE(written);
 	ADD_CHANGE(shared_memory);
 	ADD_CHANGE(oom_kills);
+	ADD_CHANGE(calls);
 	ADD_CHANGE(accounts[PK_TOOLS_MAX].directories);
 	/* These are a number in the old tables, and places in the old ring. */
 	before.policy = after.policy;

@@ -27,6 +27,8 @@ static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
 	for (uint32_t resource = 0; resource < ARRAY_SIZE(out->by_resource); resource++)
 		if (wire->resources >> resource & 1)
 			out->by_resource[resource] |= bit;
+	if (wire->call_only)
+		out->call_only |= bit;
 	if (wire->calls.count)
 		out->need_call |= bit;
 	if (wire->programs.count)
