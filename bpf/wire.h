@@ -187,9 +187,9 @@ struct pk_settings {
 	__u32 loader;	      /* the pid that loaded them */
 	__u32 list_head_type; /* the id of struct hlist_head, if there is bpf_rdonly_cast() */
 	__u16 lsm;	      /* enum pk_lsm_part: those that are among them */
-	__u16 files;   /* a policy may have `files`; if not, the verifier is spared that code */
-	__u16 reloads; /* likewise, there may be more than one policy */
-	__u16 scripts; /* and one may have `names_scripts` */
+	__u16 files;	  /* a policy may have `files`; if not, the verifier is spared that code */
+	__u16 reloads;	  /* likewise, there may be more than one policy */
+	__u16 scripts;	  /* and one may have `names_scripts` */
 	__u32 tool_calls; /* and processes may come in from outside, as calls */
 };
 
@@ -603,11 +603,11 @@ struct pk_volume {
 
 /* Records that are about picket's own state, and never reach the engine. */
 enum pk_note {
-	PK_NOTE_BORN = 64, /* a slot was given to a new cgroup */
-	PK_NOTE_REMOVED,   /* its cgroup is gone */
-	PK_NOTE_ENTERED,   /* a process came in from outside */
-	PK_NOTE_CENSUS,	   /* with its zombies, it may be past limits.tasks */
-	PK_NOTE_WATCH,	   /* of no slot: shared.watch_changes has risen from 0 */
+	PK_NOTE_BORN = 64,  /* a slot was given to a new cgroup */
+	PK_NOTE_REMOVED,    /* its cgroup is gone */
+	PK_NOTE_ENTERED,    /* a process came in from outside */
+	PK_NOTE_CENSUS,	    /* with its zombies, it may be past limits.tasks */
+	PK_NOTE_WATCH,	    /* of no slot: shared.watch_changes has risen from 0 */
 	PK_NOTE_CALL_BEGAN, /* a pk_act_record, whose `path` holds a pk_tool_call_label */
 	PK_NOTE_CALL_GONE,  /* its last process has ended; `path` holds its pk_wire_tool_call */
 };

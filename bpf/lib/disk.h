@@ -194,7 +194,8 @@ __global int disk_touch(struct pk_slot *slot, kernel_ptr file_inode, __u32 how, 
 	if (!entry || (entry->life != slot->life && !is_joint(entry))) {
 		/* With no room in the ledger, all that is written counts, and for good. */
 		if (is_storage(inode))
-			charge(slot, 0, call_number_of(slot, current_pid()), PK_RES_DISK, (__s64)len);
+			charge(slot, 0, call_number_of(slot, current_pid()), PK_RES_DISK,
+			       (__s64)len);
 		return 0;
 	}
 

@@ -67,7 +67,8 @@ static __always_inline void charge_room(struct pk_slot *slot, const struct ledge
 	if (entry->in_memory)
 		__sync_fetch_and_add(&slot->shared_memory, amount);
 	if (!entry->only_memory)
-		charge(slot, tools, entry->life == slot->life ? entry->call : 0, PK_RES_DISK, amount);
+		charge(slot, tools, entry->life == slot->life ? entry->call : 0, PK_RES_DISK,
+		       amount);
 }
 
 struct share_walk {

@@ -142,6 +142,7 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 	process->threads = task->signal->live.counter;
 	process->preparing = current_pid() == shared.monitor || newcomer_is_runtime(slot);
 	process->newcomer = true;
+	set_guarded(pid, false);
 	note_outer_view(&process->outer, address_of(task));
 	bpf_probe_read_kernel_str(process->program, sizeof(process->program),
 				  task->mm->exe_file->f_path.dentry->d_name.name);

@@ -256,7 +256,8 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 	/* As a server's clients are, by address alone. */
 	if (flags & PK_F_DENIED && is_answer(bpf_get_socket_cookie(skb), &peer, flags)) {
 		peer.port = 0;
-		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), USER(pid, flow->tools));
+		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet),
+			    USER(pid, flow->tools));
 		return PASS;
 	}
 	if (flags & PK_F_DENIED || !(flow->marks & FLOW_REPORTED) || flow->pid != pid) {
@@ -271,7 +272,8 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 			return verdict;
 	}
 	if (!(flags & PK_F_OWN))
-		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet), USER(pid, flow->tools));
+		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet),
+			    USER(pid, flow->tools));
 	return PASS;
 }
 

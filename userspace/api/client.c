@@ -13,7 +13,7 @@ static int connect_to(const char *state_dir, struct pk_error *error)
 	const struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
 	__autoclose int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	__autoclose int dir = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct sockaddr_un address = pk_control_address(dir);
+	struct sockaddr_un address = pk_socket_address(dir, PK_CONTROL_SOCKET);
 
 	if (fd >= 0 && dir >= 0 &&
 	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
@@ -32,10 +32,12 @@ static int connect_to(const char *state_dir, struct pk_error *error)
 	return pk_fail_errno(error, -errno, "cannot reach the daemon on %s", state_dir);
 }
 
-static int unwrap(const struct pk_buf *reply, struct pk_buf *result, struct pk_error *error)
+static int unwrap(const struct pk_buf *reply, bool exactly, struct pk_buf *result,
+		  struct pk_error *error)
 {
 	const char *value = pk_text_after(pk_buf_str(reply), "{\"result\":");
 	__cleanup(cJSON_Deletep) cJSON *failure = NULL;
+	int code;
 
 	/* Cut out as text, since cJSON would round large numbers. */
 	if (value && strlen(value) > 2 && pk_streq(reply->data + reply->len - 2, "}\n")) {
@@ -43,13 +45,14 @@ static int unwrap(const struct pk_buf *reply, struct pk_buf *result, struct pk_e
 		return result->failed ? pk_fail(error, -ENOMEM, "out of memory") : 0;
 	}
 	failure = cJSON_Parse(pk_buf_str(reply));
-	return pk_fail(error, -EREMOTEIO, "%s",
+	code = failure ? (int)MIN(pk_get_count(failure, "errno"), 4095) : ECONNRESET;
+	return pk_fail(error, exactly && code ? -code : -EREMOTEIO, "%s",
 		       cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(failure, "error"))
 			       ?: "the daemon hung up");
 }
 
-int pk_control_ask(const char *state_dir, const char *command, const char *members,
-		   struct pk_buf *result, struct pk_error *error)
+static int ask(const char *state_dir, const char *command, const char *members, bool exactly,
+	       struct pk_buf *result, struct pk_error *error)
 {
 	__autoclose int fd = connect_to(state_dir, error);
 	__autobuf struct pk_buf request = {};
@@ -75,5 +78,17 @@ int pk_control_ask(const char *state_dir, const char *command, const char *membe
 			       TIMEOUT_SECONDS);
 	if (r < 0 && r != -ECONNRESET)
 		return pk_fail_errno(error, r, "cannot talk to the daemon");
-	return unwrap(&reply, result, error);
+	return unwrap(&reply, exactly, result, error);
+}
+
+int pk_control_ask(const char *state_dir, const char *command, const char *members,
+		   struct pk_buf *result, struct pk_error *error)
+{
+	return ask(state_dir, command, members, false, result, error);
+}
+
+int pk_control_ask_exactly(const char *state_dir, const char *command, const char *members,
+			   struct pk_buf *result, struct pk_error *error)
+{
+	return ask(state_dir, command, members, true, result, error);
 }

@@ -1,6 +1,6 @@
 /*
  * The daemon's control socket, for root alone. A connection carries one line each way: a JSON
- * object with "command", then one with "result" or "error".
+ * object with "command", then one with "result", or with "error" and "errno".
  */
 #pragma once
 
@@ -37,6 +37,9 @@ int pk_control_defer(struct pk_control *control, uint64_t *ticket);
 void pk_control_reply(struct pk_control *control, uint64_t ticket, const char *result,
 		      const char *error);
 
+/* An error that the client can tell from others by its code. */
+void pk_control_refuse(struct pk_control *control, uint64_t ticket, int code, const char *error);
+
 /* Appends the line that answers a request, unless that is deferred. */
 void pk_control_answer(const struct pk_control_handler *handler, const char *text, size_t len,
 		       struct pk_buf *reply);
@@ -45,5 +48,9 @@ void pk_control_answer(const struct pk_control_handler *handler, const char *tex
 int pk_control_ask(const char *state_dir, const char *command, const char *members,
 		   struct pk_buf *result, struct pk_error *error);
 
-/* Goes by descriptor, since a socket's path may have only 107 bytes. */
-struct sockaddr_un pk_control_address(int state_dir);
+/* The same, but a refusal has the daemon's own code, and a daemon that dies is -ECONNRESET. */
+int pk_control_ask_exactly(const char *state_dir, const char *command, const char *members,
+			   struct pk_buf *result, struct pk_error *error);
+
+/* Of a socket in the state directory. Goes by descriptor, as a path may have only 107 bytes. */
+struct sockaddr_un pk_socket_address(int state_dir, const char *name);

@@ -27,22 +27,24 @@ struct pk_control {
 	uint64_t requests; /* the ticket of the latest */
 };
 
-struct sockaddr_un pk_control_address(int state_dir)
+struct sockaddr_un pk_socket_address(int state_dir, const char *name)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" PK_CONTROL_SOCKET,
-		 state_dir);
+	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", state_dir,
+		 name);
 	return address;
 }
 
-static void write_reply(struct pk_buf *reply, const char *result, const char *error)
+static void write_reply(struct pk_buf *reply, const char *result, int code, const char *error)
 {
 	pk_json_object(reply, NULL);
-	if (result)
+	if (result) {
 		pk_json_raw(reply, "result", *result ? result : "null");
-	else
+	} else {
 		pk_json_string(reply, "error", error);
+		pk_json_int(reply, "errno", -code);
+	}
 	pk_json_object_end(reply);
 	pk_buf_putc(reply, '\n');
 }
@@ -65,7 +67,7 @@ void pk_control_answer(const struct pk_control_handler *handler, const char *tex
 		return;
 	if (r == 0 && result.failed)
 		r = pk_fail(&error, -ENOMEM, "the daemon is out of memory");
-	write_reply(reply, r < 0 ? NULL : pk_buf_str(&result), error.text);
+	write_reply(reply, r < 0 ? NULL : pk_buf_str(&result), r, error.text);
 }
 
 static void drop(struct client *client)
@@ -103,17 +105,28 @@ int pk_control_defer(struct pk_control *control, uint64_t *ticket)
 	return -EINPROGRESS;
 }
 
-void pk_control_reply(struct pk_control *control, uint64_t ticket, const char *result,
-		      const char *error)
+static void reply_to(struct pk_control *control, uint64_t ticket, const char *result, int code,
+		     const char *error)
 {
 	__autobuf struct pk_buf reply = {};
 	struct client *client = NULL;
 
 	if (control && ticket)
 		DL_SEARCH_SCALAR(control->clients, client, ticket, ticket);
-	write_reply(&reply, result, error);
+	write_reply(&reply, result, code, error);
 	if (client)
 		send_reply(client, &reply);
+}
+
+void pk_control_reply(struct pk_control *control, uint64_t ticket, const char *result,
+		      const char *error)
+{
+	reply_to(control, ticket, result, -EIO, error);
+}
+
+void pk_control_refuse(struct pk_control *control, uint64_t ticket, int code, const char *error)
+{
+	reply_to(control, ticket, NULL, code, error);
 }
 
 static void on_read(struct bufferevent *stream, void *context)
@@ -128,7 +141,7 @@ static void on_read(struct bufferevent *stream, void *context)
 		return;
 	client->ticket = ++client->control->requests;
 	if (!line)
-		write_reply(&reply, NULL, "the request is too long");
+		write_reply(&reply, NULL, -E2BIG, "the request is too long");
 	else
 		pk_control_answer(&client->control->handler, line, len, &reply);
 
@@ -147,7 +160,8 @@ static bool admit(const struct pk_control *control, int fd)
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == 0 &&
 	    control->handler.admits(control->handler.context, fd))
 		return true;
-	write_reply(&reply, NULL, "only root, outside every sandbox, may use the control socket");
+	write_reply(&reply, NULL, -EPERM,
+		    "only root, outside every sandbox, may use the control socket");
 	send(fd, reply.data, reply.len, MSG_DONTWAIT | MSG_NOSIGNAL);
 	return false;
 }
@@ -185,7 +199,7 @@ int pk_control_listen(struct event_base *loop, int state_dir,
 {
 	__autoclose int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	__autofree struct pk_control *control = calloc(1, sizeof(*control));
-	struct sockaddr_un address = pk_control_address(state_dir);
+	struct sockaddr_un address = pk_socket_address(state_dir, PK_CONTROL_SOCKET);
 
 	unlinkat(state_dir, PK_CONTROL_SOCKET, 0);
 	/* bind() gives the file the socket's own mode. */

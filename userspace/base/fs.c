@@ -63,6 +63,19 @@ int pk_fs_write_all(int fd, const void *data, size_t len)
 	return 0;
 }
 
+int pk_fs_replace(int dir, const char *name, const char *draft, const struct pk_buf *content)
+{
+	__autoclose int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	int r = fd < 0 ? -errno : pk_fs_write_all(fd, content->data, content->len);
+
+	/* A rename over the old file would make ext4 write the new one out at once. */
+	if (r == 0 && renameat2(dir, draft, dir, name, RENAME_EXCHANGE) < 0 &&
+	    renameat(dir, draft, dir, name) < 0)
+		r = -errno;
+	unlinkat(dir, draft, 0);
+	return r;
+}
+
 int pk_fs_write_text(int dir, const char *path, const char *text)
 {
 	__autoclose int fd = openat(dir, path, O_WRONLY | O_CLOEXEC | O_NOCTTY);

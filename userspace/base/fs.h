@@ -17,6 +17,8 @@ int pk_fs_read(int dir, const char *path, size_t max, struct pk_buf *out);
 int pk_fs_read_small(int dir, const char *path, char *text, size_t size);
 
 int pk_fs_write_all(int fd, const void *data, size_t len);
+/* Gives `name` this content in one step, by way of the name `draft`. It is not synced. */
+int pk_fs_replace(int dir, const char *name, const char *draft, const struct pk_buf *content);
 /* Writes to a file that exists, such as a cgroup's. */
 int pk_fs_write_text(int dir, const char *path, const char *text);
 

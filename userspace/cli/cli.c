@@ -83,8 +83,8 @@ int pk_cli_dispatch(const struct pk_command *command, int argc, char **argv)
 	__autofree struct option *table = getopt_tables(command, &letters);
 	__autofree struct pk_given *given = NULL;
 	struct pk_args args = {.command = command, .argv = argv};
+	char *subject = NULL;
 	size_t most = 1;
-	int c;
 
 	/* Letters may be bundled, so each character could be an option. */
 	for (int i = 0; i < argc; i++)
@@ -93,9 +93,18 @@ int pk_cli_dispatch(const struct pk_command *command, int argc, char **argv)
 	if (!table || !given)
 		return pk_cli_misuse(&args, "out of memory");
 
-	while ((c = getopt_long(argc, argv, pk_buf_str(&letters), table, NULL)) >= 0) {
+	for (;;) {
+		int before = optind, c = getopt_long(argc, argv, pk_buf_str(&letters), table, NULL);
 		size_t row = 0;
 
+		/* At "--", getopt moves on. */
+		if (c < 0 && command->has_subject && !subject && optind == before &&
+		    optind < argc) {
+			subject = argv[optind++];
+			continue;
+		}
+		if (c < 0)
+			break;
 		if (c == 'h') {
 			print_help(command);
 			return PK_EXIT_OK;
@@ -109,6 +118,8 @@ int pk_cli_dispatch(const struct pk_command *command, int argc, char **argv)
 		given[args.given_count++] = (struct pk_given){&command->options[row], optarg};
 	}
 
+	if (subject)
+		argv[--optind] = subject;
 	args.operands = argv + optind;
 	args.operand_count = argc - optind;
 	if (args.operand_count < command->min_operands)

@@ -46,6 +46,7 @@ struct pk_command {
 	int min_operands;
 	int max_operands; /* -1 for any number */
 	bool wraps;	  /* runs a command: options end at the first operand, misuse exits 125 */
+	bool has_subject; /* with `wraps`: one operand comes first, with options around it */
 	bool hidden;
 	int (*main)(const struct pk_args *args); /* returns the exit status */
 };

@@ -5,6 +5,10 @@
 #define COMMANDS(X) \
 	X(run) \
 	X(daemon) \
+	X(create) \
+	X(exec) \
+	X(set) \
+	X(rm) \
 	X(ps) \
 	X(why) \
 	X(hook) \

@@ -1,4 +1,5 @@
 #include "daemon/daemon.h"
+#include "api/socket.h"
 #include "base/text.h"
 #include "base/title.h"
 #include "base/units.h"
@@ -35,9 +36,6 @@ static int read_watches(const struct pk_args *args, struct pk_daemon_config *con
 			given.items[given.count++] = args->given[i].value;
 	if (given.count)
 		config->watches = given;
-	if (!config->watches.count && !config->containers.enabled)
-		return pk_fail(error, MISUSE,
-			       "there is nothing to watch: give --watch DIR or --containers");
 	return 0;
 }
 
@@ -51,6 +49,9 @@ static int read_flags(const struct pk_args *args, struct pk_daemon_config *confi
 	config->pin_dir = pk_args_value(args, "pin-dir", config->pin_dir);
 	config->policy = pk_args_value(args, "policy", config->policy);
 	config->policy_dir = pk_args_value(args, "policy-dir", config->policy_dir);
+	config->group = pk_args_value(args, "group", config->group);
+	config->cgroup_parent = pk_args_value(args, "cgroup-parent", config->cgroup_parent);
+	config->leaves_api = pk_args_has(args, "no-api");
 	config->containers.enabled |= pk_args_has(args, "containers");
 	config->standby = pk_args_has(args, "standby");
 
@@ -63,6 +64,8 @@ static int read_flags(const struct pk_args *args, struct pk_daemon_config *confi
 			       "--journal-size takes a size of at least 64KiB, not '%s'", size);
 	if (pk_args_hooks(args, &config->hooks, error) < 0 ||
 	    pk_cli_export_settings(args, &config->export, error) < 0 ||
+	    read_count(args, "max-sandboxes-per-user", PK_SANDBOXES_MAX,
+		       &config->sandboxes_per_user, error) < 0 ||
 	    read_count(args, "max-processes", PK_PID_MAX_LIMIT, &config->processes, error) < 0 ||
 	    read_count(args, "max-kills-per-minute", PK_CAP_MAX, &config->kills_per_minute, error) <
 		    0)
@@ -79,6 +82,7 @@ static int read_config(const void *args, struct pk_daemon_config *config, struct
 					    .state_dir = PK_STATE_DIR,
 					    .policy = "default",
 					    .journal_size = PK_JOURNAL_SIZE_DEFAULT,
+					    .sandboxes_per_user = PK_SANDBOXES_PER_USER,
 					    .processes = PK_PROCESSES_DEFAULT};
 	pk_container_settings_init(&config->containers);
 	r = file ? pk_config_load(file, config, error) : 0;
@@ -96,6 +100,7 @@ static int daemon_main(const struct pk_args *args)
 	pk_title_set("picket daemon");
 	if (r == MISUSE)
 		return pk_cli_misuse(args, "%s", error.text);
+	r = r ?: pk_api_find_group(config.group, &(gid_t){0}, &error);
 	if (r == 0 && config.export)
 		r = pk_export_check(config.export, &error);
 	if (r == 0 && pk_args_has(args, "check"))
@@ -111,7 +116,7 @@ static int daemon_main(const struct pk_args *args)
 
 const struct pk_command pk_command_daemon = {
 	.name = "daemon",
-	.summary = "Watch a fleet of sandboxes",
+	.summary = "Watch a fleet of sandboxes, and make them on request",
 	.details =
 		"It stays in the foreground. When it stops, the network gate and the tripwires stay in\n"
 		"force until another daemon takes over, or until 'picket detach'.",
@@ -126,6 +131,12 @@ const struct pk_command pk_command_daemon = {
 			{"policy", 0, "P", "their policy: a file, or a name (default: default)"},
 			{"policy-dir", 0, "DIR",
 			 "where a policy's name is looked for first, as NAME.json"},
+			{"group", 0, "G", "its members may make sandboxes, and use their own"},
+			{"max-sandboxes-per-user", 0, "N",
+			 "for each of those members (default: 1024)"},
+			{"cgroup-parent", 0, "DIR",
+			 "make them below this cgroup (default: beside our own)"},
+			{"no-api", 0, NULL, "leave api.sock to a picket-api that runs by itself"},
 			{"on-failure", 0, "closed|open",
 			 "stop what cannot be watched, or let it run (default: closed)"},
 			PK_OPTIONS_HOOKS,

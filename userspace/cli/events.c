@@ -1,5 +1,7 @@
+#include <inttypes.h>
 #include <poll.h>
 
+#include "api/socket.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -31,6 +33,7 @@ static void view_release(struct view *view)
 	free(view->held);
 	free(view->filter.sandboxes);
 	free(view->filter.rules);
+	free(view->filter.calls);
 }
 
 static int parse_when(const struct pk_args *args, const char *option, uint64_t *time,
@@ -74,7 +77,8 @@ static int parse_view(const struct pk_args *args, struct view *view, struct pk_e
 	view->held = calloc(view->last + 1, sizeof(*view->held));
 	filter->sandboxes = pk_args_values(args, "sandbox", &count);
 	filter->rules = pk_args_values(args, "rule", &count);
-	if (!types || !view->held || !filter->sandboxes || !filter->rules)
+	filter->calls = pk_args_values(args, "call", &count);
+	if (!types || !view->held || !filter->sandboxes || !filter->rules || !filter->calls)
 		return pk_fail(error, -ENOMEM, "out of memory");
 
 	r = pk_filter_set_severity(filter, pk_args_value(args, "severity", "info"), error);
@@ -148,6 +152,52 @@ static bool linger(const struct view *view)
 	return poll(&out, 1, FOLLOW_INTERVAL_MS) <= 0;
 }
 
+static int list_lines(struct view *view, FILE *stream, uint64_t *seq)
+{
+	__autofree char *line = NULL;
+	size_t size = 0;
+	ssize_t len;
+	int r = 0;
+
+	while (r == 0 && (len = getline(&line, &size, stream)) > 0) {
+		__cleanup(pk_record_release) struct pk_record record = {};
+
+		if (pk_record_parse(line, (size_t)len - 1, &record) < 0)
+			continue;
+		*seq = record.seq;
+		r = pk_filter_matches(&view->filter, &record) ? show(view, &record) : 0;
+		if (view->follow && fflush(stdout) != 0)
+			r = -EIO;
+	}
+	return r;
+}
+
+/* One who may not read the journal can still have the records of its own sandboxes. */
+static int list_by_api(struct view *view, const char *state_dir, struct pk_error *error)
+{
+	uint64_t seq = 0;
+	char path[80];
+	int r = 0;
+
+	for (int follows = false; r == 0 && follows <= view->follow; follows++) {
+		__autoclose int connection = -1;
+		FILE *stream;
+
+		snprintf(path, sizeof(path), "/v1/records?after=%" PRIu64 "&follow=%d", seq,
+			 follows);
+		connection = pk_api_send(state_dir, &(struct pk_api_question){"GET", .rest = path},
+					 error);
+		r = connection < 0 ? connection : pk_api_receive(connection, NULL, error);
+		stream = r < 0 ? NULL : fdopen(TAKE_FD(connection), "r");
+		if (!stream)
+			return r ?: pk_fail(error, -ENOMEM, "out of memory");
+		r = list_lines(view, stream, &seq);
+		fclose(stream);
+		show_held(view);
+	}
+	return r < 0 ? pk_fail_errno(error, r, "cannot write the records") : 0;
+}
+
 static int list(struct view *view, const char *state_dir, struct pk_error *error)
 {
 	__autoclose int dir = pk_reader_open_dir(state_dir, error);
@@ -155,6 +205,8 @@ static int list(struct view *view, const char *state_dir, struct pk_error *error
 	const struct pk_record *record;
 	int refusals = 0, r;
 
+	if (dir == -EACCES && list_by_api(view, state_dir, &(struct pk_error){}) == 0)
+		return 0;
 	if (dir < 0)
 		return dir;
 	r = pk_reader_new(dir, NULL, &reader);
@@ -195,16 +247,17 @@ const struct pk_command pk_command_events = {
 	.name = "events",
 	.summary = "Print the journal, oldest first",
 	.details =
-		"It needs no daemon. --sandbox, --rule and --type may be repeated. WHEN is a time,\n"
-		"local unless it has a zone (2026-12-25 03:40), or an age (10m).",
+		"It needs no daemon. --sandbox, --rule, --call and --type may be repeated. WHEN is a\n"
+		"time, local unless it has a zone (2026-12-25 03:40), or an age (10m).",
 	.options =
 		(const struct pk_option[]){
 			{"follow", 'f', NULL, "keep printing records as they come"},
 			{"last", 'n', "N", "begin with only the last N that match"},
 			{"sandbox", 0, "NAME", "only this sandbox: a name, an id or a glob"},
 			{"rule", 0, "ID", "only verdicts of this rule, or glob"},
+			{"call", 0, "ID", "only what is of this tool call, or glob"},
 			{"type", 0, "TYPE,...",
-			 "start, end, event, alert, freeze, thaw, kill, gap"},
+			 "start, end, event, alert, freeze, thaw, kill, gap, call, phase"},
 			{"severity", 0, "LEVEL", "at least info, warning, error or critical"},
 			{"since", 0, "WHEN", "nothing older than this"},
 			{"until", 0, "WHEN", "nothing newer than this"},

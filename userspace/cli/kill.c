@@ -1,42 +1,22 @@
 /* kill, freeze and thaw: each is one request to the daemon. */
 #include "api/control.h"
-#include "base/clock.h"
-#include "base/fs.h"
+#include "api/socket.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "host/cgroup.h"
 
-#define PATIENCE (10 * PK_SEC)
-
-static bool has_settled(int cgroup, const char *key, uint64_t wanted)
+/* For a member of the daemon's group. */
+static int request_by_api(const struct pk_args *args, const char *name, const char *members,
+			  struct pk_error *error)
 {
-	uint64_t value = wanted;
+	__autobuf struct pk_buf row = {};
+	char rest[16];
 
-	pk_cgroup_read_key(cgroup, "cgroup.events", key, &value);
-	return value == wanted;
-}
-
-/* The kernel takes a moment, and a script wants to go on only when it is so. */
-static int await(const cJSON *row, const char *key, uint64_t wanted, struct pk_error *error)
-{
-	uint64_t deadline = pk_clock_now() + PATIENCE;
-	__autobuf struct pk_buf path = {};
-	char mount[PATH_MAX] = "";
-	__autoclose int cgroup = -1;
-
-	pk_cgroup_mount_point(mount);
-	pk_buf_printf(&path, "%s%s", mount, pk_get_text(row, "cgroup"));
-	cgroup = pk_cgroup_open(AT_FDCWD, pk_buf_str(&path));
-	while (!has_settled(cgroup, key, wanted)) {
-		if (pk_clock_now() > deadline)
-			return pk_fail(
-				error, -ETIMEDOUT,
-				"the request stands, but a task of %s is stuck in the kernel",
-				pk_get_text(row, "name"));
-		usleep(1000);
-	}
-	return 0;
+	snprintf(rest, sizeof(rest), "/%s", args->command->name);
+	return pk_api_ask(pk_args_state_dir(args),
+			  &(struct pk_api_question){"POST", name, rest, .members = members}, &row,
+			  error);
 }
 
 static int request(const struct pk_args *args, const char *name, struct pk_error *error)
@@ -45,16 +25,26 @@ static int request(const struct pk_args *args, const char *name, struct pk_error
 	__cleanup(cJSON_Deletep) cJSON *row = NULL;
 	__autobuf struct pk_buf members = {};
 	__autobuf struct pk_buf result = {};
+	size_t without_name;
 	int r;
 
-	pk_json_string(&members, "name", name);
 	pk_json_string(&members, "reason", pk_args_value(args, "reason", NULL));
+	without_name = members.len;
+	pk_json_string(&members, "name", name);
 	r = pk_control_ask(pk_args_state_dir(args), command, pk_buf_str(&members), &result, error);
+	if (r == -EACCES) {
+		pk_buf_truncate(&members, without_name);
+		return request_by_api(args, name, pk_buf_str(&members), error);
+	}
 	if (r < 0 || pk_streq(command, "thaw"))
 		return r;
+	/* The kernel takes a moment, and a script wants to go on only when it is so. */
 	row = cJSON_Parse(pk_buf_str(&result));
-	return pk_streq(command, "kill") ? await(row, "populated", 0, error)
-					 : await(row, "frozen", 1, error);
+	if (!pk_cgroup_await(pk_get_text(row, "cgroup"), pk_streq(command, "kill")))
+		return pk_fail(error, -ETIMEDOUT,
+			       "the request stands, but a task of %s is stuck in the kernel",
+			       pk_get_text(row, "name"));
+	return 0;
 }
 
 static int action_main(const struct pk_args *args)

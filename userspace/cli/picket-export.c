@@ -1,23 +1,11 @@
 /* The program behind `picket export`, which alone links libcurl and libcrypto. */
-#include <sched.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
-#include "base/fs.h"
 #include "base/helper.h"
 #include "cli/export_options.h"
 #include "exporters/exporter.h"
 #include "exporters/metrics/feed.h"
-
-/* The daemon's claims on memory and on the CPU are inherited, and are not for the exporter. */
-static void step_down(void)
-{
-	pk_fs_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "0");
-	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){});
-	if (getpriority(PRIO_PROCESS, 0) < 0)
-		setpriority(PRIO_PROCESS, 0, 0);
-	close(PK_SETTINGS_FD);
-}
+#include "host/priority.h"
 
 static int export_main(const struct pk_args *args)
 {
@@ -38,8 +26,10 @@ static int export_main(const struct pk_args *args)
 
 	if (pk_args_has(args, "check"))
 		return pk_exporter_check(settings, &error) < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
-	if (options.feed >= 0)
-		step_down();
+	if (options.feed >= 0) {
+		pk_priority_step_down();
+		close(PK_SETTINGS_FD);
+	}
 	prctl(PR_SET_NAME, PK_HELPER_EXPORT);
 	return pk_exporter_run(&options, &error) < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
 }

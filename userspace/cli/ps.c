@@ -1,4 +1,5 @@
 #include "api/control.h"
+#include "api/socket.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"
@@ -86,8 +87,14 @@ static int ps_main(const struct pk_args *args)
 	__autobuf struct pk_buf result = {};
 	__autobuf struct pk_buf table = {};
 	struct pk_error error;
+	int r;
 
-	if (pk_control_ask(pk_args_state_dir(args), "ps", NULL, &result, &error) < 0)
+	r = pk_control_ask(pk_args_state_dir(args), "ps", NULL, &result, &error);
+	if (r == -EACCES)
+		r = pk_api_ask(pk_args_state_dir(args),
+			       &(struct pk_api_question){"GET", .rest = "/v1/sandboxes"}, &result,
+			       &error);
+	if (r < 0)
 		return pk_cli_failed(&error);
 	if (pk_args_has(args, "json")) {
 		puts(pk_buf_str(&result));

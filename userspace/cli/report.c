@@ -1,60 +1,12 @@
 #include "api/control.h"
+#include "api/ended.h"
+#include "api/socket.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "journal/name.h"
-#include "journal/reader.h"
 
 #define JOURNAL_PATIENCE (2 * PK_SEC)
-#define FIRST_LOOK 4096
-
-/* An `end` record is the report, behind the members that every record has. */
-static void unwrap(const struct pk_record *record, struct pk_buf *report)
-{
-	__cleanup(cJSON_Deletep) cJSON *json = cJSON_Duplicate(record->json, true);
-	__autofree char *text = NULL;
-
-	while (json && json->child && !pk_streq(json->child->string, "outcome"))
-		cJSON_DeleteItemFromArray(json, 0);
-	text = cJSON_PrintUnformatted(json);
-	pk_buf_reset(report);
-	pk_buf_puts(report, text ?: "");
-}
-
-static void find_last_end(int dir, uint64_t after, const char *name, struct pk_buf *report)
-{
-	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
-	const struct pk_record *record;
-
-	if (pk_reader_new(dir, &(struct pk_cursor){.seq = after}, &reader) < 0)
-		return;
-	pk_reader_narrow(reader, "\"type\":\"end\"");
-	while (pk_reader_next(reader, &record) > 0)
-		if (record->type == PK_RECORD_END &&
-		    pk_name_matches(pk_get(record->json, "sandbox"), name))
-			unwrap(record, report);
-}
-
-/* A harness mostly asks about one that has just ended, so look at the newest records first. */
-static int search_journal(const char *state_dir, const char *name, struct pk_buf *report,
-			  struct pk_error *error)
-{
-	__autoclose int dir = pk_reader_open_dir(state_dir, error);
-	struct pk_cursor end = {};
-
-	if (dir < 0)
-		return dir;
-	pk_reader_find_end(dir, &end);
-	for (uint64_t back = FIRST_LOOK;; back *= 16) {
-		find_last_end(dir, end.seq - MIN(back, end.seq), name, report);
-		if (report->len)
-			return 0;
-		if (back >= end.seq)
-			return pk_fail(error, -ESRCH,
-				       "no sandbox is called '%s', now or in the journal", name);
-	}
-}
 
 static int fetch(const char *state_dir, const char *name, struct pk_buf *report,
 		 struct pk_error *error)
@@ -74,7 +26,13 @@ static int fetch(const char *state_dir, const char *name, struct pk_buf *report,
 	if (r == 0 ? report->data[0] == '{' : r != -ECONNREFUSED && r != -EACCES)
 		return r;
 	pk_buf_reset(report);
-	return search_journal(state_dir, name, report, error);
+	if (r != -EACCES)
+		return pk_ended_report(state_dir, name, 0, report, error);
+	/* One who is not root may own the sandbox, or have leave to read the journal. */
+	r = pk_api_ask(state_dir, &(struct pk_api_question){"GET", name, .rest = ""}, report,
+		       error);
+	return r == 0 || pk_ended_report(state_dir, name, 0, report, &(struct pk_error){}) == 0 ? 0
+												: r;
 }
 
 static int report_main(const struct pk_args *args)

@@ -8,7 +8,6 @@
 #include "sandbox/sandbox.h"
 #include "sandbox/status.h"
 
-#define OPERATOR_RULE "operator"
 #define REASON_MAX 512
 
 struct search {
@@ -42,14 +41,68 @@ static void consider(void *context, struct pk_sandbox *sandbox)
 		search->found[!!search->found[0]] = sandbox;
 }
 
+static struct search search_for(struct pk_daemon *daemon, const char *name)
+{
+	struct search search = {.name = name};
+
+	pk_monitor_for_each(daemon->monitor, consider, &search);
+	return search;
+}
+
+struct pk_sandbox *pk_commands_lookup(struct pk_daemon *daemon, const char *name)
+{
+	struct search search = search_for(daemon, name);
+
+	return search.found[1] ? NULL : search.found[0];
+}
+
+static void compare_name(void *context, struct pk_sandbox *sandbox)
+{
+	struct pk_sandbox_info info = pk_sandbox_info(sandbox);
+	struct search *search = context;
+
+	if (!info.removed && pk_streq(info.name, search->name))
+		search->found[0] = sandbox;
+}
+
+bool pk_commands_is_taken(struct pk_daemon *daemon, const char *name)
+{
+	struct search search = {.name = name};
+
+	pk_monitor_for_each(daemon->monitor, compare_name, &search);
+	return search.found[0];
+}
+
+int pk_commands_find_requested(struct pk_daemon *daemon, const cJSON *request,
+			       struct pk_requested **requested, struct pk_error *error)
+{
+	const char *name = pk_get_text(request, "name");
+	int r = pk_requested_find(daemon, request, requested, error);
+
+	if (r != -ESRCH || !pk_commands_is_taken(daemon, name))
+		return r;
+	if (pk_request_user(request))
+		return pk_fail(error, -EPERM, "permission denied: the sandbox %s is root's", name);
+	return pk_fail(error, -EBUSY,
+		       "%s is watched, but not on request: 'picket create' can adopt it", name);
+}
+
 static int find(struct pk_daemon *daemon, const cJSON *request, struct search *search,
 		struct pk_error *error)
 {
+	const char *name = pk_get_text(request, "name");
+	struct pk_requested *requested;
 	struct pk_sandbox_info a, b;
 
-	*search = (struct search){.name = pk_get_text(request, "name")};
 	pk_monitor_catch_up(daemon->monitor);
-	pk_monitor_for_each(daemon->monitor, consider, search);
+	*search = (struct search){.name = name};
+	if (pk_request_user(request) || pk_requested_named(daemon, name)) {
+		int r = pk_commands_find_requested(daemon, request, &requested, error);
+
+		search->found[0] = r < 0 ? NULL : requested->sandbox;
+		return r;
+	}
+	*search = search_for(daemon, name);
 	if (!search->found[0])
 		return pk_fail(error, -ESRCH, "no sandbox is called '%s'; see 'picket ps'",
 			       search->name);
@@ -61,6 +114,30 @@ static int find(struct pk_daemon *daemon, const cJSON *request, struct search *s
 		error, -ENOTUNIQ,
 		"several sandboxes are called '%s': give an id, such as %s for %s, or %s for %s",
 		search->name, a.id, a.path, b.id, b.path);
+}
+
+int pk_commands_find(struct pk_daemon *daemon, const cJSON *request, struct pk_sandbox **sandbox,
+		     struct pk_error *error)
+{
+	struct search search;
+	int r = find(daemon, request, &search, error);
+
+	*sandbox = search.found[0];
+	return r;
+}
+
+int pk_request_renew(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
+		     struct pk_error *error)
+{
+	struct pk_sandbox *sandbox;
+	int r = pk_commands_find(daemon, request, &sandbox, error);
+
+	if (r < 0)
+		return r;
+	if (pk_get(request, "settled") && pk_sandbox_info(sandbox).dying)
+		return pk_fail(error, -EAGAIN, "its kill is yet to be confirmed");
+	pk_status_write(sandbox, result);
+	return 0;
 }
 
 /* PK_ACTION_NONE stands for a thaw. */
@@ -83,7 +160,7 @@ static int act(struct pk_daemon *daemon, const cJSON *request, enum pk_action ac
 
 	r = action == PK_ACTION_NONE
 		    ? pk_sandbox_thaw(sandbox, reason)
-		    : pk_sandbox_add_verdict(sandbox, action, OPERATOR_RULE, reason);
+		    : pk_sandbox_add_verdict(sandbox, action, PK_OPERATOR_RULE, reason);
 	if (r == -ESRCH && action == PK_ACTION_FREEZE)
 		return pk_fail(error, r, "%s has been killed", name);
 	if (r == -EINVAL)
@@ -122,8 +199,9 @@ int pk_request_report(struct pk_daemon *daemon, const cJSON *request, struct pk_
 
 	if (r == 0)
 		pk_status_write_report(search.found[0], -1, result);
-	if (r != -ESRCH)
+	if (r != -ESRCH && r != -EAGAIN)
 		return r;
+	search.awaits_its_end |= r == -EAGAIN;
 	pk_journal_stats(daemon->journal, &journal);
 	pk_json_raw(result, NULL,
 		    journal.settled < journal.appended || search.awaits_its_end ? "false" : "null");

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "exporters/settings.h"
 #include "journal/journal.h"
+#include "monitor/config.h"
 #include "sandbox/kill_cap.h"
 
 static int read_version(struct pk_doc_reader *reader, const struct pk_node *node,
@@ -56,6 +57,11 @@ static int read_processes(struct pk_doc_reader *reader, const struct pk_node *no
 	return pk_read_range(reader, node, 1, PK_PID_MAX_LIMIT, target);
 }
 
+static int read_sandboxes(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	return pk_read_range(reader, node, 1, PK_SANDBOXES_MAX, target);
+}
+
 static int read_cap(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	return pk_read_range(reader, node, 1, PK_CAP_MAX, target);
@@ -98,6 +104,9 @@ int pk_config_load(const char *path, struct pk_daemon_config *config, struct pk_
 		{"containers", pk_container_settings_read, AT(containers)},
 		{"policy", read_policy, AT(policy)},
 		{"policy_dir", read_path, AT(policy_dir)},
+		{"group", pk_read_string, AT(group)},
+		{"cgroup_parent", read_path, AT(cgroup_parent)},
+		{"max_sandboxes_per_user", read_sandboxes, AT(sandboxes_per_user)},
 		{"max_kills_per_minute", read_cap, AT(kills_per_minute)},
 		{"on_failure", read_on_failure, AT(fail_open)},
 		{"state_dir", read_path, AT(state_dir)},
@@ -145,6 +154,8 @@ const char *pk_config_needs_restart(const struct pk_daemon_config *a,
 		{"containers", a->containers.enabled == b->containers.enabled},
 		{"state_dir", same_text(a->state_dir, b->state_dir)},
 		{"pin_dir", same_text(a->pin_dir, b->pin_dir)},
+		{"group", same_text(a->group, b->group)},
+		{"cgroup_parent", same_text(a->cgroup_parent, b->cgroup_parent)},
 		{"journal_size", a->journal_size == b->journal_size},
 		{"max_processes", a->processes == b->processes},
 		{"export", a->export == b->export || cJSON_Compare(a->export, b->export, true)},

@@ -6,6 +6,7 @@
 #include "sensor/choice.h"
 
 #define PK_PID_MAX_LIMIT (1 << 22)
+#define PK_SANDBOXES_PER_USER 1024
 
 struct pk_daemon_config {
 	const char *file; /* that it was read from, or NULL */
@@ -13,6 +14,11 @@ struct pk_daemon_config {
 	const char *pin_dir; /* NULL: on a bpffs of our own, in the state directory */
 	const char *policy;
 	const char *policy_dir;
+	const char *group; /* whose members may use the API; or NULL */
+	const char
+		*cgroup_parent; /* of the sandboxes on request; NULL for that of our own cgroup */
+	uint64_t sandboxes_per_user;
+	bool leaves_api; /* to a picket-api that something else starts */
 	struct pk_strings watches;
 	struct pk_container_settings containers;
 	uint64_t journal_size;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "container/tree.h"
 #include "daemon/feeds.h"
+#include "daemon/requested.h"
 #include "daemon/revivals.h"
 #include "daemon/termination_log.h"
 #include "monitor/waiters.h"
@@ -189,11 +190,11 @@ static void restore(struct pk_daemon *daemon, uint64_t cgroup_id)
 			     &(struct search){cgroup_id, &origin});
 		cJSON_Delete(PK_TAKE(request, cJSON_Parse(pk_buf_str(&origin))));
 	}
-	/* With no request, its cgroup has gone. */
-	r = request ? take(daemon, request, &sandbox, &error)
-			      ?: remember(daemon, sandbox, request, &error)
-		    : 0;
-	if (r == 0 && request)
+	/* With no request, its cgroup has gone. If `create` has adopted it, it is there already. */
+	sandbox = pk_monitor_find(daemon->monitor, cgroup_id);
+	r = !request ? -ENOENT : sandbox ? 0 : take(daemon, request, &sandbox, &error);
+	r = r ?: remember(daemon, sandbox, request, &error);
+	if (r == 0 && !pk_requested_of(daemon, sandbox))
 		pk_feeds_offer(daemon, sandbox, 0, NULL, 0);
 	if (r < 0 && r != -ENOENT && r != -EEXIST)
 		report_failure(daemon, "is NOT watched", pk_get_text(request, "container.name"),
@@ -324,8 +325,9 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 	if (!daemon->containers)
 		return pk_fail(error, -EOPNOTSUPP, "the daemon is not watching containers");
 	r = is_new ? take(daemon, request, &sandbox, error) : 0;
-	/* It has ended already, or is part of another sandbox. */
-	if (r == -ENOENT || r == -EEXIST || (r == 0 && !pk_sandbox_info(sandbox).gated)) {
+	/* It has ended already, is part of another sandbox, or has its policy from `create`. */
+	if (r == -ENOENT || r == -EEXIST ||
+	    (r == 0 && (!pk_sandbox_info(sandbox).gated || pk_requested_of(daemon, sandbox)))) {
 		pk_json_bool(result, NULL, true);
 		return 0;
 	}

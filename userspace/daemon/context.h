@@ -19,6 +19,8 @@ struct pk_daemon {
 	struct pk_control *control;
 	struct pk_export *export;
 	struct pk_feeds *feeds;
+	struct pk_requested_set *requested;
+	struct pk_api_helper *api;
 	struct event *signals[3];
 	struct pk_containers *containers; /* these two are NULL without --containers */
 	struct pk_gate_link *start_gate;

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "daemon/api_helper.h"
 #include "daemon/containers.h"
 #include "daemon/feeds.h"
 #include "daemon/gate_link.h"
@@ -12,7 +13,9 @@
 #include "daemon/notify.h"
 #include "daemon/own_files.h"
 #include "daemon/reload.h"
+#include "daemon/remove.h"
 #include "daemon/requests.h"
+#include "daemon/spool.h"
 #include "host/filesystems.h"
 #include "journal/reader.h"
 #include "monitor/waiters.h"
@@ -25,6 +28,7 @@ static void close_daemon(struct pk_daemon *daemon)
 	bool is_idle;
 
 	daemon->stopping = true;
+	pk_api_helper_stop(TAKE_PTR(daemon->api));
 	pk_control_free(TAKE_PTR(daemon->control));
 	for (size_t i = 0; i < ARRAY_SIZE(daemon->signals); i++)
 		event_freep(&daemon->signals[i]);
@@ -38,6 +42,7 @@ static void close_daemon(struct pk_daemon *daemon)
 	/* A worker that is stuck may wake at any moment, and must find all as it was. */
 	if (!is_idle)
 		_exit(daemon->was_asked_to_stop ? EXIT_SUCCESS : EXIT_FAILURE);
+	pk_requested_close(daemon->requested);
 	pk_containers_free(daemon->containers);
 	pk_feeds_free(daemon->feeds);
 	pk_policy_set_release(&daemon->policies);
@@ -126,8 +131,15 @@ static uint32_t most_sandboxes(void)
 	return most;
 }
 
+static void on_verdict(void *daemon, struct pk_sandbox *sandbox, const struct pk_verdict *verdict)
+{
+	pk_containers_on_verdict(daemon, sandbox, verdict);
+	pk_spool_on_verdict(daemon, sandbox, verdict);
+}
+
 static void on_release(void *daemon, struct pk_sandbox *sandbox)
 {
+	pk_remove_on_release(daemon, sandbox);
 	pk_feeds_on_release(daemon, sandbox);
 	pk_containers_on_release(daemon, sandbox);
 }
@@ -144,7 +156,9 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 		.pins = daemon->state.pins.data,
 		.journal = daemon->journal,
 		.journal_dir = daemon->journal_dir,
-		.observer = {.on_verdict = pk_containers_on_verdict,
+		.observer = {.on_event = pk_spool_on_event,
+			     .on_verdict = on_verdict,
+			     .on_call = pk_spool_on_call,
 			     .on_denial = pk_feeds_on_denial,
 			     .on_caught_up = pk_feeds_on_caught_up,
 			     .on_release = on_release,
@@ -166,6 +180,7 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	for (size_t i = 0; r == 0 && i < config->watches.count; i++)
 		r = pk_monitor_watch(daemon->monitor, config->watches.items[i],
 				     daemon->policies.items, error);
+	r = r ?: pk_requested_open(daemon, error);
 	if (r == 0 && config->containers.enabled)
 		r = pk_containers_open(daemon, error);
 	return r < 0 ? r : pk_monitor_start(daemon->monitor, daemon->policies.items, error);
@@ -232,6 +247,8 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 	if (r == 0 && config->export)
 		r = pk_export_start(daemon.env->loop, config->state_dir, config->export,
 				    pk_requests_feed, &daemon, &daemon.export, error);
+	if (r == 0 && !config->leaves_api)
+		r = pk_api_helper_start(&daemon, error);
 	/* Last, so that whoever gets an answer knows that we are enforcing. */
 	if (r == 0)
 		r = pk_control_listen(daemon.env->loop, daemon.state.dir, &handler, &daemon.control,

@@ -4,9 +4,11 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "api/request.h"
 #include "base/helper.h"
 #include "base/workers.h"
 #include "container/messages.h"
+#include "daemon/requested.h"
 #include "daemon/revivals.h"
 #include "sensor/own.h"
 
@@ -23,7 +25,7 @@ struct journal_job {
 /* The next daemon runs them as root. */
 static int own_programs(struct pk_sensor *sensor)
 {
-	static const char *const helpers[] = {PK_HELPER_EXPORT, PK_START_GATE};
+	static const char *const helpers[] = {PK_HELPER_EXPORT, PK_START_GATE, PK_API_HELPER};
 	int r = pk_own_file(sensor, AT_FDCWD, "/proc/self/exe");
 	struct pk_error missing;
 	char path[PATH_MAX];
@@ -37,9 +39,9 @@ static int own_programs(struct pk_sensor *sensor)
 /* Not the state directory as a whole, which may hold what is none of ours. */
 int pk_daemon_own_files(const struct pk_daemon *daemon, struct pk_error *error)
 {
-	static const char *const state[] = {"journal",	      "cursors",    "lock",
-					    PK_SAVED_DIR,     "start-gate", PK_CONTAINERS_DIR,
-					    PK_CONTROL_SOCKET};
+	static const char *const state[] = {"journal",	       "cursors",	"lock",
+					    PK_SAVED_DIR,      "start-gate",	PK_CONTAINERS_DIR,
+					    PK_CONTROL_SOCKET, PK_REQUESTED_DIR};
 	struct pk_sensor *sensor = daemon->env->sensor;
 	const char *const others[] = {daemon->state.pins.data, daemon->config->policy_dir,
 				      daemon->config->file};

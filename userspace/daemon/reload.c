@@ -5,6 +5,7 @@
 #include "daemon/containers.h"
 #include "daemon/gate_link.h"
 #include "daemon/own_files.h"
+#include "daemon/requested.h"
 #include "monitor/waiters.h"
 #include "monitor/watch.h"
 #include "sandbox/sandbox.h"
@@ -82,6 +83,8 @@ static void move_sandbox(void *context, struct pk_sandbox *sandbox)
 	struct reload *reload = context;
 	const struct pk_binding *binding = pk_containers_binding(reload->daemon, sandbox);
 
+	if (pk_requested_of(reload->daemon, sandbox))
+		return;
 	if (binding)
 		reload->moved += pk_sandbox_set_policy(sandbox, binding);
 	else

@@ -4,17 +4,34 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "daemon/api_helper.h"
 #include "daemon/commands.h"
 #include "daemon/containers.h"
+#include "daemon/create.h"
+#include "daemon/launches.h"
 #include "daemon/proxy.h"
 #include "daemon/reload.h"
+#include "daemon/remove.h"
+#include "daemon/spool.h"
 #include "monitor/watch.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/status.h"
 
 bool pk_requests_admit(void *context, int connection)
 {
-	return !pk_slots_is_from_sandbox(((struct pk_daemon *)context)->env->sensor, connection, false);
+	return !pk_slots_is_from_sandbox(((struct pk_daemon *)context)->env->sensor, connection,
+					 false);
+}
+
+static void write_rows_of(struct pk_daemon *daemon, uid_t owner, struct pk_buf *out)
+{
+	for (struct pk_requested *requested = daemon->requested->by_name; requested;
+	     requested = requested->by_name.next) {
+		if (requested->owner != owner || !requested->sandbox)
+			continue;
+		pk_status_write(requested->sandbox, out);
+		pk_monitor_catch_up(daemon->monitor);
+	}
 }
 
 static void write_row(void *out, struct pk_sandbox *sandbox)
@@ -23,12 +40,15 @@ static void write_row(void *out, struct pk_sandbox *sandbox)
 		pk_status_write(sandbox, out);
 }
 
-static int answer_ps(struct pk_daemon *daemon, const cJSON *request __maybe_unused,
-		     struct pk_buf *result, struct pk_error *error __maybe_unused)
+static int answer_ps(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
+		     struct pk_error *error __maybe_unused)
 {
 	pk_monitor_catch_up(daemon->monitor);
 	pk_json_array(result, NULL);
-	pk_monitor_for_each(daemon->monitor, write_row, result);
+	if (pk_request_user(request))
+		write_rows_of(daemon, pk_request_user(request), result);
+	else
+		pk_monitor_for_each(daemon->monitor, write_row, result);
 	pk_json_array_end(result);
 	return 0;
 }
@@ -114,6 +134,19 @@ static const struct {
 	{"thaw", pk_request_thaw},
 	{"reload", answer_reload},
 	{"report", pk_request_report},
+	/* Those of picket-api, which also makes the ones above for others, by "as". */
+	{"admit", pk_request_admit},
+	{"create", pk_request_create},
+	{"set", pk_request_set},
+	{"remove", pk_request_remove},
+	{"renew", pk_request_renew},
+	{"hide", pk_request_hide},
+	{"hidden", pk_request_hidden},
+	{"call_open", pk_request_call_open},
+	{"call_begin", pk_request_call_begin},
+	{"call_end", pk_request_call_end},
+	{"call_report", pk_request_call_report},
+	{"recording", pk_request_recording},
 	/* The start gate's. */
 	{"adopt", pk_request_adopt},
 	{"unidentified", pk_request_unidentified},

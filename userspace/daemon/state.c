@@ -18,22 +18,32 @@ static int take_lock(int fd)
 	return 0;
 }
 
-int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_error *error)
+int pk_state_dir_make(const char *path, struct pk_error *error)
 {
+	__autoclose int dir = -1;
 	struct stat info;
 	int r = pk_fs_make_dirs(path, 0755);
 
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot make the state directory %s", path);
-	state->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (state->dir < 0 || fstat(state->dir, &info) < 0)
+	dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (dir < 0 || fstat(dir, &info) < 0)
 		return pk_fail_errno(error, -errno, "cannot open the state directory %s", path);
 	if (info.st_uid != 0 || info.st_mode & (S_IWGRP | S_IWOTH))
 		return pk_fail(
 			error, -EPERM,
 			"others than root can write to the state directory %s: chown root and chmod go-w it",
 			path);
+	return TAKE_FD(dir);
+}
 
+int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_error *error)
+{
+	int r = pk_state_dir_make(path, error);
+
+	if (r < 0)
+		return r;
+	state->dir = r;
 	pk_buf_printf(&state->journal, "%s/journal", path);
 	pk_buf_printf(&state->pins, "%s/pins", path);
 	if (state->journal.failed || state->pins.failed)

@@ -16,7 +16,9 @@ struct pk_state_dir {
 		.dir = -1, .lock = -1 \
 	}
 
-/* Makes it if need be, checks that only root can write to it, and locks it. -EBUSY if it is. */
+/* Makes it if need be, and checks that only root can write to it. Returns a descriptor. */
+int pk_state_dir_make(const char *path, struct pk_error *error);
+/* That, and locks it. -EBUSY if it is. */
 int pk_state_dir_open(const char *path, struct pk_state_dir *state, struct pk_error *error);
 /* After -EBUSY: waits for the lock, for as long as it takes. */
 int pk_state_dir_await(struct pk_state_dir *state, struct pk_error *error);

@@ -178,10 +178,10 @@ struct pk_tool_call *pk_engine_add_call(struct pk_engine *engine, uint64_t numbe
 	const struct pk_report *report = &engine->report;
 
 	if (call && engine->killed)
-		pk_report_note_kill(&call->report,
-				    &(struct pk_verdict){.rule = report->killed_for,
-							 .reason = report->reason},
-				    report->remedy);
+		pk_report_note_kill(
+			&call->report,
+			&(struct pk_verdict){.rule = report->killed_for, .reason = report->reason},
+			report->remedy);
 	return call;
 }
 

@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <mntent.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"
@@ -261,6 +262,31 @@ bool pk_cgroup_kill_and_wait(int cgroup)
 int pk_cgroup_freeze(int cgroup, bool frozen)
 {
 	return pk_fs_write_text(cgroup, "cgroup.freeze", frozen ? "1" : "0");
+}
+
+bool pk_cgroup_await(const char *path, bool empty)
+{
+	uint64_t started = pk_clock_now(), value;
+	char mount[PATH_MAX] = "";
+	__autoclose int top = pk_cgroup_mount_point(mount) ?: pk_cgroup_open(AT_FDCWD, mount);
+	__autoclose int cgroup = pk_cgroup_open(top, path + (*path == '/'));
+
+	while (pk_cgroup_read_key(cgroup, "cgroup.events", empty ? "populated" : "frozen",
+				  &value) == 0 &&
+	       !value != empty) {
+		if (pk_clock_now() - started > PK_KILL_PATIENCE)
+			return false;
+		usleep(1000);
+	}
+	return true;
+}
+
+/* On a file that only the cgroup's owner can open, as anyone could lock the directory. */
+int pk_cgroup_lock(int cgroup, int flags)
+{
+	__autoclose int fd = openat(cgroup, "cgroup.kill", O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 || flock(fd, LOCK_EX | flags) < 0 ? -errno : TAKE_FD(fd);
 }
 
 /* Returns a descriptor of some child, and its name; or -ENOENT. */

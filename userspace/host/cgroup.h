@@ -52,6 +52,10 @@ uint64_t pk_cgroup_kill_pause(uint64_t started);
 /* For a process with nothing else to do. Returns whether the cgroup is empty. */
 bool pk_cgroup_kill_and_wait(int cgroup);
 int pk_cgroup_freeze(int cgroup, bool frozen);
+/* By its path in the hierarchy, until it is empty, or else frozen. False if that takes too long. */
+bool pk_cgroup_await(const char *path, bool empty);
+/* Returns a descriptor that holds an exclusive lock. `flags` is 0 or LOCK_NB. */
+int pk_cgroup_lock(int cgroup, int flags);
 /* Removes an empty cgroup, with all those below it. */
 int pk_cgroup_remove(int dir, const char *path);
 

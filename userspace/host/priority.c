@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fs.h"
 
 /*
  * Not a real-time class: sandboxes can make us busy, and we would then starve the kernel's own
@@ -24,4 +25,11 @@ int pk_priority_raise(void)
 	};
 
 	return syscall(SYS_sched_setattr, 0, &attributes, 0) < 0 ? -errno : 0;
+}
+
+void pk_priority_step_down(void)
+{
+	pk_fs_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "0");
+	if (getpriority(PRIO_PROCESS, 0) < 0)
+		setpriority(PRIO_PROCESS, 0, 0);
 }

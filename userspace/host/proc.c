@@ -190,3 +190,30 @@ int pk_proc_zombies(struct pk_buf *pids)
 	}
 	return pids->failed ? -ENOMEM : 0;
 }
+
+static rlim_t parse_limit(const char *text)
+{
+	return *text == 'u' ? RLIM_INFINITY : strtoull(text, NULL, 10);
+}
+
+/* Below a heading, the file has a row for each in their order, in columns of fixed width. */
+void pk_proc_read_limits(int dir, struct rlimit limits[RLIMIT_NLIMITS])
+{
+	enum {
+		SOFT_COLUMN = 26,
+		HARD_COLUMN = 47
+	};
+	char text[4096] = "", *rest = text;
+
+	pk_fs_read_small(dir, "limits", text, sizeof(text));
+	strsep(&rest, "\n");
+	for (unsigned int i = 0; i < RLIMIT_NLIMITS; i++) {
+		const char *row = strsep(&rest, "\n");
+
+		if (row && strlen(row) > HARD_COLUMN)
+			limits[i] = (struct rlimit){parse_limit(row + SOFT_COLUMN),
+						    parse_limit(row + HARD_COLUMN)};
+		else
+			getrlimit(i, &limits[i]);
+	}
+}

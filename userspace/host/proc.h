@@ -1,6 +1,8 @@
 /* What /proc says of a process. It may be gone, or another, by the time the answer is used. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "base/buf.h"
 
 /* What follows `key` on the first line that starts with it, or NULL. */
@@ -28,6 +30,9 @@ static inline bool pk_proc_is_dead(const struct pk_proc *proc)
 int pk_proc_open(uint32_t pid, const char *file, int flags);
 int pk_proc_read_small(uint32_t pid, const char *file, char *text, size_t size);
 int pk_proc_read_link(uint32_t pid, const char *file, char *text, size_t size);
+
+/* Of the process whose directory this is. One that cannot be read is as ours. */
+void pk_proc_read_limits(int dir, struct rlimit limits[RLIMIT_NLIMITS]);
 
 /* Whether an error from one of its files means that the process has ended. */
 bool pk_proc_is_gone(int error);

@@ -276,13 +276,18 @@ int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adopt
 		.binding = adoption->binding,
 		.identity = adoption->identity,
 		.origin = adoption->origin};
+	const struct pk_watch *watch = NULL;
 	bool is_new = !spec.slot;
 	struct pk_entry *entry;
 	int r;
 
 	if (pk_registry_find(monitor, adoption->cgroup_id))
 		return explain(monitor, -EALREADY, adoption->directory, error);
-	r = take_slot(monitor, adoption, &spec.slot, error);
+	if (spec.slot && !monitor->env.started)
+		LL_SEARCH_SCALAR(monitor->watches, watch, watched.wire.id, spec.slot->watch);
+	if (watch && !pk_slots_claim(monitor->env.sensor, spec.slot, adoption->cgroup_id))
+		return explain(monitor, -ENOENT, adoption->directory, error);
+	r = watch ? 0 : take_slot(monitor, adoption, &spec.slot, error);
 	if (r < 0)
 		return r;
 	r = pk_registry_add(monitor, &spec, &entry);
@@ -290,7 +295,7 @@ int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adopt
 		pk_slots_free(monitor->env.sensor, spec.slot);
 		return explain(monitor, r, adoption->directory, error);
 	}
-	r = pk_sandbox_gate(entry->sandbox, error);
+	r = watch ? 0 : pk_sandbox_gate(entry->sandbox, error);
 	if (r < 0) {
 		pk_registry_release(monitor, entry, "released");
 		return r;
@@ -298,6 +303,15 @@ int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adopt
 	entry->is_new = is_new;
 	*result = entry->sandbox;
 	return 0;
+}
+
+void pk_monitor_release(struct pk_monitor *monitor, uint64_t cgroup_id)
+{
+	struct pk_entry *entry = pk_registry_find(monitor, cgroup_id);
+
+	if (entry)
+		pk_registry_release(monitor, entry, "released");
+	monitor->listing.wanted |= monitor->watches != NULL;
 }
 
 void pk_watch_attend(struct pk_monitor *monitor, bool has_room)

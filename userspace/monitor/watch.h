@@ -19,9 +19,13 @@ void pk_monitor_write_room(const struct pk_monitor *monitor, struct pk_buf *out)
 /*
  * Makes one cgroup a sandbox; after the start, follow with pk_sandbox_start(). One that is gone is
  * -ENOENT, unless an earlier daemon has left its slot. -EEXIST: it is part of another sandbox.
+ * A watched directory's child can be adopted only before the start, from an earlier daemon.
  */
 int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adoption,
 		     struct pk_sandbox **result, struct pk_error *error);
+
+/* Ends the sandbox of this cgroup, if there is one. A watched directory's child begins anew. */
+void pk_monitor_release(struct pk_monitor *monitor, uint64_t cgroup_id);
 
 /* The rest is for the monitor's own use. */
 

@@ -223,7 +223,7 @@ int pk_policy_lint(struct pk_policy *policy)
 {
 	const struct pk_node *tools = pk_node_get(policy->document, "tools");
 	struct pk_error error;
-	struct pk_doc_reader reader = {&policy->arena, &error, policy};
+	struct pk_doc_reader reader = {.arena = &policy->arena, .error = &error, .policy = policy};
 	int r;
 
 	r = lint_dests(&reader, pk_node_get(pk_node_get(policy->document, "network"), "allow"),
@@ -262,7 +262,7 @@ int pk_policy_list_unprevented(struct pk_policy *policy)
 	const struct pk_node *exec =
 		policy->binds_exec ? pk_node_get(policy->document, "exec") : NULL;
 	struct pk_error error;
-	struct pk_doc_reader reader = {&policy->arena, &error, policy};
+	struct pk_doc_reader reader = {.arena = &policy->arena, .error = &error, .policy = policy};
 	int r = 0;
 
 	for (size_t i = 0; !exec && i < policy->tool_count; i++)

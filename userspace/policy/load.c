@@ -186,6 +186,8 @@ int pk_policy_parse_with(const char *name, const char *text, size_t len,
 	int r;
 
 	r = start(&made, &reader, error);
+	if (options)
+		reader.bases = options->bases;
 	r = r ?: pk_doc_parse(reader.arena, name, text, len, &document, error);
 	r = r ?: build(&reader, name, document, false, options);
 	if (!r)

@@ -166,9 +166,11 @@ struct pk_policy {
 };
 
 struct pk_policy_options {
-	const char *dir;	 /* where NAME.json is looked for before the shipped names */
-	struct pk_strings allow; /* added to network.allow, in every phase */
-	const char *phase;	 /* NULL for the policy's own `phase`, or else none */
+	const char *dir; /* where NAME.json is looked for before the shipped names */
+	/* For a policy that is given as text: those of the files that it extends, nearest first. */
+	struct pk_strings bases;
+	struct pk_strings allow;	     /* added to network.allow, in every phase */
+	const char *phase;		     /* NULL for the policy's own `phase`, or else none */
 	const struct pk_credentials *reader; /* is copied */
 };
 
@@ -209,7 +211,6 @@ void pk_policy_unref(struct pk_policy *policy);
 PK_DEFINE_CLEANUP(struct pk_policy *, pk_policy_unref)
 
 /* The index of the tool with that name, or -1. */
-/* Its place among the policy's tools, or -1. */
 int pk_policy_find_tool(const struct pk_policy *policy, const char *name);
 /* Each id that a verdict of this policy may carry, by index; NULL past the last. */
 const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index);

@@ -8,6 +8,7 @@ struct pk_doc_reader {
 	struct pk_arena *arena;
 	struct pk_error *error;
 	struct pk_policy *policy; /* the one being built, if any */
+	struct pk_strings bases;  /* as in struct pk_policy_options: those that are left */
 };
 
 typedef int pk_read_fn(struct pk_doc_reader *reader, const struct pk_node *node, void *target);

@@ -246,6 +246,16 @@ int pk_source_merge(struct pk_doc_reader *reader, struct pk_node *base, struct p
 	return r;
 }
 
+static int open_given(struct pk_doc_reader *reader, const struct pk_node *extends,
+		      struct pk_node **document)
+{
+	const char *text = *reader->bases.items++;
+
+	reader->bases.count--;
+	return pk_doc_parse(reader->arena, extends->text, text, strlen(text), document,
+			    reader->error);
+}
+
 static int flatten(struct pk_doc_reader *reader, struct pk_node *document, bool from_files,
 		   const struct trail *from, struct pk_node **merged)
 {
@@ -269,15 +279,18 @@ static int flatten(struct pk_doc_reader *reader, struct pk_node *document, bool 
 					    "\"extends\" goes deeper than %d files",
 					    PK_EXTENDS_MAX);
 		shipped = pk_shipped_find(extends->text);
-		if (!shipped && !from_files)
+		if (!shipped && !from_files && !reader->bases.count)
 			return no_such_policy(reader, &extends->place, extends->text);
 	}
 
-	r = shipped ? open_shipped(reader, shipped, &base)
-		    : open_beside(reader, extends, &trail, &base);
+	if (shipped)
+		r = open_shipped(reader, shipped, &base);
+	else
+		r = from_files ? open_beside(reader, extends, &trail, &base)
+			       : open_given(reader, extends, &base);
 	if (r || !base)
 		return r;
-	r = flatten(reader, base, !shipped, &trail, &base);
+	r = flatten(reader, base, from_files && !shipped, &trail, &base);
 	if (extends)
 		extends->type = PK_NODE_NULL;
 	r = r ?: pk_source_merge(reader, base, document);

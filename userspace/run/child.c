@@ -61,13 +61,19 @@ static _Noreturn void become(char **argv, const struct pk_user *user,
 	if (original->ignores_children)
 		signal(SIGCHLD, SIG_IGN);
 	sigprocmask(SIG_SETMASK, &original->mask, NULL);
+	pk_child_exec(argv, user->uid);
+}
+
+void pk_child_exec(char **argv, uid_t uid)
+{
+	int r;
 
 	execvp(argv[0], argv);
 	r = errno;
 	/* execvp() also says EACCES if it found nothing, and could not search some part of PATH. */
 	if (r == EACCES && !strchr(argv[0], '/') && !is_on_path(argv[0]))
 		r = ENOENT;
-	pk_log("cannot run %s as user %u: %s", argv[0], user->uid, strerror(r));
+	pk_log("cannot run %s as user %u: %s", argv[0], uid, strerror(r));
 	_exit(r == ENOENT ? PK_EXIT_NOT_FOUND : PK_EXIT_CANNOT_RUN);
 }
 

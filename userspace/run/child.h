@@ -25,6 +25,9 @@ int pk_child_take_signals(struct pk_signals *original);
 pid_t pk_child_start(int cgroup, char **argv, const struct pk_user *user,
 		     const struct pk_signals *original);
 
+/* The last step of that. If it fails, it says why and exits with 126 or 127. */
+_Noreturn void pk_child_exec(char **argv, uid_t uid);
+
 /* Lets a signal have its default effect on us: returns after a stop, and not after a death. */
 void pk_child_imitate(int number);
 

@@ -64,9 +64,9 @@ size_t pk_call_kills_review(struct pk_sandbox *sandbox, bool is_last)
 			continue;
 		}
 		/* A process that the table had no room for is in no call, but in its cgroup. */
-		pk_records_call_kill(sandbox, call,
-				     !is_alive &&
-					     (call->progress.launched || !sandbox->slot->untracked));
+		pk_records_call_kill(
+			sandbox, call,
+			!is_alive && (call->progress.launched || !sandbox->slot->untracked));
 		pk_engine_calls_changed(sandbox->now.engine);
 		pk_save_within(sandbox, PK_SAVE_SOON);
 	}

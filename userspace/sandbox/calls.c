@@ -35,6 +35,7 @@ static uint64_t lost_so_far(const struct pk_sandbox *sandbox)
 static struct pk_tool_call *find_or_add(struct pk_sandbox *sandbox, const struct pk_launch *launch,
 					uint64_t time)
 {
+	const struct pk_observer *observer = &sandbox->env->observer;
 	struct pk_tool_call *call = find(sandbox, launch->number);
 	__autobuf struct pk_buf members = {};
 	char id[PK_ID_TEXT];
@@ -48,11 +49,13 @@ static struct pk_tool_call *find_or_add(struct pk_sandbox *sandbox, const struct
 		pk_json_string(&members, "traceparent", launch->traceparent);
 	call = pk_engine_add_call(sandbox->now.engine, launch->number,
 				  launch->id && *launch->id ? launch->id : id, members.data);
-	if (call) {
-		call->progress.began = time;
-		call->progress.lost = lost_so_far(sandbox);
-		changed(sandbox);
-	}
+	if (!call)
+		return NULL;
+	call->progress.began = time;
+	call->progress.lost = lost_so_far(sandbox);
+	changed(sandbox);
+	if (observer->on_call)
+		observer->on_call(observer->context, sandbox, call);
 	return call;
 }
 
@@ -163,13 +166,14 @@ static void take_beginning(struct pk_sandbox *sandbox, const struct pk_wire_reco
 	struct pk_tool_call *call;
 
 	label.id[PK_CALL_ID_MAX - 1] = label.traceparent[sizeof(label.traceparent) - 1] = '\0';
-	call = find_or_add(sandbox,
-			   &(struct pk_launch){record->fact.tool_call.number, label.id,
-					       launched && record->tools
-						       ? policy->tool_names[__builtin_ctz(record->tools)]
-						       : NULL,
-					       label.traceparent},
-			   record->time);
+	call = find_or_add(
+		sandbox,
+		&(struct pk_launch){record->fact.tool_call.number, label.id,
+				    launched && record->tools
+					    ? policy->tool_names[__builtin_ctz(record->tools)]
+					    : NULL,
+				    label.traceparent},
+		record->time);
 	if (!call)
 		return;
 	call->progress.launched = launched;
@@ -311,4 +315,12 @@ int pk_sandbox_report_call(struct pk_sandbox *sandbox, const char *id, struct pk
 	refresh(sandbox, call);
 	write_report(sandbox, call, report);
 	return 0;
+}
+
+bool pk_sandbox_awaits_a_return(struct pk_sandbox *sandbox)
+{
+	pk_tool_calls_for_each(call, pk_engine_calls(sandbox->now.engine))
+		if (call->progress.launched && !call->returned)
+			return true;
+	return false;
 }

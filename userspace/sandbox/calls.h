@@ -24,12 +24,14 @@ struct pk_return {
 };
 
 /* The cgroup of a launched call, within its sandbox's, by its number. */
-#define PK_CALL_CGROUP "call-%u"
+#define PK_CALL_CGROUP_PREFIX "picket-call-"
+#define PK_CALL_CGROUP PK_CALL_CGROUP_PREFIX "%u"
 
 uint32_t pk_sandbox_number_call(struct pk_sandbox *sandbox);
 /*
  * For a process that is in the call's cgroup, and stands still. Appends the call's id. Twice is as
- * good as once. -ENOENT: there is no such tool. -ESRCH: the process is not on file. -EAGAIN: not yet.
+ * good as once. -ENOENT: there is no such tool. -ESRCH: the process is not on file. -EAGAIN: not
+ * yet.
  */
 int pk_sandbox_begin_call(struct pk_sandbox *sandbox, const struct pk_launch *launch, uint32_t pid,
 			  struct pk_buf *id);
@@ -38,3 +40,5 @@ int pk_sandbox_end_call(struct pk_sandbox *sandbox, const struct pk_launch *laun
 			const struct pk_return *how, struct pk_buf *report);
 /* Appends the report of the newest call with this id. -ENOENT: it has none, or has forgotten it. */
 int pk_sandbox_report_call(struct pk_sandbox *sandbox, const char *id, struct pk_buf *report);
+/* Whether some launcher is yet to say how its call ended. */
+bool pk_sandbox_awaits_a_return(struct pk_sandbox *sandbox);

@@ -22,6 +22,8 @@ struct pk_observer {
 	/* `entry` is as for pk_denial_fn. */
 	void (*on_denial)(void *context, struct pk_sandbox *sandbox, const struct pk_event *event,
 			  const char *entry);
+	/* A tool call has begun. None of its events has come yet. */
+	void (*on_call)(void *context, struct pk_sandbox *sandbox, const struct pk_tool_call *call);
 	/* At each tick that finds nothing more in the ring. */
 	void (*on_caught_up)(void *context);
 	/* An incarnation has ended, or its kill is overdue. */

@@ -164,8 +164,8 @@ void pk_records_verdict(struct pk_sandbox *sandbox, const struct pk_verdict *ver
 	env->totals.verdicts++;
 	if (!env->journal)
 		return;
-	pk_make_id(env, now->number, kill ? PK_SERIAL_OF_KILL : pk_clock_now() + env->totals.verdicts,
-		   id);
+	pk_make_id(env, now->number,
+		   kill ? PK_SERIAL_OF_KILL : pk_clock_now() + env->totals.verdicts, id);
 	if (kill || !PK_STAGE_HAS_KILL(now->stage))
 		remember(&now->last_verdict, id, verdict);
 

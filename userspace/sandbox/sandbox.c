@@ -252,6 +252,17 @@ bool pk_sandbox_set_policy(struct pk_sandbox *sandbox, const struct pk_binding *
 	return pk_rebind(sandbox, binding);
 }
 
+const struct pk_binding *pk_sandbox_binding(const struct pk_sandbox *sandbox)
+{
+	return &sandbox->binding;
+}
+
+bool pk_sandbox_is_under(const struct pk_sandbox *sandbox, const struct pk_binding *binding)
+{
+	return pk_binding_equal(&sandbox->binding, binding) &&
+	       !(sandbox->troubles >> PK_TROUBLE_POLICY & 1);
+}
+
 void pk_sandbox_record_phase(struct pk_sandbox *sandbox, const char *previous)
 {
 	__autobuf struct pk_buf members = {};
@@ -319,6 +330,7 @@ struct pk_sandbox_info pk_sandbox_info(const struct pk_sandbox *sandbox)
 	return (struct pk_sandbox_info){
 		.id = sandbox->now.id,
 		.name = sandbox->name,
+		.directory = sandbox->directory,
 		.path = sandbox->path,
 		.identity = sandbox->identity,
 		.origin = sandbox->origin,
@@ -327,6 +339,7 @@ struct pk_sandbox_info pk_sandbox_info(const struct pk_sandbox *sandbox)
 		.incarnation = sandbox->now.number,
 		.cgroup = sandbox->cgroup,
 		.slot = sandbox->has_room ? sandbox->slot->index : PK_NO_SLOT,
+		.is_container = sandbox->slot->kind != PK_SLOT_PLAIN,
 		.gated = sandbox->gated,
 		.removed = is_removed(sandbox),
 		.contained = !sandbox->unclaimed && PK_LOAD(sandbox->slot->contained),

@@ -1,7 +1,7 @@
 /*
  * One watched cgroup. This folder alone holds its state, changes it as lifecycle.h allows, and
- * saves it. calls.h, events.h, status.h and zombies.h are the rest of its interface. Call all on the loop's
- * thread.
+ * saves it. calls.h, events.h, status.h and zombies.h are the rest of its interface. Call all on
+ * the loop's thread.
  */
 #pragma once
 
@@ -54,6 +54,9 @@ void pk_sandbox_free(struct pk_sandbox *sandbox);
 
 /* Returns whether that is a change. It is in force once the sandbox is settled. */
 bool pk_sandbox_set_policy(struct pk_sandbox *sandbox, const struct pk_binding *binding);
+const struct pk_binding *pk_sandbox_binding(const struct pk_sandbox *sandbox);
+/* Whether that policy is in force, and has been applied to all that it has open. */
+bool pk_sandbox_is_under(const struct pk_sandbox *sandbox, const struct pk_binding *binding);
 /* Journals the policy and the phase that it has now. `previous` is a phase, or NULL. */
 void pk_sandbox_record_phase(struct pk_sandbox *sandbox, const char *previous);
 /* From now on a kill is final: it stays contained, and a process that is put in it dies. */
@@ -79,7 +82,8 @@ void pk_sandbox_destroy(struct pk_sandbox *sandbox, bool contain);
 struct pk_sandbox_info {
 	const char *id;
 	const char *name;
-	const char *path;
+	const char *directory;
+	const char *path; /* the end of that, within the hierarchy */
 	const char *identity;
 	const char *origin;
 	const struct pk_policy *policy;
@@ -87,6 +91,7 @@ struct pk_sandbox_info {
 	uint64_t incarnation;
 	int cgroup;    /* a descriptor, or negative */
 	uint32_t slot; /* or PK_NO_SLOT */
+	bool is_container;
 	bool gated;
 	bool removed;
 	bool contained;

@@ -135,24 +135,14 @@ int pk_saved_write(int dir, uint64_t cgroup_id, const struct pk_buf *fields,
 					{processes->data, processes->len}};
 	char name[NAME_SIZE], draft[NAME_SIZE];
 	__autobuf struct pk_buf file = {};
-	__autoclose int fd = -1;
-	int r;
 
 	code_file(&(struct pk_codec){.out = &file}, parts);
 	pk_buf_append(&file, &(uint32_t){checksum(&file, file.len)}, sizeof(uint32_t));
 	if (file.failed || fields->failed || tallies->failed || processes->failed)
 		return -ENOMEM;
 
-	name_of(cgroup_id, "", name);
-	fd = openat(dir, name_of(cgroup_id, ".new", draft),
-		    O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	r = fd < 0 ? -errno : pk_fs_write_all(fd, file.data, file.len);
-	/* A rename over the old file would make ext4 write the new one out at once. */
-	if (r == 0 && renameat2(dir, draft, dir, name, RENAME_EXCHANGE) < 0 &&
-	    renameat(dir, draft, dir, name) < 0)
-		r = -errno;
-	unlinkat(dir, draft, 0);
-	return r;
+	return pk_fs_replace(dir, name_of(cgroup_id, "", name), name_of(cgroup_id, ".new", draft),
+			     &file);
 }
 
 int pk_saved_read(int dir, uint64_t cgroup_id, struct pk_saved *saved)

@@ -63,7 +63,7 @@ struct pk_incarnation {
 	char id[PK_ID_TEXT];
 	bool knows_processes; /* the engine does, from an earlier daemon */
 	bool state_lost;
-	bool has_call_kills; /* perhaps, whose records are yet to be written */
+	bool has_call_kills;   /* perhaps, whose records are yet to be written */
 	unsigned int recorded; /* enum pk_effect: the records that an earlier daemon wrote */
 	bool saving_processes; /* step by step */
 	uint32_t runtime;      /* a process that stands still until it is on file */

@@ -23,7 +23,7 @@ typedef uint16_t pk_program_ref;
 	X(cgroups, BY_SANDBOXES, BY_SLOTS)                \
 	X(free_slots, BY_SANDBOXES, BY_SLOTS)             \
 	X(processes, BY_PROCESSES, BY_PROCESSES)          \
-	X(tool_calls, 1, 1 << 14) \
+	X(tool_calls, 1, 1 << 14)                         \
 	X(occupants, BY_SANDBOXES, BY_SANDBOXES)          \
 	X(watched_paths, 1, PK_WATCHES_MAX)               \
 	X(watched, 1, 2 * PK_WATCHES_MAX)                 \
@@ -47,7 +47,7 @@ typedef uint16_t pk_program_ref;
 	X(paths, INT32_MAX, INT32_MAX)                    \
 	X(file_marks, INT32_MAX, INT32_MAX)               \
 	X(named_calls, INT32_MAX, INT32_MAX)              \
-	X(guarded, 1 << 8, 1 << 11)                       \
+	X(guarded, 1 << 8, 1 << 13)                       \
 	X(addresses, INT32_MAX, INT32_MAX)                \
 	X(names, INT32_MAX, INT32_MAX)                    \
 	X(ports, INT32_MAX, INT32_MAX)

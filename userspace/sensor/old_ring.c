@@ -25,7 +25,8 @@ static const struct shape {
 	 RECORD(pk_dns_record, name)},
 	{KIND(SYSCALL) | KIND(FILE) | KIND(MIGRATE) | KIND(TAMPER) | KIND(PRIVILEGE), "act",
 	 RECORD(pk_act_record, path)},
-	{BIT(PK_NOTE_CALL_BEGAN) | BIT(PK_NOTE_CALL_GONE), "tool_call", RECORD(pk_act_record, path)},
+	{BIT(PK_NOTE_CALL_BEGAN) | BIT(PK_NOTE_CALL_GONE), "tool_call",
+	 RECORD(pk_act_record, path)},
 };
 
 struct pk_old_ring {

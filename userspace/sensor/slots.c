@@ -126,8 +126,8 @@ int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64
 
 	pk_upgrade_make_room(sensor, pk_cgroup_id(cgroup));
 	index = (level < 0 ? level : pk_slots_add_level(sensor, (uint32_t)level))
-			?: pk_sensor_ask(sensor->bpf->progs.ask_adopt, cgroup, (uint64_t)kind << 32 | policy,
-			       watch);
+			?: pk_sensor_ask(sensor->bpf->progs.ask_adopt, cgroup,
+					 (uint64_t)kind << 32 | policy, watch);
 	slot = pk_sensor_slot(sensor, (uint32_t)index);
 	if (!slot)
 		return index < 0 ? index : -EIO;
@@ -331,7 +331,8 @@ bool pk_slots_measure_files(struct pk_sensor *sensor)
 {
 	struct bpf_map *queue = sensor->bpf->maps.open_files;
 
-	return pk_sensor_ask(sensor->bpf->progs.ask_measure, -1, bpf_map__max_entries(queue), 0) > 0;
+	return pk_sensor_ask(sensor->bpf->progs.ask_measure, -1, bpf_map__max_entries(queue), 0) >
+	       0;
 }
 
 void pk_slots_reclaim(struct pk_sensor *sensor)

@@ -18,7 +18,8 @@ int pk_sensor_find_call(struct pk_sensor *sensor, uint64_t life, uint32_t number
 			struct pk_wire_tool_call *call)
 {
 	return bpf_map_lookup_elem(sensor->maps.tool_calls,
-				   &(struct pk_tool_call_key){.life = life, .number = number}, call);
+				   &(struct pk_tool_call_key){.life = life, .number = number},
+				   call);
 }
 
 int pk_sensor_contain_call(struct pk_sensor *sensor, uint64_t life, uint32_t number)

@@ -372,7 +372,7 @@ int pk_suite_run(struct pk_suite *suite, const struct pk_node *document, struct 
 	const struct pk_node *policy_node = pk_node_get(document, "policy");
 	__cleanup(pk_policy_unrefp) struct pk_policy *own = NULL;
 	__autoarena struct pk_arena arena = {};
-	struct pk_doc_reader reader = {&arena, error, suite->policy};
+	struct pk_doc_reader reader = {.arena = &arena, .error = error, .policy = suite->policy};
 	int r = pk_read_object(&reader, document, keys, NULL);
 
 	if (r < 0)

@@ -90,7 +90,8 @@ int pk_simulator_play(struct pk_simulator *simulator, const struct pk_node *item
 		return change_phase(simulator, item, error);
 	for (uint64_t n = 1; n <= step.repeat; n++) {
 		__autoarena struct pk_arena arena = {};
-		struct pk_doc_reader reader = {&arena, error, simulator->policy};
+		struct pk_doc_reader reader = {
+			.arena = &arena, .error = error, .policy = simulator->policy};
 		uint32_t stated;
 		int r = pk_step_read(&reader, item, n, &simulator->known, &step);
 

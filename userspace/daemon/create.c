@@ -1,0 +1,520 @@
+#include "daemon/create.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "container/tree.h"
+#include "daemon/commands.h"
+#include "daemon/feeds.h"
+#include "daemon/remove.h"
+#include "daemon/requested.h"
+#include "daemon/requested_file.h"
+#include "daemon/spool.h"
+#include "host/cgroup.h"
+#include "monitor/waiters.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/status.h"
+
+#define DEADLINE (20 * PK_SEC)
+#define SHORT_ID 12
+
+/* The worker has `request`, `terms` and what follows them to itself. */
+struct change {
+	struct pk_job job;
+	struct pk_requested *requested;
+	uint64_t ticket;
+	struct pk_policy *before; /* NULL for a new sandbox */
+	cJSON *request;
+	cJSON *terms;
+	struct pk_binding binding;
+	int result;
+	struct pk_error error;
+};
+
+static void free_change(struct change *change)
+{
+	pk_binding_release(&change->binding);
+	pk_policy_unref(change->before);
+	cJSON_Delete(change->request);
+	cJSON_Delete(change->terms);
+	free(change);
+}
+PK_DEFINE_CLEANUP(struct change *, free_change)
+
+static const char *text_or_null(const cJSON *json, const char *path)
+{
+	return cJSON_GetStringValue(pk_get(json, path));
+}
+
+static bool copy_member(cJSON *to, const char *key, const cJSON *value)
+{
+	return !value || pk_terms_set(to, key, cJSON_Duplicate(value, true));
+}
+
+static bool set_text(cJSON *to, const char *key, const char *text)
+{
+	return !text || pk_terms_set(to, key, cJSON_CreateString(text));
+}
+
+/* A new policy that has the present phase goes on in it. */
+static int bind_policy(struct change *change, const cJSON *details)
+{
+	const struct pk_daemon *daemon = change->requested->daemon;
+	const char *phase = text_or_null(change->request, "phase");
+	const char *text = text_or_null(details, "policy");
+	const struct pk_policy *before = change->before;
+
+	if (before && !text && !pk_get(details, "policy_name"))
+		text = pk_policy_as_written(before)->json;
+	if (!phase && before && before->phase &&
+	    pk_terms_bind(daemon, change->terms, text, before->phase, &change->binding,
+			  &change->error) == 0)
+		return 0;
+	pk_binding_release(&change->binding);
+	return pk_terms_bind(daemon, change->terms, text, phase, &change->binding, &change->error);
+}
+
+struct search {
+	const char *id;
+	cJSON *terms;
+	unsigned int found;
+};
+
+static bool consider_container(void *context, const struct pk_container_cgroup *cgroup)
+{
+	struct search *search = context;
+
+	if (!pk_text_after(cgroup->id, search->id) ||
+	    (search->found && pk_streq(cgroup->id, pk_get_text(search->terms, "container"))))
+		return false;
+	set_text(search->terms, "directory", cgroup->path);
+	set_text(search->terms, "container", cgroup->id);
+	return ++search->found > 1;
+}
+
+static int find_container(struct change *change, const char *id)
+{
+	struct search search = {id, change->terms, 0};
+
+	if (strlen(id) >= SHORT_ID)
+		pk_tree_walk(NULL, NULL, consider_container, &search);
+	if (search.found == 1)
+		return 0;
+	return pk_fail(
+		&change->error, -EINVAL,
+		"%s running container has an id that starts with '%s': give at least %d digits",
+		search.found ? "more than one" : "no", id, SHORT_ID);
+}
+
+static int make_cgroup(const char *path, struct pk_error *error)
+{
+	if (mkdir(path, 0755) < 0 && errno != EEXIST)
+		return pk_fail_errno(error, -EIO, "cannot make the cgroup %s (%s)", path,
+				     strerror(errno));
+	return 0;
+}
+
+static int find_cgroup(struct change *change)
+{
+	const char *parent = change->requested->daemon->requested->parent;
+	const char *container = text_or_null(change->request, "container");
+	const char *home = pk_get_text(change->terms, "home");
+	char path[PATH_MAX + 16], id[24];
+	__autofree char *directory = NULL;
+	__autoclose int cgroup = -1;
+	int r = 0;
+
+	if (container && !pk_get(change->terms, "directory"))
+		r = find_container(change, container);
+	r = r ?: make_cgroup(parent, &change->error) ?: make_cgroup(home, &change->error);
+	pk_cgroup_count_memory_below(parent);
+	pk_cgroup_count_memory_below(home);
+	snprintf(path, sizeof(path), "%s/sandbox", home);
+	if (r == 0 && !pk_get(change->terms, "directory"))
+		r = make_cgroup(path, &change->error);
+	else
+		pk_text_copy(path, sizeof(path), pk_get_text(change->terms, "directory"));
+	if (r < 0)
+		return r;
+
+	directory = realpath(path, NULL);
+	cgroup = directory ? pk_cgroup_open(AT_FDCWD, directory) : -errno;
+	if (cgroup < 0)
+		return pk_fail(&change->error, -EINVAL, "cannot adopt %s: %s", path,
+			       cgroup == -EMEDIUMTYPE ? "it is not a cgroup v2 directory"
+						      : strerror(-cgroup));
+	snprintf(id, sizeof(id), "%" PRIu64, pk_cgroup_id(cgroup));
+	if (!set_text(change->terms, "directory", directory) ||
+	    !set_text(change->terms, "cgroup_id", id))
+		return pk_fail(&change->error, -ENOMEM, "out of memory");
+	return 0;
+}
+
+static void hide_all(cJSON *terms, const cJSON *paths)
+{
+	const cJSON *path;
+
+	cJSON_ArrayForEach(path, paths)
+		pk_requested_hide(terms, pk_get_text(path, ""));
+}
+
+static int take_details(struct change *change, const cJSON *details)
+{
+	static const char *const keys[] = {"policy_name", "allow", "labels", "gid", "groups"};
+	bool is_whole = true;
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		is_whole &= copy_member(change->terms, keys[i], pk_get(details, keys[i]));
+	hide_all(change->terms, pk_get(details, "hide"));
+	return is_whole ? 0 : pk_fail(&change->error, -ENOMEM, "out of memory");
+}
+
+/* All that can go wrong with a request's own words does so here, before anything is in force. */
+static void prepare(struct pk_job *job)
+{
+	struct change *change = (struct change *)job;
+	__cleanup(cJSON_Deletep) cJSON *details = NULL;
+	int r = pk_request_details(change->request, &details, &change->error);
+
+	r = r ?: take_details(change, details) ?: bind_policy(change, details);
+	change->result = r == 0 && !change->before ? find_cgroup(change) : r;
+}
+
+static void write_file(struct pk_job *job)
+{
+	struct change *change = (struct change *)job;
+
+	change->result = pk_terms_write(change->requested->daemon, change->terms,
+					change->binding.policy, &change->error);
+}
+
+static void answer(struct change *change)
+{
+	struct pk_requested *requested = change->requested;
+	struct pk_control *control = requested->daemon->control;
+	__autobuf struct pk_buf row = {};
+
+	if (change->result == 0 && !requested->sandbox)
+		change->result = pk_fail(&change->error, -ESRCH, "%s has ended", requested->name);
+	if (change->result < 0) {
+		pk_control_refuse(control, change->ticket, change->result, change->error.text);
+	} else {
+		pk_status_write(requested->sandbox, &row);
+		pk_control_reply(control, change->ticket, pk_buf_str(&row), NULL);
+	}
+}
+
+static void finish(void *context, uint64_t ticket __maybe_unused)
+{
+	struct change *change = context;
+	struct pk_requested *requested = change->requested;
+	bool is_unmade = !change->before && change->result < 0;
+
+	answer(change);
+	if (change->before && change->result < 0)
+		requested->is_unsaved = true;
+	pk_requested_rest(requested);
+	if (is_unmade && pk_remove(requested, "released") < 0)
+		pk_requested_free(requested);
+	free_change(change);
+}
+
+/* A change that failed has said so in a gap, which is not enough for whoever waits for it. */
+static void on_settled(void *context, uint64_t ticket __maybe_unused)
+{
+	struct change *change = context;
+	struct pk_requested *requested = change->requested;
+	struct pk_sandbox *sandbox = requested->sandbox;
+
+	if (sandbox && !pk_sandbox_is_under(sandbox, &change->binding))
+		change->result = pk_fail(
+			&change->error, -EIO,
+			"the policy of %s is not wholly in force; 'picket events --type gap' says why",
+			requested->name);
+	if (sandbox && change->before &&
+	    pk_binding_equal(pk_sandbox_binding(sandbox), &change->binding)) {
+		pk_sandbox_record_phase(sandbox, change->before->phase);
+		pk_spool_note_policy(requested);
+	}
+	if (sandbox && !change->before && pk_get(requested->terms, "container"))
+		pk_feeds_offer(requested->daemon, sandbox, 0, NULL, 0);
+	finish(change, 0);
+}
+
+static int put_in_force(struct change *change)
+{
+	struct pk_requested *requested = change->requested;
+	struct pk_daemon *daemon = requested->daemon;
+	struct pk_sandbox *known =
+		pk_monitor_find(daemon->monitor, pk_terms_cgroup_id(change->terms));
+	__autobuf struct pk_buf feed = {};
+	int r;
+
+	if (change->before) {
+		if (requested->sandbox)
+			pk_sandbox_set_policy(requested->sandbox, &change->binding);
+		return 0;
+	}
+	r = known ? pk_requested_attach(requested, known, &change->error)
+		  : pk_requested_adopt(requested, &change->binding, &change->error);
+	if (r < 0)
+		return r == -ENOSPC ? -EDQUOT : r == -ENOMEM ? r : -EINVAL;
+	if (known) {
+		__autofree char *origin = strdup(pk_sandbox_info(known).origin ?: "");
+
+		pk_sandbox_identify(known, requested->name, pk_get_text(change->terms, "identity"),
+				    origin);
+		pk_sandbox_set_policy(known, &change->binding);
+	} else {
+		pk_sandbox_start(requested->sandbox, true, 0);
+	}
+	r = pk_get(change->terms, "container") ? 0
+					       : pk_feeds_give(daemon, requested->sandbox, &feed);
+	if (r == 0 && cJSON_IsTrue(pk_get(change->terms, "record")))
+		r = pk_spool_start(requested, change->binding.policy);
+	return r < 0 ? pk_fail(&change->error, -EIO, "cannot make its files: %s", strerror(-r)) : 0;
+}
+
+/* The name stays where it is, as the table points to it. */
+static void keep_terms(struct change *change)
+{
+	cJSON *terms = change->requested->terms;
+	const cJSON *member;
+
+	cJSON_ArrayForEach(member, change->terms)
+		if (pk_streq(member->string, "hide"))
+			hide_all(terms, member);
+		else if (!pk_streq(member->string, "name"))
+			copy_member(terms, member->string, member);
+}
+
+static void on_written(struct pk_job *job)
+{
+	struct change *change = (struct change *)job;
+	struct pk_daemon *daemon = change->requested->daemon;
+
+	if (change->result == 0 || !change->before)
+		keep_terms(change);
+	if (change->result == 0 && !daemon->stopping)
+		change->result = put_in_force(change);
+	if (change->result < 0 || daemon->stopping)
+		finish(change, 0);
+	else if (pk_monitor_when_settled(daemon->monitor, change->requested->cgroup_id, on_settled,
+					 change, 0) < 0)
+		on_settled(change, 0);
+}
+
+struct overlap {
+	const char *path;
+	const char *found;
+};
+
+static void find_within(void *context, struct pk_sandbox *sandbox)
+{
+	struct pk_sandbox_info info = pk_sandbox_info(sandbox);
+	struct overlap *overlap = context;
+	const char *rest = pk_text_after(info.path, overlap->path);
+
+	if (rest && *rest == '/' && !info.removed)
+		overlap->found = info.name;
+}
+
+static int check_adoptable(struct change *change, const struct pk_sandbox *known)
+{
+	struct pk_daemon *daemon = change->requested->daemon;
+	const char *directory = pk_get_text(change->terms, "directory");
+	struct overlap overlap = {pk_text_after(directory, daemon->env->cgroup_mount) ?: directory,
+				  NULL};
+	const struct pk_requested *other;
+
+	for (other = daemon->requested->by_name; other; other = other->by_name.next)
+		if (pk_terms_cgroup_id(other->terms) == pk_terms_cgroup_id(change->terms))
+			return pk_fail(&change->error, -EEXIST, "%s is the sandbox %s already",
+				       directory, other->name);
+	if (known && pk_sandbox_info(known).slot == PK_NO_SLOT)
+		return pk_fail(&change->error, -EDQUOT, "the daemon has no room to watch %s",
+			       directory);
+	pk_monitor_for_each(daemon->monitor, find_within, &overlap);
+	return overlap.found ? pk_fail(&change->error, -EINVAL, "cannot adopt %s: it holds %s",
+				       directory, overlap.found)
+			     : 0;
+}
+
+/* Its records go on saying which container it is. */
+static bool write_identity(cJSON *terms, const struct pk_sandbox *known)
+{
+	__cleanup(cJSON_Deletep) cJSON *identity = NULL;
+	__autobuf struct pk_buf before = {};
+	__autofree char *text = NULL;
+	const cJSON *label;
+	cJSON *labels;
+
+	pk_buf_printf(&before, "{%s}", (known ? pk_sandbox_info(known).identity : NULL) ?: "");
+	identity = cJSON_Parse(pk_buf_str(&before));
+	copy_member(identity, "owner", pk_get(terms, "owner"));
+	copy_member(identity, "container_id", pk_get(terms, "container"));
+	labels = cJSON_GetObjectItemCaseSensitive(identity, "labels")
+			 ?: cJSON_AddObjectToObject(identity, "labels");
+	cJSON_ArrayForEach(label, pk_get(terms, "labels"))
+		copy_member(labels, label->string, label);
+	text = cJSON_PrintUnformatted(identity);
+	if (text)
+		text[strlen(text) - 1] = '\0';
+	return text && set_text(terms, "identity", text + 1);
+}
+
+static int place(struct change *change)
+{
+	struct pk_daemon *daemon = change->requested->daemon;
+	struct pk_sandbox *known;
+	int r = 0;
+
+	pk_monitor_catch_up(daemon->monitor);
+	known = pk_monitor_find(daemon->monitor, pk_terms_cgroup_id(change->terms));
+	if (pk_get(change->request, "cgroup") || pk_get(change->request, "container"))
+		r = check_adoptable(change, known);
+	if (r < 0)
+		return r;
+	if (known && pk_sandbox_info(known).is_container && !pk_get(change->terms, "container"))
+		copy_member(change->terms, "container", pk_get(change->terms, "name"));
+	if (!write_identity(change->terms, known))
+		return pk_fail(&change->error, -ENOMEM, "out of memory");
+	keep_terms(change);
+	return 0;
+}
+
+static void on_prepared(struct pk_job *job)
+{
+	static const struct pk_job_type type = {.work = write_file, .done = on_written};
+	struct change *change = (struct change *)job;
+	struct pk_daemon *daemon = change->requested->daemon;
+
+	if (job->is_late || daemon->stopping)
+		change->result = pk_fail(&change->error, -EAGAIN, "the daemon is stopping");
+	if (change->result == 0 && !change->before)
+		change->result = place(change);
+	if (change->result < 0)
+		finish(change, 0);
+	else
+		pk_workers_submit(daemon->env->workers, job, &type);
+}
+
+static void on_late(struct pk_job *job)
+{
+	struct change *change = (struct change *)job;
+
+	pk_control_refuse(change->requested->daemon->control, PK_TAKE(change->ticket, 0), -EIO,
+			  "the files that the policy names could not be read in 20 s");
+}
+
+static int start(struct pk_requested *requested, const cJSON *request, struct pk_error *error)
+{
+	static const struct pk_job_type type = {prepare, on_prepared, on_late, DEADLINE, false};
+	__cleanup(free_changep) struct change *change = calloc(1, sizeof(*change));
+	struct pk_daemon *daemon = requested->daemon;
+	int r;
+
+	if (change) {
+		change->requested = requested;
+		change->request = cJSON_Duplicate(request, true);
+		change->terms = cJSON_Duplicate(requested->terms, true);
+	}
+	if (!change || !change->request || !change->terms ||
+	    !set_text(change->terms, "policy_dir", daemon->config->policy_dir))
+		return pk_fail(error, -ENOMEM, "out of memory");
+	if (requested->sandbox)
+		change->before = pk_policy_ref(pk_sandbox_binding(requested->sandbox)->policy);
+	requested->is_busy = true;
+	r = pk_control_defer(daemon->control, &change->ticket);
+	pk_workers_submit(daemon->env->workers, &TAKE_PTR(change)->job, &type);
+	return r;
+}
+
+static int check_room(struct pk_daemon *daemon, uid_t owner, struct pk_error *error)
+{
+	uint64_t count = 0;
+
+	for (struct pk_requested *other = daemon->requested->by_name; other;
+	     other = other->by_name.next)
+		count += other->owner == owner;
+	if (owner && count >= daemon->config->sandboxes_per_user)
+		return pk_fail(error, -EDQUOT,
+			       "one user may have at most %" PRIu64 " sandboxes: remove some first",
+			       daemon->config->sandboxes_per_user);
+	return 0;
+}
+
+/* A container that the daemon watches can go by any of its names. */
+static cJSON *draft_terms(struct pk_daemon *daemon, const cJSON *request)
+{
+	static const char *const keys[] = {"name", "token", "lease", "record"};
+	const char *container = text_or_null(request, "container");
+	struct pk_sandbox *known = container ? pk_commands_lookup(daemon, container) : NULL;
+	__cleanup(cJSON_Deletep) cJSON *terms = cJSON_CreateObject();
+	__autobuf struct pk_buf home = {};
+	bool is_whole = cJSON_AddNumberToObject(terms, "owner", pk_request_user(request));
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		is_whole &= copy_member(terms, keys[i], pk_get(request, keys[i]));
+	pk_buf_printf(&home, "%s/%s" PK_HOME_SUFFIX, daemon->requested->parent,
+		      pk_get_text(request, "name"));
+	is_whole &= !home.failed && set_text(terms, "home", home.data) &&
+		    set_text(terms, "policy_name", daemon->config->policy) &&
+		    set_text(terms, "directory",
+			     known && pk_sandbox_info(known).is_container
+				     ? pk_sandbox_info(known).directory
+				     : text_or_null(request, "cgroup"));
+	return is_whole ? TAKE_PTR(terms) : NULL;
+}
+
+int pk_request_create(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
+		      struct pk_error *error)
+{
+	const char *name = pk_get_text(request, "name");
+	struct pk_requested *requested = pk_requested_named(daemon, name);
+	bool adopts = pk_get(request, "cgroup") || pk_get(request, "container");
+	cJSON *terms;
+	int r;
+
+	if (!daemon->ready)
+		return pk_fail(error, -EAGAIN,
+			       "the daemon is still adopting the running sandboxes");
+	if (adopts && pk_request_user(request))
+		return pk_fail(error, -EPERM,
+			       "permission denied: only root may adopt a cgroup or a container");
+	/* With the same token, it asks again as the last daemon died before it had answered. */
+	if (requested &&
+	    pk_streq(pk_get_text(requested->terms, "token"), pk_get_text(request, "token")))
+		return pk_request_renew(daemon, request, result, error);
+	if (requested && requested->removal)
+		return pk_fail(error, -EAGAIN, "the last sandbox called %s is being removed", name);
+	if (requested || (!adopts && pk_commands_is_taken(daemon, name)))
+		return pk_fail(error, -EEXIST, "the name %s is in use: remove that sandbox first",
+			       name);
+	r = check_room(daemon, pk_request_user(request), error);
+	if (r < 0)
+		return r;
+
+	terms = draft_terms(daemon, request);
+	requested = terms ? pk_requested_add(daemon, terms) : NULL;
+	r = requested ? start(requested, request, error) : pk_fail(error, -ENOMEM, "out of memory");
+	if (requested && r != -EINPROGRESS)
+		pk_requested_free(requested);
+	return r;
+}
+
+int pk_request_set(struct pk_daemon *daemon, const cJSON *request,
+		   struct pk_buf *result __maybe_unused, struct pk_error *error)
+{
+	struct pk_requested *requested;
+	int r = pk_commands_find_requested(daemon, request, &requested, error);
+
+	if (r < 0)
+		return r;
+	if (requested->is_busy || requested->removal || !daemon->ready)
+		return pk_fail(error, -EAGAIN, "another change to %s is under way",
+			       requested->name);
+	return start(requested, request, error);
+}

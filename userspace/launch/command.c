@@ -1,0 +1,136 @@
+#include "launch/command.h"
+
+#include <linux/sched.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/fs.h"
+#include "bpf/events.h"
+#include "feed/layout.h"
+#include "host/proc.h"
+#include "launch/namespaces.h"
+#include "run/child.h"
+#include "run/isolate.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* A hard limit of the caller's that is above ours stays at ours. */
+static void take_limits(const struct rlimit wanted[RLIMIT_NLIMITS])
+{
+	for (unsigned int i = 0; i < RLIMIT_NLIMITS; i++) {
+		struct rlimit limit;
+
+		getrlimit(i, &limit);
+		limit.rlim_max = MIN(limit.rlim_max, wanted[i].rlim_max);
+		limit.rlim_cur = MIN(limit.rlim_max, wanted[i].rlim_cur);
+		setrlimit(i, &limit);
+	}
+}
+
+/* Ours come first, where the hooks look for them. */
+static int set_environment(const struct pk_api_request *request, const char *id)
+{
+	int r = clearenv() || setenv("PICKET_CALL", id, true) ||
+		setenv(PK_FEED_VARIABLE, PK_GUEST_FEED_PATH, true) ||
+		(request->traceparent && setenv("TRACEPARENT", request->traceparent, true));
+
+	for (size_t i = 0; !r && i < request->env.count; i++) {
+		const char *value = strchr(request->env.items[i], '=');
+		__autofree char *name =
+			strndup(request->env.items[i], (size_t)(value - request->env.items[i]));
+
+		r = !name || setenv(name, value + 1, false);
+	}
+	return r || (!request->env.count && setenv("PATH", DEFAULT_PATH, true)) ? -ENOMEM : 0;
+}
+
+static int take_stdio(const int stdio[3])
+{
+	for (int fd = 0; fd < 3; fd++)
+		if (dup2(stdio[fd], fd) < 0)
+			return -errno;
+	return close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
+}
+
+static int prepare(const struct pk_command_plan *plan, const char *id,
+		   const struct rlimit limits[RLIMIT_NLIMITS], struct pk_error *error)
+{
+	const char *cwd = plan->request->cwd ?: "/";
+	int r = pk_namespaces_enter(plan->init) ?: set_environment(plan->request, id);
+
+	unsetenv("DBUS_SESSION_BUS_ADDRESS");
+	r = r ?: take_stdio(plan->stdio);
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot enter the sandbox");
+	take_limits(limits);
+	umask((mode_t)plan->request->umask);
+	/* Root's command starts where root is, as under `picket run`. */
+	if (plan->is_roots && chdir(cwd) < 0)
+		return pk_fail_errno(error, -errno, "cannot start the command in %s", cwd);
+	r = pk_user_become(plan->user);
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot become user %u", plan->user->uid);
+	if (!plan->is_roots && chdir(cwd) < 0)
+		return pk_fail_errno(error, -errno, "cannot start the command in %s", cwd);
+	r = pk_isolate_terminal();
+	return r < 0 ? pk_fail_errno(error, r,
+				     "cannot keep the command from typing into the terminal")
+		     : 0;
+}
+
+static _Noreturn void become(const struct pk_command_plan *plan, int channel, int members,
+			     const struct rlimit limits[RLIMIT_NLIMITS])
+{
+	char id[PK_CALL_ID_MAX] = "";
+	struct pk_error error;
+	sigset_t none;
+
+	if ((members >= 0 && pk_fs_write_all(members, "0", 1) < 0) ||
+	    pk_fs_write_all(channel, "", 1) < 0 || read(channel, id, sizeof(id) - 1) <= 0)
+		_exit(PK_EXIT_PICKET_FAILED);
+	if (prepare(plan, id, limits, &error) < 0) {
+		pk_fs_write_all(channel, &error, sizeof(error));
+		_exit(PK_EXIT_PICKET_FAILED);
+	}
+	/* Nothing else would keep its timeout. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	pk_child_exec((char **)plan->request->argv.items, plan->user->uid);
+}
+
+pid_t pk_command_start(const struct pk_command_plan *plan, bool by_moving, int *channel)
+{
+	struct clone_args args = {.flags = by_moving ? 0 : CLONE_INTO_CGROUP,
+				  .exit_signal = SIGCHLD,
+				  .cgroup = by_moving ? 0 : (__u64)plan->cgroup};
+	__autoclose int members =
+		by_moving ? openat(plan->cgroup, "cgroup.procs", O_WRONLY | O_CLOEXEC) : -1;
+	__autoclose int pids = openat(plan->init, "ns/pid", O_RDONLY | O_CLOEXEC);
+	struct rlimit limits[RLIMIT_NLIMITS];
+	int ends[2];
+	pid_t pid;
+
+	pk_proc_read_limits(plan->caller, limits);
+	if ((by_moving && members < 0) || pids < 0 || setns(pids, CLONE_NEWPID) < 0 ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+	pid = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
+	if (pid == 0) {
+		close(ends[0]);
+		become(plan, ends[1], members, limits);
+	}
+	if (pid < 0)
+		pid = -errno;
+	else
+		*channel = TAKE_FD(ends[0]);
+	pk_closep(&ends[0]);
+	pk_closep(&ends[1]);
+	return pid;
+}
