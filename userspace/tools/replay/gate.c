@@ -148,10 +148,9 @@ static uint64_t set_of(const struct pk_policy *policy, const char *name)
 	for (enum pk_dest_list list = 0; list < PK_LISTS; list++) {
 		const struct pk_dests *dests = pk_policy_dests(policy, list);
 
-		for (struct pk_dest *dest = dests->items; dest < dests->items + dests->count;
-		     dest++)
-			if (pk_dests_cover_name(&(struct pk_dests){dest, 1}, name))
-				set ^= pk_hash(dest, sizeof(*dest)) + list;
+		for (size_t i = 0; i < dests->count; i++)
+			if (pk_dests_cover_name(&(struct pk_dests){&dests->items[i], 1}, name))
+				set ^= pk_hash(&dests->items[i], sizeof(*dests->items)) + list;
 	}
 	return set;
 }
