@@ -59,7 +59,6 @@ def paused(lab, before, after, **options):
     return run.wait_for_output("paused")
 
 
-@pytest.mark.smoke
 def test_why_has_a_denial_as_soon_as_the_command_returns(lab):
     allowed = lab.tcp()
     script = f"""
@@ -92,6 +91,7 @@ def test_even_root_cannot_write_to_the_feed(lab):
     assert lab.run(*shell(script), flags=AS_ROOT).assert_survived().lines == ["1"] * 5
 
 
+@pytest.mark.slow
 def test_a_full_feed_still_shows_new_denials(lab):
     script = """
         for port in range(1, 3001):
@@ -123,6 +123,7 @@ def test_a_canary_is_neither_shown_nor_told_from_its_neighbours(lab):
     assert len(baited.lines) == 3 and baited.out == plain.out
 
 
+@pytest.mark.slow
 def test_no_alert_score_or_threshold_is_shown(lab):
     policy = rule("connect", {"denied": True}, "alert", "hush-hush", score=17)
     script = 'dial tcp 192.0.2.9 80; picket why; picket hook codex; cat "$PICKET_FEED"'
@@ -130,6 +131,7 @@ def test_no_alert_score_or_threshold_is_shown(lab):
     assert run.out.count("is not allowed") == 3 and not re.search("hush|score|17", run.out)
 
 
+@pytest.mark.slow
 def test_an_observed_sandbox_is_told_of_nothing(lab):
     run = lab.run(*shell("dial tcp 192.0.2.7 443; picket why"), policy={"mode": "observe"})
     assert run.report["denied"] and run.lines == ["ECONNREFUSED", "nothing has been denied"]
@@ -148,6 +150,7 @@ def test_a_feed_is_for_its_own_run_and_goes_with_it(lab):
     assert not Path(f"/dev/shm/picket-told-{id}").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_run_leaves_no_feed(lab):
     run = paused(lab, "dial tcp 192.0.2.7 443; picket why", "true")
     assert "192.0.2.7:443" in run.out
@@ -156,6 +159,7 @@ def test_a_killed_run_leaves_no_feed(lab):
     assert os.listdir("/run/picket") == []
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_where_it_can_have_no_feed(lab):
     alone = lab.directory("alone")
     lab.execute("cp", BIN / "picket", alone).succeed()

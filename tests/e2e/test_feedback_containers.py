@@ -50,7 +50,6 @@ def feeds(host):
     return os.listdir(host.daemon.state_dir / "feeds")
 
 
-@pytest.mark.smoke
 def test_each_container_sees_its_own_denials_through_one_mount(lab):
     host = Host(lab)
     other = idle(host, "other")
