@@ -131,6 +131,39 @@ def test_each_phase_learns_from_the_runs_that_were_in_it(lab):
     assert servers["setup"].count == 1
 
 
+def test_a_task_with_phases_and_calls_replays_as_it_ran(lab):
+    mirror, daemon, path = lab.tcp("192.0.2.20"), lab.daemon(), lab.dir / "task.rec"
+    denied = rule("connect", {"denied": True}, scope="call")
+    policy = {
+        "tools": {"fetch": {"entry": "wget"}},
+        "phases": {"setup": allow(mirror.dest), "agent": denied},
+        "phase": "setup",
+    }
+
+    def fetch(call, linger):
+        flags = ["--call", call, "--tool", "fetch", "task", "--"]
+        return daemon.command("exec", *flags, "dial", "-w", linger, "tcp", *mirror.endpoint)
+
+    daemon.command("create", "--policy", lab.policy(policy), "--record", "task").succeed()
+    fetch("c1", 0).succeed()
+    daemon.command("set", "--phase", "agent", "task").succeed()
+    assert [fetch("c2", LINGER).returncode for _ in range(2)] == [137, 137]
+    daemon.command("rm", "--record", path, "task").succeed()
+    daemon.wait_for("end", "task")
+    path.chmod(0o644)
+
+    def essence(records):
+        return [(r["reason"], r["scope"], r["call"], r["sandbox"]["phase"]) for r in records]
+
+    live = essence(daemon.verdicts("task"))
+    assert len(live) == 2 and live[0][1:] == ("call", {"id": "c2", "tool": "fetch"}, "agent")
+    assert essence(replay(lab, path)) == live
+    assert picket(lab, "replay", path).succeed().err == ""
+    assert essence(replay(lab, path, {**policy, "description": "judged anew"})) == live
+    spared = picket(lab, "replay", "--phase", "setup", path).succeed()
+    assert "0 verdicts" in spared.out and "killed 2 calls that this policy spares" in spared.err
+
+
 def test_a_calls_kill_is_shown_as_a_calls(lab):
     def frame(tag, body):
         return bytes([tag, len(body)]) + body
