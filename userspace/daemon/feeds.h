@@ -6,7 +6,6 @@
 
 /* In the state directory. */
 #define PK_FEEDS_DIR "feeds"
-#define PK_FEED_MOUNT PK_GUEST_DIR "/" PK_GUEST_FEED
 
 /* Before any sandbox is taken up. The second is for when no worker is left, and takes NULL. */
 int pk_feeds_open(struct pk_daemon *daemon, struct pk_error *error);
