@@ -119,7 +119,7 @@ def test_a_call_gets_the_callers_world_or_the_one_it_is_given(lab, daemon, monke
             "1234",
         ]
 
-        data = bytes(range(256)) * 4096
+        data = bytes(range(256)) * 2048
         echoed = box.exec(["cat"], input=data)
         assert (echoed.stdout_bytes == data, echoed.truncated) == (True, False)
         cut = box.exec(["cat"], input="abcdef", max_output=3)

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "base/text.h"
+#include "daemon/requested.h"
 #include "daemon/requests.h"
 #include "monitor/state.h"
 
@@ -39,7 +40,8 @@ static int answer(void *daemon, const char *command, const cJSON *request, struc
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct pk_monitor monitor;
-	struct pk_daemon daemon = {.monitor = &monitor, .env = &monitor.env};
+	static struct pk_requested_set none;
+	struct pk_daemon daemon = {.monitor = &monitor, .env = &monitor.env, .requested = &none};
 	__cleanup(cJSON_Deletep) cJSON *json = NULL;
 	__autobuf struct pk_buf reply = {};
 
@@ -48,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	require_inert(&reply);
 	REQUIRE(strchr(reply.data, '\n') == reply.data + reply.len - 1, reply.data);
 	json = cJSON_ParseWithOpts(reply.data, NULL, true);
-	REQUIRE(cJSON_GetArraySize(json) == 1, reply.data);
+	REQUIRE(cJSON_GetArraySize(json) == (pk_get(json, "result") ? 1 : 2), reply.data);
 	REQUIRE(pk_get(json, "result") || *pk_get_text(json, "error"), reply.data);
 	return 0;
 }

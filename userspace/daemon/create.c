@@ -354,7 +354,7 @@ static bool write_identity(cJSON *terms, const struct pk_sandbox *known)
 	pk_buf_printf(&before, "{%s}", (known ? pk_sandbox_info(known).identity : NULL) ?: "");
 	identity = cJSON_Parse(pk_buf_str(&before));
 	copy_member(identity, "owner", pk_get(terms, "owner"));
-	copy_member(identity, "container_id", pk_get(terms, "container"));
+	set_text(identity, "container_id", text_or_null(terms, "container"));
 	labels = cJSON_GetObjectItemCaseSensitive(identity, "labels")
 			 ?: cJSON_AddObjectToObject(identity, "labels");
 	cJSON_ArrayForEach(label, pk_get(terms, "labels"))
@@ -378,7 +378,7 @@ static int place(struct change *change)
 	if (r < 0)
 		return r;
 	if (known && pk_sandbox_info(known).is_container && !pk_get(change->terms, "container"))
-		copy_member(change->terms, "container", pk_get(change->terms, "name"));
+		cJSON_AddTrueToObject(change->terms, "container");
 	if (!write_identity(change->terms, known))
 		return pk_fail(&change->error, -ENOMEM, "out of memory");
 	keep_terms(change);

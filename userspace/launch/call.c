@@ -288,12 +288,12 @@ static int spawn(struct call *call, bool by_moving)
 }
 
 /* As the leader of the terminal's session, we keep the command's group from being an orphan. */
-static void give_terminal(const struct call *call)
+static int take_terminal(const struct call *call)
 {
 	for (int i = 0; i < 3; i++)
-		if (isatty(call->plan.stdio[i]) && ioctl(call->plan.stdio[i], TIOCSCTTY, 0) == 0 &&
-		    tcsetpgrp(call->plan.stdio[i], call->pid) == 0)
-			return;
+		if (isatty(call->plan.stdio[i]) && ioctl(call->plan.stdio[i], TIOCSCTTY, 0) == 0)
+			return call->plan.stdio[i];
+	return -1;
 }
 
 static uint64_t deadline_of(const struct call *call)
@@ -307,6 +307,7 @@ static int run(struct call *call, struct pk_error *error)
 {
 	__cleanup(cJSON_Deletep) cJSON *id = NULL;
 	__autobuf struct pk_buf members = {};
+	int terminal = take_terminal(call);
 	int r;
 
 	call->deadline = deadline_of(call);
@@ -323,7 +324,7 @@ static int run(struct call *call, struct pk_error *error)
 	pk_buf_puts(&members, pk_buf_str(&call->members));
 	pk_json_int(&members, "pid", call->pid);
 	r = pk_session_ask_json(call->session, "call_begin", pk_buf_str(&members), &id, error);
-	give_terminal(call);
+	tcsetpgrp(terminal, call->pid);
 	for (int i = 0; i < 3; i++)
 		pk_closep(&call->plan.stdio[i]);
 	/* The wait for a daemon is not the command's time. */

@@ -16,6 +16,9 @@
 /* For each user. */
 #define SESSIONS_MAX 1024
 #define REQUESTS_PER_SECOND 1000
+/* A client that is refused before it has sent its request must still be able to send it. */
+#define REFUSED_KEPT 64
+#define REFUSED_MS 1000
 
 struct user {
 	uid_t uid;
@@ -35,10 +38,20 @@ struct listener {
 	gid_t group;
 	struct user *users; /* only root and members, so an administrator bounds them */
 	struct child *children;
+	int refused[REFUSED_KEPT];
+	size_t refusals; /* since those were last closed */
 };
+
+static void close_refused(struct listener *listener)
+{
+	for (size_t i = 0; i < MIN(listener->refusals, REFUSED_KEPT); i++)
+		close(listener->refused[i]);
+	listener->refusals = 0;
+}
 
 static void release(struct listener *listener)
 {
+	close_refused(listener);
 	PK_HASH_DESTROY(hh, listener->children, free);
 	PK_HASH_DESTROY(hh, listener->users, free);
 }
@@ -125,9 +138,13 @@ static bool accept_one(struct listener *listener, int socket)
 	struct pk_error error;
 	int r = connection < 0 ? 0 : start_session(listener, connection, &error);
 
-	if (r < 0)
-		pk_answer_error(connection, r, error.text);
-	return connection >= 0;
+	if (r == 0)
+		return connection >= 0;
+	pk_answer_error(connection, r, error.text);
+	if (listener->refusals >= REFUSED_KEPT)
+		close(listener->refused[listener->refusals % REFUSED_KEPT]);
+	listener->refused[listener->refusals++ % REFUSED_KEPT] = TAKE_FD(connection);
+	return true;
 }
 
 static void reap(struct listener *listener)
@@ -156,7 +173,8 @@ int pk_listener_run(const char *state_dir, gid_t group, int socket, int lifeline
 	if (signals < 0)
 		return pk_fail_errno(error, signals, "cannot catch signals");
 	while (!fds[2].revents && signal.ssi_signo != SIGTERM && signal.ssi_signo != SIGINT) {
-		poll(fds, ARRAY_SIZE(fds), -1);
+		if (poll(fds, ARRAY_SIZE(fds), listener.refusals ? REFUSED_MS : -1) == 0)
+			close_refused(&listener);
 		if (fds[1].revents && read(signals, &signal, sizeof(signal)) > 0)
 			reap(&listener);
 		if (fds[0].revents)

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "api/http.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "launch/operations.h"
@@ -111,6 +112,18 @@ static int admit(struct pk_session *session, struct pk_error *error)
 	return pk_session_ask(session, "admit", pk_buf_str(&members), &result, error);
 }
 
+/* Some clients read no answer unless they could send their whole request. */
+static void let_finish(int connection)
+{
+	uint64_t deadline = pk_clock_now() + PK_SEC;
+	char bytes[64 << 10];
+
+	while (pk_clock_now() < deadline &&
+	       poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, 1000) > 0 &&
+	       read(connection, bytes, sizeof(bytes)) > 0)
+		;
+}
+
 void pk_serve(struct pk_session *session)
 {
 	const struct timeval patience = {.tv_sec = ANSWER_SECONDS};
@@ -125,7 +138,9 @@ void pk_serve(struct pk_session *session)
 	r = r ?: read_request(session, &parsed, &error);
 	session->was_cut_off = false;
 	r = r ?: pk_operations_carry_out(session, &error);
-	if (r < 0 && !session->has_answered)
+	if (r < 0 && !session->has_answered) {
 		pk_answer_error(session->connection, r, error.text);
+		let_finish(session->connection);
+	}
 	pk_api_request_release(&session->request);
 }

@@ -46,6 +46,7 @@ void pk_answer_error(int connection, int error, const char *text)
 	pk_buf_printf(&all, "%s\r\n%s", error == -EUSERS ? "Retry-After: 1\r\n" : "",
 		      pk_buf_str(&body));
 	send(connection, all.data, all.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+	shutdown(connection, SHUT_WR);
 }
 
 int pk_session_ask(struct pk_session *session, const char *command, const char *members,

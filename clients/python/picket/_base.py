@@ -152,7 +152,7 @@ class SandboxBase:
             "timeout": _duration(timeout),
             "user": None if user is None else str(user),
             "cwd": os.getcwd() if cwd is None else os.path.abspath(cwd),
-            "env": env,
+            "env": [f"{key}={value}" for key, value in env.items()],
             "umask": _own_umask(),
             "encoding": "base64",
             "stdin": base64.b64encode(input).decode() if input else None,

@@ -62,6 +62,7 @@ class _Findings(TypedDict, total=False):
     killed_for: Optional[str]
     reason: Optional[str]
     remedy: str
+    killed_in_call: str
     denied: list[Denial]
     denied_omitted: int
     alerts: list[Alert]
