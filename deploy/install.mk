@@ -15,8 +15,10 @@ put = install -D -m 644 /dev/stdin "$1"
 install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 	$(Q)install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/picket"
 	$(Q)install -D -m 755 -t "$(DESTDIR)$(PREFIX)/libexec/picket" $(HELPERS)
-	$(Q)sed 's|@BINDIR@|$(PREFIX)/bin|; s|@SYSCONFDIR@|$(SYSCONFDIR)|' deploy/picket.service.in | \
-		$(call put,$(DESTDIR)$(UNITDIR)/picket.service)
+	$(Q)for unit in picket.service picket-api.service; do \
+		sed 's|@BINDIR@|$(PREFIX)/bin|; s|@LIBEXECDIR@|$(PREFIX)/libexec/picket|' deploy/$$unit.in | \
+			sed 's|@SYSCONFDIR@|$(SYSCONFDIR)|' | $(call put,$(DESTDIR)$(UNITDIR)/$$unit) || exit; \
+	done
 	$(Q)install -d -m 755 "$(DESTDIR)$(SYSCONFDIR)/picket/policies"
 	$(Q)test -e "$(DESTDIR)$(SYSCONFDIR)/picket/config.json" || \
 		install -m 644 deploy/config.json "$(DESTDIR)$(SYSCONFDIR)/picket/"
@@ -28,7 +30,8 @@ install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 	$(Q)$< manual zsh | $(call put,$(DESTDIR)$(ZSHDIR)/_picket)
 	$(Q)$< manual fish | $(call put,$(SHARE)/fish/vendor_completions.d/picket.fish)
 	$(Q)install -D -m 644 -t "$(SHARE)/doc/picket" README.md
-	$(Q)install -D -m 644 -t "$(SHARE)/doc/picket/docs" docs/*.md
+	$(Q)install -D -m 644 -t "$(SHARE)/doc/picket/docs" docs/*.md docs/openapi.json
+	$(Q)install -D -m 755 -t "$(SHARE)/doc/picket/examples" examples/*
 	$(Q)install -D -m 644 -t "$(SHARE)/picket/policies" rules/*.json
 	$(Q)install -D -m 644 rules/schema/policy.json "$(SHARE)/picket/policy.schema.json"
 	$(Q)find dashboards -type f -exec install -D -m 644 {} "$(SHARE)/picket/{}" \;
@@ -36,7 +39,7 @@ install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 uninstall: ## Remove that again, but for the config and the journal ('picket detach' first)
 	$(Q)rm -rf "$(DESTDIR)$(PREFIX)/bin/picket" "$(DESTDIR)$(UNITDIR)/picket.service" \
 		"$(SHARE)"/man/man1/picket.1 "$(SHARE)"/man/man1/picket-*.1 "$(SHARE)/doc/picket" \
-		"$(DESTDIR)$(PREFIX)/libexec/picket" \
+		"$(DESTDIR)$(PREFIX)/libexec/picket" "$(DESTDIR)$(UNITDIR)/picket-api.service" \
 		"$(SHARE)/picket" "$(SHARE)/bash-completion/completions/picket" \
 		"$(DESTDIR)$(ZSHDIR)/_picket" "$(SHARE)/fish/vendor_completions.d/picket.fish"
 

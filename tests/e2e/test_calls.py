@@ -35,7 +35,9 @@ def sleepers(box):
 
 def test_it_gets_what_the_caller_has(lab):
     box = Box(serving(lab))
-    script = 'cat; printf "%s|" "$PWD" "$ODD" "$@" $(umask) $(ulimit -n) $(id -G); echo e >&2; exit 3'
+    script = (
+        'cat; printf "%s|" "$PWD" "$ODD" "$@" $(umask) $(ulimit -n) $(id -G); echo e >&2; exit 3'
+    )
     caller = ["sh", "-c", 'umask 027; ulimit -Sn 99; echo in | "$@"', "sh", *as_user(ALICE)]
     words = ["exec", "box", "--state-dir", box.daemon.state_dir, "sh", "-c", script, "sh"]
     call = lab.execute(*caller, "picket", *words, "", "--a b", "\udcff", env={"ODD": "%41\udce9"})
@@ -119,7 +121,9 @@ def test_a_rule_or_a_timeout_kills_the_call_alone_and_whole(lab):
 
     assert box.report["killed_for"] is None and daemon.records("end") == []
     wait_until(lambda: len(daemon.records("kill")) == 2, "two kills")
-    kills = [(kill["call"]["id"], kill["scope"], kill["confirmed"]) for kill in daemon.records("kill")]
+    kills = [
+        (kill["call"]["id"], kill["scope"], kill["confirmed"]) for kill in daemon.records("kill")
+    ]
     assert kills == [("c0", "call", True), ("c1", "call", True)]
     assert (daemon.status()["kills"], daemon.status()["call_kills"]) == (0, 2)
     Box(daemon, "other", rule("exec", {"program": "id"})).exec("id").assert_killed("mine")

@@ -12,7 +12,7 @@ from lab.cgroup import Cgroup, mount_point
 from lab.containers import Host
 from lab.picket import Run
 from lab.process import NOBODY, ROOT, lingering
-from lab.requests import ALICE, Box, picket, serving
+from lab.requests import ALICE, Box, connect, framed, picket, serving
 from lab.waiting import wait_until
 
 slow = pytest.mark.slow
@@ -203,7 +203,9 @@ def test_one_whose_file_is_damaged_does_not_run_on_unwatched(lab):
 def test_a_running_cgroup_gets_its_policy_when_it_is_adopted(lab, watched):
     daemon, listener = serving(lab), lab.tcp()
     pool = daemon.sandbox("warm") if watched else lab.unwatched()
-    script = f"echo up; read x; dial tcp {listener.host} {listener.port}; read x; id; sleep {LINGER}"
+    script = (
+        f"echo up; read x; dial tcp {listener.host} {listener.port}; read x; id; sleep {LINGER}"
+    )
     warm = pool.start(*shell(script), stdin=subprocess.PIPE).wait_for_output("up")
     flags = ["--cgroup", pool.cgroup, "--allow", dest(listener)]
     box = Box(daemon, policy=NO_ID, flags=flags, uid=ROOT)
@@ -261,6 +263,12 @@ def test_what_must_not_be_adopted(lab):
     assert list(daemon.ps()) == ["box"]
 
 
+def answer_to(daemon, path):
+    with connect(daemon) as connection, connection.makefile("rb") as stream:
+        connection.sendall(framed("GET", path))
+        return stream.read().split(b"\r\n\r\n", 1)[1]
+
+
 def run_by(daemon, *argv, flags=(), uid=ALICE):
     report = daemon.lab.work / daemon.lab.unique("report")
     run = picket(daemon, uid, "run", "--daemon", "--report", report, *flags, "--", *argv, kind=Run)
@@ -300,3 +308,30 @@ def test_a_recording_replays_with_its_phases_and_calls(lab):
     assert (kill["call"]["id"], kill["scope"], kill["sandbox"]["phase"]) == ("two", "call", "agent")
     draft = json.loads(lab.execute("picket", "learn", file).succeed().out)
     assert draft["phases"]["setup"]["network"]["allow"] == [dest(listener)]
+
+
+@slow
+def test_a_recording_that_a_restart_cut_short_says_so(lab):
+    daemon, file = serving(lab), lab.work / "recording"
+    box = Box(daemon, flags=["--record"])
+    box.exec("true").assert_survived()
+    whole = answer_to(daemon, "/v1/sandboxes/box/recording")
+    file.write_bytes(whole)
+    assert "cut" not in lab.execute("picket", "replay", file).succeed().err
+    daemon.stop(signal.SIGKILL)
+    daemon.start()
+    box.exec("true").assert_survived()
+    file.unlink()
+    box.command("rm", "--record", file).succeed()
+    assert "cut" in lab.execute("picket", "replay", file).err
+
+
+@slow
+def test_one_that_was_detached_is_ended_and_not_taken_for_clean(lab):
+    daemon = serving(lab)
+    box = Box(daemon, policy=NO_ID)
+    box.exec("id").assert_killed("mine")
+    daemon.stop()
+    daemon.command("detach").succeed()
+    daemon.start()
+    assert box.exec("true").returncode == 125 and box.report["killed_for"] == "mine"

@@ -77,9 +77,9 @@ def test_another_member_may_use_only_its_own(lab, box):
     own = Box(daemon, "own", uid=BOB)
     assert own.exec("id", "-u").out == f"{BOB}\n"
     daemon.wait_for("call", "own")
-    assert [row["name"] for row in json.loads(picket(daemon, BOB, "ps", "--json").succeed().out)] == [
-        "own"
-    ]
+    assert [
+        row["name"] for row in json.loads(picket(daemon, BOB, "ps", "--json").succeed().out)
+    ] == ["own"]
     events = picket(daemon, BOB, "events", "--json").succeed()
     assert {json.loads(line)["sandbox"]["name"] for line in events.lines} == {"own"}
     box.command("rm").succeed()
@@ -210,7 +210,7 @@ def test_nor_its_policies_its_reports_or_another_feed(lab):
         path.write_text("text")
     lab.execute("chown", "-R", ALICE, lab.work).succeed()
 
-    loop = 'while read f; do (cat $f || echo x >$f || rm $f || mv $f gone) >/dev/null 2>&1; echo $?; done'
+    loop = "while read f; do (cat $f || echo x >$f || rm $f || mv $f gone) >/dev/null 2>&1; echo $?; done"
     early = Box(daemon, "early").start(*shell(f"echo up; {loop}"), stdin=subprocess.PIPE)
     early.wait_for_output("up")
     box = Box(daemon, policy=policy, flags=["--hide", results])

@@ -26,7 +26,8 @@ static int check(const void *data, size_t size)
 	if (request.operation == PK_API_CREATE && request.name)
 		REQUIRE(!strchr(request.name, '/') && *request.name != '.', request.name);
 	if (request.operation == PK_API_CALL)
-		REQUIRE(request.name && request.argv.count && !request.argv.items[request.argv.count],
+		REQUIRE(request.name && request.argv.count &&
+				!request.argv.items[request.argv.count],
 			"argv");
 	else if (request.policy_name && !request.policy)
 		REQUIRE(!pk_policy_names_a_file(request.policy_name), request.policy_name);

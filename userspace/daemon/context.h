@@ -20,6 +20,7 @@ struct pk_daemon {
 	struct pk_export *export;
 	struct pk_feeds *feeds;
 	struct pk_requested_set *requested;
+	int requested_dir; /* of their files */
 	struct pk_api_helper *api;
 	struct event *signals[3];
 	struct pk_containers *containers; /* these two are NULL without --containers */

@@ -217,7 +217,7 @@ static void finish(void *context, uint64_t ticket __maybe_unused)
 		requested->is_unsaved = true;
 	pk_requested_rest(requested);
 	if (is_unmade && pk_remove(requested, "released") < 0)
-		pk_requested_free(requested);
+		pk_remove_from_memory(requested);
 	free_change(change);
 }
 

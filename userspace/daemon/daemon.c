@@ -14,6 +14,7 @@
 #include "daemon/own_files.h"
 #include "daemon/reload.h"
 #include "daemon/remove.h"
+#include "daemon/requested_open.h"
 #include "daemon/requests.h"
 #include "daemon/spool.h"
 #include "host/filesystems.h"
@@ -49,6 +50,7 @@ static void close_daemon(struct pk_daemon *daemon)
 	pk_monitor_free(daemon->monitor);
 	pk_buf_release(&daemon->reload_tickets);
 	pk_closep(&daemon->journal_dir);
+	pk_closep(&daemon->requested_dir);
 	pk_state_dir_close(&daemon->state);
 }
 
@@ -225,6 +227,7 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 							   .source = source,
 							   .state = PK_STATE_DIR_CLOSED,
 							   .journal_dir = -1,
+							   .requested_dir = -1,
 							   .started = pk_clock_now()};
 	struct pk_control_handler handler = {pk_requests_admit, pk_requests_answer, &daemon};
 	struct pk_gate_observer observer = {on_all_found, write_gap, &daemon};

@@ -28,7 +28,7 @@ struct pk_removal {
 	struct pk_buf tickets;
 };
 
-void pk_removal_free(struct pk_removal *removal)
+static void free_removal(struct pk_removal *removal)
 {
 	if (!removal)
 		return;
@@ -36,6 +36,13 @@ void pk_removal_free(struct pk_removal *removal)
 	pk_buf_release(&removal->report);
 	pk_buf_release(&removal->tickets);
 	free(removal);
+}
+
+void pk_remove_from_memory(struct pk_requested *requested)
+{
+	pk_spool_stop(requested);
+	free_removal(requested->removal);
+	pk_requested_free(requested);
 }
 
 static void remove_files(struct pk_job *job)
@@ -56,7 +63,7 @@ static void on_removed(struct pk_job *job)
 	for (size_t at = 0; at < removal->tickets.len; at += sizeof(uint64_t))
 		pk_control_reply(daemon->control, *(uint64_t *)(removal->tickets.data + at),
 				 pk_buf_str(&removal->report), NULL);
-	pk_requested_free(requested);
+	pk_remove_from_memory(requested);
 }
 
 static void end(struct pk_removal *removal, struct pk_sandbox *sandbox)
@@ -125,7 +132,7 @@ int pk_remove(struct pk_requested *requested, const char *outcome)
 		.timer = evtimer_new(requested->daemon->env->loop, on_turn, removal),
 		.began = pk_clock_now()};
 	if (!removal->timer || pk_loop_after(removal->timer, 0) < 0) {
-		pk_removal_free(removal);
+		free_removal(removal);
 		return -ENOMEM;
 	}
 	requested->removal = removal;

@@ -8,7 +8,8 @@
  * `requested`: all in later turns of the loop. Twice is as good as once.
  */
 int pk_remove(struct pk_requested *requested, const char *outcome);
-void pk_removal_free(struct pk_removal *removal);
+/* Only the last step, as for a daemon that stops. */
+void pk_remove_from_memory(struct pk_requested *requested);
 
 /* Answers with its last report. */
 pk_request_fn pk_request_remove;

@@ -38,17 +38,14 @@ struct pk_requested {
 
 struct pk_requested_set {
 	struct pk_requested *by_name, *by_cgroup;
-	int dir;
+	int (*on_expiry)(struct pk_requested *requested); /* of its lease */
 	size_t spools;
 	char parent[PATH_MAX]; /* of the cgroups that picket makes */
 };
 
-/* Takes up an earlier daemon's. Call it after the watches, and before the containers. */
-int pk_requested_open(struct pk_daemon *daemon, struct pk_error *error);
-void pk_requested_close(struct pk_requested_set *set);
-
 /* Takes `terms` over in any case. NULL if memory ran out. */
 struct pk_requested *pk_requested_add(struct pk_daemon *daemon, cJSON *terms);
+/* It must have no spool and no removal. */
 void pk_requested_free(struct pk_requested *requested);
 /* Once it has its cgroup. `sandbox` is the monitor's. */
 int pk_requested_attach(struct pk_requested *requested, struct pk_sandbox *sandbox,

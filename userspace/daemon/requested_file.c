@@ -7,10 +7,9 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "daemon/requested.h"
-#include "daemon/spool.h"
 #include "host/cgroup.h"
 #include "host/resolve.h"
+#include "sandbox/call_cgroup.h"
 
 #define VERSION 1
 #define FILE_MAX (16 << 20)
@@ -109,7 +108,7 @@ int pk_terms_write(const struct pk_daemon *daemon, const cJSON *terms,
 	__autofree char *members = cJSON_PrintUnformatted(terms);
 	char name[NAME_SIZE], draft[NAME_SIZE];
 	__autobuf struct pk_buf text = {};
-	int dir = daemon->requested->dir;
+	int dir = daemon->requested_dir;
 	int r;
 
 	pk_buf_printf(&text, "{\"version\":%d,\"boot\":\"%" PRIx64 "\",\"terms\":%s", VERSION,
@@ -138,7 +137,7 @@ int pk_terms_read(const struct pk_daemon *daemon, const char *name, cJSON **term
 		  struct pk_binding *binding, struct pk_error *error)
 {
 	__cleanup(cJSON_Deletep) cJSON *file = NULL;
-	int r = read_object(daemon->requested->dir, name, &file, error);
+	int r = read_object(daemon->requested_dir, name, &file, error);
 
 	if (r < 0)
 		return r;
@@ -152,14 +151,24 @@ int pk_terms_read(const struct pk_daemon *daemon, const char *name, cJSON **term
 	return pk_terms_bind(daemon, *terms, pk_get_text(file, "policy"), NULL, binding, error);
 }
 
+/* Those that its calls have left in a cgroup that was adopted. */
+static void remove_call_cgroups(const cJSON *terms)
+{
+	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, pk_get_text(terms, "directory"));
+
+	if (cgroup >= 0 && pk_cgroup_id(cgroup) == pk_terms_cgroup_id(terms))
+		pk_cgroup_sweep(cgroup, PK_CALL_CGROUP_PREFIX);
+}
+
 void pk_terms_remove(const struct pk_daemon *daemon, const cJSON *terms)
 {
 	const char *home = pk_get_text(terms, "home");
 	__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, home);
 	char name[NAME_SIZE];
 
-	unlinkat(daemon->requested->dir, name_of(terms, "", name), 0);
-	unlinkat(daemon->requested->dir, name_of(terms, PK_SPOOL_SUFFIX, name), 0);
+	unlinkat(daemon->requested_dir, name_of(terms, "", name), 0);
+	unlinkat(daemon->requested_dir, name_of(terms, PK_SPOOL_SUFFIX, name), 0);
+	remove_call_cgroups(terms);
 	if (cgroup >= 0 &&
 	    (!pk_cgroup_kill_and_wait(cgroup) || pk_cgroup_remove(AT_FDCWD, home) < 0))
 		pk_log("warning: cannot remove %s, which the next daemon will try again", home);

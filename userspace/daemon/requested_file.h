@@ -3,6 +3,9 @@
 
 #include "daemon/context.h"
 
+/* For its recording, after the name of its file. */
+#define PK_SPOOL_SUFFIX ".recording"
+
 uint64_t pk_terms_cgroup_id(const cJSON *terms);
 /* Puts `value` in the place of any member of that name. False if memory ran out. */
 bool pk_terms_set(cJSON *terms, const char *key, cJSON *value);

@@ -8,12 +8,14 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "daemon/commands.h"
+#include "daemon/requested_file.h"
 #include "recording/recorder.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/status.h"
 
 #define PIPE_SIZE (1 << 20)
 #define NAME_SIZE 48
+#define FLUSH_MARK 8 /* at least what a flush ends with */
 
 struct pk_spool {
 	struct pk_job job;
@@ -184,10 +186,14 @@ int pk_request_recording(struct pk_daemon *daemon, const cJSON *request, struct 
 	if (fstatat(daemon->state.dir, name_of(requested, name), &file, 0) < 0)
 		return pk_fail(error, -EBUSY, "%s is not recorded: create it with --record",
 			       requested->name);
-	/* One that a restart or a failure has cut short says so when it is replayed. */
-	if (requested->spool &&
-	    flush(daemon, requested->spool, pk_get_count(request, "asker")) == -EAGAIN)
-		return pk_fail(error, -EAGAIN, "the recording is still being written");
+	r = requested->spool ? flush(daemon, requested->spool, pk_get_count(request, "asker"))
+			     : -ESTALE;
+	if (r == -EAGAIN)
+		return pk_fail(error, r, "the recording is still being written");
+	/* After a restart or a failure it must not read as whole, which it does if it ends at a
+	 * flush. */
+	if (r < 0)
+		file.st_size -= MIN(file.st_size, FLUSH_MARK);
 	pk_json_object(result, NULL);
 	pk_json_string(result, "file", name);
 	pk_json_int(result, "size", file.st_size);

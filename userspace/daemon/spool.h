@@ -4,9 +4,6 @@
 
 #include "daemon/requested.h"
 
-/* After the name of the sandbox's file. */
-#define PK_SPOOL_SUFFIX ".recording"
-
 int pk_spool_start(struct pk_requested *requested, struct pk_policy *policy);
 /* These two do nothing for a sandbox that is not being recorded. */
 void pk_spool_stop(struct pk_requested *requested);

@@ -289,6 +289,22 @@ int pk_cgroup_lock(int cgroup, int flags)
 	return fd < 0 || flock(fd, LOCK_EX | flags) < 0 ? -errno : TAKE_FD(fd);
 }
 
+void pk_cgroup_sweep(int cgroup, const char *prefix)
+{
+	__cleanup(closedirp) DIR *listing = pk_fs_list(cgroup, ".");
+	struct dirent *entry;
+
+	while (listing && (entry = pk_fs_next(listing))) {
+		__autoclose int child = pk_text_after(entry->d_name, prefix)
+						? pk_cgroup_open(cgroup, entry->d_name)
+						: -1;
+		__autoclose int lock = child < 0 ? -1 : pk_cgroup_lock(child, LOCK_NB);
+
+		if (lock >= 0)
+			unlinkat(cgroup, entry->d_name, AT_REMOVEDIR);
+	}
+}
+
 /* Returns a descriptor of some child, and its name; or -ENOENT. */
 static int open_a_child(int cgroup, char name[NAME_MAX + 1])
 {

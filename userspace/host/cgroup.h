@@ -56,6 +56,8 @@ int pk_cgroup_freeze(int cgroup, bool frozen);
 bool pk_cgroup_await(const char *path, bool empty);
 /* Returns a descriptor that holds an exclusive lock. `flags` is 0 or LOCK_NB. */
 int pk_cgroup_lock(int cgroup, int flags);
+/* Removes each child whose name starts so, if it is empty and nobody has its lock. */
+void pk_cgroup_sweep(int cgroup, const char *prefix);
 /* Removes an empty cgroup, with all those below it. */
 int pk_cgroup_remove(int dir, const char *path);
 

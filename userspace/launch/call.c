@@ -2,7 +2,7 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/file.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
 #include <sys/resource.h>
@@ -13,7 +13,6 @@
 #include "api/control.h"
 #include "base/fs.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "daemon/feeds.h"
 #include "host/cgroup.h"
 #include "launch/capture.h"
@@ -21,7 +20,7 @@
 #include "launch/hide.h"
 #include "launch/namespaces.h"
 #include "run/child.h"
-#include "sandbox/calls.h"
+#include "sandbox/call_cgroup.h"
 
 #define SIGNAL_FD 3 /* of the session's */
 
@@ -93,23 +92,6 @@ static int open_call(struct call *call, struct pk_error *error)
 	return r;
 }
 
-/* The cgroups of calls that left something running, once that has ended. */
-static void sweep(int sandbox)
-{
-	__cleanup(closedirp) DIR *listing = pk_fs_list(sandbox, ".");
-	struct dirent *entry;
-
-	while (listing && (entry = pk_fs_next(listing))) {
-		__autoclose int cgroup = pk_text_after(entry->d_name, PK_CALL_CGROUP_PREFIX)
-						 ? pk_cgroup_open(sandbox, entry->d_name)
-						 : -1;
-		__autoclose int claim = cgroup < 0 ? -1 : pk_cgroup_lock(cgroup, LOCK_NB);
-
-		if (claim >= 0)
-			unlinkat(sandbox, entry->d_name, AT_REMOVEDIR);
-	}
-}
-
 static const char *cgroup_name(const struct call *call, char name[32])
 {
 	snprintf(name, 32, PK_CALL_CGROUP, (uint32_t)pk_get_count(call->place, "number"));
@@ -146,7 +128,8 @@ static int make_place(struct call *call, struct pk_error *error)
 	    pk_cgroup_id(call->sandbox) !=
 		    strtoull(pk_get_text(call->place, "cgroup_id"), NULL, 10))
 		return pk_fail(error, -ESRCH, "%s has been removed", call->session->request.name);
-	sweep(call->sandbox);
+	/* Those of calls that left something running, which has since ended. */
+	pk_cgroup_sweep(call->sandbox, PK_CALL_CGROUP_PREFIX);
 	mkdirat(call->sandbox, cgroup_name(call, name), 0755);
 	call->plan.cgroup = pk_cgroup_open(call->sandbox, name);
 	call->claim = pk_cgroup_lock(call->plan.cgroup, 0);

@@ -74,6 +74,8 @@ static int prepare(const struct pk_command_plan *plan, const char *id,
 	r = pk_user_become(plan->user);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot become user %u", plan->user->uid);
+	/* Until its exec it has our descriptors. */
+	prctl(PR_SET_DUMPABLE, 0);
 	if (!plan->is_roots && chdir(cwd) < 0)
 		return pk_fail_errno(error, -errno, "cannot start the command in %s", cwd);
 	r = pk_isolate_terminal();

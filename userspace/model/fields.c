@@ -227,7 +227,7 @@ const struct pk_field pk_fields[] = {
 	{"ppid", ALL, PK_TYPE_COUNT, "Its parent.", NUMBER(ppid), .process = true},
 	{"uid", ALL, PK_TYPE_COUNT, "Its user, as the host numbers it.", NUMBER(uid),
 	 .process = true},
-	{"call", ALL, PK_TYPE_TEXT, "The id of the tool call that it is part of.", TEXT(call),
+	{"call_id", ALL, PK_TYPE_TEXT, "The id of the tool call that it is part of.", TEXT(call),
 	 .quiet = true},
 	{"program", ALL, PK_TYPE_TEXT,
 	 "The name of the file that it runs; for a multi-call binary, the applet's. A test also tries `command`.",

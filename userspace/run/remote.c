@@ -250,8 +250,8 @@ static int create(struct remote *remote, const char *terms, struct pk_error *err
 /* As without a daemon, the report is the sandbox's, and its one call's end is the end of it. */
 static int remove_sandbox(struct remote *remote, cJSON **report, struct pk_error *error)
 {
-	static const char *const keys[] = {"outcome", "exit_code", "killed_for",
-					   "reason",  "remedy",	   "signal"};
+	static const char *const keys[] = {"outcome", "exit_code", "killed_for", "reason",
+					   "remedy",  "signal",	   "mode"};
 	const struct pk_remote_config *config = remote->config;
 	__cleanup(cJSON_Deletep) cJSON *own = TAKE_PTR(*report);
 	__autobuf struct pk_buf text = {};

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "host/cgroup.h"
-#include "sandbox/calls.h"
+#include "sandbox/call_cgroup.h"
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 #include "sensor/signal.h"

@@ -121,6 +121,8 @@ static void write_members(const struct pk_sandbox *sandbox, const struct pk_tool
 		     call->returned ? progress->lost : lost_so_far(sandbox) - progress->lost);
 
 	pk_call_write(call->id, call->members, out);
+	if (sandbox->binding.policy->observe)
+		pk_json_string(out, "mode", "observe");
 	pk_json_string(out, "outcome", outcome_of(call));
 	if (call->report.killed_for || exit_code >= 0)
 		pk_json_int(out, "exit_code",

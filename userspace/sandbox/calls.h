@@ -23,10 +23,6 @@ struct pk_return {
 	uint64_t memory;
 };
 
-/* The cgroup of a launched call, within its sandbox's, by its number. */
-#define PK_CALL_CGROUP_PREFIX "picket-call-"
-#define PK_CALL_CGROUP PK_CALL_CGROUP_PREFIX "%u"
-
 uint32_t pk_sandbox_number_call(struct pk_sandbox *sandbox);
 /*
  * For a process that is in the call's cgroup, and stands still. Appends the call's id. Twice is as

@@ -72,7 +72,6 @@ class _Findings(TypedDict, total=False):
 
 
 class Report(_Findings, total=False):
-    killed_in_call: str
     destinations: list[dict[str, Any]]
     destinations_omitted: int
     oom_kills: int
@@ -83,6 +82,7 @@ class CallReport(_Findings, total=False):
     signal: int
     scope: Scope
     left_running: int
+    mode: Literal["observe"]
 
 
 class Row(TypedDict, total=False):
