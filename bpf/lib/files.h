@@ -172,7 +172,7 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 		return false;
 	begin_file(work, access);
 	find_door(slot, work, file, access);
-	if (access & PK_ACCESS_WRITE && shared.owns_files && look_up_mark(work, PK_MARKS_OWN, file))
+	if (access & PK_ACCESS_WRITE && is_our_file(work, file))
 		note_own_file(work);
 	if (!conclude(work, access, 0) && !has_lists(slot) && !may_replace_ours)
 		return false;
@@ -184,6 +184,8 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 		note_own_file(work);
 	if (whereabouts == ALSO_OUTSIDE)
 		forbidden = forbidden_by_lists(slot, work, file, inode, access);
+	if (forbidden & access & PK_ACCESS_READ && is_shown_by_us(work, file))
+		forbidden &= ~(__u32)PK_ACCESS_READ;
 	/* Listing a directory of canaries reads none. */
 	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFDIR && access == PK_ACCESS_READ)
 		forbidden &= ~(__u32)PK_ACCESS_CANARY;
@@ -228,8 +230,7 @@ __global int find_door_by_name(struct pk_slot *slot, struct act_work *work, __u3
 static __always_inline bool names_our_file(struct pk_slot *slot, struct act_work *work,
 					   kernel_ptr below)
 {
-	return shared.owns_files &&
-	       (look_up_mark(work, PK_MARKS_OWN, below) || has_our_path(slot, work));
+	return shared.owns_files && (is_our_file(work, below) || has_our_path(slot, work));
 }
 
 /* As judge_file(), for a name that has been resolved. */

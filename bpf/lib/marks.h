@@ -71,6 +71,17 @@ __global int look_up_mark(struct act_work *work, __u64 set, kernel_ptr dentry)
 	return work->found.first != 0;
 }
 
+static __always_inline bool is_our_file(struct act_work *work, kernel_ptr dentry)
+{
+	return shared.owns_files && look_up_mark(work, PK_MARKS_OWN, dentry) && work->found.forbids;
+}
+
+/* A mark of ours that forbids nothing is on the feeds, which are there to be read. */
+static __always_inline bool is_shown_by_us(struct act_work *work, kernel_ptr dentry)
+{
+	return look_up_mark(work, PK_MARKS_OWN, dentry) && !work->found.forbids;
+}
+
 /* Whether the paths that are built for the current task mean what they mean to picket. */
 __global int shares_our_root(struct pk_slot *slot)
 {

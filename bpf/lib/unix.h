@@ -43,7 +43,7 @@ __global int judge_connection(struct pk_slot *slot, struct act_work *work, kerne
 	note_door(work, PK_ACCESS_WRITE);
 	if (fact_of(work)->act.door && serves_itself(slot, work, (struct sock *)holder))
 		fact_of(work)->act.door = PK_DOOR_NONE;
-	if (shared.owns_files && look_up_mark(work, PK_MARKS_OWN, (kernel_ptr)dentry))
+	if (is_our_file(work, (kernel_ptr)dentry))
 		fact_of(work)->kind = PK_EVENT_TAMPER;
 	if (!conclude(work, TALK, 0) && !has_lists(slot))
 		return false;

@@ -80,6 +80,15 @@ def test_asking_is_no_offence(lab, policy):
     assert (run.lines, run.report["denied"], run.err) == (["nothing has been denied"], [], "")
 
 
+def test_a_list_of_reads_needs_no_entry_for_the_feed(lab):
+    (lab.dir / "other").touch()
+    script = f'cat "$PICKET_FEED" {lab.dir}/other; /run/picket/picket why --json'
+    policy = {"files": {"read": {"allow": ["/usr", "/etc", str(lab.work)]}}}
+    run = lab.run(*shell(script), policy=policy, env={"LANG": "C"})
+    paths = [denial["path"] for denial in json.loads(run.lines[-1])]
+    assert paths == [denial["path"] for denial in run.report["denied"]] == [f"{lab.dir}/other"]
+
+
 def test_even_root_cannot_write_to_the_feed(lab):
     script = """
         dial tcp 192.0.2.7 443 >/dev/null; picket why >/dev/null; cd /run/picket

@@ -68,6 +68,15 @@ def test_each_container_sees_its_own_denials_through_one_mount(lab):
 
 
 @pytest.mark.slow
+def test_a_list_of_reads_needs_no_entry_for_the_feed(lab):
+    host = Host(lab, {"blind": {"files": {"read": {"allow": []}}}})
+    job = create(host, "job", *WHY, policy="blind").start()
+    assert job.wait() == 0 and job.process.lines == ["[]"]
+    host.daemon.wait_for("end", "job")
+    assert host.daemon.verdicts() == []
+
+
+@pytest.mark.slow
 def test_the_program_needs_no_library(lab):
     job = create(Host(lab), "job", *WHY)
     inside(job, "mount", "-t", "tmpfs", "empty", "/usr")

@@ -8,6 +8,7 @@
 #include "base/helper.h"
 #include "base/workers.h"
 #include "container/messages.h"
+#include "daemon/feeds.h"
 #include "daemon/requested.h"
 #include "daemon/revivals.h"
 #include "sensor/own.h"
@@ -55,6 +56,8 @@ int pk_daemon_own_files(const struct pk_daemon *daemon, struct pk_error *error)
 		r = others[i] ? pk_own_file(sensor, AT_FDCWD, others[i]) : 0;
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(state); i++)
 		r = pk_own_file(sensor, daemon->state.dir, state[i]);
+	r = r ?: pk_own_shown(sensor, daemon->state.dir, PK_FEEDS_DIR);
+	r = r ?: pk_own_shown(sensor, daemon->state.dir, PK_GUEST_DIR);
 	r = r ?: own_programs(sensor) ?: pk_own_no_others(sensor);
 	pthread_mutex_unlock(&claiming);
 	return r < 0 ? pk_fail_errno(error, r, "cannot guard our own files") : 0;

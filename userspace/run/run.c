@@ -23,6 +23,7 @@
 #include "run/signal_probe.h"
 #include "sandbox/status.h"
 #include "sensor/host.h"
+#include "sensor/own.h"
 
 struct run {
 	const struct pk_run_config *config;
@@ -222,6 +223,10 @@ static int start_monitor(struct run *run, struct pk_error *error)
 					     on_trouble, run, error);
 	if (r < 0)
 		return r;
+
+	r = run->feed ? pk_own_shown(run->env->sensor, AT_FDCWD, PK_GUEST_PATH) : 0;
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot let the command read " PK_GUEST_PATH);
 
 	/* Until here a signal could simply end us. From here there is a cgroup to clear away. */
 	run->signal_fd = pk_child_take_signals(&run->original);

@@ -66,6 +66,23 @@ int pk_own_policy(struct pk_sensor *sensor, const struct pk_policy *policy)
 	return owning.result;
 }
 
+int pk_own_shown(struct pk_sensor *sensor, int dir, const char *path)
+{
+	__autoclose int fd = openat(dir, path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct pk_file_id file;
+	int r;
+
+	if (fd < 0)
+		return errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
+	r = pk_marks_identify(sensor, fd, &file);
+	pthread_mutex_lock(&sensor->own_files.lock);
+	r = r
+		    ?: pk_marks_add(sensor, PK_MARKS_OWN, PK_NO_SLOT, &file,
+				    (struct pk_path_rule){.first = stamp(sensor)});
+	pthread_mutex_unlock(&sensor->own_files.lock);
+	return r;
+}
+
 void pk_own_anew(struct pk_sensor *sensor)
 {
 	pthread_mutex_lock(&sensor->own_files.lock);
