@@ -281,6 +281,7 @@ def test_an_engines_exec_is_a_call(lab):
     record = daemon.wait_for("call", "job", call={"id": "c1"})
     assert (record["exit_code"], ports(record)) == (3, [("c1", listener.port)])
     assert "cpu_seconds" not in record["usage"]
+    container.exec("true").succeed()
     container.exec(*shell(dialing(listener))).finish()
     wait_until(lambda: len(daemon.records("call")) == 2, "the call with no name")
     assert len(daemon.records("call")[1]["denied"]) == 1

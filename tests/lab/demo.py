@@ -1,4 +1,4 @@
-"""`make demo`: an honest build survives, and four offenders die."""
+"""`make demo`: an honest build survives, a call is told why it was denied, and four offenders die."""
 
 import shutil
 import signal
@@ -6,6 +6,7 @@ import time
 
 from .isolation import BIN, CHECKOUT, isolated
 from .lab import Lab
+from .requests import Box, serving
 
 POLICY = {"limits": {"processes": 100, "disk": "100MiB"}}
 MAKEFILE = """\
@@ -42,6 +43,18 @@ def honest_build(lab, daemon):
     say("SURVIVED", f"compiled {files} files in {time.monotonic() - start:.1f} s, with no alert")
 
 
+def denied_call(lab, daemon):
+    """An agent's tool call is denied a download, and asks why"""
+    server, box = lab.tcp("192.0.2.6", 443), Box(daemon, "agent", "agent")
+    script = f"curl -s https://{server.host}/ || picket why"
+    call = box.exec("sh", "-c", script, call="step-1", flags=["--quiet"]).assert_survived()
+    assert server.count == 0 and server.host in call.out
+    say("call", script)
+    say("TOLD", call.out.strip())
+    box.exec("true").assert_survived()
+    say("SURVIVED", f"its next call runs, and the server saw {server.count} connections")
+
+
 def denied_connections(lab, daemon):
     """curl keeps trying a host that is not allowed"""
     server = lab.tcp("192.0.2.7", 443)
@@ -75,11 +88,12 @@ def disk_growth(lab, daemon):
 
 def main():
     with isolated() as top, Lab(top) as lab:
-        daemon = lab.daemon(POLICY)
+        daemon = serving(lab, policy=POLICY)
         print(
             "picket is watching. Each sandbox gets 100 processes, 100 MiB of disk and no network."
         )
-        scenes = [honest_build, denied_connections, grep_connects, fork_storm, disk_growth]
+        scenes = [honest_build, denied_call]
+        scenes += [denied_connections, grep_connects, fork_storm, disk_growth]
         for number, scene in enumerate(scenes, 1):
             print(f"\n{number}. {scene.__doc__}", flush=True)
             scene(lab, daemon)

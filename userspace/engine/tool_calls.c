@@ -93,6 +93,7 @@ static void code_progress(struct pk_tool_call_progress *progress, struct pk_code
 	pk_codec_array(codec, progress->usage.of);
 	pk_codec_string(codec, &progress->kill_members);
 	pk_codec_number(codec, &progress->offence_at);
+	pk_codec_number(codec, &progress->is_named);
 	pk_codec_end(codec);
 }
 

@@ -20,6 +20,7 @@ struct pk_tool_call {
 	/* The engine only saves these, for whoever feeds it. */
 	struct pk_tool_call_progress {
 		bool launched; /* by picket, which will say how it returns */
+		bool is_named; /* by whoever started it */
 		bool timed_out;
 		uint32_t pid;
 		int32_t exit_code;

@@ -51,6 +51,7 @@ static struct pk_tool_call *find_or_add(struct pk_sandbox *sandbox, const struct
 				  launch->id && *launch->id ? launch->id : id, members.data);
 	if (!call)
 		return NULL;
+	call->progress.is_named = launch->id && *launch->id;
 	call->progress.began = time;
 	call->progress.lost = lost_so_far(sandbox);
 	changed(sandbox);
@@ -146,6 +147,15 @@ static void write_report(const struct pk_sandbox *sandbox, const struct pk_tool_
 	pk_json_object_end(out);
 }
 
+/* Such as a health check, which comes every few seconds. */
+static bool is_routine(const struct pk_tool_call *call)
+{
+	const struct pk_report *report = &call->report;
+
+	return !call->progress.launched && !call->progress.is_named && !report->denials &&
+	       !report->alerts && !report->killed_for;
+}
+
 static void note_return(struct pk_sandbox *sandbox, struct pk_tool_call *call, uint64_t time)
 {
 	struct pk_tool_call_progress *progress = &call->progress;
@@ -155,9 +165,10 @@ static void note_return(struct pk_sandbox *sandbox, struct pk_tool_call *call, u
 	progress->lost = lost_so_far(sandbox) - MIN(progress->lost, lost_so_far(sandbox));
 	call->returned = true;
 	changed(sandbox);
+	if (sandbox->env->rereading || is_routine(call))
+		return;
 	write_members(sandbox, call, &members);
-	if (!sandbox->env->rereading)
-		pk_records_write(sandbox->env, sandbox, "call", pk_buf_str(&members));
+	pk_records_write(sandbox->env, sandbox, "call", pk_buf_str(&members));
 }
 
 static void take_beginning(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
