@@ -54,8 +54,8 @@ $(LINT)/python $(LINT)/python-some: $(PY_FILES) pyproject.toml .flake8
 	$(Q)$(PYTHON) -m flake8 $(PY_FILES)
 	@mkdir -p $(@D) && touch $@
 
-$(LINT)/mypy: $(wildcard $(TYPED)/*.py) pyproject.toml
-	$(Q)$(PYTHON) -m mypy --strict --no-error-summary --cache-dir $(LINT)/mypy-cache $(TYPED)
+$(LINT)/mypy: $(wildcard $(TYPED)/*.py examples/*.py) pyproject.toml
+	$(Q)$(PYTHON) -m mypy --strict --no-error-summary --cache-dir $(LINT)/mypy-cache $(TYPED) examples
 	@touch $@
 
 compile_commands.json: ## Describe the build to clangd and other tools

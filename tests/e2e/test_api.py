@@ -120,7 +120,7 @@ def test_the_stream_resumes_from_a_seq(lab):
 @slow
 def test_the_helper_is_started_again_and_its_calls_go_on(lab):
     daemon = serving(lab)
-    (listener,) = helpers(lab, "picket-api")
+    (listener,) = wait_until(lambda: helpers(lab, "picket-api"), "the helper")
     box = Box(daemon)
     call = box.start(*shell("echo up; sleep 1")).wait_for_output("up")
     os.kill(listener, signal.SIGKILL)
@@ -149,5 +149,7 @@ def test_what_a_call_left_running_can_go_on_writing(lab):
     call = {"argv": shell(server)}
     assert ask(daemon, "POST", "/v1/sandboxes/box/calls", call)[1]["left_running"] >= 1
     wait_until((lab.work / "wrote").exists, "it to have written")
-    ask(daemon, "DELETE", "/v1/sandboxes/box")
     wait_until(lambda: len(helpers(lab, "picket-api")) == 1, "its session to end")
+    assert len(helpers(lab, "pk-drain")) == 1
+    ask(daemon, "DELETE", "/v1/sandboxes/box")
+    wait_until(lambda: not helpers(lab, "pk-drain"), "nothing to be left")

@@ -9,6 +9,7 @@ from support import LINGER, call, open_to_all, shell
 
 from lab.isolation import CHECKOUT
 from lab.process import NOBODY
+from lab.requests import Box, serving
 
 # Those of other pages are configs and records.
 POLICY = re.compile(r'"(extends|limits|network|files|tools|rules|expect|mode|on)":')
@@ -46,6 +47,7 @@ def run(lab):
 
 def test_none_is_left_out():
     tested = {"README": 1, "policy": 4, "guide": 2, "files": 1, "threat-model": 2, "journal": 1}
+    tested["harness"] = 1
     assert {page: len(blocks) for page, blocks in EXAMPLES.items() if blocks} == tested
 
 
@@ -134,3 +136,17 @@ def test_a_stream_has_programs_and_denials(lab):
     daemon = lab.daemon(example(lab, "journal"))
     daemon.sandbox().run("dial", "tcp", "192.0.2.10", 443)
     assert daemon.wait_for("event", event="exec") and daemon.wait_for("event", event="connect")
+
+
+@pytest.mark.slow
+def test_a_task_is_set_up_and_graded(lab):
+    lab.dnsmasq("--host-record=packages.example.com,192.0.2.10")
+    mirror, fetch = lab.tcp("192.0.2.10", 443), ["reach", 443, "packages.example.com"]
+    (lab.work / "answers").write_text("42")
+    box = Box(serving(lab), policy=example(lab, "harness"))
+    assert box.exec(*fetch).assert_survived().report["denied"] == []
+    box.command("set", "--phase", "agent").succeed()
+    assert box.exec(*fetch).report["denied"] and mirror.count == 1
+    assert box.exec("find", ".").assert_killed("slow-search").report["scope"] == "call"
+    assert box.report["killed_for"] is None
+    assert "42" not in box.exec("cat", "answers").assert_killed("canary").out

@@ -1,16 +1,18 @@
 """Who may do what: strangers, members, and calls that have their harness's uid."""
 
 import json
+import signal
 import subprocess
 
 import pytest
-from support import LINGER, assert_one_sentence, python, shell
+from support import LINGER, assert_one_sentence, python, rule, shell
 
 from lab.process import ROOT
 from lab.requests import ALICE, BOB, STRANGER, Box, as_user, picket, serving
 
 slow = pytest.mark.slow
 PHASED = {"phases": {"setup": {}, "agent": {}}, "phase": "agent"}
+NO_ID = rule("exec", {"program": "id"})
 ON_BOX = [
     ["set", "box", "--phase", "setup"],
     ["exec", "box", "--", "touch", "ran"],
@@ -228,3 +230,47 @@ def test_nor_its_policies_its_reports_or_another_feed(lab):
     assert Box(daemon, "third").exec(*shell(search)).out == ""
     assert box.exec(*shell(search)).out == "/run/picket/feed/denied.jsonl\n"
     assert box.exec(*shell('echo >>"$PICKET_FEED"')).returncode
+
+
+@slow
+@pytest.mark.parametrize("uid", [ALICE, ROOT])
+def test_nor_by_a_link_in_the_place_of_its_next_working_directory(lab, uid):
+    daemon, link, private = serving(lab), lab.work / "task", lab.dir / "private"
+    Box(daemon, uid=uid)
+    (private / "open").mkdir(parents=True)
+    private.chmod(0o700)
+    route = ("POST", "/v1/sandboxes/box/calls", {"argv": ["true"], "cwd": str(link)})
+    statuses = []
+    for target in [lab.work, private / "open", *(f"/proc/self/fd/{fd}" for fd in range(3, 20))]:
+        link.symlink_to(target)
+        statuses.append(lab.execute(*as_user(uid), *curl(daemon, *route)).lines[-1])
+        link.unlink()
+    assert statuses == ["200"] + ["400"] * 18
+
+
+@slow
+def test_a_member_cannot_arrange_the_files_that_root_will_use(lab):
+    box = Box(serving(lab))
+    way_in = ["picket", "exec", "--state-dir", box.daemon.state_dir, "box", "--", "true"]
+    nested = lab.execute(*as_user(ALICE), "unshare", "--map-current-user", "--mount", *way_in)
+    assert_refused(nested, "exec")
+    box.exec("true").assert_survived()
+
+
+@slow
+def test_a_member_cannot_stand_in_the_way_of_root(lab):
+    daemon = serving(lab, "--max-kills-per-minute", "1", policy=NO_ID, start=False)
+    (lab.work / "roots").write_text('{"version": 1}')
+    daemon.start()
+    assert_one_sentence(
+        picket(daemon, ALICE, "create", "a", "--policy", "roots", cwd="/"), 1, "roots"
+    )
+
+    for name in "ab":
+        Box(daemon, name, NO_ID).exec("id").assert_killed("mine")
+    watched = daemon.sandbox("b")
+    job = watched.start(*shell(f"echo up; read x; id; sleep {LINGER}"), stdin=subprocess.PIPE)
+    job.wait_for_output("up")
+    assert_one_sentence(daemon.command("kill", "b"), 1, "several")
+    job.tell()
+    assert job.finish().returncode == -signal.SIGKILL

@@ -14,6 +14,7 @@
 #define WORD_MAX 512
 #define LABELS_MAX 32
 #define HIDDEN_AT_ONCE 256
+#define HIDDEN_BYTES_AT_ONCE (32 << 10)
 #define LEASE_MIN (100 * PK_MSEC)
 
 static const struct status {
@@ -186,6 +187,7 @@ static const char *fault_of(const struct pk_api_request *it)
 	const char *const words[] = {it->name,	 it->policy_name, it->phase, it->container,
 				     it->reason, it->id,	  it->tool,  it->user};
 	bool are_paths = is_path(it->cwd) && is_path(it->cgroup);
+	size_t hidden_bytes = 0;
 
 	if (it->operation >= PK_API_OPERATIONS ||
 	    (!it->name && it->operation > PK_API_CREATE && it->operation != PK_API_RECORDS))
@@ -193,12 +195,14 @@ static const char *fault_of(const struct pk_api_request *it)
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		if (words[i] && strlen(words[i]) > WORD_MAX)
 			return "a name, an id or a reason may have at most 512 bytes";
-	for (size_t i = 0; i < it->hide.count; i++)
+	for (size_t i = 0; i < it->hide.count; i++) {
 		are_paths &= is_path(it->hide.items[i]);
+		hidden_bytes += strlen(it->hide.items[i]);
+	}
 	if (!are_paths)
 		return "\"cwd\", \"cgroup\" and \"hide\" take absolute paths, of less than 4,096 bytes";
-	if (it->hide.count > HIDDEN_AT_ONCE)
-		return "one request may hide at most 256 paths";
+	if (it->hide.count > HIDDEN_AT_ONCE || hidden_bytes > HIDDEN_BYTES_AT_ONCE)
+		return "one request may hide at most 256 paths, of 32 KiB in all";
 	return it->operation == PK_API_CALL ? fault_of_call(it) : fault_of_sandbox(it);
 }
 

@@ -15,6 +15,7 @@ struct client {
 	struct pk_control *control;
 	struct bufferevent *stream;
 	uint64_t ticket;
+	bool has_place; /* among CLIENTS_MAX, which one whose answer is deferred gives up */
 	struct client *prev, *next;
 };
 
@@ -70,13 +71,16 @@ void pk_control_answer(const struct pk_control_handler *handler, const char *tex
 	write_reply(reply, r < 0 ? NULL : pk_buf_str(&result), r, error.text);
 }
 
+static void leave_place(struct client *client)
+{
+	if (PK_TAKE(client->has_place, false) && client->control->client_count-- == CLIENTS_MAX)
+		evconnlistener_enable(client->control->listener);
+}
+
 static void drop(struct client *client)
 {
-	struct pk_control *control = client->control;
-
-	DL_DELETE(control->clients, client);
-	if (control->client_count-- == CLIENTS_MAX)
-		evconnlistener_enable(control->listener);
+	DL_DELETE(client->control->clients, client);
+	leave_place(client);
 	bufferevent_free(client->stream);
 	free(client);
 }
@@ -148,6 +152,8 @@ static void on_read(struct bufferevent *stream, void *context)
 	bufferevent_disable(stream, EV_READ);
 	if (reply.len || reply.failed)
 		send_reply(client, &reply);
+	else
+		leave_place(client);
 }
 
 /* A peer that is refused is told so at once, and never holds a place. */
@@ -183,6 +189,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd,
 		return;
 	}
 	client->control = control;
+	client->has_place = true;
 	DL_APPEND(control->clients, client);
 	if (++control->client_count == CLIENTS_MAX)
 		evconnlistener_disable(listener);

@@ -100,7 +100,9 @@ static int find(struct pk_daemon *daemon, const cJSON *request, struct search *s
 		int r = pk_commands_find_requested(daemon, request, &requested, error);
 
 		search->found[0] = r < 0 ? NULL : requested->sandbox;
-		return r;
+		/* A member may have chosen a name that root means another sandbox by. */
+		if (r < 0 || requested->owner == pk_request_user(request))
+			return r;
 	}
 	*search = search_for(daemon, name);
 	if (!search->found[0])

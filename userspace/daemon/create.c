@@ -19,6 +19,8 @@
 
 #define DEADLINE (20 * PK_SEC)
 #define SHORT_ID 12
+/* For one user. Each may hold a worker for as long as a filesystem of that user's likes. */
+#define BUSY_MAX 64
 
 /* The worker has `request`, `terms` and what follows them to itself. */
 struct change {
@@ -432,14 +434,19 @@ static int start(struct pk_requested *requested, const cJSON *request, struct pk
 	return r;
 }
 
-static int check_room(struct pk_daemon *daemon, uid_t owner, struct pk_error *error)
+static int check_room(struct pk_daemon *daemon, uid_t owner, bool is_new, struct pk_error *error)
 {
-	uint64_t count = 0;
+	uint64_t count = 0, busy = 0;
 
 	for (struct pk_requested *other = daemon->requested->by_name; other;
-	     other = other->by_name.next)
+	     other = other->by_name.next) {
 		count += other->owner == owner;
-	if (owner && count >= daemon->config->sandboxes_per_user)
+		busy += other->owner == owner && other->is_busy;
+	}
+	if (busy >= BUSY_MAX)
+		return pk_fail(error, -EAGAIN, "%d changes to your sandboxes are under way",
+			       BUSY_MAX);
+	if (is_new && owner && count >= daemon->config->sandboxes_per_user)
 		return pk_fail(error, -EDQUOT,
 			       "one user may have at most %" PRIu64 " sandboxes: remove some first",
 			       daemon->config->sandboxes_per_user);
@@ -493,7 +500,7 @@ int pk_request_create(struct pk_daemon *daemon, const cJSON *request, struct pk_
 	if (requested || (!adopts && pk_commands_is_taken(daemon, name)))
 		return pk_fail(error, -EEXIST, "the name %s is in use: remove that sandbox first",
 			       name);
-	r = check_room(daemon, pk_request_user(request), error);
+	r = check_room(daemon, pk_request_user(request), true, error);
 	if (r < 0)
 		return r;
 
@@ -516,5 +523,6 @@ int pk_request_set(struct pk_daemon *daemon, const cJSON *request,
 	if (requested->is_busy || requested->removal || !daemon->ready)
 		return pk_fail(error, -EAGAIN, "another change to %s is under way",
 			       requested->name);
-	return start(requested, request, error);
+	return check_room(daemon, requested->owner, false, error)
+		       ?: start(requested, request, error);
 }

@@ -8,6 +8,9 @@
 #include "sandbox/calls.h"
 #include "sandbox/sandbox.h"
 
+/* The paths that a new namespace covers. */
+#define HIDDEN_MAX 4096
+
 static struct pk_launch launch_of(const cJSON *request)
 {
 	return (struct pk_launch){(uint32_t)pk_get_count(request, "number"),
@@ -56,20 +59,50 @@ int pk_request_hide(struct pk_daemon *daemon, const cJSON *request, struct pk_bu
 	return 0;
 }
 
+struct listed {
+	UT_hash_handle hh;
+};
+
+static void write_unlisted(const struct pk_requested *requested, struct listed **listed,
+			   struct pk_buf *out)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach(item, pk_get(requested->terms, "hide")) {
+		const char *path = pk_get_text(item, "");
+		struct listed *entry;
+
+		if (HASH_COUNT(*listed) >= HIDDEN_MAX)
+			return;
+		HASH_FIND(hh, *listed, path, strlen(path), entry);
+		if (entry)
+			continue;
+		pk_json_string(out, NULL, path);
+		entry = malloc(sizeof(*entry));
+		if (entry)
+			HASH_ADD_KEYPTR(hh, *listed, path, strlen(path), entry);
+		if (entry && !PK_HASH_ADDED(entry->hh))
+			free(entry);
+	}
+}
+
 int pk_request_hidden(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
 		      struct pk_error *error)
 {
 	struct pk_requested *requested;
+	struct listed *listed = NULL;
 	int r = pk_commands_find_requested(daemon, request, &requested, error);
 
 	if (r < 0)
 		return r;
 	pk_json_array(result, NULL);
+	write_unlisted(requested, &listed, result);
 	for_each_of_owner(other, requested) {
-		write_hidden(other, result);
+		write_unlisted(other, &listed, result);
 		pk_monitor_catch_up(daemon->monitor);
 	}
 	pk_json_array_end(result);
+	PK_HASH_DESTROY(hh, listed, free);
 	return 0;
 }
 

@@ -25,7 +25,7 @@ struct pk_removal {
 	bool has_ended;
 	uint64_t journalled; /* once the journal has settled so many, it has the end */
 	struct pk_buf report;
-	struct pk_buf tickets;
+	uint64_t ticket; /* of the request that gets the report */
 };
 
 static void free_removal(struct pk_removal *removal)
@@ -34,7 +34,6 @@ static void free_removal(struct pk_removal *removal)
 		return;
 	event_freep(&removal->timer);
 	pk_buf_release(&removal->report);
-	pk_buf_release(&removal->tickets);
 	free(removal);
 }
 
@@ -60,9 +59,7 @@ static void on_removed(struct pk_job *job)
 
 	if (requested->sandbox)
 		pk_monitor_release(daemon->monitor, requested->cgroup_id);
-	for (size_t at = 0; at < removal->tickets.len; at += sizeof(uint64_t))
-		pk_control_reply(daemon->control, *(uint64_t *)(removal->tickets.data + at),
-				 pk_buf_str(&removal->report), NULL);
+	pk_control_reply(daemon->control, removal->ticket, pk_buf_str(&removal->report), NULL);
 	pk_remove_from_memory(requested);
 }
 
@@ -143,16 +140,15 @@ int pk_request_remove(struct pk_daemon *daemon, const cJSON *request,
 		      struct pk_buf *result __maybe_unused, struct pk_error *error)
 {
 	struct pk_requested *requested;
-	uint64_t ticket;
 	int r = pk_commands_find_requested(daemon, request, &requested, error);
 
 	if (r < 0)
 		return r;
 	if (pk_remove(requested, "exited") < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
-	r = pk_control_defer(daemon->control, &ticket);
-	pk_buf_append(&requested->removal->tickets, &ticket, sizeof(ticket));
-	return r;
+	if (requested->removal->ticket)
+		return pk_fail(error, -EAGAIN, "%s is being removed", requested->name);
+	return pk_control_defer(daemon->control, &requested->removal->ticket);
 }
 
 void pk_remove_on_release(struct pk_daemon *daemon, struct pk_sandbox *sandbox)

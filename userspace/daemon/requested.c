@@ -5,6 +5,10 @@
 #include "monitor/watch.h"
 #include "sandbox/sandbox.h"
 
+/* For one sandbox. */
+#define HIDDEN_MAX 512
+#define HIDDEN_BYTES_MAX (64 << 10)
+
 static void renew(struct pk_requested *requested)
 {
 	double seconds = pk_get_number(requested->terms, "lease");
@@ -144,26 +148,27 @@ int pk_requested_find(struct pk_daemon *daemon, const cJSON *request, struct pk_
 	return 0;
 }
 
-static bool has_text(const cJSON *list, const char *text)
-{
-	const cJSON *item;
-
-	cJSON_ArrayForEach(item, list)
-		if (pk_streq(pk_get_text(item, ""), text))
-			return true;
-	return false;
-}
-
 bool pk_requested_hide(cJSON *terms, const char *path)
 {
 	cJSON *list = cJSON_GetObjectItemCaseSensitive(terms, "hide")
 			      ?: cJSON_AddArrayToObject(terms, "hide");
+	size_t bytes = strlen(path);
+	const cJSON *item;
+	int count = 0;
 
-	if (has_text(list, path))
-		return false;
-	/* What it was created with comes first. */
-	if (cJSON_GetArraySize(list) >= PK_HIDDEN_MAX)
-		cJSON_DeleteItemFromArray(list, PK_HIDDEN_MAX / 2);
+	cJSON_ArrayForEach(item, list) {
+		if (pk_streq(pk_get_text(item, ""), path))
+			return false;
+		bytes += strlen(pk_get_text(item, ""));
+		count++;
+	}
+	/* What it was created with comes first, and fits in the first half. */
+	for (; count >= HIDDEN_MAX || bytes > HIDDEN_BYTES_MAX; count--) {
+		int index = MIN(count - 1, HIDDEN_MAX / 2);
+
+		bytes -= strlen(pk_get_text(cJSON_GetArrayItem(list, index), ""));
+		cJSON_DeleteItemFromArray(list, index);
+	}
 	return cJSON_AddItemToArray(list, cJSON_CreateString(path));
 }
 

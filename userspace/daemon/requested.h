@@ -14,7 +14,6 @@
  * watched, and unless it was adopted, the sandbox itself.
  */
 #define PK_HOME_SUFFIX ".picket"
-#define PK_HIDDEN_MAX 512 /* paths, for one sandbox */
 
 struct pk_requested {
 	struct pk_daemon *daemon;
@@ -68,7 +67,7 @@ int pk_requested_find(struct pk_daemon *daemon, const cJSON *request, struct pk_
 
 /*
  * Adds a path that its owner's calls may not reach, and returns whether that is news. Past
- * PK_HIDDEN_MAX the oldest report is no longer listed, and stays covered where it is.
+ * a limit the oldest report is no longer listed, and stays covered where it is.
  */
 bool pk_requested_hide(cJSON *terms, const char *path);
 /* Has a worker bring its file up to date, now or after the job that has it. */

@@ -199,7 +199,8 @@ static void pass_signal(struct call *call)
 	int *fd = &call->session->fds[SIGNAL_FD];
 	uint8_t byte;
 
-	if (read(*fd, &byte, 1) != 1)
+	/* Only from a socket: a file might show root what it would not show the client. */
+	if (recv(*fd, &byte, 1, MSG_DONTWAIT) != 1)
 		pk_closep(fd);
 	/* Until it is reaped, its pid can be no other process's, and no other group's. */
 	else if (call->pid)
@@ -386,7 +387,6 @@ int pk_call_run(struct pk_session *session, struct pk_error *error)
 		return r;
 
 	answer(&call, &report);
-	pk_closep(&call.claim);
 	for (int i = 0; i < 3; i++)
 		pk_closep(&call.plan.stdio[i]);
 	pk_capture_discard_rest(&call.capture);

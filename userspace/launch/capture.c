@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <resolv.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 
 #include "base/json.h"
+#include "launch/peer.h"
 
 #define DISCARD_PAUSE_USEC 1000
 
@@ -110,19 +112,37 @@ void pk_capture_write(struct pk_capture *capture, struct pk_buf *out)
 }
 
 /* Our time is not the sandbox's, so it gets little of it. */
-void pk_capture_discard_rest(struct pk_capture *capture)
+static _Noreturn void discard(struct pk_capture *capture)
 {
 	struct pollfd fds[3];
 
-	pk_closep(&capture->ours[STDIN_FILENO]);
-	for (int i = 0; i < 3; i++) {
-		pk_buf_release(&capture->output[i]);
+	for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+		capture->ours[i] = dup2(capture->ours[i], i);
 		capture->is_cut[i] = true;
 	}
+	close_range(STDERR_FILENO + 1, ~0U, 0);
+	prctl(PR_SET_NAME, "pk-drain");
+	pk_user_become(&PK_NO_RIGHTS);
 	while (capture->ours[STDOUT_FILENO] >= 0 || capture->ours[STDERR_FILENO] >= 0) {
 		pk_capture_watch(capture, fds);
 		poll(fds, 3, -1);
 		pk_capture_pump(capture, fds);
 		usleep(DISCARD_PAUSE_USEC);
 	}
+	_exit(0);
+}
+
+void pk_capture_discard_rest(struct pk_capture *capture)
+{
+	struct pollfd fds[3];
+
+	pk_closep(&capture->ours[STDIN_FILENO]);
+	for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+		pk_buf_release(&capture->output[i]);
+		pk_capture_watch(capture, fds);
+		if (poll(fds + i, 1, 0) > 0 && fds[i].revents & POLLHUP)
+			pk_closep(&capture->ours[i]);
+	}
+	if ((capture->ours[STDOUT_FILENO] >= 0 || capture->ours[STDERR_FILENO] >= 0) && fork() == 0)
+		discard(capture);
 }

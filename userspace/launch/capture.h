@@ -23,6 +23,5 @@ void pk_capture_pump(struct pk_capture *capture, const struct pollfd fds[3]);
 
 /* Takes what is in the pipes, and appends the members of the answer. */
 void pk_capture_write(struct pk_capture *capture, struct pk_buf *out);
-/* Reads on for as long as anything can write, so that what the call left running gets no SIGPIPE.
- */
+/* Leaves a process to read what the call left running may write, or that would get SIGPIPE. */
 void pk_capture_discard_rest(struct pk_capture *capture);

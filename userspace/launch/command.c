@@ -1,5 +1,6 @@
 #include "launch/command.h"
 
+#include <linux/openat2.h>
 #include <linux/sched.h>
 #include <sched.h>
 #include <string.h>
@@ -48,35 +49,46 @@ static int set_environment(const struct pk_api_request *request, const char *id)
 	return r || (!request->env.count && setenv("PATH", DEFAULT_PATH, true)) ? -ENOMEM : 0;
 }
 
-static int take_stdio(const int stdio[3])
+/* Not only at the exec: a path that the sandbox has made a link can lead through /proc/self/fd. */
+static int keep_only(const int stdio[3], int channel)
 {
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(stdio[fd], fd) < 0)
 			return -errno;
-	return close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
+	close_range(3, (unsigned int)channel - 1, 0);
+	return close_range((unsigned int)channel + 1, ~0U, 0) < 0 ? -errno : 0;
 }
 
-static int prepare(const struct pk_command_plan *plan, const char *id,
+/* With root's rights, so by no link, which the sandbox could have made. */
+static bool enter_plainly(const char *path)
+{
+	struct open_how how = {.flags = O_PATH | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
+	__autoclose int dir = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+
+	return dir >= 0 && fchdir(dir) == 0;
+}
+
+static int prepare(const struct pk_command_plan *plan, const char *id, int channel,
 		   const struct rlimit limits[RLIMIT_NLIMITS], struct pk_error *error)
 {
 	const char *cwd = plan->request->cwd ?: "/";
 	int r = pk_namespaces_enter(plan->init) ?: set_environment(plan->request, id);
+	bool is_there;
 
 	unsetenv("DBUS_SESSION_BUS_ADDRESS");
-	r = r ?: take_stdio(plan->stdio);
+	r = r ?: keep_only(plan->stdio, channel);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot enter the sandbox");
 	take_limits(limits);
 	umask((mode_t)plan->request->umask);
 	/* Root's command starts where root is, as under `picket run`. */
-	if (plan->is_roots && chdir(cwd) < 0)
-		return pk_fail_errno(error, -errno, "cannot start the command in %s", cwd);
+	is_there = plan->is_roots && enter_plainly(cwd);
 	r = pk_user_become(plan->user);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot become user %u", plan->user->uid);
-	/* Until its exec it has our descriptors. */
+	/* Until its exec it has our memory. */
 	prctl(PR_SET_DUMPABLE, 0);
-	if (!plan->is_roots && chdir(cwd) < 0)
+	if (!is_there && chdir(cwd) < 0)
 		return pk_fail_errno(error, -errno, "cannot start the command in %s", cwd);
 	r = pk_isolate_terminal();
 	return r < 0 ? pk_fail_errno(error, r,
@@ -94,7 +106,7 @@ static _Noreturn void become(const struct pk_command_plan *plan, int channel, in
 	if ((members >= 0 && pk_fs_write_all(members, "0", 1) < 0) ||
 	    pk_fs_write_all(channel, "", 1) < 0 || read(channel, id, sizeof(id) - 1) <= 0)
 		_exit(PK_EXIT_PICKET_FAILED);
-	if (prepare(plan, id, limits, &error) < 0) {
+	if (prepare(plan, id, channel, limits, &error) < 0) {
 		pk_fs_write_all(channel, &error, sizeof(error));
 		_exit(PK_EXIT_PICKET_FAILED);
 	}
@@ -115,12 +127,13 @@ pid_t pk_command_start(const struct pk_command_plan *plan, bool by_moving, int *
 	__autoclose int members =
 		by_moving ? openat(plan->cgroup, "cgroup.procs", O_WRONLY | O_CLOEXEC) : -1;
 	__autoclose int pids = openat(plan->init, "ns/pid", O_RDONLY | O_CLOEXEC);
+	__autoclose int own_pids = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
 	struct rlimit limits[RLIMIT_NLIMITS];
 	int ends[2];
 	pid_t pid;
 
 	pk_proc_read_limits(plan->caller, limits);
-	if ((by_moving && members < 0) || pids < 0 || setns(pids, CLONE_NEWPID) < 0 ||
+	if ((by_moving && members < 0) || own_pids < 0 || setns(pids, CLONE_NEWPID) < 0 ||
 	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
 	pid = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
@@ -134,5 +147,6 @@ pid_t pk_command_start(const struct pk_command_plan *plan, bool by_moving, int *
 		*channel = TAKE_FD(ends[0]);
 	pk_closep(&ends[0]);
 	pk_closep(&ends[1]);
+	setns(own_pids, CLONE_NEWPID);
 	return pid;
 }

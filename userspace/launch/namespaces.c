@@ -128,8 +128,14 @@ static int arrange(int model, const char *state_dir, const char *feed, struct pk
 {
 	__autoclose int guest = copy_of(state_dir, PK_GUEST_DIR);
 	__autoclose int own_feed = copy_of(state_dir, feed);
+	__autoclose int our_users = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
 	int r = join(model);
 
+	/* There it could have arranged these mounts. It cannot come back, so ask after joining. */
+	if (r == 0 && !pk_fs_is_at(our_users, model, "ns/user"))
+		return pk_fail(error, -EPERM,
+			       "permission denied: a sandbox's first call cannot come from another "
+			       "user namespace");
 	if (r < 0 || unshare(CLONE_NEWNS) < 0 ||
 	    mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 || chroot(".") < 0)
 		return pk_fail_errno(error, r ?: -errno,

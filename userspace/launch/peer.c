@@ -50,10 +50,5 @@ int pk_peer_open(const struct pk_peer_process *peer, struct pk_error *error)
 		return pk_fail(error, -EPERM,
 			       "permission denied: the process that connected has gone, or is no "
 			       "longer that user's");
-	/* There it could have arranged the files that we are about to use as root. */
-	if (!pk_fs_same_file(openat(dir, "ns/user", O_RDONLY | O_CLOEXEC), "/proc/self/ns/user"))
-		return pk_fail(error, -EPERM,
-			       "permission denied: a call cannot be started from another user "
-			       "namespace");
 	return TAKE_FD(dir);
 }

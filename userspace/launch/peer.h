@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "run/user.h"
 
+/* For the helpers of a session. It is next to `nobody`, and no distribution hands it out. */
+#define PK_NO_RIGHTS ((struct pk_user){.uid = 65533, .gid = 65533})
+
 struct pk_peer_process {
 	struct pk_user user;
 	pid_t pid;

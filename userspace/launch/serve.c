@@ -14,8 +14,6 @@
 #include "base/json.h"
 #include "launch/operations.h"
 
-/* Next to `nobody`, and no distribution hands it out. */
-#define PARSER_UID 65533
 #define PARSER_MEMORY (1UL << 30)
 #define PARSED_MAX (8 * PK_API_BODY_MAX)
 #define ANSWER_SECONDS 60
@@ -60,7 +58,7 @@ static int confine(const struct pk_session *session, int result)
 	    setrlimit(RLIMIT_AS, &(struct rlimit){PARSER_MEMORY, PARSER_MEMORY}) < 0 ||
 	    setrlimit(RLIMIT_NPROC, &(struct rlimit){}) < 0)
 		return -errno;
-	return pk_user_become(&(struct pk_user){.uid = PARSER_UID, .gid = PARSER_UID});
+	return pk_user_become(&PK_NO_RIGHTS);
 }
 
 static _Noreturn void parse(const struct pk_session *session, int result)

@@ -169,7 +169,9 @@ int pk_policy_load(const char *source, const struct pk_policy_options *options,
 	int r;
 
 	r = start(&made, &reader, error);
-	r = r ?: pk_source_open(&reader, source, options ? options->dir : NULL, &document);
+	r = r
+		    ?: pk_source_open(&reader, source, options ?: &(struct pk_policy_options){},
+				      &document);
 	r = r ?: build(&reader, source, document, true, options);
 	if (!r)
 		*policy = TAKE_PTR(made);

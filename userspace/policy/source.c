@@ -64,11 +64,12 @@ static int no_such_policy(struct pk_doc_reader *reader, const struct pk_place *p
 	return -ENOENT;
 }
 
-int pk_source_open(struct pk_doc_reader *reader, const char *source, const char *dir,
-		   struct pk_node **document)
+int pk_source_open(struct pk_doc_reader *reader, const char *source,
+		   const struct pk_policy_options *options, struct pk_node **document)
 {
 	const struct pk_shipped *shipped = pk_shipped_find(source);
 	__autobuf struct pk_buf path = {};
+	const char *dir = options->dir;
 
 	if (pk_policy_names_a_file(source))
 		return open_file(reader, source, document);
@@ -81,7 +82,7 @@ int pk_source_open(struct pk_doc_reader *reader, const char *source, const char 
 	}
 	if (shipped)
 		return open_shipped(reader, shipped, document);
-	if (!dir && exists(source))
+	if (!dir && !options->reader && exists(source))
 		return open_file(reader, source, document);
 	return no_such_policy(reader, &(struct pk_place){.file = dir ?: source}, source);
 }

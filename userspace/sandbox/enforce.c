@@ -183,8 +183,11 @@ static void start_kill(struct pk_sandbox *sandbox, const struct pk_verdict *verd
 	pk_enforce_keep_killing(sandbox);
 
 	env->totals.kills++;
-	/* An operator's verdict has no event. The tripwires go by the same time as we do. */
-	if (event)
+	/*
+	 * An operator's verdict has no event, and a member's policy must not use up everyone's cap.
+	 * The tripwires go by the same time as we do.
+	 */
+	if (event && !sandbox->binding.policy->reader)
 		pk_kill_cap_count(&env->shared->recent_kills, pk_clock_now());
 	PK_STORE(env->shared->no_kills_until,
 		 pk_kill_cap_until(&env->shared->recent_kills, env->kills_per_minute));
