@@ -22,6 +22,11 @@ enum pk_event_kind {
 	PK_EVENT_MIGRATE,   /* a task left the sandbox's cgroup */
 	PK_EVENT_TAMPER,    /* an act against picket itself */
 	PK_EVENT_MISMATCH,  /* the sandbox is not what its policy expects */
+	PK_EVENT_CHMOD,	    /* a file was made setuid, setgid or executable */
+	PK_EVENT_DEVICE,    /* a GPU's device was opened */
+	PK_EVENT_LISTEN,    /* a socket began to accept connections */
+	PK_EVENT_PIPE,	    /* one program reads what another writes */
+	PK_EVENT_SEND,	    /* a sequence waits for a connection, and an older one was used */
 	PK_EVENT_KINDS,
 };
 
@@ -56,7 +61,9 @@ enum pk_event_flag {
 	PK_F_CONFINED = 1 << 26,     /* an escape call that cannot lead out of the sandbox */
 	PK_F_ROUTINE = 1 << 27,	     /* ordinary programs do it unasked */
 	PK_F_UNPERMITTED = 1 << 28,  /* the file's own permissions refuse it too */
-	PK_F_FRESH = 1 << 29, /* the program's file was made or changed since the sandbox began */
+	PK_F_FRESH = 1 << 29,	/* the program's file was made or changed since the sandbox began */
+	PK_F_WATCHED = 1 << 30, /* an act that is reported only as the file is in a watched set */
+	PK_F_WRITTEN = 1U << 31, /* the sandbox itself wrote the program's file */
 };
 
 enum pk_resource {
@@ -131,6 +138,8 @@ enum pk_loopback {
 #define PK_ARGUMENTS 6 /* of a syscall */
 #define PK_TOOLS_MAX 16
 #define PK_TRIPWIRES_MAX 32
+#define PK_SETS_MAX 32 /* of watched files */
+#define PK_STEPS_MAX 8 /* of a sequence */
 #define PK_RESOLVERS_MAX 8
 #define PK_DNS_PORT 53
 #define PK_GRANTS_MAX 16384 /* addresses that one sandbox's lookups can hold open */

@@ -656,9 +656,12 @@ struct pk_fact {
 			__u8 operation;
 			__u8 door;
 			__u8 gain;
-			__u32 namespaces; /* CLONE_NEW*: those that the call asks for */
-			__u16 entry;	  /* the number of the entry of `files` that decided */
-			__u8 forbidden;	  /* enum pk_access_bit */
+			union {
+				__u32 namespaces; /* SYSCALL: the CLONE_NEW* that it asks for */
+				__u32 sets;	  /* FILE, CHMOD: a bit for each watched set */
+			};
+			__u16 entry;	/* the number of the entry of `files` that decided */
+			__u8 forbidden; /* enum pk_access_bit */
 		} act;
 	};
 };

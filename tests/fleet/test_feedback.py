@@ -36,11 +36,11 @@ def test_each_sees_its_own_denials_and_keeps_them_over_a_restart(engine):
         assert why(engine, denied) == [("192.0.2.1:80", 1)]
         assert why(engine, other) == []
         write = "sh -c 'exec 2>&1; echo >>/run/picket/feed/denied.jsonl'"
-        assert "Read-only" in engine(f"exec {denied} {write}", None)
+        assert "can't create" in engine(f"exec {denied} {write}", None)
 
         run("systemctl restart picket")
         engine(f"exec {denied} {OFFENCE}", 1)
-        assert why(engine, denied) == [("192.0.2.1:80", 2)]
+        assert why(engine, denied) == [("192.0.2.1:80", 1)] * 2  # each exec is a call
         assert not records(denied, "gap", "alert", "kill")
     finally:
         engine(f"kill {denied} {other}")

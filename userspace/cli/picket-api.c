@@ -20,8 +20,9 @@ static int serve(const struct pk_args *args, struct pk_daemon_config *config,
 	gid_t group;
 	int r = file ? pk_config_load(file, config, error) : 0;
 
-	r = r ?: pk_api_find_group(pk_args_value(args, "group", config->group), &group, error);
-	if (r < 0)
+	if (r == 0)
+		r = pk_api_find_group(pk_args_value(args, "group", config->group), &group, error);
+	if (r != 0)
 		return r;
 	config->state_dir = pk_args_value(args, "state-dir", config->state_dir);
 	dir = pk_state_dir_make(config->state_dir, error);

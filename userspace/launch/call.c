@@ -70,7 +70,7 @@ static int choose_user(struct call *call, struct pk_error *error)
 		return 0;
 	if (pk_user_find(wanted ?: "nobody", &call->user, error) < 0)
 		return -EINVAL;
-	if (peer->uid && (call->user.uid != peer->uid || strchr(wanted, ':')))
+	if (wanted && peer->uid && (call->user.uid != peer->uid || strchr(wanted, ':')))
 		return pk_fail(error, -EPERM,
 			       "permission denied: only root may run a command as another user");
 	return 0;

@@ -113,8 +113,11 @@ static int start_session(struct listener *listener, int connection, struct pk_er
 {
 	struct pk_session session = {.state_dir = listener->state_dir, .connection = connection};
 	__autofree struct child *child = calloc(1, sizeof(*child));
-	int r = child ? pk_peer_identify(connection, &session.peer) : -ENOMEM;
+	int r;
 
+	if (!child)
+		return pk_fail(error, -ENOMEM, "out of memory");
+	r = pk_peer_identify(connection, &session.peer);
 	r = r < 0 ? pk_fail_errno(error, r, "cannot tell who is asking")
 		  : admit(listener, &session.peer, &child->user, error);
 	if (r == 0)
@@ -122,7 +125,7 @@ static int start_session(struct listener *listener, int connection, struct pk_er
 	if (r == 0 && child->pid == 0)
 		serve(&session);
 	pk_peer_release(&session.peer);
-	if (r != 0)
+	if (r != 0 || !child->user)
 		return r;
 	if (child->pid < 0)
 		return pk_fail(error, -EUSERS, "cannot start a process for the request");

@@ -29,6 +29,7 @@ struct pk_event {
 	const char *program;  /* the file's name; for a multi-call binary, the applet's */
 	const char *call;     /* the id of the call that the process is of */
 	uint64_t call_number; /* the kernel's, as several calls can have one id; or 0 */
+	const char *novelty;  /* what the baseline lacks, as a clause; the engine fills it in */
 
 	union {
 		struct {
@@ -37,11 +38,22 @@ struct pk_event {
 			const char *script; /* the name of the script, or of `python -m`'s module */
 			const char *argv;   /* NUL-terminated strings, end to end */
 			uint32_t argv_len;
+			const char *env; /* a line NAME=VALUE for each that some rule names */
+			/* The inodes of its input and output, for each that is a pipe. */
+			uint64_t input_pipe;
+			uint64_t output_pipe;
 		} exec;
+		/* The engine makes these. The event's process is the one that reads. */
+		struct {
+			const char *feeder;
+			const char *feeder_command;
+			uint32_t feeder_pid;
+		} pipe;
 		struct {
 			uint32_t status; /* as wait() gives it */
 		} exit;
-		/* CONNECT, FAILURE, LOOKUP (dest is the resolver), ANSWER and SOCKET. */
+		/* CONNECT, FAILURE, LOOKUP (dest is the resolver), ANSWER, SOCKET, LISTEN and SEND.
+		 */
 		struct {
 			struct pk_endpoint dest;
 			uint8_t protocol;     /* IPPROTO_* */
@@ -55,7 +67,7 @@ struct pk_event {
 			struct pk_usage sample;
 			struct pk_usage growth; /* of late: the engine fills it in */
 		};
-		/* SYSCALL, FILE, PRIVILEGE, MIGRATE and TAMPER. */
+		/* SYSCALL, FILE, PRIVILEGE, MIGRATE, TAMPER, CHMOD and DEVICE. */
 		struct {
 			const char *syscall;
 			const char *path; /* MIGRATE: the name of the cgroup */
@@ -69,6 +81,9 @@ struct pk_event {
 			uint8_t forbidden;   /* enum pk_access_bit */
 			uint32_t namespaces; /* CLONE_NEW* */
 			const char *entry;   /* the path of the entry that denies it, if one does */
+			const char *sets;    /* the names of the file's watched sets, with blanks
+						between */
+			uint16_t mode;	     /* CHMOD: the permissions that it has now */
 			/* For a denied act on a file. The engine fills these in. */
 			const char *mistake;
 			const char *exception;

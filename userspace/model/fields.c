@@ -1,7 +1,10 @@
 #include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/text.h"
 #include "model/acts.h"
 #include "model/field.h"
 
@@ -59,6 +62,51 @@ static bool get_arg(struct pk_view *view, struct pk_value *value)
 	value->number += len + 1;
 	return text(value, view->line);
 }
+
+static bool next_part(struct pk_view *view, struct pk_value *value, const char *list, char between)
+{
+	const char *start = value->cursor ?: list, *end;
+
+	if (!start || !*start)
+		return false;
+	end = strchrnul(start, between);
+	value->cursor = end + (*end != '\0');
+	pk_text_copy(view->line, MIN((size_t)(end - start) + 1, PK_LINE_MAX), start);
+	return text(value, view->line);
+}
+
+static bool get_set(struct pk_view *view, struct pk_value *value)
+{
+	return next_part(view, value, view->event->act.sets, ' ');
+}
+
+static bool get_env(struct pk_view *view, struct pk_value *value)
+{
+	return next_part(view, value, view->event->exec.env, '\n');
+}
+
+static bool get_feeder_command(struct pk_view *view, struct pk_value *value)
+{
+	return text(value, view->event->pipe.feeder_command);
+}
+
+static bool get_mode(struct pk_view *view, struct pk_value *value)
+{
+	snprintf(view->line, PK_LINE_MAX, "%04o", view->event->act.mode);
+	return text(value, view->line);
+}
+
+#define PREDICATE(name, holds)                                               \
+	static bool get_##name(struct pk_view *view, struct pk_value *value) \
+	{                                                                    \
+		value->number = !!(view->event->holds);                      \
+		return true;                                                 \
+	}
+PREDICATE(novel, novelty)
+PREDICATE(piped, exec.input_pipe)
+PREDICATE(setuid, act.mode &S_ISUID)
+PREDICATE(setgid, act.mode &S_ISGID)
+PREDICATE(executable, act.mode &(S_IXUSR | S_IXGRP | S_IXOTH))
 
 static const struct pk_image *next_ancestor(struct pk_view *view, struct pk_value *value)
 {
@@ -197,7 +245,7 @@ static const char *signal_word(uint64_t number)
 
 #define ON(kind) PK_KIND(PK_EVENT_##kind)
 #define ALL PK_ALL_KINDS
-#define NET (ON(CONNECT) | ON(FAILURE) | ON(LOOKUP) | ON(ANSWER))
+#define NET (ON(CONNECT) | ON(FAILURE) | ON(LOOKUP) | ON(ANSWER) | ON(LISTEN) | ON(SEND))
 #define GATED (ON(CONNECT) | ON(LOOKUP))
 
 #define CALLED (ON(SYSCALL) | ON(FILE) | ON(TAMPER))
@@ -256,6 +304,9 @@ const struct pk_field pk_fields[] = {
 	FLAG("denied", ALL, PK_F_DENIED, "The policy forbids it, in observe mode too."),
 	FLAG("prevented", ALL, PK_F_PREVENTED, "It was refused, and did not happen."),
 	FLAG("truncated", ALL, PK_F_TRUNCATED, "A path, a name or the arguments were cut."),
+	{"novel", ALL, PK_TYPE_BOOL, "The policy has a baseline, which has nothing like it.",
+	 .get = get_novel, .quiet = true},
+	{"novelty", ALL, PK_TYPE_TEXT, "What the baseline lacks, in words.", TEXT(novelty)},
 	FLAG("tool_scope", ON(EXEC) | GATED, PK_F_TOOL_SCOPE, "It is outside a tool's lists."),
 
 	FLAG("exec_scope", ON(EXEC), PK_F_EXEC_SCOPE, "It is outside `exec.allow`."),
@@ -267,6 +318,22 @@ const struct pk_field pk_fields[] = {
 	FLAG("adopted", ON(EXEC), PK_F_ADOPTED, "The process was found running. No rule sees it."),
 	FLAG("socket_stdio", ON(EXEC), PK_F_SOCKET_STDIO,
 	     "Its input or output is an IP socket that the sandbox made."),
+	FLAG("written", ON(EXEC), PK_F_WRITTEN, "This sandbox wrote the program, or the script."),
+	{"env", ON(EXEC), PK_TYPE_TEXT,
+	 "Any variable of its environment that a rule names, as `NAME=VALUE`.", TEXT(exec.env),
+	 .get = get_env, .many = true},
+	{"piped", ON(EXEC), PK_TYPE_BOOL, "Its input is a pipe.", .get = get_piped, .quiet = true},
+	{"input_pipe", ON(EXEC), PK_TYPE_COUNT, "That pipe's number.", NUMBER(exec.input_pipe),
+	 .quiet = true},
+	{"output_pipe", ON(EXEC), PK_TYPE_COUNT, "The number of the pipe that is its output.",
+	 NUMBER(exec.output_pipe), .quiet = true},
+
+	{"feeder", ON(PIPE), PK_TYPE_TEXT,
+	 "The program that writes to it, directly or through others.", TEXT(pipe.feeder),
+	 .also = get_feeder_command, .naming = PK_NAMES_PROGRAM},
+	{"feeder_command", ON(PIPE), PK_TYPE_TEXT, "The name that that was run by.",
+	 TEXT(pipe.feeder_command), .quiet = true},
+	{"feeder_pid", ON(PIPE), PK_TYPE_COUNT, "Its process.", NUMBER(pipe.feeder_pid)},
 
 	{"status", ON(EXIT), PK_TYPE_COUNT, "As `wait` gives it.", NUMBER(exit.status),
 	 .quiet = true},
@@ -356,7 +423,7 @@ const struct pk_field pk_fields[] = {
 	 "The process that it is aimed at, as the host numbers it.", NUMBER(act.target),
 	 .get = pk_act_target},
 	FLAG("outside", CALLED, PK_F_OUTSIDE, "That process is outside the sandbox."),
-	{"path", CALLED, PK_TYPE_TEXT,
+	{"path", CALLED | ON(CHMOD) | ON(DEVICE), PK_TYPE_TEXT,
 	 "The file, as the sandbox sees it outside any nested sandbox.", TEXT(act.path),
 	 .naming = PK_NAMES_FILE},
 	{"operation", ON(FILE) | ON(TAMPER), PK_TYPE_WORD,
@@ -380,6 +447,19 @@ const struct pk_field pk_fields[] = {
 	{"exception", ON(FILE), PK_TYPE_TEXT,
 	 "The `allow` entry that would let it through, in this run and the next.",
 	 TEXT(act.exception), .quiet = true},
+	{"set", ON(FILE) | ON(CHMOD), PK_TYPE_TEXT, "Any set of `files.watch` that the file is in.",
+	 TEXT(act.sets), .get = get_set, .many = true},
+	FLAG("watched", ON(FILE), PK_F_WATCHED,
+	     "It is reported only as the file is in such a set."),
+	{"permissions", ON(CHMOD), PK_TYPE_COUNT, "The new mode, as a number.", NUMBER(act.mode),
+	 .quiet = true},
+	{"mode", ON(CHMOD), PK_TYPE_TEXT, "The same in octal, such as `0755`.", .get = get_mode},
+	{"setuid", ON(CHMOD), PK_TYPE_BOOL, "It has the setuid bit.", .get = get_setuid,
+	 .quiet = true},
+	{"setgid", ON(CHMOD), PK_TYPE_BOOL, "It has the setgid bit.", .get = get_setgid,
+	 .quiet = true},
+	{"executable", ON(CHMOD), PK_TYPE_BOOL, "Someone may run it.", .get = get_executable,
+	 .quiet = true},
 	FLAG("canary", ON(FILE), PK_F_CANARY, "The file is one of `files.canaries`."),
 	FLAG("sensitive", ON(FILE), PK_F_SENSITIVE, "The file gives access to the host."),
 	{"door", ON(FILE), PK_TYPE_WORD,

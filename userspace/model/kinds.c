@@ -35,7 +35,7 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 			      .summary = "{program} {deed}"},
 	[PK_EVENT_FILE] =
 		{"file",
-		 "An act on a file that is denied, is a canary, or gives access to the host. Others are not reported.",
+		 "An act on a file that is denied, is a canary, gives access to the host, or is in a watched set. Others are not reported.",
 		 .summary = "{program} {deed} {path}"},
 	[PK_EVENT_PRIVILEGE] =
 		{"privilege",
@@ -50,6 +50,18 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 	[PK_EVENT_MISMATCH] = {"mismatch", "The sandbox is not what `expect` says.",
 			       .summary = "the sandbox {found}, against expect.{expected}",
 			       .unhooked = true},
+	[PK_EVENT_CHMOD] = {"chmod", "A file was made setuid, setgid or executable.",
+			    .summary = "{program} changed the mode of {path} to {mode}"},
+	[PK_EVENT_DEVICE] = {"device", "The device of a GPU or another accelerator was opened.",
+			     .summary = "{program} opened {path}"},
+	[PK_EVENT_LISTEN] = {"listen", "A TCP socket began to accept connections.",
+			     .summary = "{program} listens on {dest}"},
+	[PK_EVENT_PIPE] = {"pipe", "A program's input is a pipe that is another's output.",
+			   .summary = "{program} reads what {feeder} writes", .unhooked = true},
+	[PK_EVENT_SEND] =
+		{"send",
+		 "Data was sent on an older connection, which a sequence that waits for a `connect` takes for one.",
+		 .summary = "{program} tried to send to {dest}"},
 };
 
 const struct pk_resource_info pk_resources[PK_RESOURCES] = {

@@ -22,10 +22,23 @@ struct pk_file_entry {
 	size_t last;   /* the index of the last entry that is below this one, or its own */
 };
 
+/* An entry that is no plain path or prefix. */
+struct pk_file_pattern {
+	const char *written;
+	const char *base; /* the deepest directory that holds all that it covers: "" is the root */
+	uint32_t denies;  /* enum pk_access_bit */
+	uint32_t allows;
+};
+
 /* Each directory comes before what is in it. Unless there are none, the first is the root. */
 struct pk_files {
 	struct pk_file_entry *entries;
 	size_t count;
+	struct pk_file_pattern *patterns;
+	size_t pattern_count;
+	const char *set_names[PK_SETS_MAX]; /* NULL past the last. A pack's have a dot */
+	size_t set_count;
+	bool refuse;
 	uint32_t forbids;		     /* anywhere */
 	const struct pk_credentials *reader; /* the policy's */
 };

@@ -11,6 +11,7 @@ struct section {
 	struct lists read;
 	struct lists write;
 	struct pk_strings canaries;
+	bool refuse;
 };
 
 /* Drops empty components and ".". */
@@ -115,6 +116,7 @@ int pk_read_files(struct pk_doc_reader *reader, const struct pk_node *node, void
 		{"read", read_lists, offsetof(struct section, read)},
 		{"write", read_lists, offsetof(struct section, write)},
 		{"canaries", read_paths, offsetof(struct section, canaries)},
+		{"refuse", pk_read_bool, offsetof(struct section, refuse)},
 		{},
 	};
 	struct pk_files *files = target;
@@ -130,6 +132,7 @@ int pk_read_files(struct pk_doc_reader *reader, const struct pk_node *node, void
 	r = r ?: add_entries(reader, &entries, &section.canaries, 0, PK_ACCESS_CANARY);
 	if (r < 0)
 		return r;
+	files->refuse = section.refuse;
 	files->count = entries.len / sizeof(*files->entries);
 	files->entries = pk_read_keep(reader, &entries);
 	if (!files->entries)

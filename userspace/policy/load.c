@@ -15,13 +15,14 @@ static int read_mode(struct pk_doc_reader *reader, const struct pk_node *node, v
 }
 
 /* Those before it are of the whole policy. */
-#define FIRST_OF_A_PHASE 6
+#define FIRST_OF_A_PHASE 7
 
 /* A section may rely on those above it. */
 static const struct pk_key sections[] = {
 	{"$schema", pk_read_note, 0},
 	{"version", NULL, 0},
 	{"extends", NULL, 0},
+	{"packs", NULL, 0},
 	{"phases", NULL, 0},
 	{"phase", NULL, 0},
 	{PK_LINKS_KEY, pk_read_links, offsetof(struct pk_policy, links)},

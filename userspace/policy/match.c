@@ -69,3 +69,13 @@ bool pk_test_matches(const struct pk_test *test, struct pk_view *view)
 			return decisive != test->negated;
 	return decisive == test->negated;
 }
+
+bool pk_test_names(const struct pk_test *test, const char *field)
+{
+	if (test->op == PK_TEST_FIELD)
+		return strcmp(test->field->name, field) == 0;
+	for (size_t i = 0; i < test->count; i++)
+		if (pk_test_names(&test->children[i], field))
+			return true;
+	return false;
+}

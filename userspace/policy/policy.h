@@ -88,6 +88,7 @@ struct pk_expectations {
 	uint32_t namespaces; /* a bit for each that must not be the host's */
 };
 
+struct pk_baseline;
 struct pk_node;
 struct pk_rules;
 
@@ -126,6 +127,7 @@ struct pk_policy {
 	bool names_scripts; /* some list of programs has a path, which may be a script's */
 
 	struct pk_files files;
+	const struct pk_baseline *baseline; /* or NULL */
 	struct pk_expectations expect;
 	struct pk_call_pattern *calls;
 	size_t call_count;

@@ -1,9 +1,12 @@
+#include <fnmatch.h>
+
 #include "base/text.h"
 #include "model/describe.h"
 #include "policy/rules.h"
 #include "policy/sections.h"
 
 #define REASON_MAX 300
+#define TECHNIQUES_MAX 8
 
 static int read_id(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
@@ -118,6 +121,27 @@ static int read_reason(struct pk_doc_reader *reader, const struct pk_node *node,
 	return r;
 }
 
+static int read_technique(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	int r = pk_read_string(reader, node, target);
+
+	if (!r && fnmatch("T[0-9][0-9][0-9][0-9]?(.[0-9][0-9][0-9])", node->text, FNM_EXTMATCH))
+		return pk_read_mismatch(reader, node,
+					"the id of an ATT&CK technique, such as \"T1552.001\"");
+	return r;
+}
+
+static int read_attack(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_strings *ids = target;
+
+	if (node->count > TECHNIQUES_MAX)
+		return pk_read_fail(reader, node, "a rule has at most %d techniques",
+				    TECHNIQUES_MAX);
+	return pk_read_list(reader, node, read_technique, sizeof(*ids->items), &ids->items,
+			    &ids->count);
+}
+
 /* A key may rely on those above it. */
 static const struct pk_key rule_keys[] = {
 	{"id", read_id, offsetof(struct pk_rule, id)},
@@ -134,6 +158,7 @@ static const struct pk_key rule_keys[] = {
 	{"scope", read_scope, offsetof(struct pk_rule, call_only)},
 	{"score", read_points, offsetof(struct pk_rule, score)},
 	{"reason", read_reason, 0},
+	{"attack", read_attack, offsetof(struct pk_rule, attack)},
 	{},
 };
 
@@ -227,4 +252,18 @@ const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index)
 	if (index < policy->rules->count)
 		return policy->rules->items[index].id;
 	return index == policy->rules->count ? PK_SCORE_RULE : NULL;
+}
+
+void pk_policy_for_each_condition(const struct pk_policy *policy,
+				  void (*visit)(void *context, const struct pk_rule *condition),
+				  void *context)
+{
+	for (size_t i = 0; i < policy->rules->count; i++) {
+		const struct pk_rule *rule = &policy->rules->items[i];
+
+		for (size_t j = 0; j < MAX(rule->step_count, 1); j++)
+			visit(context, rule->step_count ? &rule->steps[j] : rule);
+	}
+	for (size_t i = 0; i < policy->stream.count; i++)
+		visit(context, &policy->stream.selectors[i]);
 }

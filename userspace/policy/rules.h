@@ -50,6 +50,10 @@ struct pk_rule {
 	uint32_t kinds;
 	struct pk_test where;
 	uint32_t flags_tested;
+	/* A sequence's. Each has only `node`, `kinds` and `where`; the rule's own are the last's.
+	 */
+	struct pk_rule *steps;
+	size_t step_count;
 
 	uint64_t count;
 	uint64_t within; /* or PK_FOREVER */
@@ -61,7 +65,8 @@ struct pk_rule {
 	enum pk_action action;
 	bool call_only; /* "scope": "call" */
 	uint64_t score;
-	const char *reason; /* a template, or NULL */
+	const char *reason;	  /* a template, or NULL */
+	struct pk_strings attack; /* ids of MITRE ATT&CK techniques */
 	bool enabled;
 };
 
@@ -123,3 +128,10 @@ int pk_read_number(struct pk_doc_reader *reader, const struct pk_node *node,
 void pk_rules_candidates(const struct pk_rules *rules, struct pk_view *view,
 			 struct pk_rule_set *candidates);
 bool pk_test_matches(const struct pk_test *test, struct pk_view *view);
+/* Whether the field is tested anywhere in it. */
+bool pk_test_names(const struct pk_test *test, const char *field);
+
+/* Each that tests events: a plain rule, a step of a sequence, or a selector of the stream. */
+void pk_policy_for_each_condition(const struct pk_policy *policy,
+				  void (*visit)(void *context, const struct pk_rule *condition),
+				  void *context);

@@ -54,8 +54,8 @@ struct pk_sandbox_env {
 	struct pk_resolv resolv; /* the host's */
 	uint64_t boot[2];	 /* makes ids differ from one boot to the next */
 	char cgroup_mount[PATH_MAX];
-	bool started; /* our hooks are in force, and all that an earlier daemon had is taken up */
 	uint64_t made_at;
+	bool started; /* our hooks are in force, and all that an earlier daemon had is taken up */
 	bool fail_open;
 	bool reuses_cgroups; /* after a kill, a cgroup can have another incarnation */
 

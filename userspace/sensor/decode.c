@@ -108,7 +108,8 @@ static bool decode_act(const struct pk_act_record *record, size_t size, struct p
 	event->act.operation = fact->act.operation;
 	event->act.door = fact->act.door;
 	event->act.forbidden = fact->act.forbidden;
-	event->act.namespaces = fact->act.namespaces;
+	if (fact->kind == PK_EVENT_SYSCALL)
+		event->act.namespaces = fact->act.namespaces;
 	event->error = fact->act.error;
 	return true;
 }
