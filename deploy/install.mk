@@ -33,6 +33,7 @@ install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 	$(Q)install -D -m 644 -t "$(SHARE)/doc/picket/docs" docs/*.md docs/openapi.json
 	$(Q)install -D -m 755 -t "$(SHARE)/doc/picket/examples" examples/*
 	$(Q)install -D -m 644 -t "$(SHARE)/picket/policies" rules/*.json
+	$(Q)install -D -m 644 -t "$(SHARE)/picket/packs" rules/packs/*.json
 	$(Q)install -D -m 644 rules/schema/policy.json "$(SHARE)/picket/policy.schema.json"
 	$(Q)find dashboards -type f -exec install -D -m 644 {} "$(SHARE)/picket/{}" \;
 

@@ -4,6 +4,7 @@
 #include "policy/doc.h"
 #include "policy/lint.h"
 #include "policy/reference.h"
+#include "policy/shipped.h"
 
 static void print_line(FILE *stream, const char *prefix, const char *text)
 {
@@ -115,6 +116,24 @@ static int print_reference(int (*write)(struct pk_buf *out, struct pk_error *err
 	return PK_EXIT_OK;
 }
 
+static int list_packs(struct pk_buf *out, struct pk_error *error)
+{
+	for (const struct pk_shipped *pack = pk_shipped_packs; pack->name; pack++) {
+		__autoarena struct pk_arena arena = {};
+		struct pk_node *document;
+		const char *text;
+		int r = pk_doc_parse(&arena, pack->file, pack->text, strlen(pack->text), &document,
+				     error);
+
+		if (r < 0)
+			return r;
+		text = pk_node_get(document, "description")->text;
+		pk_buf_printf(out, "%-16s%.*s\n", pack->name,
+			      (int)((strstr(text, ". ") ?: strchr(text, '\0')) - text), text);
+	}
+	return out->failed ? pk_fail(error, -ENOMEM, "out of memory") : 0;
+}
+
 static int check_main(const struct pk_args *args)
 {
 	bool valid = true;
@@ -123,6 +142,8 @@ static int check_main(const struct pk_args *args)
 		return print_reference(pk_reference_schema);
 	if (pk_args_has(args, "reference"))
 		return print_reference(pk_reference_rules);
+	if (pk_args_has(args, "packs"))
+		return print_reference(list_packs);
 	if (!args->operand_count)
 		return pk_cli_misuse(args,
 				     "name a policy: a file, or a shipped one such as 'default'");
@@ -141,6 +162,7 @@ const struct pk_command pk_command_check = {
 			{"print", 0, NULL, "print the policy, merged with those that it extends"},
 			{"phase", 0, "PHASE", "warn of, or print, only what holds in this phase"},
 			{"strict", 0, NULL, "fail on a warning too"},
+			{"packs", 0, NULL, "list the shipped packs"},
 			{"schema", 0, NULL, "print the JSON Schema of policies"},
 			{"reference", 0, NULL,
 			 "print the shipped rules, the events and their fields"},

@@ -54,7 +54,8 @@ const struct pk_command pk_command_test = {
 	.name = "test",
 	.operands = "[FILE...]",
 	.summary = "Run scenarios against a policy: events in, expected verdicts out",
-	.details = "With no FILE, it runs the scenarios of the shipped policies. It needs no root.",
+	.details =
+		"With no FILE, it runs the scenarios of the shipped policies and packs. It needs no root.",
 	.options =
 		(const struct pk_option[]){
 			{"policy", 0, "POLICY",

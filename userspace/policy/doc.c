@@ -78,6 +78,28 @@ struct pk_node *pk_node_add_text(struct pk_arena *arena, struct pk_node *parent,
 	return node;
 }
 
+struct pk_node *pk_node_ensure(struct pk_arena *arena, struct pk_node *object, const char *key,
+			       enum pk_node_type type)
+{
+	struct pk_node *member = pk_node_get(object, key) ?: pk_node_add(arena, object, key, type);
+
+	if (member && member->type == PK_NODE_NULL)
+		member->type = type;
+	return member;
+}
+
+void pk_node_remove(struct pk_node *parent, struct pk_node *child)
+{
+	struct pk_node *before = NULL;
+
+	for (struct pk_node *at = parent->first; at != child; at = at->next)
+		before = at;
+	*(before ? &before->next : &parent->first) = child->next;
+	if (parent->last == child)
+		parent->last = before;
+	parent->count--;
+}
+
 struct pk_node *pk_node_find(const struct pk_node *list, const char *id)
 {
 	for (struct pk_node *item = list ? list->first : NULL; item; item = item->next) {

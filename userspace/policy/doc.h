@@ -67,6 +67,10 @@ struct pk_node *pk_node_add(struct pk_arena *arena, struct pk_node *parent, cons
 			    enum pk_node_type type);
 struct pk_node *pk_node_add_text(struct pk_arena *arena, struct pk_node *parent, const char *key,
 				 const char *text);
+/* The member `key` of `object`, made if it is absent or null. */
+struct pk_node *pk_node_ensure(struct pk_arena *arena, struct pk_node *object, const char *key,
+			       enum pk_node_type type);
+void pk_node_remove(struct pk_node *parent, struct pk_node *child);
 /* The first item with that "id". `list` may be NULL. */
 struct pk_node *pk_node_find(const struct pk_node *list, const char *id);
 /* Whether both are written alike. NULL is as good as null. */

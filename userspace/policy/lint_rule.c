@@ -5,7 +5,7 @@
 
 bool pk_lint_is_shipped(const struct pk_node *node)
 {
-	return !node || pk_shipped_find(node->place.file);
+	return !node || pk_shipped_has_file(node->place.file);
 }
 
 static bool is_limited(const struct pk_policy *policy, uint64_t resource)

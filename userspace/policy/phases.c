@@ -76,17 +76,6 @@ int pk_phases_read(struct pk_doc_reader *reader, const struct pk_node *source,
 		       ?: check_known(reader, &phase->place, phase->text);
 }
 
-/* The member `key` of `object`, made if it is absent or null. */
-static struct pk_node *ensure(struct pk_arena *arena, struct pk_node *object, const char *key,
-			      enum pk_node_type type)
-{
-	struct pk_node *member = pk_node_get(object, key) ?: pk_node_add(arena, object, key, type);
-
-	if (member && member->type == PK_NODE_NULL)
-		member->type = type;
-	return member;
-}
-
 int pk_phases_choose(struct pk_doc_reader *reader, struct pk_node *source, const char *phase)
 {
 	struct pk_place whole = {.file = reader->policy->name};
@@ -95,7 +84,7 @@ int pk_phases_choose(struct pk_doc_reader *reader, struct pk_node *source, const
 
 	if (r < 0 || (!phase && !reader->policy->phase))
 		return r;
-	member = ensure(reader->arena, source, "phase", PK_NODE_STRING);
+	member = pk_node_ensure(reader->arena, source, "phase", PK_NODE_STRING);
 	if (!member)
 		return pk_read_no_memory(reader);
 	member->type = phase ? PK_NODE_STRING : PK_NODE_NULL;
@@ -145,13 +134,14 @@ static int add_entry(struct pk_doc_reader *reader, struct pk_node *list, const c
 static int add_allowed(struct pk_doc_reader *reader, struct pk_node *document,
 		       const struct pk_strings *allow)
 {
-	struct pk_node *network = ensure(reader->arena, document, "network", PK_NODE_OBJECT);
+	struct pk_node *network =
+		pk_node_ensure(reader->arena, document, "network", PK_NODE_OBJECT);
 	struct pk_node *list;
 	int r = 0;
 
 	if (!network || network->type != PK_NODE_OBJECT)
 		return network ? 0 : pk_read_no_memory(reader);
-	list = ensure(reader->arena, network, "allow", PK_NODE_LIST);
+	list = pk_node_ensure(reader->arena, network, "allow", PK_NODE_LIST);
 	if (!list)
 		return pk_read_no_memory(reader);
 	if (list->type == PK_NODE_STRING) {

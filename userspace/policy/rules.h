@@ -5,7 +5,8 @@
 #include "model/field.h"
 #include "policy/read.h"
 
-#define PK_RULES_MAX 256
+#define PK_OWN_RULES_MAX 256
+#define PK_RULES_MAX 320 /* with those of packs */
 #define PK_COUNT_MAX 10000
 #define PK_DISTINCT_MAX 1000
 #define PK_SCORE_MAX 1000000

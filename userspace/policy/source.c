@@ -4,10 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "policy/packs.h"
 #include "policy/rules.h"
 #include "policy/shipped.h"
-
-#define SHIPPED_MAX 16
 
 /* The documents that led here, to tell a cycle. */
 struct trail {
@@ -48,17 +47,17 @@ static int open_file(struct pk_doc_reader *reader, const char *path, struct pk_n
 static int open_shipped(struct pk_doc_reader *reader, const struct pk_shipped *shipped,
 			struct pk_node **document)
 {
-	return pk_doc_parse(reader->arena, shipped->name, shipped->text, strlen(shipped->text),
+	return pk_doc_parse(reader->arena, shipped->file, shipped->text, strlen(shipped->text),
 			    document, reader->error);
 }
 
 static int no_such_policy(struct pk_doc_reader *reader, const struct pk_place *place,
 			  const char *name)
 {
-	const char *names[SHIPPED_MAX];
+	const char *names[PK_SHIPPED_MAX];
 	struct pk_strings known = {names, 0};
 
-	for (; known.count < SHIPPED_MAX && pk_shipped[known.count].name; known.count++)
+	for (; pk_shipped[known.count].name; known.count++)
 		names[known.count] = pk_shipped[known.count].name;
 	pk_read_unknown(reader, place, "policy", name, &known);
 	return -ENOENT;
@@ -131,19 +130,35 @@ static const char *id_of(const struct pk_node *rule)
 	return id && id->type == PK_NODE_STRING ? id->text : NULL;
 }
 
+/* Packs have room of their own, so that one which grows does not crowd a policy's rules out. */
+static int check_count(struct pk_doc_reader *reader, const struct pk_node *rules,
+		       const struct pk_node *packs)
+{
+	size_t own = 0;
+
+	pk_node_for_each(rule, rules)
+		own += !id_of(rule) || !pk_packs_own(packs, id_of(rule));
+	if (own > PK_OWN_RULES_MAX)
+		return pk_read_fail(reader, rules, "%zu rules are more than the limit of %d", own,
+				    PK_OWN_RULES_MAX);
+	if (rules->count > PK_RULES_MAX)
+		return pk_read_fail(reader, rules,
+				    "with those of packs, %zu rules are more than the limit of %d",
+				    rules->count, PK_RULES_MAX);
+	return 0;
+}
+
 /* What merging by id relies on. */
-static int check_rules(struct pk_doc_reader *reader, const struct pk_node *rules)
+static int check_rules(struct pk_doc_reader *reader, const struct pk_node *rules,
+		       const struct pk_node *packs)
 {
 	int r;
 
 	if (!rules || rules->type == PK_NODE_NULL)
 		return 0;
-	r = pk_read_expect(reader, rules, PK_NODE_LIST);
+	r = pk_read_expect(reader, rules, PK_NODE_LIST) ?: check_count(reader, rules, packs);
 	if (r < 0)
 		return r;
-	if (rules->count > PK_RULES_MAX)
-		return pk_read_fail(reader, rules, "%zu rules are more than the limit of %d",
-				    rules->count, PK_RULES_MAX);
 	pk_node_for_each(rule, rules) {
 		const struct pk_node *first;
 
@@ -178,10 +193,12 @@ static int check_document(struct pk_doc_reader *reader, const struct pk_node *do
 	}
 	if (version->type != PK_NODE_NUMBER || version->number != 1)
 		return pk_read_mismatch(reader, version, "1, the only one that this picket reads");
-	r = check_rules(reader, pk_node_get(document, "rules"));
+	r = check_rules(reader, pk_node_get(document, "rules"), pk_packs_merged(document));
 	for (const struct pk_node *phase = phases ? phases->first : NULL; phase;
 	     phase = phase->next)
-		r = r ?: check_rules(reader, pk_node_get(phase, "rules"));
+		r = r
+			    ?: check_rules(reader, pk_node_get(phase, "rules"),
+					   pk_packs_merged(document));
 	return r;
 }
 
@@ -193,7 +210,7 @@ static int check_new_rule(struct pk_doc_reader *reader, const struct pk_node *in
 	struct pk_strings known = {ids, 0};
 
 	pk_node_for_each(member, rule)
-		if (strcasecmp(member->key, "on") == 0)
+		if (strcasecmp(member->key, "on") == 0 || strcasecmp(member->key, "sequence") == 0)
 			return 0;
 	pk_node_for_each(other, inherited)
 		if (known.count < PK_RULES_MAX)
@@ -202,10 +219,20 @@ static int check_new_rule(struct pk_doc_reader *reader, const struct pk_node *in
 			       id_of(rule), &known);
 }
 
+/* A policy may have had this id before a pack did, and then means its own rule and no blend. */
+static bool replaces(const struct pk_node *rule, const struct pk_node *same,
+		     const struct pk_node *packs)
+{
+	return pk_packs_own(packs, id_of(rule)) &&
+	       (pk_node_get(rule, "action") || pk_node_get(rule, "score")) &&
+	       (pk_node_get(rule, "on") ||
+		(pk_node_get(rule, "sequence") && pk_node_get(same, "on")));
+}
+
 /* Leaves the merged list in `over`. Where `base` is a phase, a rule that it lacks may not be new.
  */
 static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struct pk_node *over,
-		       bool base_is_whole)
+		       const struct pk_node *packs, bool base_is_whole)
 {
 	struct pk_node *inherited = pk_node_get(base, "rules");
 	struct pk_node *own = pk_node_get(over, "rules");
@@ -220,6 +247,8 @@ static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struc
 		if (r < 0)
 			return r;
 		next = rule->next;
+		if (same && replaces(rule, same, packs))
+			pk_node_remove(inherited, TAKE_PTR(same));
 		if (same)
 			pk_node_merge(same, rule);
 		else
@@ -228,20 +257,22 @@ static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struc
 	own->first = inherited->first;
 	own->last = inherited->last;
 	own->count = inherited->count;
-	return check_rules(reader, own);
+	return check_rules(reader, own, packs);
 }
 
 int pk_source_merge(struct pk_doc_reader *reader, struct pk_node *base, struct pk_node *over)
 {
 	const struct pk_node *inherited = pk_node_get(base, "phases");
 	const struct pk_node *phases = pk_node_get(over, "phases");
-	int r = merge_rules(reader, base, over, true);
+	const struct pk_node *packs = pk_packs_merged(over) ?: pk_packs_merged(base);
+	int r = pk_packs_keep_sets(reader, base, over)
+			?: merge_rules(reader, base, over, packs, true);
 
 	if (phases && phases->type == PK_NODE_OBJECT)
 		pk_node_for_each(phase, phases)
 			r = r
 				    ?: merge_rules(reader, pk_node_get(inherited, phase->key),
-						   phase, false);
+						   phase, packs, false);
 	if (r == 0)
 		pk_node_merge(base, over);
 	return r;
@@ -257,6 +288,45 @@ static int open_given(struct pk_doc_reader *reader, const struct pk_node *extend
 			    reader->error);
 }
 
+/* Leaves the result in `base`. */
+static int merge_with_packs(struct pk_doc_reader *reader, struct pk_node *base,
+			    struct pk_node *document)
+{
+	const struct pk_node *packs = pk_node_get(document, "packs");
+	struct pk_node *inherited = pk_packs_merged(base);
+	struct pk_node dropped = {};
+	int r;
+
+	if (inherited && packs && packs->type == PK_NODE_NULL)
+		dropped = *inherited;
+	r = pk_packs_take(reader, base, document) ?: pk_source_merge(reader, base, document);
+	if (r < 0)
+		return r;
+	pk_packs_drop(base, &dropped);
+	return check_rules(reader, pk_node_get(base, "rules"), pk_packs_merged(base));
+}
+
+/* A policy that extends nothing has only its packs beneath it. */
+static int stand_alone(struct pk_doc_reader *reader, struct pk_node *document,
+		       struct pk_node **merged)
+{
+	struct pk_node *base = PK_ARENA_NEW(reader->arena, struct pk_node, 1);
+
+	if (!base)
+		return pk_read_no_memory(reader);
+	*base = (struct pk_node){.type = PK_NODE_OBJECT, .place = document->place};
+	if (!pk_packs_wanted(document)) {
+		*merged = document;
+		return pk_packs_take(reader, base, document);
+	}
+	/* So that these keep their place at the top. */
+	if (!pk_node_add(reader->arena, base, "version", PK_NODE_NULL) ||
+	    !pk_node_add(reader->arena, base, "extends", PK_NODE_NULL))
+		return pk_read_no_memory(reader);
+	*merged = base;
+	return merge_with_packs(reader, base, document);
+}
+
 static int flatten(struct pk_doc_reader *reader, struct pk_node *document, bool from_files,
 		   const struct trail *from, struct pk_node **merged)
 {
@@ -268,10 +338,8 @@ static int flatten(struct pk_doc_reader *reader, struct pk_node *document, bool 
 
 	if (r < 0)
 		return r;
-	if (extends && extends->type == PK_NODE_NULL) {
-		*merged = document;
-		return 0;
-	}
+	if (extends && extends->type == PK_NODE_NULL)
+		return stand_alone(reader, document, merged);
 	if (extends) {
 		if (extends->type != PK_NODE_STRING)
 			return pk_read_mismatch(reader, extends, "a policy's name, a file or null");
@@ -294,7 +362,7 @@ static int flatten(struct pk_doc_reader *reader, struct pk_node *document, bool 
 	r = flatten(reader, base, from_files && !shipped, &trail, &base);
 	if (extends)
 		extends->type = PK_NODE_NULL;
-	r = r ?: pk_source_merge(reader, base, document);
+	r = r ?: merge_with_packs(reader, base, document);
 	if (r == 0)
 		*merged = base;
 	return r;

@@ -29,9 +29,9 @@ static int read_events(struct pk_doc_reader *reader, const struct pk_node *node,
 {
 	struct pk_stream_policy *stream = target;
 
-	if (node->count > PK_RULES_MAX)
+	if (node->count > PK_OWN_RULES_MAX)
 		return pk_read_fail(reader, node, "\"events\" takes at most %d entries",
-				    PK_RULES_MAX);
+				    PK_OWN_RULES_MAX);
 	return pk_read_list(reader, node, read_selector, sizeof(*stream->selectors),
 			    &stream->selectors, &stream->count);
 }

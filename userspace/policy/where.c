@@ -234,7 +234,7 @@ static int read_field_test(struct pk_doc_reader *reader, const struct pk_node *n
 	}
 
 	/* The shipped rules have the real names already. */
-	if (test->field->naming && !pk_shipped_find(node->place.file ?: "") &&
+	if (test->field->naming && !pk_shipped_has_file(node->place.file) &&
 	    add_targets(reader, test) < 0)
 		return -ENOMEM;
 	if (pk_type_is_text(test->field->type)) {

@@ -135,11 +135,11 @@ static void each_limit_holds_exactly(void **state __maybe_unused)
 	struct pk_error error;
 
 	pk_buf_puts(&text, "'extends':null,'rules':[");
-	for (int i = 0; i < PK_RULES_MAX; i++)
+	for (int i = 0; i < PK_OWN_RULES_MAX; i++)
 		pk_buf_printf(&text, "{'id':'r%d','on':'exec','action':'kill'},", i);
 	pk_buf_putc(&text, ']');
 	policy = make_policy(text.data);
-	assert_int_equal(policy->rules->count, PK_RULES_MAX);
+	assert_int_equal(policy->rules->count, PK_OWN_RULES_MAX);
 	assert_int_equal(policy->tripwire_count, PK_TRIPWIRES_MAX);
 	assert_true(try_policy(strstr(text.data, "'rules'"), &policy, &error) < 0);
 	assert_has(error.text, "more than the limit of 256");

@@ -398,11 +398,12 @@ int pk_suite_run(struct pk_suite *suite, const struct pk_node *document, struct 
 	return r;
 }
 
-int pk_suite_run_shipped(struct pk_suite *suite, struct pk_error *error)
+static int run_each(struct pk_suite *suite, const struct pk_shipped *shipped,
+		    struct pk_error *error)
 {
 	int r = 0;
 
-	for (const struct pk_shipped *shipped = pk_shipped; !r && shipped->name; shipped++) {
+	for (; !r && shipped->name; shipped++) {
 		__autoarena struct pk_arena arena = {};
 		__autobuf struct pk_buf file = {};
 		struct pk_node *document;
@@ -413,4 +414,9 @@ int pk_suite_run_shipped(struct pk_suite *suite, struct pk_error *error)
 		r = r ?: pk_suite_run(suite, document, error);
 	}
 	return r;
+}
+
+int pk_suite_run_shipped(struct pk_suite *suite, struct pk_error *error)
+{
+	return run_each(suite, pk_shipped, error) ?: run_each(suite, pk_shipped_packs, error);
 }
