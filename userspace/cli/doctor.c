@@ -9,6 +9,7 @@
 #include "container/gate_dir.h"
 #include "container/hold.h"
 #include "host/cgroup.h"
+#include "host/landlock.h"
 #include "sensor/host.h"
 #include "sensor/prove.h"
 
@@ -75,6 +76,21 @@ static void examine_host(struct chart *chart)
 	else
 		note(chart, GRADE_NOTE, "oom",
 		     "the OOM killer may choose the daemon: give it CAP_SYS_RESOURCE");
+}
+
+static void examine_landlock(struct chart *chart)
+{
+	struct pk_error error;
+	int abi = pk_landlock_abi(&error);
+
+	if (abi < 0)
+		note(chart, GRADE_NOTE, "landlock", "no command starts under files.refuse, as %s",
+		     error.text);
+	else if (abi < PK_LANDLOCK_TRUNCATES)
+		note(chart, GRADE_NOTE, "landlock",
+		     "ABI %d, so files.refuse cannot refuse truncate(): that takes Linux 6.2", abi);
+	else
+		note(chart, GRADE_OK, "landlock", "ABI %d, for files.refuse", abi);
 }
 
 static void examine_hook(struct chart *chart, const struct pk_proof *proof)
@@ -178,6 +194,7 @@ static int doctor_main(const struct pk_args *args)
 	struct chart chart = {.json = pk_args_has(args, "json")};
 
 	examine_host(&chart);
+	examine_landlock(&chart);
 	if (!chart.failed)
 		examine_hooks(&chart);
 	if (chart.failed)

@@ -19,6 +19,7 @@
 #include "launch/command.h"
 #include "launch/hide.h"
 #include "launch/namespaces.h"
+#include "launch/refuse.h"
 #include "run/child.h"
 #include "sandbox/call_cgroup.h"
 
@@ -49,7 +50,7 @@ static void close_call(struct call *call)
 	int *const fds[] = {&call->plan.caller,	  &call->plan.init,	&call->plan.cgroup,
 			    &call->plan.stdio[0], &call->plan.stdio[1], &call->plan.stdio[2],
 			    &call->sandbox,	  &call->claim,		&call->signals,
-			    &call->channel};
+			    &call->channel,	  &call->plan.ruleset};
 
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		pk_closep(fds[i]);
@@ -136,6 +137,23 @@ static int make_place(struct call *call, struct pk_error *error)
 	if (call->claim < 0)
 		return pk_fail(error, -EIO, "cannot make the call's cgroup");
 	return find_namespaces(call, home, error);
+}
+
+/* The daemon sends the policy only if that asks for Landlock. */
+static int prepare_refusal(struct call *call, struct pk_error *error)
+{
+	const cJSON *wanted = pk_get(call->place, "landlock");
+	struct pk_refusal refusal = PK_NO_REFUSAL;
+	int r = wanted ? pk_refuse_prepare(&call->plan, pk_get_text(wanted, "name"),
+					   pk_get_text(wanted, "policy"), &refusal, error)
+		       : 0;
+
+	if (r < 0 || !wanted)
+		return r;
+	call->plan.ruleset = refusal.ruleset;
+	pk_json_string(&call->members, "landlock", refusal.members);
+	pk_json_string(&call->members, "lists", pk_get_text(wanted, "lists"));
+	return 0;
 }
 
 static bool is_network_socket(int fd)
@@ -362,6 +380,7 @@ int pk_call_run(struct pk_session *session, struct pk_error *error)
 		.plan = {.request = &session->request,
 			 .init = -1,
 			 .cgroup = -1,
+			 .ruleset = -1,
 			 .stdio = {-1, -1, -1}},
 		.capture.ours = {-1, -1, -1},
 		.sandbox = -1,
@@ -377,7 +396,7 @@ int pk_call_run(struct pk_session *session, struct pk_error *error)
 	r = r ?: choose_stdio(&call, error) ?: open_call(&call, error);
 	r = r ?: pk_hide_everywhere(session, error);
 	if (r == 0 && !cJSON_IsTrue(pk_get(call.place, "dead")))
-		r = make_place(&call, error) ?: run(&call, error);
+		r = make_place(&call, error) ?: prepare_refusal(&call, error) ?: run(&call, error);
 	/* The daemon must hear the end of whatever it may have begun. */
 	if (r == 0 || call.channel >= 0)
 		r = end_call(&call, &report, r < 0 ? &(struct pk_error){} : error) == 0 ? r : r ?: -EIO;

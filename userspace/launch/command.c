@@ -12,6 +12,7 @@
 #include "base/fs.h"
 #include "bpf/events.h"
 #include "feed/layout.h"
+#include "host/landlock.h"
 #include "host/proc.h"
 #include "launch/namespaces.h"
 #include "run/child.h"
@@ -76,6 +77,12 @@ static int prepare(const struct pk_command_plan *plan, const char *id, int chann
 	bool is_there;
 
 	unsetenv("DBUS_SESSION_BUS_ADDRESS");
+	if (r == 0 && plan->ruleset >= 0) {
+		r = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno
+							       : pk_landlock_enter(plan->ruleset);
+		if (r < 0)
+			return pk_fail_errno(error, r, "cannot put the command under Landlock");
+	}
 	r = r ?: keep_only(plan->stdio, channel);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot enter the sandbox");

@@ -11,6 +11,7 @@ struct pk_command_plan {
 	int init;
 	int cgroup;
 	int stdio[3];
+	int ruleset; /* Landlock's, or -1 */
 };
 
 /*

@@ -12,6 +12,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/title.h"
+#include "host/landlock.h"
 #include "run/isolate.h"
 
 int pk_child_take_signals(struct pk_signals *original)
@@ -42,7 +43,7 @@ static bool is_on_path(const char *name)
 	return false;
 }
 
-static _Noreturn void become(char **argv, const struct pk_user *user,
+static _Noreturn void become(char **argv, const struct pk_user *user, int ruleset,
 			     const struct pk_signals *original)
 {
 	int r = pk_user_become(user);
@@ -54,6 +55,11 @@ static _Noreturn void become(char **argv, const struct pk_user *user,
 	r = pk_isolate_terminal();
 	if (r < 0) {
 		pk_log("cannot keep the command from typing into the terminal: %s", strerror(-r));
+		_exit(PK_EXIT_PICKET_FAILED);
+	}
+	r = pk_landlock_enter(ruleset);
+	if (r < 0) {
+		pk_log("cannot put the command under Landlock: %s", strerror(-r));
 		_exit(PK_EXIT_PICKET_FAILED);
 	}
 	/* In case the reaper is killed along with us. */
@@ -80,12 +86,18 @@ void pk_child_exec(char **argv, uid_t uid)
 pid_t pk_child_start(int cgroup, char **argv, const struct pk_user *user,
 		     const struct pk_signals *original)
 {
+	return pk_child_start_under(-1, cgroup, argv, user, original);
+}
+
+pid_t pk_child_start_under(int ruleset, int cgroup, char **argv, const struct pk_user *user,
+			   const struct pk_signals *original)
+{
 	struct clone_args args = {
 		.flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (__u64)cgroup};
 	pid_t pid = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
 
 	if (pid == 0)
-		become(argv, user, original);
+		become(argv, user, ruleset, original);
 	return pid < 0 ? -errno : pid;
 }
 

@@ -24,6 +24,9 @@ int pk_child_take_signals(struct pk_signals *original);
 /* Starts the command in the cgroup, of which it is a member from birth. Returns its pid. */
 pid_t pk_child_start(int cgroup, char **argv, const struct pk_user *user,
 		     const struct pk_signals *original);
+/* The same, under a ruleset of Landlock's, unless that is -1. */
+pid_t pk_child_start_under(int ruleset, int cgroup, char **argv, const struct pk_user *user,
+			   const struct pk_signals *original);
 
 /* The last step of that. If it fails, it says why and exits with 126 or 127. */
 _Noreturn void pk_child_exec(char **argv, uid_t uid);

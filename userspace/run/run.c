@@ -20,6 +20,7 @@
 #include "run/messages.h"
 #include "run/output.h"
 #include "run/reaper.h"
+#include "run/refusal.h"
 #include "run/signal_probe.h"
 #include "sandbox/status.h"
 #include "sensor/host.h"
@@ -29,6 +30,7 @@ struct run {
 	const struct pk_run_config *config;
 	struct pk_binding binding;
 	struct pk_user user;
+	struct pk_refusal refusal;
 	struct pk_output report;
 	struct pk_output record;
 	struct pk_recorder *recorder;
@@ -65,6 +67,7 @@ static void close_run(struct run *run)
 	}
 	pk_monitor_free(run->monitor);
 	pk_closep(&run->signal_fd);
+	pk_closep(&run->refusal.ruleset);
 	pk_output_close(&run->report);
 	pk_recorder_free(run->recorder);
 	pk_output_close(&run->record);
@@ -300,7 +303,11 @@ static int start(struct run *run, struct pk_error *error)
 		r = pk_output_open(config->record, &run->record, error);
 	if (r == 0) {
 		make_feed(run);
-		r = pk_isolate_helpers(error) ?: start_monitor(run, error);
+		r = pk_isolate_helpers(error);
+		r = r
+			    ?: pk_refusal_prepare(run->binding.policy, NULL, &run->user,
+						  &run->refusal, error);
+		r = r ?: start_monitor(run, error);
 	}
 	if (r == 0 && config->record)
 		r = start_recording(run, error);
@@ -311,7 +318,8 @@ static int start(struct run *run, struct pk_error *error)
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot fork");
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	run->child = pk_child_start(run->cgroup, config->argv, &run->user, &run->original);
+	run->child = pk_child_start_under(run->refusal.ruleset, run->cgroup, config->argv,
+					  &run->user, &run->original);
 	if (run->child < 0)
 		return pk_fail_errno(error, run->child, "cannot start the command");
 	/* Without one, each signal is passed on. */
@@ -368,6 +376,7 @@ static void finish_recording(struct run *run)
 static int run_command(const struct pk_run_config *config, int *signal)
 {
 	__cleanup(close_run) struct run run = {.config = config,
+					       .refusal = PK_NO_REFUSAL,
 					       .report = PK_OUTPUT_CLOSED,
 					       .record = PK_OUTPUT_CLOSED,
 					       .messages.quiet = config->quiet,

@@ -56,6 +56,15 @@ class Usage(TypedDict, total=False):
     ingress_bytes: int
 
 
+class Landlock(TypedDict, total=False):
+    abi: Optional[int]
+    left_out: list[str]
+    left_out_omitted: int
+    also_refused: list[str]
+    also_refused_omitted: int
+    outdated: bool
+
+
 class _Findings(TypedDict, total=False):
     outcome: Outcome
     exit_code: Optional[int]
@@ -69,6 +78,7 @@ class _Findings(TypedDict, total=False):
     alerts_omitted: int
     usage: Usage
     lost_events: int
+    landlock: Landlock
 
 
 class Report(_Findings, total=False):
@@ -100,6 +110,7 @@ class Row(TypedDict, total=False):
     limits: Usage
     denials: int
     lost_events: int
+    outdated_calls: int
     last_verdict: Optional[dict[str, Any]]
 
 
