@@ -14,7 +14,7 @@
 PK_DECISION struct pk_access pk_access_of(__u32 lists)
 {
 	return (struct pk_access){
-		.allowed = lists & (2 * PK_SCOPE_SANDBOX - 1),
+		.allowed = lists & ~(1U << PK_LIST_DENY | 1U << PK_LIST_METADATA),
 		.flags = (lists >> PK_LIST_DENY & 1 ? PK_F_LISTED : 0) |
 			 (lists >> PK_LIST_METADATA & 1 ? PK_F_METADATA : 0),
 	};

@@ -27,6 +27,7 @@ enum pk_event_kind {
 	PK_EVENT_LISTEN,    /* a socket began to accept connections */
 	PK_EVENT_PIPE,	    /* one program reads what another writes */
 	PK_EVENT_SEND,	    /* a sequence waits for a connection, and an older one was used */
+	PK_EVENT_SCRIPT,    /* an interpreter opened its script */
 	PK_EVENT_KINDS,
 };
 
@@ -135,11 +136,31 @@ enum pk_loopback {
 	PK_LOOPBACK_NONE,
 };
 
+/* Whose acts the steps of a sequence must all be. */
+enum pk_same {
+	PK_SAME_SANDBOX,
+	PK_SAME_CALL,
+	PK_SAME_LINEAGE,
+	PK_SAME_PROCESS,
+};
+
+/* What the hooks look at only if some rule does. */
+enum pk_signal {
+	PK_SIGNAL_PIPES = 1 << 0,
+	PK_SIGNAL_WRITTEN = 1 << 1,
+	PK_SIGNAL_LISTEN = 1 << 2,
+	PK_SIGNAL_SCRIPTS = 1 << 3,
+};
+
 #define PK_ARGUMENTS 6 /* of a syscall */
 #define PK_TOOLS_MAX 16
 #define PK_TRIPWIRES_MAX 32
-#define PK_SETS_MAX 32 /* of watched files */
-#define PK_STEPS_MAX 8 /* of a sequence */
+#define PK_SETS_MAX 32	      /* of watched files */
+#define PK_STEPS_MAX 8	      /* of a sequence */
+#define PK_SEQUENCES_MAX 8    /* that the hooks decide */
+#define PK_STEP_LISTS_MAX 8   /* lists of destinations that those test */
+#define PK_VARIABLES_MAX 16   /* of the environment, that rules name */
+#define PK_VARIABLE_PREFIX 32 /* so much of such a name tells it from others */
 #define PK_RESOLVERS_MAX 8
 #define PK_DNS_PORT 53
 #define PK_GRANTS_MAX 16384 /* addresses that one sandbox's lookups can hold open */
@@ -158,5 +179,6 @@ enum pk_dest_list {
 	PK_LIST_ALLOW = PK_TOOLS_MAX,
 	PK_LIST_DENY,
 	PK_LIST_METADATA,
-	PK_LISTS,
+	PK_LIST_STEP, /* the first of those that tripwires test */
+	PK_LISTS = PK_LIST_STEP + PK_STEP_LISTS_MAX,
 };

@@ -17,6 +17,7 @@
 #define PK_SYSCALLS 1024       /* above every syscall number, x32's included */
 #define PK_PATH_MAX 1024       /* a longer path loses its head */
 #define PK_ARGV_MAX 4096       /* a longer argv loses its tail */
+#define PK_ENV_MAX 2048	       /* of the variables that rules name */
 #define PK_TEXT_MAX 256	       /* a DNS name as text, or a cgroup's name */
 #define PK_LEDGER_SHARE 131072 /* the most files that are followed for one sandbox */
 #define PK_EARLY_EXECS 16      /* after each of these, a sandbox may have a new resolv.conf */
@@ -191,6 +192,8 @@ struct pk_settings {
 	__u16 reloads;	  /* likewise, there may be more than one policy */
 	__u16 scripts;	  /* and one may have `names_scripts` */
 	__u32 tool_calls; /* and processes may come in from outside, as calls */
+	__u16 sequences;  /* a policy may have some for the hooks to decide */
+	__u16 signals;	  /* or may want a signal or a variable */
 };
 
 /* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
@@ -202,7 +205,43 @@ struct pk_wire_tripwires {
 	__u32 need_program; /* those that `trip_programs` must list for the program */
 	__u32 shun_program; /* and those that it must not */
 	__u32 call_only;    /* those that kill the tool call, if there is one */
+	__u32 denying;	    /* those that only refuse the act */
+	__u32 steps;	    /* those that count only as part of a sequence */
+	__u32 sees_packs;   /* those that mind an act which only a pack's set has reported */
+	__u32 own_sets;	    /* here a bit is a set: one that is no pack's */
+	__u32 need_set;	    /* those that test `sets` */
+	__u32 need_list;    /* those that `by_list` must give for the destination */
+	__u32 shun_list;    /* and those that it must not */
+	__u32 by_list[PK_STEP_LISTS_MAX];
+	struct {
+		__u32 any; /* or 0 */
+		__u32 none;
+	} sets[PK_TRIPWIRES_MAX];
 	char rules[PK_TRIPWIRES_MAX][PK_RULE_ID_MAX];
+};
+
+#define PK_TICK_SHIFT 24 /* a tick is 17 ms, and 32 bits of them two years */
+
+struct pk_wire_sequence {
+	__u32 rule;   /* the same for that rule in any policy; 0 past the last */
+	__u32 within; /* ticks */
+	__u32 same;   /* enum pk_same */
+	__u32 count;
+	__u32 steps[PK_STEPS_MAX]; /* each a set of tripwires */
+};
+
+/* How far one owner has got in each sequence. */
+struct pk_tracks {
+	struct pk_track {
+		__u32 rule;
+		__u32 owner;		       /* a pid, or the sandbox's life */
+		__u32 began[PK_STEPS_MAX - 1]; /* by step: the tick of the first one, or 0 */
+	} of[PK_SEQUENCES_MAX];
+};
+
+struct pk_wire_variable {
+	__u64 prefix[PK_VARIABLE_PREFIX / 8];
+	__u64 mask[PK_VARIABLE_PREFIX / 8];
 };
 
 /* In a mask of scopes, the tools have the low bits, and this is the sandbox as a whole. */
@@ -212,7 +251,7 @@ struct pk_wire_policy {
 	__u8 observe;
 	__u8 loopback; /* enum pk_loopback */
 	__u8 packet_sockets;
-	__u8 names_scripts;  /* some list of programs has a path, which may be a script's */
+	__u8 names_scripts;  /* it matters which file a script is */
 	__u32 binds_exec;    /* scopes with a list of programs */
 	__u32 binds_network; /* tools with a list of destinations */
 	__u32 tool_count;
@@ -223,6 +262,10 @@ struct pk_wire_policy {
 	__s64 limits[PK_TOOLS_MAX + 1][PK_COUNTED]; /* by scope */
 	struct pk_resolvers resolvers;		    /* for a sandbox with none of its own */
 	struct pk_wire_tripwires tripwires;
+	struct pk_wire_sequence sequences[PK_SEQUENCES_MAX];
+	__u32 signals; /* enum pk_signal */
+	__u32 variable_count;
+	struct pk_wire_variable variables[PK_VARIABLES_MAX];
 };
 
 /* What a tool, or the sandbox as a whole, uses. */
@@ -353,6 +396,8 @@ struct pk_slot {
 	struct pk_cause cause;
 	struct pk_resolvers resolvers;
 	struct pk_account accounts[PK_TOOLS_MAX + 1]; /* by scope */
+	__u64 armed; /* the life in which some sequence came to wait for its last step */
+	struct pk_tracks tracks;
 };
 
 /* What a process saw before it made a user namespace, in which it can arrange any view. */
@@ -388,8 +433,9 @@ struct pk_wire_process {
 	__u16 has_peeked;   /* it has read or written the memory of a process that it traces */
 	__u32 call;	    /* the number of its tool call, or 0 */
 	__u32 newcomer;	    /* it came from outside, and is yet to run a program of the sandbox's */
+	struct pk_tracks tracks;
 };
-PK_WIRE_SIZE(pk_wire_process, 304);
+PK_WIRE_SIZE(pk_wire_process, 592);
 
 struct pk_tool_call_key {
 	__u64 life;
@@ -411,6 +457,7 @@ struct pk_wire_tool_call {
 	__u32 state;
 	__u32 launched;		   /* by picket, in a cgroup of its own */
 	char rule[PK_RULE_ID_MAX]; /* of the tripwire that contained it */
+	struct pk_tracks tracks;
 };
 
 /* From the environment of its first program. Either may be empty. */
@@ -543,7 +590,7 @@ struct pk_port_key {
 };
 
 struct pk_access {
-	__u32 allowed; /* scopes */
+	__u32 allowed; /* scopes; and from PK_LIST_STEP up, the lists that tripwires test */
 	__u32 flags;   /* PK_F_LISTED, PK_F_METADATA */
 };
 
@@ -614,14 +661,19 @@ enum pk_note {
 
 /* The part of a record that a hook fills in. */
 struct pk_fact {
-	__u32 kind; /* enum pk_event_kind or enum pk_note */
+	__u16 kind;   /* enum pk_event_kind or enum pk_note */
+	__u8 stepped; /* a bit for each sequence that it has advanced, as it may be tested again */
+	__u8 completes; /* the tripwire, from 1, with which it completes one */
 	__u32 flags;
 	__u32 count;
 	__u32 pid;
 	union {
 		struct {
-			__u16 exe_len; /* both in `text`, exe first, with its NUL */
+			__u16 exe_len; /* all in `text`, in this order, with their NULs */
 			__u16 argv_len;
+			__u32 env_len;
+			__u64 input_pipe;
+			__u64 output_pipe;
 		} exec;
 		struct {
 			__u32 status;
@@ -638,7 +690,11 @@ struct pk_fact {
 			struct pk_peer peer;
 			__u16 protocol;
 			__u16 family;
-			__u64 detail; /* FAILURE: errno. ANSWER: TTL. SOCKET: its inode. */
+			/*
+			 * FAILURE: errno. ANSWER: TTL. SOCKET: its inode. CONNECT and SEND: a bit
+			 * for each of the tripwires' lists that covers the peer.
+			 */
+			__u64 detail;
 		} net;
 		struct {
 			__u32 resource;
@@ -687,7 +743,7 @@ struct pk_exec_record {
 	struct pk_wire_record head;
 	char command[PK_PROGRAM_MAX];
 	char script[PK_PROGRAM_MAX];
-	char text[PK_PATH_MAX + PK_ARGV_MAX];
+	char text[PK_PATH_MAX + PK_ARGV_MAX + PK_ENV_MAX];
 };
 
 /* SYSCALL, FILE, MIGRATE, TAMPER and ENTERED. Sent only as far as `path` is used. */

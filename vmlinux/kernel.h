@@ -322,6 +322,9 @@ struct sock_cgroup_data {
 
 struct sock {
 	struct sock_common __sk_common;
+	struct {
+		int owned;
+	} sk_lock;
 	__u8 sk_kern_sock : 1;
 	__u16 sk_type;
 	__u16 sk_protocol;
@@ -479,6 +482,7 @@ struct bpf_iter__task_file {
 #define XFS_DIFLAG_PREALLOC 0x2
 
 #define S_IFMT 0170000
+#define S_IFIFO 0010000
 #define S_IFSOCK 0140000
 #define S_IFREG 0100000
 #define S_IFBLK 0060000

@@ -196,6 +196,25 @@ static __always_inline __u32 judge_peer(struct pk_slot *slot, struct pk_peer *pe
 	return (__u32)judge_access(&access, slot, number, peer, tools);
 }
 
+/* A bit for each of the lists that tripwires test, if it covers the peer. */
+__global int lists_of_peer(struct pk_slot *slot, struct pk_peer *peer)
+{
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	struct pk_address_key key = {.bits = PK_KEY_BITS(key)};
+	struct pk_access access = {};
+	__u64 *set;
+
+	if (!policy || !peer || !(policy->tripwires.need_list | policy->tripwires.shun_list))
+		return 0;
+	key.policy = policy_number(slot);
+	add_granted_access(&access, slot, key.policy, peer, ALL_PLACES);
+	__builtin_memcpy(key.addr, peer->addr, sizeof(key.addr));
+	set = bpf_map_lookup_elem(&addresses, &key);
+	if (set)
+		add_access(&access, key.policy, *set, peer->port);
+	return (int)(access.allowed >> PK_LIST_STEP);
+}
+
 __global int renew_grant(struct pk_slot *slot, struct pk_peer *peer)
 {
 	struct pk_grant_key key;

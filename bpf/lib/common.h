@@ -64,6 +64,12 @@ static __always_inline bool in_force(void)
 	return shared.generation == settings.generation;
 }
 
+/* Whether a connection may have to be judged again. */
+static __always_inline bool keeps_connections(void)
+{
+	return settings.reloads || settings.sequences;
+}
+
 static __always_inline __u32 current_pid(void)
 {
 	return (__u32)(bpf_get_current_pid_tgid() >> 32);

@@ -19,6 +19,8 @@ struct exec_work {
 	__u32 invoked_name;	      /* the offset of its last component */
 	__u32 opens_script;	      /* it will open what it runs, or run that by another exec */
 	char operand[PK_PROGRAM_MAX]; /* the name of the file that it will open, if any */
+	char variable[PK_PATH_MAX] __attribute__((aligned(8)));
+	__u64 in_variable; /* that is the start of a longer one */
 	struct path_builder path;
 	struct argv_scan argv;
 	__u64 user_argv; /* these two serve the LSM tier */
@@ -266,7 +268,7 @@ __global int judge_exec(struct pk_slot *slot, struct exec_work *work, __u32 done
 	__u32 broken, owed, as_file;
 	struct pk_fact *fact;
 
-	if (!policy || !work || !(policy->tool_count | policy->binds_exec))
+	if (!policy || !work || !(policy->tool_count | policy->binds_exec | policy->names_scripts))
 		return 0;
 	fact = &work->record.head.fact;
 	process = process_in(slot, fact->pid);
@@ -305,6 +307,7 @@ static __always_inline void report_exec(struct pk_slot *slot, struct exec_work *
 	const struct pk_fact *fact = &work->record.head.fact;
 	__u64 size;
 
-	size = offsetof(struct pk_exec_record, text) + fact->exec.exe_len + fact->exec.argv_len;
+	size = offsetof(struct pk_exec_record, text) + fact->exec.exe_len + fact->exec.argv_len +
+	       fact->exec.env_len;
 	report_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)));
 }

@@ -82,20 +82,28 @@ __global int attempt(struct pk_slot *slot, struct pk_peer *peer, __u32 flags, __
 {
 	struct pk_fact fact = {.kind = PK_EVENT_CONNECT, .flags = flags, .count = 1, .pid = pid};
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	bool contained = false;
 
 	if (!policy || !peer)
 		return false;
 	fact.net.peer = *peer;
 	fact.net.protocol = (__u16)protocol;
 
-	if (flags & PK_F_DENIED) {
+	fact.flags |= flags & PK_F_DENIED && !policy->observe ? PK_F_PREVENTED : 0;
+	if (settings.sequences &&
+	    policy->tripwires.steps & policy->tripwires.by_kind[PK_EVENT_CONNECT]) {
+		fact.net.detail = (__u32)lists_of_peer(slot, peer);
+		contained = tripwire_test(slot, &fact);
+		fact.flags |= fact.completes ? PK_F_PREVENTED : 0;
+	}
+
+	if (fact.flags & (PK_F_DENIED | PK_F_PREVENTED)) {
 		__sync_fetch_and_add(&slot->denials, 1);
-		fact.flags |= policy->observe ? 0 : PK_F_PREVENTED;
 		fact.count = (__u32)fold_denial(slot, peer, pid);
 	} else if (slot->grants) {
 		renew_grant(slot, peer);
 	}
-	if (fact.count || tripwire_test(slot, &fact)) {
+	if (fact.count || contained || tripwire_test(slot, &fact)) {
 		fact.count = max(fact.count, 1);
 		report(slot, &fact);
 	}

@@ -29,6 +29,8 @@ static __always_inline __u32 lane_of(const struct pk_fact *fact)
 		return PK_LANE_PROCESS;
 	if (fact->kind == PK_EVENT_EXEC)
 		return PK_LANE_EXEC;
+	if (fact->completes)
+		return PK_LANE_DENIAL;
 	if (fact->kind > PK_EVENT_ANSWER)
 		return PK_LANE_OTHER;
 	return fact->flags & PK_F_DENIED ? PK_LANE_DENIAL : PK_LANE_NETWORK;
@@ -154,7 +156,7 @@ static __always_inline bool report_long(struct pk_slot *slot, struct pk_wire_rec
 
 static __always_inline bool note(struct pk_slot *slot, __u32 kind, __u32 pid)
 {
-	struct pk_fact fact = {.kind = kind, .count = 1, .pid = pid};
+	struct pk_fact fact = {.kind = (__u16)kind, .count = 1, .pid = pid};
 
 	return report(slot, &fact);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/lib/exec.h"
+#include "bpf/lib/signals.h"
 
 /* Whether the open that has just returned was given the script's name, after any directory. */
 __global int opens_by_name(struct exec_work *work, struct pk_wire_process *process)
@@ -45,6 +45,23 @@ __global int report_script(struct pk_slot *slot, struct exec_work *work, __u32 b
 	return 0;
 }
 
+__global int report_script_run(struct pk_slot *slot, kernel_ptr script)
+{
+	struct file *file = (struct file *)script;
+	struct act_work *work = act_begin(slot);
+
+	if (!slot || !work)
+		return 0;
+	fact_of(work)->kind = PK_EVENT_SCRIPT;
+	if (was_written_by(slot, (kernel_ptr)BPF_CORE_READ(file, f_inode)))
+		fact_of(work)->flags = PK_F_WRITTEN;
+	outer_path_build(slot, &work->path, file);
+	record_path(work);
+	act_report(slot, work);
+	act_end(work);
+	return 0;
+}
+
 /* The current process has opened a file. Only one that has yet to find its script pays for this. */
 __global int judge_script(struct pk_slot *slot, __u32 fd)
 {
@@ -69,9 +86,12 @@ __global int judge_script(struct pk_slot *slot, __u32 fd)
 	/* No number of opens lets it off what it owes. */
 	process->script_opens -= !process->script_owes;
 
-	outer_path_build(slot, &work->path, file);
 	work->found = (struct pk_program){};
-	look_up_program(FOR_SCRIPT, slot->policy, address_of(path_text(&work->path)), AS_FILE);
+	if (policy->tool_count | policy->binds_exec) {
+		outer_path_build(slot, &work->path, file);
+		look_up_program(FOR_SCRIPT, slot->policy, address_of(path_text(&work->path)),
+				AS_FILE);
+	}
 	broken = process->script_owes & ~work->found.allowed;
 	/* Node follows links first, so the name may be another. A forged script is a new file. */
 	if (!opens_by_name(work, process) && !work->found.enters &&
@@ -83,5 +103,7 @@ __global int judge_script(struct pk_slot *slot, __u32 fd)
 	if (broken)
 		report_script(slot, work, broken);
 	enter_new_tools(slot, process, work->found.enters);
+	if (settings.signals && policy->signals & PK_SIGNAL_SCRIPTS)
+		report_script_run(slot, (kernel_ptr)file);
 	return 0;
 }

@@ -127,7 +127,7 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 		verdict = open_stream(call, slot, policy, flow, flags);
 	else
 		verdict = aim_datagrams(call, slot, policy, flow, flags, sending);
-	if (settings.reloads && !sending && verdict == PERMIT && peer->port &&
+	if (keeps_connections() && !sending && verdict == PERMIT && peer->port &&
 	    !remember(call, slot, policy, flow, flags))
 		return REFUSE;
 
@@ -208,7 +208,8 @@ int gate_setsockopt(struct bpf_sockopt *call)
 		call->optlen = 0;
 		return PERMIT;
 	}
-	if (settings.reloads && call->level == PK_SOL_REVOKED && in_force() && answer_revoked(call))
+	if (keeps_connections() && call->level == PK_SOL_REVOKED && in_force() &&
+	    answer_revoked(call))
 		call->optlen = -1;
 	if (!(call->level == IPPROTO_IP && call->optname == IP_RECVERR) &&
 	    !(call->level == IPPROTO_IPV6 && call->optname == IPV6_RECVERR))

@@ -1,5 +1,5 @@
 /* A process has become another program. */
-#include "bpf/lib/exec.h"
+#include "bpf/lib/signals.h"
 #include "bpf/lib/tool_call_life.h"
 
 /* If this contains the sandbox, the process dies as execve() returns, before its first instruction.
@@ -46,6 +46,8 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 		name_process(process, work);
 	}
 	judge_exec(slot, work, true);
+	if (settings.signals)
+		read_signals(slot, work, address_of(bprm->file->f_inode));
 
 	report_exec(slot, work);
 	after_exec(slot, address_of(bprm));

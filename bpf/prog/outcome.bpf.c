@@ -1,4 +1,4 @@
-/* How a connection that the gate let through turned out. */
+/* Sockets as they change state: how an allowed connection turned out, and who listens. */
 #include "bpf/lib/flow.h"
 
 /* A proxy knows its clients only by where they connect from. */
@@ -16,16 +16,37 @@ static __always_inline void connection_failed(struct sock *sk, struct flow *flow
 	report(slot_of_cgroup(sk->sk_cgrp_data.cgroup), &fact);
 }
 
+static __always_inline void read_local_end(struct sock *sk, struct pk_peer *end)
+{
+	end->port = sk->__sk_common.skc_num;
+	peer_set_v4(end, sk->__sk_common.skc_rcv_saddr);
+	if (bpf_core_field_exists(sk->__sk_common.skc_v6_rcv_saddr) &&
+	    sk->__sk_common.skc_family == AF_INET6)
+		bpf_core_read(end->addr, sizeof(end->addr), &sk->__sk_common.skc_v6_rcv_saddr);
+}
+
+/* The port is 0 if the socket was never bound, and is about to be given one. */
+static __always_inline void began_listening(struct sock *sk)
+{
+	struct pk_fact fact = {.kind = PK_EVENT_LISTEN, .count = 1, .pid = current_pid()};
+	struct pk_slot *slot = current_slot();
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+
+	if (!policy || !(policy->signals & PK_SIGNAL_LISTEN))
+		return;
+	read_local_end(sk, &fact.net.peer);
+	fact.net.protocol = IPPROTO_TCP;
+	fact.flags = peer_is_loopback(&fact.net.peer) ? PK_F_LOOPBACK : 0;
+	report(slot, &fact);
+}
+
 static __always_inline void connection_made(struct sock *sk, struct flow *flow)
 {
 	struct pk_slot *slot = flow ? slot_of_cgroup(sk->sk_cgrp_data.cgroup) : NULL;
-	struct pk_peer source = {.port = sk->__sk_common.skc_num};
 	struct pk_origin origin = {};
+	struct pk_peer source = {};
 
-	peer_set_v4(&source, sk->__sk_common.skc_rcv_saddr);
-	if (bpf_core_field_exists(sk->__sk_common.skc_v6_rcv_saddr) &&
-	    sk->__sk_common.skc_family == AF_INET6)
-		bpf_core_read(source.addr, sizeof(source.addr), &sk->__sk_common.skc_v6_rcv_saddr);
+	read_local_end(sk, &source);
 	/* Every namespace has the same loopback addresses. */
 	if (peer_is_loopback(&source) && sk->__sk_common.skc_net.net->ns.inum != shared.proxy_netns)
 		return;
@@ -49,6 +70,8 @@ int BPF_PROG(socket_state, struct sock *sk, int from, int to)
 	bool made = to == BPF_TCP_ESTABLISHED && shared.proxy_netns;
 	struct flow *flow;
 
+	if (settings.signals && to == BPF_TCP_LISTEN && in_force())
+		began_listening(sk);
 	if (from != BPF_TCP_SYN_SENT || !(failed || made) || !in_force())
 		return 0;
 	flow = bpf_sk_storage_get(&flows, sk, NULL, 0);

@@ -2,8 +2,8 @@
  * The gate's second half sees every packet of every socket made in a sandbox. It stops what no
  * connect() announced, hands DNS to dns.h, and counts the bytes.
  */
-#include "bpf/lib/connection.h"
 #include "bpf/lib/dns_stream.h"
+#include "bpf/lib/send.h"
 #include "bpf/lib/watch.h"
 
 PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0);
@@ -146,7 +146,8 @@ __global int vet_stream(struct __sk_buff *skb, struct pk_slot *slot, struct pack
 			return false;
 		}
 	}
-	if (settings.reloads && !remember_stream(skb, slot, policy, packet, flow, flags & PK_F_OWN))
+	if (keeps_connections() &&
+	    !remember_stream(skb, slot, policy, packet, flow, flags & PK_F_OWN))
 		return false;
 	flow->marks = flags & PK_F_OWN	      ? FLOW_OWN
 		      : flags & PK_F_RESOLVER ? FLOW_RESOLVER
@@ -185,7 +186,7 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 
 	if (!policy || flow->marks & FLOW_REFUSED)
 		return DROP;
-	if (settings.reloads && packet->syn)
+	if (keeps_connections() && packet->syn)
 		mind_nat(skb, packet);
 	/* Whoever may change the routes can send an address of its own elsewhere. */
 	if (!flow->marks || flow->marks & FLOW_TAINTED ||
@@ -197,29 +198,6 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 		return DROP;
 	count_stream(skb, slot, packet, flow, PK_RES_EGRESS);
 	return PASS;
-}
-
-static __always_inline bool is_kernels(struct sock *sk)
-{
-	return BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock);
-}
-
-/*
- * A program's datagrams leave in its own context. The kernel's, on a tunnel, leave in that of
- * whoever was interrupted; and a socket can be handed to an outsider. Those have no sender.
- */
-__global int sender(struct pk_slot *slot, kernel_ptr socket)
-{
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-	struct sock *sk = (struct sock *)socket;
-	__u32 pid = (__u32)BPF_CORE_READ(task, tgid);
-
-	if (!slot || is_kernels(sk))
-		return 0;
-	if (process_in(slot, pid) ||
-	    find_cgroup((kernel_ptr)BPF_CORE_READ(task, cgroups, dfl_cgrp)) == (int)slot->index)
-		return (int)pid;
-	return 0;
 }
 
 __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
@@ -315,7 +293,8 @@ static __always_inline int judge_egress(struct __sk_buff *skb, struct pk_slot *s
 	if (!flow || (flow->life && flow->life != slot->life))
 		return DROP;
 	flow->life = slot->life;
-	if (settings.reloads && sk->state != BPF_TCP_LISTEN && is_cut_off(skb, slot, &packet, flow))
+	if (keeps_connections() && sk->state != BPF_TCP_LISTEN &&
+	    is_cut_off(skb, slot, &packet, flow))
 		return packet.rst && !packet.rerouted ? PASS : DROP;
 
 	if (sk->type != SOCK_STREAM) {
@@ -358,6 +337,9 @@ int gate_egress(struct __sk_buff *skb)
 	if (!slot)
 		return is_refused_without_slot(skb) ? DROP : PASS;
 	verdict = judge_egress(skb, slot);
+	if (settings.sequences && verdict == PASS && slot->armed == slot->life &&
+	    !judge_send(skb, slot))
+		verdict = DROP;
 	check_limits(slot, 0);
 	return slot->contained ? DROP : (int)WITHIN((__u32)verdict, 4);
 }
@@ -376,7 +358,7 @@ static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *
 		return PASS;
 	listening = packet.protocol == IPPROTO_TCP && sk->state == BPF_TCP_LISTEN;
 	flow = bpf_sk_storage_get(&flows, sk, NULL, listening ? BPF_SK_STORAGE_GET_F_CREATE : 0);
-	if (settings.reloads && !listening && is_cut_off(skb, slot, &packet, flow))
+	if (keeps_connections() && !listening && is_cut_off(skb, slot, &packet, flow))
 		return packet.rst ? PASS : DROP;
 	trusted = flow && flow->marks & (FLOW_RESOLVER | FLOW_TAINTED) && !from_inside &&
 		  packet.source.port && is_resolver(slot, &packet.source);

@@ -173,7 +173,7 @@ def test_a_calls_kill_is_shown_as_a_calls(lab):
         return frame(1, bytes([0, 0, 1, 0, 0]) + texts)
 
     header = {"start": "0", "clock_offset": "0", "sandbox": {}, "policy": "p"}
-    header["events"] = [{}, {"call": "text", "program": "text"}]
+    header["events"] = [{}, {"call_id": "text", "program": "text"}]
     own = {"version": 1, "phases": {"agent": {}}, "phase": "agent"}
     text = f"picket recording 1\n{json.dumps(header)}\n{json.dumps(own)}\n"
     path = lab.work / "recording"

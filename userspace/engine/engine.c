@@ -7,7 +7,7 @@
 
 #define NAMED_KINDS                                                                         \
 	(PK_KIND(PK_EVENT_CONNECT) | PK_KIND(PK_EVENT_FAILURE) | PK_KIND(PK_EVENT_LOOKUP) | \
-	 PK_KIND(PK_EVENT_ANSWER))
+	 PK_KIND(PK_EVENT_ANSWER) | PK_KIND(PK_EVENT_SEND))
 
 static void retire(struct pk_engine *engine, struct pk_rule_state *state)
 {
@@ -18,6 +18,7 @@ static void retire(struct pk_engine *engine, struct pk_rule_state *state)
 static void free_one_retired(struct pk_engine *engine)
 {
 	pk_windows_release(&engine->retired->windows);
+	pk_sequence_release(&engine->retired->sequence, &engine->processes);
 	free(PK_TAKE(engine->retired, engine->retired->next));
 }
 
@@ -43,6 +44,7 @@ void pk_engine_clear_tallies(struct pk_engine *engine)
 	pk_evidence_release(&engine->counted, &engine->processes);
 	pk_evidence_release(&engine->fired, &engine->processes);
 	pk_names_release(&engine->names);
+	pk_pipes_release(&engine->pipes);
 	pk_mistakes_release(&engine->mistakes);
 	pk_report_release(&engine->report);
 	pk_tool_calls_release(&engine->calls);
@@ -112,6 +114,10 @@ void pk_engine_carry_over(struct pk_engine *engine, const struct pk_policy_summa
 		item->event.tools = renumber(item->event.tools, old, engine->policy);
 	for (size_t i = 0; (item = pk_evidence_at(&engine->fired, i)); i++)
 		item->event.tools = renumber(item->event.tools, old, engine->policy);
+	pk_pipes_release(&engine->pipes);
+	for (size_t i = 0; i < engine->policy->rules->count; i++)
+		if (engine->states[i])
+			pk_sequence_forget_tools(&engine->states[i]->sequence);
 	/* A use that is still past its limit is news to the new rules, as a sample is to the
 	 * stream. */
 	memset(engine->meter.over, 0, sizeof(engine->meter.over));
@@ -226,7 +232,8 @@ struct pk_view pk_engine_view(const struct pk_engine *engine, const struct pk_ev
 	view.line = line;
 	if (NAMED_KINDS & PK_KIND(event->kind))
 		view.name = event->net.name;
-	if (!view.name && (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_FAILURE))
+	if (!view.name && (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_FAILURE ||
+			   event->kind == PK_EVENT_SEND))
 		view.name = pk_names_find(&engine->names, &event->net.dest.addr);
 	return view;
 }
@@ -275,6 +282,94 @@ static void count_hit(struct pk_engine *engine, struct pk_view *view, struct pk_
 	finding->tally = pk_windows_add(&state->windows, rule, &hit);
 }
 
+static void note_denial(struct pk_engine *engine, struct pk_view *view)
+{
+	struct pk_tool_call *call = pk_engine_call_of(engine, view->event);
+	__autobuf struct pk_buf entry = {};
+
+	pk_report_note_denial(&engine->report, engine->policy, view);
+	if (call)
+		pk_report_note_denial(&call->report, engine->policy, view);
+	engine->has_counted = true;
+	if (!engine->on_denial)
+		return;
+	pk_report_write_denial(engine->policy, view, &entry);
+	if (!entry.failed)
+		engine->on_denial(engine->context, view->event, entry.data);
+}
+
+static struct pk_rule_state *state_of(struct pk_engine *engine, size_t index)
+{
+	return engine->states[index] =
+		       engine->states[index] ?: calloc(1, sizeof(struct pk_rule_state));
+}
+
+static struct pk_sequence_context context_of(struct pk_engine *engine, size_t index)
+{
+	return (struct pk_sequence_context){&engine->policy->rules->items[index],
+					    &engine->processes, &engine->calls, engine->now,
+					    engine->order};
+}
+
+/* Returns whether the event completes the sequence. Its earlier steps are then evidence. */
+static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index, bool *shared)
+{
+	struct pk_sequence_context context = context_of(engine, index);
+	struct pk_sequence_result result = {};
+	const struct pk_evidence_item *step;
+
+	if (engine->states[index] ||
+	    (pk_condition_matches(&context.rule->steps[0], view) && state_of(engine, index)))
+		result = pk_sequence_feed(&engine->states[index]->sequence, &context, view);
+	engine->has_counted |= result.advanced;
+	for (size_t i = 0; result.completed && (step = pk_evidence_at(&result.completed->steps, i));
+	     i++) {
+		struct pk_evidence_item *item =
+			pk_evidence_copy(&engine->fired, &engine->processes, step);
+
+		if (item) {
+			pk_text_copy(item->rule, sizeof(item->rule), context.rule->id);
+			item->score = pk_engine_score(engine, engine->now);
+		}
+	}
+	*shared = result.shared;
+	return result.completed;
+}
+
+static void follow_process(struct pk_engine *engine, const struct pk_event *event)
+{
+	const struct pk_rules *rules = engine->policy->rules;
+
+	for (size_t i = 0; rules->has_sequences && i < rules->count; i++) {
+		struct pk_sequence_context context = context_of(engine, i);
+
+		if (engine->states[i])
+			engine->has_changed |=
+				pk_sequence_follow(&engine->states[i]->sequence, &context, event);
+	}
+}
+
+/* The hooks see the steps that were folded or lost, so their word stands. */
+static bool matches(struct pk_engine *engine, struct pk_view *view, size_t index, bool *shared)
+{
+	const struct pk_rule *rule = &engine->policy->rules->items[index];
+
+	return (rule->step_count ? advance(engine, view, index, shared)
+				 : pk_condition_matches(rule, view)) ||
+	       (view->event->decided_by && pk_streq(view->event->decided_by, rule->id));
+}
+
+static void note_refusal(struct pk_engine *engine, const struct pk_view *view,
+			 const struct pk_rule *rule)
+{
+	struct pk_event event = *view->event;
+	struct pk_view refused = *view;
+
+	event.decided_by = rule->id;
+	refused.event = &event;
+	note_denial(engine, &refused);
+}
+
 /* Counts and scores an event that matches the rule. Returns whether the rule fires. */
 static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
 		  struct pk_finding *finding)
@@ -285,9 +380,7 @@ static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
 	uint64_t points;
 
 	*finding = (struct pk_finding){.rule = rule, .action = rule->action};
-	if (!engine->states[index])
-		engine->states[index] = calloc(1, sizeof(struct pk_rule_state));
-	state = engine->states[index];
+	state = state_of(engine, index);
 	count_hit(engine, view, state, finding);
 	engine->has_changed = true;
 	if (!finding->tally.counted)
@@ -314,6 +407,7 @@ static bool apply(struct pk_engine *engine, struct pk_view *view, size_t index,
 		pk_text_copy(item->rule, sizeof(item->rule), rule->id);
 		item->order = engine->order;
 		item->key = finding->key;
+		item->step = (uint32_t)rule->step_count;
 		item->points = points;
 		item->score = pk_engine_score(engine, engine->now);
 	}
@@ -346,6 +440,7 @@ static void judge(struct pk_engine *engine, struct pk_view *view)
 	const struct pk_rules *rules = engine->policy->rules;
 	struct pk_finding findings[PK_RULES_MAX + 1];
 	struct pk_rule_set candidates;
+	bool denied = view->event->flags & PK_F_DENIED;
 	double before = 0;
 	size_t count = 0;
 
@@ -357,12 +452,16 @@ static void judge(struct pk_engine *engine, struct pk_view *view)
 	for (size_t word = 0; word < ARRAY_SIZE(candidates.words); word++) {
 		for (uint64_t bits = candidates.words[word]; bits; bits &= bits - 1) {
 			size_t index = word * 64 + (size_t)__builtin_ctzll(bits);
+			bool shared = false;
 
-			if (!pk_test_matches(&rules->items[index].where, view))
+			if (!matches(engine, view, index, &shared))
 				continue;
+			if (rules->items[index].denies && !PK_TAKE(denied, true))
+				note_refusal(engine, view, &rules->items[index]);
 			if (!engine->last_scorer && rules->items[index].score)
 				before = pk_engine_score(engine, engine->now);
-			count += apply(engine, view, index, &findings[count]);
+			if (apply(engine, view, index, &findings[count]))
+				findings[count++].tally.shared |= shared;
 		}
 	}
 	if (engine->last_scorer)
@@ -386,20 +485,15 @@ static void take_sample(struct pk_engine *engine, struct pk_view *view)
 	}
 }
 
-static void note_denial(struct pk_engine *engine, struct pk_view *view)
+static void take_pipe(void *context, const struct pk_event *pipe)
 {
-	struct pk_tool_call *call = pk_engine_call_of(engine, view->event);
-	__autobuf struct pk_buf entry = {};
+	struct pk_engine *engine = context;
+	char line[PK_LINE_MAX];
+	struct pk_view view =
+		pk_engine_view(engine, pipe, pk_processes_find(&engine->processes, pipe), line);
 
-	pk_report_note_denial(&engine->report, engine->policy, view);
-	if (call)
-		pk_report_note_denial(&call->report, engine->policy, view);
-	engine->has_counted = true;
-	if (!engine->on_denial)
-		return;
-	pk_report_write_denial(engine->policy, view, &entry);
-	if (!entry.failed)
-		engine->on_denial(engine->context, view->event, entry.data);
+	pk_stream_offer(&engine->stream, &engine->policy->stream, &view, engine->now);
+	judge(engine, &view);
 }
 
 void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
@@ -436,6 +530,9 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 		if (event->flags & PK_F_DENIED)
 			note_denial(engine, &view);
 		break;
+	case PK_EVENT_FORK:
+		follow_process(engine, event);
+		break;
 	case PK_EVENT_ANSWER:
 		if (event->net.name)
 			engine->has_changed |= pk_names_note(&engine->names, &event->net.dest.addr,
@@ -457,8 +554,13 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 
 	if (engine->policy->kinds & PK_KIND(event->kind))
 		judge(engine, &view);
-	if (event->kind == PK_EVENT_EXIT)
+	if (engine->policy->signals.wanted & PK_SIGNAL_PIPES &&
+	    (event->kind == PK_EVENT_EXEC || event->kind == PK_EVENT_EXIT))
+		pk_pipes_note(&engine->pipes, event, take_pipe, engine);
+	if (event->kind == PK_EVENT_EXIT) {
+		follow_process(engine, event);
 		pk_processes_forget(&engine->processes, event->pid);
+	}
 	if (engine->retired)
 		free_one_retired(engine);
 }

@@ -55,6 +55,8 @@ struct pk_evidence_item *pk_evidence_add(struct pk_evidence *evidence,
 
 	pk_image_unref(processes, PK_TAKE(item->image, pk_image_ref(view->image)));
 	item->event = *view->event;
+	item->event.decided_by = NULL;
+	item->step = 0;
 	item->name = view->name;
 	keep(item, &used, &item->name);
 	for (const struct pk_field *field = pk_fields; field->name; field++)
@@ -62,6 +64,21 @@ struct pk_evidence_item *pk_evidence_add(struct pk_evidence *evidence,
 			keep(item, &used, pk_field_at(field, &item->event));
 	if (kind == PK_EVENT_EXEC)
 		item->event.exec.argv = NULL;
+	return item;
+}
+
+struct pk_evidence_item *pk_evidence_copy(struct pk_evidence *evidence,
+					  struct pk_processes *processes,
+					  const struct pk_evidence_item *from)
+{
+	struct pk_view view = {.event = &from->event, .image = from->image, .name = from->name};
+	struct pk_evidence_item *item = pk_evidence_add(evidence, processes, &view);
+
+	if (item) {
+		item->order = from->order;
+		item->step = from->step;
+		item->points = 0;
+	}
 	return item;
 }
 
@@ -139,6 +156,7 @@ static void code_item(struct pk_evidence *evidence, struct pk_processes *process
 	pk_codec_number(codec, &item->key);
 	pk_codec_number(codec, &item->points);
 	pk_codec_double(codec, &item->score);
+	pk_codec_number(codec, &item->step);
 	pk_codec_end(codec);
 }
 

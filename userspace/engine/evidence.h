@@ -12,7 +12,8 @@ struct pk_evidence_item {
 	uint64_t order; /* of the event, among all that the engine was fed */
 	uint64_t key;	/* of the window that it counted in */
 	uint64_t points;
-	double score; /* after the event */
+	double score;  /* after the event */
+	uint32_t step; /* of a sequence, from 1; or 0 */
 	char rule[PK_RULE_ID_MAX];
 	char strings[512];
 };
@@ -28,6 +29,10 @@ void pk_evidence_release(struct pk_evidence *evidence, struct pk_processes *proc
 struct pk_evidence_item *pk_evidence_add(struct pk_evidence *evidence,
 					 struct pk_processes *processes,
 					 const struct pk_view *view);
+/* The same for an item of another ring, with its order and its step. */
+struct pk_evidence_item *pk_evidence_copy(struct pk_evidence *evidence,
+					  struct pk_processes *processes,
+					  const struct pk_evidence_item *from);
 /* From the oldest, at 0; NULL past the newest. */
 struct pk_evidence_item *pk_evidence_at(const struct pk_evidence *evidence, size_t index);
 void pk_evidence_code(struct pk_evidence *evidence, struct pk_processes *processes,

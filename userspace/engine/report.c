@@ -96,16 +96,21 @@ static void write_denial(const struct pk_policy *policy, struct pk_view *view, s
 	__autobuf struct pk_buf text = {};
 
 	pk_json_string(out, "event", pk_kinds[event->kind].name);
-	if (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_LOOKUP)
+	if (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_LOOKUP ||
+	    event->kind == PK_EVENT_SEND)
 		write_dest(view, out);
 	else
 		write_path(view, out);
 	pk_json_string(out, "program", event->program);
 	pk_call_write(event->call, NULL, out);
 
-	pk_describe(cause_of(event), view, 0, &text);
-	pk_buf_puts(&text, ": ");
-	pk_describe_remedy(policy, view, &text);
+	if (event->flags & PK_F_DENIED) {
+		pk_describe(cause_of(event), view, 0, &text);
+		pk_buf_puts(&text, ": ");
+		pk_describe_remedy(policy, view, &text);
+	} else {
+		pk_buf_printf(&text, "denied by the rule %s", event->decided_by);
+	}
 	pk_json_string(out, "reason", pk_buf_str(&text));
 }
 
@@ -132,7 +137,7 @@ static uint64_t key_of(const struct pk_view *view)
 	} else if (event->kind == PK_EVENT_EXEC) {
 		key[1] = event->tools;
 		name = event->exec.script ?: "";
-	} else if (event->kind == PK_EVENT_CONNECT) {
+	} else if (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_SEND) {
 		key[1] = event->net.dest.port;
 		key[0] = pk_hash_keyed(key, &event->net.dest.addr, sizeof(struct pk_addr));
 	}

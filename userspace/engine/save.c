@@ -50,6 +50,8 @@ static void code_rule(struct pk_engine *engine, size_t index, struct pk_codec *c
 	pk_windows_code(&state->windows, &engine->policy->rules->items[index], codec);
 	pk_codec_double(codec, &state->points);
 	pk_codec_number(codec, &state->scored_at);
+	if (engine->policy->rules->items[index].step_count)
+		pk_sequence_code(&state->sequence, &engine->processes, codec);
 }
 
 static void load_rule(struct pk_engine *engine, struct pk_codec *codec)

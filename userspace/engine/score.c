@@ -46,9 +46,8 @@ static double points_under(const struct pk_policy *policy, const struct pk_engin
 
 	for (const struct pk_rule *rule = policy->rules->items;
 	     rule < policy->rules->items + policy->rules->count; rule++) {
-		if (!(rule->kinds & PK_KIND(item->event.kind)) ||
-		    (rule->count > 1 && !pk_streq(rule->id, item->rule)) ||
-		    !pk_test_matches(&rule->where, &view))
+		if (((rule->count > 1 || rule->step_count) && !pk_streq(rule->id, item->rule)) ||
+		    !pk_condition_matches(rule, &view))
 			continue;
 		points += rule->action == PK_ACTION_KILL ? INFINITY : (double)rule->score;
 	}

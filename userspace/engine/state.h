@@ -5,7 +5,9 @@
 #include "engine/meter.h"
 #include "engine/mistakes.h"
 #include "engine/names.h"
+#include "engine/pipes.h"
 #include "engine/report.h"
+#include "engine/sequence.h"
 #include "engine/stream.h"
 #include "engine/tool_calls.h"
 #include "engine/window.h"
@@ -23,6 +25,7 @@ struct pk_throttle {
 /* Made when the rule first matches. */
 struct pk_rule_state {
 	struct pk_windows windows;
+	struct pk_sequence sequence;
 	struct pk_throttle throttle;
 	bool has_fired;
 	double points; /* its part of the score */
@@ -66,6 +69,7 @@ struct pk_engine {
 	struct pk_processes processes;
 	struct pk_names names;
 	struct pk_mistakes mistakes;
+	struct pk_pipes pipes;
 	struct pk_meter meter;
 	struct pk_report report;
 	struct pk_tool_calls calls;

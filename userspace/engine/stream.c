@@ -28,8 +28,7 @@ void pk_stream_flush(struct pk_stream *stream, uint64_t now)
 static bool is_chosen(const struct pk_stream_policy *policy, struct pk_view *view)
 {
 	for (size_t i = 0; i < policy->count; i++)
-		if (policy->selectors[i].kinds & PK_KIND(view->event->kind) &&
-		    pk_test_matches(&policy->selectors[i].where, view))
+		if (pk_condition_matches(&policy->selectors[i], view))
 			return true;
 	return false;
 }

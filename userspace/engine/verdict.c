@@ -79,6 +79,32 @@ static void describe_window(const struct pk_finding *finding, struct pk_buf *out
 	pk_buf_putc(out, ')');
 }
 
+/* The steps have just been put among what has fired, with the event after them. */
+static void describe_steps(const struct pk_engine *engine, const struct pk_finding *finding,
+			   struct pk_view *view, struct pk_buf *out)
+{
+	const struct pk_evidence_item *steps[PK_STEPS_MAX] = {}, *item;
+	const char *separator = ", after ";
+
+	for (size_t i = 0; (item = pk_evidence_at(&engine->fired, i)); i++)
+		if (item->step && item->step < finding->rule->step_count &&
+		    pk_streq(item->rule, finding->rule->id))
+			steps[item->step] = item;
+	for (size_t i = 0; i < PK_STEPS_MAX; i++) {
+		if (!steps[i])
+			continue;
+		pk_buf_puts(out, PK_TAKE(separator, ", and "));
+		pk_describe("{summary}",
+			    &(struct pk_view){view->tool_names, &steps[i]->event, steps[i]->image,
+					      steps[i]->name, view->line, NULL},
+			    0, out);
+	}
+	if (finding->tally.shared)
+		pk_buf_puts(
+			out,
+			" (perhaps by another process or call, as there were too many to tell apart)");
+}
+
 static void describe_finding(const struct pk_engine *engine, struct pk_view *view,
 			     const struct pk_finding *finding, struct pk_buf *out)
 {
@@ -97,6 +123,8 @@ static void describe_finding(const struct pk_engine *engine, struct pk_view *vie
 	}
 
 	pk_describe(rule->reason ?: "{summary}", view, finding->tally.total, out);
+	if (rule->step_count)
+		describe_steps(engine, finding, view, out);
 	if (rule->count == 1)
 		return;
 	if (!rule->reason && rule->distinct)

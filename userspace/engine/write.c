@@ -37,35 +37,53 @@ static void write_item(const struct pk_engine *engine, const struct pk_evidence_
 
 	open_item(&view, clock_offset, out);
 	pk_json_string(out, "rule", item->rule);
+	if (item->step)
+		pk_json_uint(out, "step", item->step);
 	if (item->points)
 		pk_json_uint(out, "points", item->points);
 	write_score(item->score, out);
 	pk_json_object_end(out);
 }
 
+/* Keeps the order. A step that led to several verdicts is in the ring once for each. */
+static size_t insert(const struct pk_evidence_item **items, size_t count,
+		     const struct pk_evidence_item *item)
+{
+	size_t at = count;
+
+	for (size_t i = 0; item->step && i < count; i++)
+		if (items[i]->order == item->order && pk_streq(items[i]->rule, item->rule))
+			return count;
+	for (; at && items[at - 1]->order > item->order; at--)
+		items[at] = items[at - 1];
+	items[at] = item;
+	return count + 1;
+}
+
 /* All that fired of late, and what was counted for this rule and key, oldest first. */
 static void write_evidence(const struct pk_engine *engine, const char *rule, uint64_t key,
 			   uint64_t clock_offset, struct pk_buf *out)
 {
-	size_t next_counted = 0;
-	size_t next_fired = 0;
+	const struct pk_evidence_item *items[2 * PK_EVIDENCE_MAX], *item;
+	size_t count = 0;
 
-	for (;;) {
-		const struct pk_evidence_item *counted =
-			pk_evidence_at(&engine->counted, next_counted);
-		const struct pk_evidence_item *fired = pk_evidence_at(&engine->fired, next_fired);
+	for (size_t i = 0; rule && (item = pk_evidence_at(&engine->counted, i)); i++)
+		if (item->key == key && pk_streq(item->rule, rule))
+			count = insert(items, count, item);
+	for (size_t i = 0; (item = pk_evidence_at(&engine->fired, i)); i++)
+		count = insert(items, count, item);
+	for (size_t i = 0; i < count; i++)
+		write_item(engine, items[i], clock_offset, out);
+}
 
-		if (counted && (!fired || counted->order <= fired->order)) {
-			next_counted++;
-			if (rule && counted->key == key && pk_streq(counted->rule, rule))
-				write_item(engine, counted, clock_offset, out);
-		} else if (fired) {
-			next_fired++;
-			write_item(engine, fired, clock_offset, out);
-		} else {
-			return;
-		}
-	}
+static void write_attack(const struct pk_rule *rule, struct pk_buf *out)
+{
+	if (!rule->attack.count)
+		return;
+	pk_json_array(out, "attack");
+	for (size_t i = 0; i < rule->attack.count; i++)
+		pk_json_string(out, NULL, rule->attack.items[i]);
+	pk_json_array_end(out);
 }
 
 static void write_threshold(const struct pk_engine *engine, const struct pk_finding *finding,
@@ -122,8 +140,12 @@ void pk_engine_write_grounds(const struct pk_engine *engine, const struct pk_ver
 		pk_describe_verdict_remedy(engine->policy, finding->rule, finding->action, &view,
 					   &remedy);
 		pk_json_string(out, "remedy", pk_buf_str(&remedy));
-		if (finding->rule)
-			pk_json_raw(out, "definition", finding->rule->json);
+	}
+	if (event && finding && finding->rule) {
+		pk_json_raw(out, "definition", finding->rule->json);
+		write_attack(finding->rule, out);
+		if (finding->rule->denies)
+			pk_json_bool(out, "prevented", event->flags & PK_F_PREVENTED);
 	}
 	if (event && event->pid)
 		pk_process_write(&view, out);

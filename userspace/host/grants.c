@@ -10,8 +10,9 @@
 #include "policy/policy.h"
 
 #define READ_WRITE (PK_ACCESS_READ | PK_ACCESS_WRITE)
-#define NAMES_MAX 16384 /* that are read from directories. Past it, a directory is granted whole \
-			 */
+#define NAMES_MAX                                                                      \
+	16384 /* that are read from directories. Past it, a directory is granted whole \
+	       */
 
 enum kind {
 	ABSENT,

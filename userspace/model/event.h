@@ -29,7 +29,9 @@ struct pk_event {
 	const char *program;  /* the file's name; for a multi-call binary, the applet's */
 	const char *call;     /* the id of the call that the process is of */
 	uint64_t call_number; /* the kernel's, as several calls can have one id; or 0 */
-	const char *novelty;  /* what the baseline lacks, as a clause; the engine fills it in */
+	const char
+		*decided_by; /* a sequence or a `deny` rule that the hooks found it to complete */
+	const char *novelty; /* what the baseline lacks, as a clause; the engine fills it in */
 
 	union {
 		struct {
@@ -67,7 +69,7 @@ struct pk_event {
 			struct pk_usage sample;
 			struct pk_usage growth; /* of late: the engine fills it in */
 		};
-		/* SYSCALL, FILE, PRIVILEGE, MIGRATE, TAMPER, CHMOD and DEVICE. */
+		/* SYSCALL, FILE, PRIVILEGE, MIGRATE, TAMPER, CHMOD, DEVICE and SCRIPT. */
 		struct {
 			const char *syscall;
 			const char *path; /* MIGRATE: the name of the cgroup */

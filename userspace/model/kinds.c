@@ -62,6 +62,8 @@ const struct pk_kind pk_kinds[PK_EVENT_KINDS] = {
 		{"send",
 		 "Data was sent on an older connection, which a sequence that waits for a `connect` takes for one.",
 		 .summary = "{program} tried to send to {dest}"},
+	[PK_EVENT_SCRIPT] = {"script", "An interpreter opened the script that it was started with.",
+			     .summary = "{program} ran the script {path}"},
 };
 
 const struct pk_resource_info pk_resources[PK_RESOURCES] = {

@@ -78,11 +78,15 @@ int pk_calls_derive(struct pk_doc_reader *reader)
 
 	for (size_t i = 0; i < policy->rules->count; i++) {
 		const struct pk_rule *rule = &policy->rules->items[i];
-		int r = gather(reader, rule, &rule->where, false, outcomes_passing(&rule->where),
-			       &found);
 
-		if (r < 0)
-			return r;
+		for (size_t j = 0; j < MAX(rule->step_count, 1); j++) {
+			const struct pk_rule *step = rule->step_count ? &rule->steps[j] : rule;
+			int r = gather(reader, step, &step->where, false,
+				       outcomes_passing(&step->where), &found);
+
+			if (r < 0)
+				return r;
+		}
 	}
 	policy->call_count = found.len / sizeof(*policy->calls);
 	policy->calls = pk_read_keep(reader, &found);

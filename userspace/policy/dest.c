@@ -134,6 +134,8 @@ const struct pk_dests *pk_policy_dests(const struct pk_policy *policy, enum pk_d
 {
 	if (list < PK_LIST_ALLOW)
 		return &policy->tools[list].network;
+	if (list >= PK_LIST_STEP)
+		return &policy->step_lists[list - PK_LIST_STEP];
 	if (list == PK_LIST_ALLOW)
 		return &policy->network.allow;
 	return list == PK_LIST_DENY ? &policy->network.deny : &policy->network.metadata;

@@ -115,11 +115,18 @@ int pk_rules_index(struct pk_doc_reader *reader)
 		rules->index[kind] = PK_ARENA_NEW(reader->arena, struct pk_rule_index, 1);
 		if (!rules->index[kind])
 			return pk_read_no_memory(reader);
-		for (size_t i = 0; i < rules->count; i++)
-			if ((rules->items[i].kinds & PK_KIND(kind)) &&
-			    add_rule(reader->arena, rules->index[kind], PK_KIND(kind),
-				     &rules->items[i].where, i) < 0)
+		for (size_t i = 0; i < rules->count; i++) {
+			const struct pk_rule *rule = &rules->items[i];
+			/* No one test narrows all steps, nor what the hooks have decided. */
+			const struct pk_test *where = rule->step_count || rule->denies
+							      ? &(const struct pk_test){}
+							      : &rule->where;
+
+			if (pk_rule_kinds(rule) & PK_KIND(kind) &&
+			    add_rule(reader->arena, rules->index[kind], PK_KIND(kind), where, i) <
+				    0)
 				return pk_read_no_memory(reader);
+		}
 	}
 	return 0;
 }

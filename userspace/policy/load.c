@@ -65,6 +65,7 @@ static int compile(struct pk_doc_reader *reader, const struct pk_node *source, c
 	r = r ?: pk_network_add_hosts(reader);
 	r = r ?: pk_rules_index(reader);
 	r = r ?: pk_calls_derive(reader);
+	r = r ?: pk_signals_derive(reader);
 	r = r ?: pk_tripwires_derive(reader);
 	for (size_t i = 0; i < policy->tool_count; i++)
 		policy->tool_names[i] = policy->tools[i].name;

@@ -79,3 +79,22 @@ bool pk_test_names(const struct pk_test *test, const char *field)
 			return true;
 	return false;
 }
+
+static bool is_only_a_packs(const struct pk_event *event)
+{
+	const char *set = event->act.sets ?: "";
+
+	if (event->kind != PK_EVENT_FILE || !(event->flags & PK_F_WATCHED))
+		return false;
+	for (size_t len; (len = strcspn(set, " ")); set += len + (set[len] != '\0'))
+		if (!memchr(set, '.', len))
+			return false;
+	return true;
+}
+
+bool pk_condition_matches(const struct pk_rule *condition, struct pk_view *view)
+{
+	return condition->kinds & PK_KIND(view->event->kind) &&
+	       (condition->sees_packs || !is_only_a_packs(view->event)) &&
+	       pk_test_matches(&condition->where, view);
+}

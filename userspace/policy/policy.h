@@ -56,8 +56,9 @@ struct pk_tool {
 };
 
 /*
- * A rule that kills on one occurrence, in a form that a hook can test. It matches exactly the
- * events that the rule does. A rule with `any` may give several.
+ * A rule that kills or denies on one occurrence, or a step of such a sequence, in a form that a
+ * hook can test. It matches exactly the events that the rule does. A rule with `any` may give
+ * several.
  */
 struct pk_tripwire {
 	const char *rule;
@@ -69,6 +70,25 @@ struct pk_tripwire {
 	bool call_only;
 	struct pk_strings calls; /* PK_EVENT_SYSCALL: patterns of names; none for any call */
 	uint32_t resources;	 /* PK_EVENT_LIMIT: a bit for each enum pk_resource */
+	uint32_t sets;		 /* if not 0, the file is in one of these */
+	uint32_t sets_shunned;
+	bool sees_packs; /* as in struct pk_rule */
+	bool denies;
+	const struct pk_test *dest; /* or NULL */
+	bool dest_negated;
+	uint8_t list; /* that test's place among the policy's `step_lists` */
+};
+
+/* A sequence that the hooks decide. */
+struct pk_wired_sequence {
+	const struct pk_rule *rule;
+	uint32_t steps[PK_STEPS_MAX]; /* each a set of tripwires */
+};
+
+struct pk_wanted_signals {
+	uint32_t wanted; /* enum pk_signal */
+	size_t variable_count;
+	char variables[PK_VARIABLES_MAX][PK_VARIABLE_PREFIX + 1]; /* how NAME=VALUE begins */
 };
 
 /* Syscalls that some rule names. */
@@ -124,7 +144,7 @@ struct pk_policy {
 	bool binds_exec; /* `exec.allow` was given */
 	struct pk_strings exec;
 	struct pk_program_keys exec_keys;
-	bool names_scripts; /* some list of programs has a path, which may be a script's */
+	bool names_scripts; /* some list of programs has a path, or some rule is on `script` */
 
 	struct pk_files files;
 	const struct pk_baseline *baseline; /* or NULL */
@@ -139,6 +159,11 @@ struct pk_policy {
 	/* In the order in which the engine would choose among them. Also set in observe mode. */
 	struct pk_tripwire tripwires[PK_TRIPWIRES_MAX];
 	size_t tripwire_count;
+	struct pk_wired_sequence sequences[PK_SEQUENCES_MAX];
+	size_t sequence_count;
+	struct pk_dests step_lists[PK_STEP_LISTS_MAX];
+	size_t step_list_count;
+	struct pk_wanted_signals signals;
 
 	struct pk_stream_policy stream;
 

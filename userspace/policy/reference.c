@@ -29,6 +29,10 @@ static void write_rule(const struct pk_rule *rule, struct pk_buf *out)
 	const struct pk_node *description = pk_node_get(rule->node, "description");
 
 	pk_buf_printf(out, "| `%s` | ", rule->id);
+	for (size_t i = 0; i + 1 < rule->step_count; i++) {
+		write_kinds(rule->steps[i].kinds, out);
+		pk_buf_puts(out, ", then ");
+	}
 	write_kinds(rule->kinds, out);
 	pk_buf_printf(out, " | %s | ", description ? description->text : "");
 	pk_describe_number(PK_TYPE_COUNT, rule->count, out);
@@ -36,7 +40,7 @@ static void write_rule(const struct pk_rule *rule, struct pk_buf *out)
 		pk_buf_puts(out, " in ");
 		pk_describe_number(PK_TYPE_DURATION, rule->within, out);
 	}
-	pk_buf_printf(out, " | %s", pk_action_names[rule->action] ?: "");
+	pk_buf_printf(out, " | %s", rule->denies ? "deny" : pk_action_names[rule->action] ?: "");
 	pk_buf_puts(out, rule->call_only ? " the call" : "");
 	if (rule->score)
 		pk_buf_printf(out, "%sscore %" PRIu64, rule->action ? ", " : "", rule->score);

@@ -91,6 +91,86 @@ int pk_read_action(struct pk_doc_reader *reader, const struct pk_node *node, voi
 	return 0;
 }
 
+static int read_rules_action(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	const char *names[ARRAY_SIZE(pk_action_names) + 1] = {[ARRAY_SIZE(pk_action_names)] =
+								      "deny"};
+	struct pk_rule *rule = target;
+	int r;
+
+	memcpy(names, pk_action_names, sizeof(pk_action_names));
+	r = pk_read_choice(reader, node, "action", names, ARRAY_SIZE(names));
+	if (r < 0)
+		return r;
+	rule->denies = r > PK_ACTION_KILL;
+	rule->action = rule->denies ? PK_ACTION_ALERT : (enum pk_action)r;
+	return 0;
+}
+
+static int read_step(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	static const struct pk_key keys[] = {
+		{"description", pk_read_note, 0},
+		{"on", pk_read_kinds, offsetof(struct pk_rule, kinds)},
+		{"where", pk_read_where, 0},
+		{},
+	};
+	struct pk_rule *step = target;
+	int r = pk_read_object(reader, node, keys, step);
+
+	step->node = node;
+	if (r == 0 && !step->kinds)
+		return pk_read_fail(reader, node,
+				    "a step needs \"on\": the kind of event that it looks at");
+	return r;
+}
+
+static int read_sequence(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	struct pk_rule *rule = target, *last;
+	int r;
+
+	if (rule->kinds || rule->where.count)
+		return pk_read_fail(
+			reader, node,
+			"a rule with \"sequence\" has \"on\" and \"where\" only in its steps");
+	if (node->type != PK_NODE_LIST || node->count < 2 || node->count > PK_STEPS_MAX)
+		return pk_read_fail(reader, node, "a sequence is a list of 2 to %d steps",
+				    PK_STEPS_MAX);
+	r = pk_read_list(reader, node, read_step, sizeof(*rule->steps), &rule->steps,
+			 &rule->step_count);
+	if (r < 0)
+		return r;
+	last = &rule->steps[rule->step_count - 1];
+	if (last->kinds & PK_KIND(PK_EVENT_CONNECT))
+		last->kinds |= PK_KIND(PK_EVENT_SEND);
+	rule->kinds = last->kinds;
+	rule->where = last->where;
+	rule->flags_tested = last->flags_tested;
+	rule->sees_packs = last->sees_packs;
+	return 0;
+}
+
+static int read_same(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	static const char *const owners[] = {
+		[PK_SAME_SANDBOX] = "sandbox",
+		[PK_SAME_CALL] = "call",
+		[PK_SAME_LINEAGE] = "lineage",
+		[PK_SAME_PROCESS] = "process",
+	};
+	struct pk_rule *rule = target;
+	int r = pk_read_choice(reader, node, "same", owners, ARRAY_SIZE(owners));
+
+	if (r < 0)
+		return r;
+	rule->same = (enum pk_same)r;
+	return rule->step_count
+		       ? 0
+		       : pk_read_fail(reader, node,
+				      "\"same\" goes with \"sequence\"; a count takes \"by\"");
+}
+
 static int read_scope(struct pk_doc_reader *reader, const struct pk_node *node, void *call_only)
 {
 	static const char *const scopes[] = {"sandbox", "call"};
@@ -149,12 +229,14 @@ static const struct pk_key rule_keys[] = {
 	{"enabled", pk_read_bool, offsetof(struct pk_rule, enabled)},
 	{"on", pk_read_kinds, offsetof(struct pk_rule, kinds)},
 	{"where", pk_read_where, 0},
+	{"sequence", read_sequence, 0},
+	{"same", read_same, 0},
 	{"by", read_by, 0},
 	{"distinct", read_distinct, 0},
 	{"count", read_count, 0},
 	{"within", pk_read_period, offsetof(struct pk_rule, within)},
 	{"spacing", pk_read_period, offsetof(struct pk_rule, spacing)},
-	{"action", pk_read_action, offsetof(struct pk_rule, action)},
+	{"action", read_rules_action, 0},
 	{"scope", read_scope, offsetof(struct pk_rule, call_only)},
 	{"score", read_points, offsetof(struct pk_rule, score)},
 	{"reason", read_reason, 0},
@@ -170,6 +252,16 @@ static const char *fault_of(const struct pk_rule *rule)
 		return "needs an \"action\", a \"score\" or both; \"enabled\": false switches it off";
 	if (rule->call_only && rule->action != PK_ACTION_KILL)
 		return "needs \"action\": \"kill\" to go with \"scope\": \"call\"";
+	if (rule->denies && rule->kinds & ~(PK_KIND(PK_EVENT_CONNECT) | PK_KIND(PK_EVENT_SEND)))
+		return "can deny only a \"connect\"; \"files\" and \"exec\" have lists of their own";
+	if (rule->count || rule->by_count || rule->distinct || rule->spacing) {
+		if (rule->step_count)
+			return "is a sequence, so it takes no \"count\", \"by\", \"distinct\" or \"spacing\"";
+		if (rule->denies)
+			return "denies each such act, so it takes no \"count\", \"by\", \"distinct\" or \"spacing\"";
+	}
+	if (rule->step_count)
+		return NULL;
 	if (!rule->count && (rule->distinct || rule->within != PK_FOREVER))
 		return "needs a \"count\" to go with \"within\" or \"distinct\"";
 	if (!rule->count && rule->by_count && !rule->spacing)
@@ -211,7 +303,8 @@ int pk_read_rules(struct pk_doc_reader *reader, const struct pk_node *node, void
 		if (r < 0)
 			return r;
 		if (rule->enabled) {
-			policy->kinds |= rule->kinds;
+			policy->kinds |= pk_rule_kinds(rule);
+			rules->has_sequences |= rule->step_count != 0;
 			rules->count++;
 		}
 	}

@@ -51,10 +51,12 @@ struct pk_rule {
 	uint32_t kinds;
 	struct pk_test where;
 	uint32_t flags_tested;
+	bool sees_packs; /* it tests `set`, so it minds acts that only a pack's set has reported */
 	/* A sequence's. Each has only `node`, `kinds` and `where`; the rule's own are the last's.
 	 */
 	struct pk_rule *steps;
 	size_t step_count;
+	enum pk_same same;
 
 	uint64_t count;
 	uint64_t within; /* or PK_FOREVER */
@@ -64,6 +66,8 @@ struct pk_rule {
 	const struct pk_field *distinct;
 
 	enum pk_action action;
+	bool denies;	/* its action is an alert, and the hooks refuse the act */
+	bool wired;	/* the hooks decide it */
 	bool call_only; /* "scope": "call" */
 	uint64_t score;
 	const char *reason;	  /* a template, or NULL */
@@ -96,6 +100,7 @@ struct pk_rule_index {
 struct pk_rules {
 	struct pk_rule *items; /* the enabled ones */
 	size_t count;
+	bool has_sequences;
 	struct pk_rule_index *index[PK_EVENT_KINDS]; /* NULL where no rule is on the kind */
 	struct {
 		uint64_t half_life; /* or PK_FOREVER */
@@ -110,10 +115,21 @@ static inline bool pk_rule_counts(const struct pk_rule *rule)
 	return rule->count > 1 || rule->spacing;
 }
 
+/* The kinds of events that it looks at, in any step. */
+static inline uint32_t pk_rule_kinds(const struct pk_rule *rule)
+{
+	uint32_t kinds = rule->kinds;
+
+	for (size_t i = 0; i < rule->step_count; i++)
+		kinds |= rule->steps[i].kinds;
+	return kinds;
+}
+
 /* The steps of a policy's compilation. */
 int pk_rules_new(struct pk_doc_reader *reader);
 int pk_rules_index(struct pk_doc_reader *reader);
 int pk_calls_derive(struct pk_doc_reader *reader);
+int pk_signals_derive(struct pk_doc_reader *reader);
 int pk_tripwires_derive(struct pk_doc_reader *reader);
 void pk_rules_release(struct pk_rules *rules);
 
@@ -129,6 +145,8 @@ int pk_read_number(struct pk_doc_reader *reader, const struct pk_node *node,
 void pk_rules_candidates(const struct pk_rules *rules, struct pk_view *view,
 			 struct pk_rule_set *candidates);
 bool pk_test_matches(const struct pk_test *test, struct pk_view *view);
+/* A plain rule, a step or a selector: whether the event is of its kinds, and passes its test. */
+bool pk_condition_matches(const struct pk_rule *condition, struct pk_view *view);
 /* Whether the field is tested anywhere in it. */
 bool pk_test_names(const struct pk_test *test, const char *field);
 

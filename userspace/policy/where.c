@@ -265,6 +265,7 @@ static int read_member(struct pk_doc_reader *reader, const struct pk_node *membe
 	if (r < 0)
 		return r;
 	rule->flags_tested |= test->field->flag;
+	rule->sees_packs |= pk_streq(test->field->name, "set");
 	return read_field_test(reader, member, test);
 }
 

@@ -3,6 +3,7 @@
 #include "sandbox/call_state.h"
 #include "sandbox/enforce.h"
 #include "sandbox/incarnation.h"
+#include "sandbox/resets.h"
 #include "sandbox/save.h"
 #include "sandbox/side_lookups.h"
 #include "sensor/decode.h"
@@ -67,6 +68,18 @@ static void name_entry(const struct pk_sandbox *sandbox, uint16_t number, struct
 	event->act.entry = entry ? entry->path : NULL;
 }
 
+/* The hooks give the number of a tripwire, which means nothing under a later policy. */
+static const char *rule_completed(const struct pk_sandbox *sandbox,
+				  const struct pk_wire_record *record)
+{
+	const struct pk_policy *policy = sandbox->binding.policy;
+	size_t number = record->fact.completes;
+
+	return number && number <= policy->tripwire_count && record->time >= sandbox->rebound_at
+		       ? policy->tripwires[number - 1].rule
+		       : NULL;
+}
+
 static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fact)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sandbox->given_sockets); i++)
@@ -105,8 +118,12 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 			excuse_lookup(sandbox, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_FILE)
 			name_entry(sandbox, record->fact.act.entry, &decoded.event);
+		decoded.event.decided_by = rule_completed(sandbox, record);
 		pk_call_attribute(sandbox, &decoded.event);
 		pk_incarnation_feed(sandbox, &decoded.event);
+		if (decoded.event.kind == PK_EVENT_SEND &&
+		    decoded.event.net.protocol == IPPROTO_TCP)
+			pk_resets_ask(sandbox);
 		if (decoded.event.kind == PK_EVENT_EXIT)
 			pk_call_take_exit(sandbox, &decoded.event);
 	}

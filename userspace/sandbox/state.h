@@ -127,6 +127,7 @@ struct pk_sandbox {
 	struct pk_job *sample;
 	struct pk_job *walk;
 	struct pk_job *refusal;
+	struct pk_job *reset;
 	struct pk_job *save;
 	struct pk_buf to_inspect;
 	struct pk_buf to_refuse;
@@ -134,6 +135,7 @@ struct pk_sandbox {
 	uint64_t sample_cost;
 	bool has_memory_controller;
 	bool in_census;
+	bool resets_again;	/* once the job that is out is done */
 	int64_t zombies_before; /* the bound, as that began */
 
 	struct event *save_timer;

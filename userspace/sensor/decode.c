@@ -4,6 +4,7 @@
 
 #include "base/syscalls.h"
 #include "base/text.h"
+#include "model/mask.h"
 
 struct pk_endpoint pk_decode_peer(const struct pk_peer *peer)
 {
@@ -28,16 +29,34 @@ static const char *unless_empty(const char *text)
 	return *text ? text : NULL;
 }
 
+/* A value that looks like a secret goes no further than this. */
+static const char *decode_variables(const char *variables, size_t len, char lines[PK_ENV_MAX])
+{
+	__autobuf struct pk_buf masked = {};
+
+	pk_mask_argv(variables, len, PK_ENV_MAX, &masked);
+	for (size_t i = 0; i + 1 < masked.len; i++)
+		masked.data[i] = (char)(masked.data[i] == '\n' ? ' ' : masked.data[i] ?: '\n');
+	pk_text_copy(lines, PK_ENV_MAX, pk_buf_str(&masked));
+	return lines;
+}
+
 static bool decode_exec(const struct pk_exec_record *record, size_t size,
 			struct pk_decoded *decoded)
 {
 	size_t exe_len = record->head.fact.exec.exe_len;
 	uint32_t argv_len = record->head.fact.exec.argv_len;
+	size_t env_len = record->head.fact.exec.env_len;
 	struct pk_event *event = &decoded->event;
 
 	if (!exe_len || argv_len > PK_ARGV_MAX ||
-	    size < offsetof(struct pk_exec_record, text) + exe_len + argv_len)
+	    size < offsetof(struct pk_exec_record, text) + exe_len + argv_len + env_len)
 		return false;
+	if (env_len)
+		event->exec.env =
+			decode_variables(record->text + exe_len + argv_len, env_len, decoded->env);
+	event->exec.input_pipe = record->head.fact.exec.input_pipe;
+	event->exec.output_pipe = record->head.fact.exec.output_pipe;
 	/* An argv that was cut ends in the middle of a word. */
 	memcpy(decoded->text, record->text + exe_len, argv_len);
 	if (argv_len && decoded->text[argv_len - 1])
@@ -145,6 +164,8 @@ bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct p
 	case PK_EVENT_CONNECT:
 	case PK_EVENT_FAILURE:
 	case PK_EVENT_SOCKET:
+	case PK_EVENT_LISTEN:
+	case PK_EVENT_SEND:
 		decode_net(fact, event);
 		return true;
 	case PK_EVENT_LOOKUP:
@@ -161,6 +182,7 @@ bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct p
 	case PK_EVENT_FILE:
 	case PK_EVENT_MIGRATE:
 	case PK_EVENT_TAMPER:
+	case PK_EVENT_SCRIPT:
 		return decode_act((const struct pk_act_record *)record, size, event);
 	case PK_EVENT_PRIVILEGE:
 		event->act.gain = fact->act.gain;

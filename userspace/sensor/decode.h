@@ -8,6 +8,7 @@
 struct pk_decoded {
 	struct pk_event event;
 	char program[PK_PROGRAM_MAX];
+	char env[PK_ENV_MAX];
 	char text[PK_ARGV_MAX + 1];
 };
 

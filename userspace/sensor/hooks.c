@@ -145,7 +145,8 @@ void pk_hooks_select(struct pk_sensor *sensor)
 {
 	bool files = sensor->bpf->rodata->settings.files;
 
-	bpf_program__set_autoload(sensor->bpf->progs.ask_sockets, !sensor->config.only_policy);
+	bpf_program__set_autoload(sensor->bpf->progs.ask_sockets,
+				  sensor->bpf->rodata->settings.sequences);
 	bpf_program__set_autoload(sensor->bpf->progs.ask_call_begin, sensor->config.fleet);
 	bpf_program__set_autoload(sensor->bpf->progs.ask_call_kill, sensor->config.fleet);
 	bpf_program__set_autoload(sensor->bpf->progs.await_gate, sensor->config.fleet);

@@ -106,6 +106,9 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->files = !sensor->config.only_policy || sensor->config.only_policy->files.forbids;
 	settings->reloads = !sensor->config.only_policy;
 	settings->scripts = settings->reloads || sensor->config.only_policy->names_scripts;
+	settings->sequences = settings->reloads || sensor->config.only_policy->sequence_count;
+	settings->signals = settings->reloads || sensor->config.only_policy->signals.wanted ||
+			    sensor->config.only_policy->signals.variable_count;
 	settings->tool_calls = sensor->config.fleet;
 	pk_hooks_select(sensor);
 	return 0;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "policy/rules.h"
 #include "sensor/internal.h"
 #include "sensor/own.h"
 
@@ -29,11 +30,47 @@ static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
 			out->by_resource[resource] |= bit;
 	if (wire->call_only)
 		out->call_only |= bit;
+	if (wire->denies)
+		out->denying |= bit;
+	if (wire->sees_packs)
+		out->sees_packs |= bit;
+	if (wire->sets | wire->sets_shunned)
+		out->need_set |= bit;
+	out->sets[index].any = wire->sets;
+	out->sets[index].none = wire->sets_shunned;
+	if (wire->dest) {
+		out->by_list[wire->list] |= bit;
+		*(wire->dest_negated ? &out->shun_list : &out->need_list) |= bit;
+	}
 	if (wire->calls.count)
 		out->need_call |= bit;
 	if (wire->programs.count)
 		*(wire->programs_negated ? &out->shun_program : &out->need_program) |= bit;
 	pk_text_copy(out->rules[index], sizeof(out->rules[index]), wire->rule);
+}
+
+static void encode_sequence(const struct pk_wired_sequence *sequence, struct pk_wire_sequence *out,
+			    struct pk_wire_tripwires *wires)
+{
+	const struct pk_rule *rule = sequence->rule;
+
+	out->rule = (uint32_t)rule->digest | 1;
+	/* A tick is only ever odd. */
+	out->within = (uint32_t)MIN((rule->within >> PK_TICK_SHIFT) + 2, UINT32_MAX);
+	out->same = rule->same;
+	out->count = (uint32_t)MAX(rule->step_count, 1);
+	for (size_t i = 0; i < out->count; i++)
+		wires->steps |= out->steps[i] = sequence->steps[i];
+}
+
+static void encode_signals(const struct pk_wanted_signals *signals, struct pk_wire_policy *out)
+{
+	out->signals = signals->wanted;
+	out->variable_count = (uint32_t)signals->variable_count;
+	for (size_t i = 0; i < signals->variable_count; i++) {
+		memcpy(out->variables[i].prefix, signals->variables[i], PK_VARIABLE_PREFIX);
+		memset(out->variables[i].mask, 0xff, strlen(signals->variables[i]));
+	}
 }
 
 static void encode_limits(const struct pk_limits *limits, __s64 out[PK_COUNTED])
@@ -69,6 +106,11 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 	}
 	for (size_t i = 0; i < policy->tripwire_count && !policy->observe; i++)
 		encode_tripwire(&policy->tripwires[i], i, &out->tripwires);
+	for (size_t i = 0; i < policy->sequence_count && !policy->observe; i++)
+		encode_sequence(&policy->sequences[i], &out->sequences[i], &out->tripwires);
+	for (size_t i = 0; i < policy->files.set_count; i++)
+		out->tripwires.own_sets |= strchr(policy->files.set_names[i], '.') ? 0 : 1U << i;
+	encode_signals(&policy->signals, out);
 }
 
 /* The kernel waits for its programs after each change to a map of maps. */
