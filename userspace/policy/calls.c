@@ -88,6 +88,7 @@ int pk_calls_derive(struct pk_doc_reader *reader)
 				return r;
 		}
 	}
+	pk_files_derive_wanted(policy);
 	policy->call_count = found.len / sizeof(*policy->calls);
 	policy->calls = pk_read_keep(reader, &found);
 	return policy->calls ? 0 : pk_read_no_memory(reader);

@@ -11,7 +11,7 @@ bool pk_path_covers(const char *directory, const char *path)
 	return rest && (!*rest || *rest == '/');
 }
 
-static bool covers(const struct pk_file_entry *entry, const char *path)
+bool pk_file_entry_covers(const struct pk_file_entry *entry, const char *path)
 {
 	return entry->is_prefix ? pk_text_after(path, entry->path) != NULL
 				: pk_path_covers(entry->path, path);
@@ -47,6 +47,7 @@ static void merge_equals(struct pk_files *files)
 			kept->written = entry->written;
 		kept->linked_allows |= entry->linked_allows;
 		kept->linked_denies |= entry->linked_denies;
+		kept->excepts |= entry->excepts;
 		kept->allows |= entry->allows;
 		kept->denies |= entry->denies;
 	}
@@ -56,7 +57,7 @@ static void merge_equals(struct pk_files *files)
 /* The nearest entry that covers the path, from `index` upward. */
 static size_t climb(const struct pk_files *files, size_t index, const char *path)
 {
-	while (index && !covers(&files->entries[index], path))
+	while (index && !pk_file_entry_covers(&files->entries[index], path))
 		index = files->entries[index].parent;
 	return index;
 }
@@ -82,7 +83,7 @@ static uint32_t denied_elsewhere(struct pk_files *files)
 	for (struct pk_file_entry *entry = files->entries; entry < files->entries + files->count;
 	     entry++) {
 		entry->forbids = files->entries[entry->parent].forbids | entry->denies;
-		rest |= entry->allows & ~entry->forbids;
+		rest |= entry->allows & ~entry->forbids & ~entry->excepts;
 	}
 	return rest;
 }
@@ -158,17 +159,85 @@ const struct pk_file_entry *pk_files_first_below(const struct pk_files *files, c
 	return NULL;
 }
 
+const struct pk_file_pattern *pk_files_pattern_at(const struct pk_files *files, uint32_t number)
+{
+	return number - PK_ENTRY_PATTERN < files->pattern_count
+		       ? &files->patterns[number - PK_ENTRY_PATTERN]
+		       : NULL;
+}
+
+const struct pk_file_pattern *pk_files_pattern_against(const struct pk_files *files,
+						       const char *path, uint32_t access)
+{
+	struct pk_match match = pk_automaton_run(&files->automaton, path);
+
+	return pk_files_pattern_at(files, pk_match_denier(&match, access));
+}
+
+/* With `named`, only what a deny entry forbids. */
+static uint32_t forbidden(const struct pk_files *files, const char *path, bool named)
+{
+	const struct pk_file_entry *entry = pk_files_find(files, path);
+	struct pk_match match = pk_automaton_run(&files->automaton, path);
+	uint32_t plain = named ? 0 : files->forbids & READ_WRITE;
+
+	if (entry)
+		plain = (named ? entry->named : entry->forbids) & ~pk_match_decided(&match, false);
+	return plain | pk_match_decided(&match, true);
+}
+
+uint32_t pk_files_forbidden(const struct pk_files *files, const char *path)
+{
+	return forbidden(files, path, false);
+}
+
+uint32_t pk_files_sets(const struct pk_files *files, const char *path)
+{
+	struct pk_match match = pk_automaton_run(&files->automaton, path);
+
+	return pk_match_sets(&match);
+}
+
+const char *pk_files_name_sets(const struct pk_files *files, uint32_t sets,
+			       char names[PK_SET_NAMES_MAX])
+{
+	char *end = names;
+
+	for (size_t i = 0; i < files->set_count; i++)
+		if (sets >> i & 1)
+			end = stpcpy(end > names ? stpcpy(end, " ") : end, files->set_names[i]);
+	return end > names ? names : NULL;
+}
+
+uint32_t pk_files_sets_named(const struct pk_files *files, const char *names)
+{
+	uint32_t sets = 0;
+
+	for (size_t len; names && *(names += strspn(names, " ")); names += len) {
+		len = strcspn(names, " ");
+		for (size_t i = 0; i < files->set_count; i++)
+			if (pk_text_after(names, files->set_names[i]) == names + len)
+				sets |= 1U << i;
+	}
+	return sets;
+}
+
+bool pk_files_are_followed(const struct pk_files *files)
+{
+	return files->forbids || files->wanted.any || files->wanted.modes || files->wanted.devices;
+}
+
 uint32_t pk_files_judge(const struct pk_files *files, const char *path, enum pk_operation operation,
 			bool write)
 {
 	const struct pk_file_entry *entry = pk_files_find(files, path);
-	uint32_t forbids = entry ? entry->forbids : files->forbids & READ_WRITE;
+	uint32_t forbids = forbidden(files, path, false);
 	uint32_t access = write ? PK_ACCESS_WRITE : PK_ACCESS_READ;
 	bool moved =
 		operation == PK_OP_RENAME && entry && pk_files_first_below(files, path, READ_WRITE);
 
 	if (operation == PK_OP_CONNECT) {
-		forbids = entry ? entry->named : 0;
+		forbids = forbidden(files, path, true);
 		access = READ_WRITE;
 	}
 	return (moved || forbids & access ? PK_F_DENIED : 0) |

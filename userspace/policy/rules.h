@@ -130,6 +130,7 @@ int pk_rules_new(struct pk_doc_reader *reader);
 int pk_rules_index(struct pk_doc_reader *reader);
 int pk_calls_derive(struct pk_doc_reader *reader);
 int pk_signals_derive(struct pk_doc_reader *reader);
+void pk_files_derive_wanted(struct pk_policy *policy);
 int pk_tripwires_derive(struct pk_doc_reader *reader);
 void pk_rules_release(struct pk_rules *rules);
 

@@ -274,16 +274,50 @@ static void judge_file(const struct pk_gate *gate, struct pk_event *event)
 	uint32_t before = pk_files_judge(&gate->recorded->files, path, operation, write);
 	uint32_t now = pk_files_judge(files, path, operation, write);
 	uint32_t excused = gate->follows_a_run ? before & ~event->flags : 0;
-	const struct pk_file_entry *entry = pk_files_denier(files, pk_files_find(files, path),
-							    now & PK_F_CANARY ? PK_ACCESS_CANARY
-							    : write	      ? PK_ACCESS_WRITE
-									      : PK_ACCESS_READ);
+	uint32_t access = now & PK_F_CANARY ? PK_ACCESS_CANARY
+			  : write	    ? PK_ACCESS_WRITE
+					    : PK_ACCESS_READ;
+	const struct pk_file_entry *entry =
+		pk_files_denier(files, pk_files_find(files, path), access);
+	const struct pk_file_pattern *pattern = pk_files_pattern_against(files, path, access);
 
 	event->flags = (event->flags & ~before) | (now & ~excused);
 	if (!files->forbids)
 		event->flags &= ~(uint32_t)(PK_F_DENIED | PK_F_CANARY);
 	if (now)
-		event->act.entry = entry ? entry->path : NULL;
+		event->act.entry = pattern ? pattern->written : entry ? entry->path : NULL;
+}
+
+/* A directory that is renamed is in sets that its path does not show. A scenario can name any. */
+static uint32_t judge_sets(struct pk_gate *gate, struct pk_event *event)
+{
+	const struct pk_files *files = &gate->policy->files;
+	const char *path = event->act.path ?: "";
+	uint32_t by_path = pk_files_sets(files, path);
+	uint32_t before = pk_files_sets(&gate->recorded->files, path);
+	uint32_t given = pk_files_sets_named(&gate->recorded->files, event->act.sets);
+	uint32_t sets = by_path |
+			pk_files_sets_named(files, pk_files_name_sets(&gate->recorded->files,
+								      given & ~before, gate->sets));
+
+	event->act.sets = pk_files_name_sets(files, sets, gate->sets);
+	return sets;
+}
+
+static bool is_file_event(struct pk_gate *gate, struct pk_event *event)
+{
+	const struct pk_files_wanted *wanted = &gate->policy->files.wanted;
+	uint32_t operation = event->act.operation ?: PK_OP_OPEN;
+	uint32_t sets = judge_sets(gate, event);
+
+	event->flags &= ~(uint32_t)PK_F_WATCHED;
+	if (event->flags & (PK_F_DENIED | PK_F_CANARY | PK_F_SENSITIVE))
+		return true;
+	event->flags |= PK_F_WATCHED;
+	event->act.entry = NULL;
+	if (operation > PK_OP_TRUNCATE)
+		return false;
+	return sets & (event->flags & PK_F_WRITE ? wanted->writes[operation] : wanted->any);
 }
 
 int pk_gate_same_tool(const struct pk_tool *tool, const struct pk_policy *in)
@@ -373,7 +407,10 @@ bool pk_gate_judge(struct pk_gate *gate, struct pk_event *event)
 		break;
 	case PK_EVENT_FILE:
 		judge_file(gate, event);
-		return event->flags & (PK_F_DENIED | PK_F_CANARY | PK_F_SENSITIVE);
+		return is_file_event(gate, event);
+	case PK_EVENT_CHMOD:
+		judge_sets(gate, event);
+		break;
 	case PK_EVENT_SOCKET:
 		event->flags &= ~(uint32_t)PK_F_DENIED;
 		if ((event->flags & PK_F_PACKET) && !gate->policy->network.packet_sockets)

@@ -18,6 +18,7 @@ struct pk_gate {
 
 	struct pk_gate_process *processes;
 	struct pk_gate_grant *grants;
+	char sets[PK_SET_NAMES_MAX]; /* those of the last event */
 };
 
 void pk_gate_release(struct pk_gate *gate);
