@@ -9,7 +9,7 @@
 
 #include <linux/types.h>
 
-#include "bpf/events.h"
+#include "bpf/automaton.h"
 
 #define PK_WIRE_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type " changed")
 
@@ -92,6 +92,7 @@ struct pk_call_guard {
 	__u8 indirect : 1;   /* the flags, or that address, are in memory */
 	__u8 pidfd : 1;	     /* the process is given by a descriptor */
 	__u8 namespaced : 1; /* it reaches no further than the caller's user namespace */
+	__u8 sets_mode : 1;  /* `flags` is a file's mode. With no `path`, the file is argument 1 */
 };
 PK_WIRE_SIZE(pk_call_guard, 8);
 
@@ -247,6 +248,27 @@ struct pk_wire_variable {
 /* In a mask of scopes, the tools have the low bits, and this is the sandbox as a whole. */
 #define PK_SCOPE_SANDBOX (1U << PK_TOOLS_MAX)
 
+/* The masks of sets are those of struct pk_files_wanted. */
+struct pk_wire_files {
+	__u32 watched;
+	__u32 reads;
+	__u32 writes[PK_OP_TRUNCATE + 1];
+	__u32 reads_too[PK_OP_TRUNCATE + 1];
+	__u32 modes;
+	__u8 devices;
+	__u8 has_patterns;
+	__u8 patterns_forbid;	  /* enum pk_access_bit */
+	__u8 landlock;		  /* an act that the lists deny fails with EACCES */
+	struct pk_clues clues[2]; /* for acts that only read, and for all others */
+};
+
+/* A page of a policy's automaton, or one of its notes. */
+struct pk_part_key {
+	__u32 bits;
+	__u16 policy;
+	__u16 index;
+};
+
 struct pk_wire_policy {
 	__u8 observe;
 	__u8 loopback; /* enum pk_loopback */
@@ -261,6 +283,7 @@ struct pk_wire_policy {
 	__u32 tool_ids[PK_TOOLS_MAX]; /* the same for a tool of that name in any policy; not 0 */
 	__s64 limits[PK_TOOLS_MAX + 1][PK_COUNTED]; /* by scope */
 	struct pk_resolvers resolvers;		    /* for a sandbox with none of its own */
+	struct pk_wire_files files;
 	struct pk_wire_tripwires tripwires;
 	struct pk_wire_sequence sequences[PK_SEQUENCES_MAX];
 	__u32 signals; /* enum pk_signal */
@@ -365,6 +388,8 @@ struct pk_slot {
 	__s32 grants;
 	__u64 denials_until; /* how far into the future its denials have run, at the steady rate */
 	struct pk_share shares[PK_LANES];
+	struct pk_share watched_share; /* of acts on files that are only watched */
+	__u64 sets_sent; /* within that share: a bit for each set that was read, then written */
 	__u64 migrations; /* how many of its processes have been marked as migrated */
 	__u64 marks;	  /* the set made for its own view of the files, or 0 */
 	struct pk_file_id last_opened;
@@ -716,7 +741,10 @@ struct pk_fact {
 				__u32 namespaces; /* SYSCALL: the CLONE_NEW* that it asks for */
 				__u32 sets;	  /* FILE, CHMOD: a bit for each watched set */
 			};
-			__u16 entry;	/* the number of the entry of `files` that decided */
+			union {
+				__u16 entry; /* the number of the entry of `files` that decided */
+				__u16 mode;  /* CHMOD */
+			};
 			__u8 forbidden; /* enum pk_access_bit */
 		} act;
 	};

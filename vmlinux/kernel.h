@@ -113,6 +113,14 @@ struct address_space {
 	unsigned long nrpages;
 };
 
+struct kobject {
+	const char *name;
+};
+
+struct cdev {
+	struct kobject kobj;
+};
+
 struct inode {
 	unsigned short i_mode;
 	kuid_t i_uid;
@@ -127,6 +135,7 @@ struct inode {
 	atomic_t i_count;
 	atomic_t i_writecount;
 	__u32 i_generation;
+	struct cdev *i_cdev;
 	void *i_private;
 	long long i_mtime_sec, i_ctime_sec; /* from Linux 6.11 */
 	__u32 i_mtime_nsec, i_ctime_nsec;
@@ -172,10 +181,22 @@ struct qstr {
 	const unsigned char *name;
 };
 
+struct hlist_bl_node {
+	struct hlist_bl_node **pprev;
+};
+
 struct dentry {
+	struct hlist_bl_node d_hash;
 	struct dentry *d_parent;
 	struct qstr d_name;
 	struct inode *d_inode;
+	struct hlist_node d_sib; /* these two from Linux 6.8 */
+	struct hlist_head d_children;
+};
+
+struct dentry___6_1 {
+	struct list_head d_child;
+	struct list_head d_subdirs;
 };
 
 struct vfsmount {
@@ -372,9 +393,15 @@ struct user_namespace {
 	int level;
 };
 
+struct group_info {
+	int ngroups;
+	kgid_t gid[];
+};
+
 struct cred {
 	kuid_t uid, euid, fsuid;
-	kgid_t gid, egid;
+	kgid_t gid, egid, fsgid;
+	struct group_info *group_info;
 	kernel_cap_t cap_permitted;
 	struct user_namespace *user_ns;
 };
@@ -484,6 +511,7 @@ struct bpf_iter__task_file {
 #define S_IFMT 0170000
 #define S_IFIFO 0010000
 #define S_IFSOCK 0140000
+#define S_IFLNK 0120000
 #define S_IFREG 0100000
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
@@ -500,6 +528,7 @@ struct bpf_iter__task_file {
 #define O_WRONLY 01
 #define O_TRUNC 01000
 #define O_DIRECTORY 0200000
+#define FMODE_EXEC 0x20 /* in f_flags too */
 #define O_PATH 010000000
 #define AT_FDCWD (-100)
 #define AT_REMOVEDIR 0x200
@@ -512,6 +541,9 @@ struct bpf_iter__task_file {
 #define TTYAUX_MAJOR 5
 #define UNIX98_PTY_SLAVE_MAJOR 136
 
+#define NVIDIA_MAJOR 195
+#define DRM_MAJOR 226
+#define ACCEL_MAJOR 261
 #define MNT_NS_INTERNAL (-EINVAL)
 #define PIDFS_MAGIC 0x50494446
 #define MAX_ERRNO 4095

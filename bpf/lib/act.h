@@ -18,6 +18,28 @@ struct given_name {
 	char text[NAME_TEXT_MAX + COMPONENT_MAX];
 };
 
+/* How far the search for the file of a name has got. */
+struct name_lookup {
+	kernel_ptr mount, dentry;
+	kernel_ptr list, link; /* the entries of that directory, or the mounts on that mount */
+	__u32 in_mounts;
+	__u32 at;    /* in the record's path, where the next name begins */
+	__u32 alike; /* bytes of it that the entry at `link` has too */
+	__u32 steps;
+};
+
+/* What a renamed directory may take out of patterns, or into them. */
+struct crossing {
+	__u32 sets;
+	__u32 entry;
+};
+
+struct move {
+	struct crossing out, in;
+	__u32 stays_in; /* the sets of the new name */
+	__u32 pad;
+};
+
 struct act_work {
 	__u32 busy;
 	__u32 index;
@@ -27,6 +49,13 @@ struct act_work {
 	__u64 marks;	   /* the set that it looks in */
 	__u64 inodes[PK_SUMMARY_WORDS]; /* those that may have a mark in it */
 	struct pk_path_rule found;	/* what the last search or lookup gave */
+	struct pk_match match;
+	struct pk_match source; /* of a rename or a link, while `match` is its destination */
+	struct move move;
+	struct name_lookup lookup;
+	__u64 subject;	 /* tells the file from others, for folding */
+	__u32 also_read; /* the sets in which a write is to be reported as a read too */
+	__u32 pad;
 	struct pk_act_record record;
 	struct pk_text_key key;
 	struct path_builder path;
@@ -51,6 +80,7 @@ __global int claim_work(struct pk_slot *slot)
 			continue;
 		work->index = i;
 		work->path_size = 0;
+		work->move = (struct move){};
 		work->record.head.fact = (struct pk_fact){.count = 1, .pid = current_pid()};
 		__builtin_memset(work->record.args, 0, sizeof(work->record.args));
 		return (int)i;
@@ -95,14 +125,65 @@ static __always_inline bool current_is_excused(const struct pk_slot *slot)
 	return is_excused(process_in(slot, current_pid()));
 }
 
+#define FOLDED_FOR SECOND
+
+struct act_key {
+	__u64 subject; /* with the process's image, which no other sandbox has */
+	__u32 pid;
+	__u32 sets;
+	__u32 flags;
+	__u16 operation;
+	__u16 call;
+};
+
+/* When each was last sent. To lose one costs only another event. */
+PK_MAP(recent_acts, LRU_HASH, struct act_key, __u64, SIZED_AT_LOAD, 0);
+
+/* Whether the same act has just been sent. With `sent`, notes that it has. */
+__global int is_repeat(struct pk_slot *slot, struct act_work *work, __u32 sent)
+{
+	struct pk_wire_process *process = slot ? process_in(slot, current_pid()) : NULL;
+	__u64 now = bpf_ktime_get_ns(), *last;
+	struct pk_fact *fact;
+	struct act_key key;
+
+	if (!process || !work)
+		return false;
+	fact = fact_of(work);
+	key = (struct act_key){work->subject + process->image * 0x9e3779b97f4a7c15 + slot->life,
+			       fact->pid,
+			       fact->act.sets,
+			       fact->flags,
+			       fact->act.operation,
+			       (__u16)process->call};
+	if (sent)
+		return !bpf_map_update_elem(&recent_acts, &key, &now, BPF_ANY);
+	last = bpf_map_lookup_elem(&recent_acts, &key);
+	return last && now - *last < FOLDED_FOR;
+}
+
+/* A repeat is not sent, but the tripwires see it as they do any act. */
 __global int act_report(struct pk_slot *slot, struct act_work *work)
 {
+	struct pk_fact *fact;
+	int admission;
+	bool folds;
 	__u64 size;
 
 	if (!slot || !work || current_is_excused(slot))
 		return false;
+	fact = fact_of(work);
+	folds = settings.files && (fact->flags & PK_F_WATCHED || fact->kind == PK_EVENT_DEVICE);
 	size = offsetof(struct pk_act_record, path) + work->path_size;
-	return report_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)));
+	if (folds && is_repeat(slot, work, false))
+		admission = tripwire_test(slot, fact) ? URGENT : REFUSED;
+	else
+		admission = admit(slot, fact, size);
+	if (!send_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)), admission))
+		return false;
+	if (folds)
+		is_repeat(slot, work, true);
+	return true;
 }
 
 /* Lets the hook at sys_exit know that the failure of this thread's call is picket's doing. */

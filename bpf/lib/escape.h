@@ -248,7 +248,7 @@ __global int file_call_matters(struct pk_slot *slot, __u32 row, long ret)
 	if (ret < 0 && !is_refusal(ret))
 		return false;
 	if (guard->operation == PK_OP_OPEN)
-		return ret < 0 || may_matter(slot, current_file((__u32)ret)) ||
+		return ret < 0 || may_matter(slot, current_file((__u32)ret), true) ||
 		       begins_in_a_process(guard->at ? syscall_argument(regs, 1)
 						     : syscall_argument(regs, 0));
 	if (!changes_a_name(guard->operation))
@@ -258,7 +258,7 @@ __global int file_call_matters(struct pk_slot *slot, __u32 row, long ret)
 	policy = policy_of(slot);
 	if (settings.lsm & PK_LSM_NAMES && ret >= 0 && policy && !policy->observe)
 		return false;
-	return shared.owns_files || has_lists(slot);
+	return shared.owns_files || has_lists_or_sets(slot);
 }
 
 /* All that follows a call which has a guard: `row` is its place in shared.guards. */
@@ -267,11 +267,12 @@ __global int guard_call(struct pk_slot *slot, __u32 row, long ret)
 	const struct pk_call_guard *guard = guard_row(row);
 	bool on_file = file_call_matters(slot, row, ret);
 	bool on_call = row & PK_GUARD_NAMED || guard->escape || guard->target;
+	bool on_mode = slot && mode_matters(slot, guard, ret);
 	struct act_work *work;
 	struct pk_fact *fact;
 	bool prevented;
 
-	if (!slot || !(on_file || on_call))
+	if (!slot || !(on_file || on_call || on_mode))
 		return 0;
 	work = act_begin(slot);
 	if (!work)
@@ -289,6 +290,8 @@ __global int guard_call(struct pk_slot *slot, __u32 row, long ret)
 
 	/* The hook that refuses a file reports it too. */
 	if (on_file && !prevented) {
+		if (settings.files && guard->second && guard->path)
+			weigh_names(slot, work, row);
 		if (guard->operation == PK_OP_OPEN)
 			after_opening(slot, work, row, ret);
 		else if (guard->operation == PK_OP_CONNECT)
@@ -296,6 +299,10 @@ __global int guard_call(struct pk_slot *slot, __u32 row, long ret)
 		else
 			after_changing(slot, work, row);
 	}
+	if (settings.files && on_file && guard->operation == PK_OP_OPEN && ret >= 0)
+		report_opened(slot, work, (kernel_ptr)current_file((__u32)ret));
+	if (on_mode)
+		after_setting_mode(slot, work, row);
 	act_end(work);
 	return 0;
 }

@@ -1,8 +1,9 @@
 /* Files that matter: those in a policy's lists, doors to the host, and picket's own. */
 #pragma once
 
+#include "bpf/lib/lookup.h"
 #include "bpf/lib/marks.h"
-#include "bpf/lib/routine.h"
+#include "bpf/lib/sets.h"
 
 #define PID_DIGITS_MAX 7
 
@@ -44,14 +45,37 @@ static __always_inline bool has_lists(const struct pk_slot *slot)
 	return policy && policy->forbids_files;
 }
 
-/* The test that an ordinary open ends at. It builds no path. */
-static __always_inline bool may_matter(const struct pk_slot *slot, struct file *file)
+static __always_inline bool has_sets(const struct pk_slot *slot)
 {
-	struct inode *inode = PEEK(file, f_inode);
+	struct pk_wire_files *files = files_of(slot);
 
-	return (PEEK(inode, i_mode) & S_IFMT) == S_IFBLK || is_kernel_interface(magic_of(inode)) ||
-	       has_lists(slot) ||
-	       (shared.owns_files && PEEK(file, f_mode) & (FMODE_WRITE | FMODE_CREATED));
+	return files && files->watched;
+}
+
+static __always_inline bool has_lists_or_sets(const struct pk_slot *slot)
+{
+	return has_lists(slot) || has_sets(slot);
+}
+
+/* The test that an ordinary open ends at. It builds no path. Without `all`, only offences count. */
+static __always_inline bool may_matter(struct pk_slot *slot, struct file *file, bool all)
+{
+	struct pk_wire_policy *policy = settings.files ? policy_of(slot) : NULL;
+	bool writes = PEEK(file, f_mode) & (FMODE_WRITE | FMODE_CREATED);
+	struct inode *inode = PEEK(file, f_inode);
+	__u32 mode = PEEK(inode, i_mode);
+
+	if ((mode & S_IFMT) == S_IFBLK || is_kernel_interface(magic_of(inode)) ||
+	    (shared.owns_files && writes) || (policy && policy->forbids_files))
+		return true;
+	if (!policy || !all)
+		return false;
+	if (kind_of_opened(&policy->files, file, inode, mode) != PK_EVENT_KINDS)
+		return true;
+	return (writes ? policy->files.watched : policy->files.reads) &&
+	       (mode & S_IFMT) != S_IFDIR &&
+	       has_clue(slot, (kernel_ptr)PEEK(file, f_path.dentry),
+			(kernel_ptr)PEEK(file, f_path.mnt), writes);
 }
 
 static __always_inline void begin_file(struct act_work *work, __u32 access)
@@ -65,6 +89,8 @@ static __always_inline void begin_file(struct act_work *work, __u32 access)
 		fact->flags & PK_F_FAILED || access & ACCESS_UNPERMITTED ? PK_F_UNPERMITTED : 0;
 	fact->act.door = PK_DOOR_NONE;
 	fact->act.target = 0;
+	fact->act.sets = 0;
+	work->also_read = 0;
 }
 
 static __always_inline void note_door(struct act_work *work, __u32 access)
@@ -101,8 +127,7 @@ __global int conclude(struct act_work *work, __u32 access, __u32 forbidden)
 		fact->flags |= PK_F_DENIED;
 	if (forbidden & PK_ACCESS_CANARY)
 		fact->flags |= PK_F_CANARY;
-	return fact->kind == PK_EVENT_TAMPER ||
-	       fact->flags & (PK_F_SENSITIVE | PK_F_DENIED | PK_F_CANARY);
+	return is_offence(fact);
 }
 
 __global int find_door(struct pk_slot *slot, struct act_work *work, kernel_ptr file, __u32 access)
@@ -134,7 +159,12 @@ static __always_inline __u32 forbidden_by_lists(struct pk_slot *slot, struct act
 	if (!settings.files)
 		return 0;
 	consult_lists(slot, work, dentry);
-	fact_of(work)->act.entry = work->found.first;
+	fact_of(work)->act.entry = (__u16)deciding_entry(work, access);
+	if (!(work->found.forbids & (access | PK_ACCESS_CANARY)) &&
+	    crossing_of(work, access)->entry) {
+		fact_of(work)->act.entry = (__u16)crossing_of(work, access)->entry;
+		return PK_ACCESS_MOVE;
+	}
 	if (!(work->found.forbids & access))
 		return work->found.forbids;
 	return (__u32)excuse_routine(slot, work, (kernel_ptr)inode, access);
@@ -165,6 +195,7 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 	bool may_replace_ours = access & ACCESS_CREATES && shared.own_file_removed;
 	__u32 forbidden = 0;
 	int whereabouts;
+	bool may_match;
 
 	/* Pipes, memfds and an overlay's layers are on mounts that no path leads to. */
 	if (!slot || !work || !access || (long)BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL ||
@@ -174,7 +205,9 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 	find_door(slot, work, file, access);
 	if (access & PK_ACCESS_WRITE && is_our_file(work, file))
 		note_own_file(work);
-	if (!conclude(work, access, 0) && !has_lists(slot) && !may_replace_ours)
+	may_match = settings.files && (access & PK_ACCESS_MOVE ||
+				       has_clue(slot, file, vfsmount, !!(access & PK_ACCESS_WRITE)));
+	if (!conclude(work, access, 0) && !has_lists(slot) && !may_replace_ours && !may_match)
 		return false;
 
 	whereabouts = path_take_outer_view(slot, &work->path, vfsmount);
@@ -182,14 +215,23 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 	record_path(work);
 	if (may_replace_ours && has_our_path(slot, work))
 		note_own_file(work);
+	match_nothing(work);
+	if (whereabouts == ALSO_OUTSIDE && may_match)
+		match_path(slot, work);
 	if (whereabouts == ALSO_OUTSIDE)
 		forbidden = forbidden_by_lists(slot, work, file, inode, access);
 	if (forbidden & access & PK_ACCESS_READ && is_shown_by_us(work, file))
 		forbidden &= ~(__u32)PK_ACCESS_READ;
 	/* Listing a directory of canaries reads none. */
-	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFDIR && access == PK_ACCESS_READ)
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFDIR && !(access & PK_ACCESS_WRITE)) {
 		forbidden &= ~(__u32)PK_ACCESS_CANARY;
-	return conclude(work, access, forbidden);
+		access |= ACCESS_LISTS;
+	}
+	/* An offence names each set of its file, even one that no condition wants. */
+	if (conclude(work, access, forbidden) && settings.files && !may_match &&
+	    whereabouts == ALSO_OUTSIDE)
+		match_path(slot, work);
+	return note_sets(slot, work, access);
 }
 
 static __always_inline int judge_opened(struct pk_slot *slot, struct act_work *work,
@@ -233,6 +275,46 @@ static __always_inline bool names_our_file(struct pk_slot *slot, struct act_work
 	return shared.owns_files && (is_our_file(work, below) || has_our_path(slot, work));
 }
 
+/* Landlock gives the same error as the file's own permissions, so those are worked out again. */
+static __always_inline bool is_unpermitted(struct act_work *work, int found, __u32 access)
+{
+	__u32 operation = fact_of(work)->act.operation;
+	struct dentry *reached = (struct dentry *)work->lookup.dentry;
+
+	if (found == LOOKUP_ABSENT)
+		return !is_permitted(inode_reached(work), MAY_WRITE);
+	if (found != LOOKUP_FOUND || operation == PK_OP_LINK)
+		return found == LOOKUP_BARRED;
+	if (operation != PK_OP_OPEN && operation != PK_OP_TRUNCATE)
+		return !is_permitted((kernel_ptr)PEEK(PEEK(reached, d_parent), d_inode), MAY_WRITE);
+	return !is_permitted(inode_reached(work), (access & PK_ACCESS_READ ? MAY_READ : 0) |
+							  (access & PK_ACCESS_WRITE ? MAY_WRITE : 0));
+}
+
+/* Looks closer at a name that was refused. Returns whether that is still worth an event. */
+__global int judge_failure(struct pk_slot *slot, struct act_work *work, __u32 access)
+{
+	struct pk_wire_files *files = slot ? files_of(slot) : NULL;
+	struct pk_fact *fact;
+
+	if (!work || !files)
+		return true;
+	fact = fact_of(work);
+	if (!is_offence(fact)) {
+		int found = look_up_name(slot, work);
+
+		return found == LOOKUP_UNSURE ||
+		       (found == LOOKUP_FOUND &&
+			(access & PK_ACCESS_WRITE || type_reached(work) != S_IFDIR));
+	}
+	if (files->landlock && fact->flags & PK_F_DENIED && fact->act.error == EACCES) {
+		fact->flags |= PK_F_PREVENTED;
+		if (!is_unpermitted(work, look_up_name(slot, work), access))
+			fact->flags &= ~(__u32)PK_F_UNPERMITTED;
+	}
+	return true;
+}
+
 /* As judge_file(), for a name that has been resolved. */
 __global int judge_named(struct pk_slot *slot, struct act_work *work, __u32 access)
 {
@@ -246,7 +328,17 @@ __global int judge_named(struct pk_slot *slot, struct act_work *work, __u32 acce
 		find_door_by_name(slot, work, access);
 	if (access & PK_ACCESS_WRITE && names_our_file(slot, work, below))
 		note_own_file(work);
-	return conclude(work, access, forbidden_by_lists(slot, work, below, NULL, access));
+	if (settings.files)
+		match_path(slot, work);
+	conclude(work, access, forbidden_by_lists(slot, work, below, NULL, access));
+	return note_sets(slot, work, access);
+}
+
+static __always_inline int report_named(struct pk_slot *slot, struct act_work *work, __u32 access)
+{
+	return name_outside(slot, work) && judge_named(slot, work, access) &&
+	       (!settings.files || !fact_of(work)->act.error || judge_failure(slot, work, access)) &&
+	       report_file(slot, work);
 }
 
 /* What an operation does to its first name. Moving or linking a file could get it read. */
@@ -301,20 +393,54 @@ __global int after_opening(struct pk_slot *slot, struct act_work *work, __u32 ro
 
 	if (!work)
 		return 0;
-	if (ret >= 0 && judge_opened(slot, work, file))
-		return act_report(slot, work);
+	if (ret >= 0 && judge_opened(slot, work, file)) {
+		bool offends = is_offence(fact_of(work));
+
+		/* A file that is only watched may yet have been reached through a door. */
+		report_file(slot, work);
+		if (offends)
+			return 0;
+	}
 	if (!guard->path || (ret >= 0 && !begins_in_a_process(argument_at(work, guard->path))) ||
 	    !resolve_argument(work, guard, guard->path))
 		return 0;
 
 	access = access_of_open(flags_of_open(work, guard));
 	if (ret < 0)
-		return name_outside(slot, work) && judge_named(slot, work, access) &&
-		       act_report(slot, work);
+		return report_named(slot, work, access);
 	begin_file(work, access);
 	find_door_by_name(slot, work, PK_ACCESS_READ);
 	return fact_of(work)->act.door == PK_DOOR_PROCESS_ROOT && conclude(work, access, 0) &&
 	       act_report(slot, work);
+}
+
+static __always_inline bool match_argument(struct pk_slot *slot, struct act_work *work,
+					   const struct pk_call_guard *guard, __u32 place)
+{
+	return resolve_argument(work, guard, place) && name_outside(slot, work) &&
+	       !match_path(slot, work);
+}
+
+static __always_inline bool has_patterns(const struct pk_slot *slot)
+{
+	struct pk_wire_files *files = files_of(slot);
+
+	return files && files->has_patterns;
+}
+
+/* Goes before the judging of either name of a rename or a link. */
+__global int weigh_names(struct pk_slot *slot, struct act_work *work, __u32 row)
+{
+	const struct pk_call_guard *guard = guard_row(row);
+
+	if (!slot || !work || !has_patterns(slot) || !match_argument(slot, work, guard, guard->path))
+		return 0;
+	work->source = work->match;
+	if (!match_argument(slot, work, guard, guard->second))
+		match_nothing(work);
+	return weigh_move(work, guard->operation == PK_OP_RENAME && changes_whats_begun(work)
+					? type_of_name(slot, work)
+					: S_IFREG);
 }
 
 /* A call that makes, removes or changes a name is judged for each of its names. */
@@ -324,12 +450,44 @@ __global int after_changing(struct pk_slot *slot, struct act_work *work, __u32 r
 
 	if (!work)
 		return 0;
-	if (resolve_argument(work, guard, guard->path) && name_outside(slot, work) &&
-	    judge_named(slot, work, access_to_source(guard->operation)))
-		act_report(slot, work);
-	if (guard->second && resolve_argument(work, guard, guard->second) &&
-	    name_outside(slot, work) &&
-	    judge_named(slot, work, access_to_destination(guard->operation)))
-		act_report(slot, work);
+	if (resolve_argument(work, guard, guard->path))
+		report_named(slot, work, access_to_source(guard->operation));
+	if (guard->second && resolve_argument(work, guard, guard->second))
+		report_named(slot, work, access_to_destination(guard->operation));
 	return 0;
+}
+
+/* Whether a call has given a file a mode that some rule is on. */
+static __always_inline bool mode_matters(const struct pk_slot *slot,
+					 const struct pk_call_guard *guard, long ret)
+{
+	struct pk_wire_files *files = guard->sets_mode && !ret ? files_of(slot) : NULL;
+	struct pt_regs *regs;
+	__u64 mode;
+
+	if (!files)
+		return false;
+	regs = current_regs();
+	mode = guard->flags == 2 ? syscall_argument(regs, 1) : syscall_argument(regs, 2);
+	return mode & files->modes & (guard->operation == PK_OP_CREATE ? SETS_AN_ID : ~0U);
+}
+
+__global int after_setting_mode(struct pk_slot *slot, struct act_work *work, __u32 row)
+{
+	const struct pk_call_guard *guard = guard_row(row);
+
+	if (!work)
+		return 0;
+	fact_of(work)->flags = 0;
+	if (!guard->path) {
+		struct file *file = current_file((__u32)work->record.args[0]);
+
+		if ((PEEK(PEEK(file, f_inode), i_mode) & S_IFMT) == S_IFDIR)
+			return 0;
+		match_opened(slot, work, file);
+	} else if (!match_argument(slot, work, guard, guard->path) ||
+		   type_of_name(slot, work) == S_IFDIR) {
+		return 0;
+	}
+	return report_as(slot, work, PK_EVENT_CHMOD, (__u16)argument_at(work, guard->flags));
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bpf/lib/act.h"
 #include "bpf/lib/inode.h"
+#include "bpf/lib/patterns.h"
 
 PK_MAP(paths, LPM_TRIE, struct pk_text_key, struct pk_path_rule, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 PK_MAP(file_marks, LPM_TRIE, struct pk_mark_key, struct pk_mark, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
@@ -94,12 +94,14 @@ __global int shares_our_root(struct pk_slot *slot)
 /*
  * Leaves in work->found what the policy says of the file whose path is in the record. A mark
  * decides, unless the path leads through the marked file: then it may know of an entry further
- * down, for something that did not exist when the marks were made.
+ * down, for something that did not exist when the marks were made. work->match has the patterns'
+ * say, which can add to a mark but take nothing from it.
  */
 __global int consult_lists(struct pk_slot *slot, struct act_work *work, kernel_ptr dentry)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_path_rule by_path, *mark;
+	__u8 denied;
 	__u64 set;
 
 	if (!work)
@@ -108,7 +110,14 @@ __global int consult_lists(struct pk_slot *slot, struct act_work *work, kernel_p
 	*mark = (struct pk_path_rule){};
 	if (!settings.files || !policy || !policy->forbids_files)
 		return 0;
-	if (!look_up_path(work->index, slot->policy, address_of(work->record.path))) {
+	denied = (__u8)decided_by_patterns(work, true);
+	if (look_up_path(work->index, slot->policy, address_of(work->record.path))) {
+		__u8 allowed = (__u8)decided_by_patterns(work, false);
+
+		mark->forbids &= ~allowed;
+		mark->named &= ~allowed;
+	} else {
+		denied |= policy->files.patterns_forbid & (PK_ACCESS_READ | PK_ACCESS_WRITE);
 		mark->forbids = policy->forbids_files & (PK_ACCESS_READ | PK_ACCESS_WRITE);
 		/* An overlay can show a canary, and has none of its marks. */
 		if (work->path.doubtful && policy->forbids_files & PK_ACCESS_CANARY)
@@ -125,5 +134,7 @@ __global int consult_lists(struct pk_slot *slot, struct act_work *work, kernel_p
 		mark->forbids |= by_path.forbids;
 		mark->named |= by_path.named;
 	}
+	mark->forbids |= denied;
+	mark->named |= denied;
 	return 0;
 }

@@ -49,6 +49,28 @@ static __always_inline bool take_share(struct pk_share *share, __u64 size)
 	return true;
 }
 
+static __always_inline bool is_only_watched(const struct pk_fact *fact)
+{
+	return fact->flags & PK_F_WATCHED || fact->kind == PK_EVENT_DEVICE ||
+	       (fact->kind == PK_EVENT_CHMOD && !(fact->act.mode & (S_ISUID | S_ISGID)));
+}
+
+/* The first read of each set, and the first write, go even if a flood has used the share up. */
+static __always_inline bool take_watched_share(struct pk_slot *slot, const struct pk_fact *fact,
+					       __u64 size)
+{
+	__u64 sets = (__u64)fact->act.sets << (fact->flags & PK_F_WRITE ? PK_SETS_MAX : 0);
+	bool has_room = take_share(&slot->watched_share, size);
+
+	if (fact->kind != PK_EVENT_FILE)
+		return has_room;
+	if (slot->watched_share.used == size)
+		slot->sets_sent = 0;
+	has_room |= !!(sets & ~slot->sets_sent);
+	slot->sets_sent |= sets;
+	return has_room;
+}
+
 /* Decides whether `size` bytes about this fact may enter the ring. */
 __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 {
@@ -66,6 +88,13 @@ __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 	if (waiting < eighth && lane == PK_LANE_EXEC && slot->execs < PK_EARLY_EXECS) {
 		slot->execs++;
 		return URGENT;
+	}
+	if (settings.files && is_only_watched(fact)) {
+		if (waiting < 2 * eighth ||
+		    (waiting < 7 * eighth && take_watched_share(slot, fact, size)))
+			return waiting < eighth ? ROUTINE : URGENT;
+		count_loss(slot);
+		return REFUSED;
 	}
 	if (waiting < eighth)
 		return lane >= PK_LANE_DENIAL || fact->flags & PK_F_URGENT ? URGENT : ROUTINE;
@@ -140,11 +169,9 @@ __global int report(struct pk_slot *slot, struct pk_fact *fact)
 }
 
 /* For a record with a tail, which the caller has built and filled the fact of. */
-static __always_inline bool report_long(struct pk_slot *slot, struct pk_wire_record *record,
-					__u64 size)
+static __always_inline bool send_long(struct pk_slot *slot, struct pk_wire_record *record,
+				      __u64 size, int admission)
 {
-	int admission = admit(slot, &record->fact, size);
-
 	if (admission == REFUSED)
 		return false;
 	describe(slot, record);
@@ -152,6 +179,12 @@ static __always_inline bool report_long(struct pk_slot *slot, struct pk_wire_rec
 		return true;
 	count_loss(slot);
 	return false;
+}
+
+static __always_inline bool report_long(struct pk_slot *slot, struct pk_wire_record *record,
+					__u64 size)
+{
+	return send_long(slot, record, size, admit(slot, &record->fact, size));
 }
 
 static __always_inline bool note(struct pk_slot *slot, __u32 kind, __u32 pid)

@@ -9,8 +9,12 @@
 static __always_inline __u32 forbidden_of_socket(struct pk_slot *slot, struct act_work *work,
 						 kernel_ptr dentry)
 {
+	if (!settings.files)
+		return 0;
+	match_path(slot, work);
 	consult_lists(slot, work, dentry);
-	fact_of(work)->act.entry = work->found.first;
+	fact_of(work)->act.entry = (__u16)deciding_entry(work, TALK);
+	fact_of(work)->act.sets = pk_match_sets(&work->match);
 	return work->found.named;
 }
 

@@ -42,7 +42,7 @@ static __always_inline bool has_lsm_judge(const struct pk_slot *slot)
 	return settings.lsm & PK_LSM_OPENS && policy && !policy->observe;
 }
 
-/* With no `file`, it could have been any, and so counts as all that the policy forbids. */
+/* With no `file`, it could have been any, and so counts as all that the policy forbids or watches. */
 __global int judge_ring_open(struct pk_slot *slot, kernel_ptr file)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
@@ -56,14 +56,32 @@ __global int judge_ring_open(struct pk_slot *slot, kernel_ptr file)
 	if (file) {
 		matters = judge_opened(slot, work, (struct file *)file);
 	} else {
-		begin_file(work, policy->forbids_files);
+		__u32 access = PK_ACCESS_READ | PK_ACCESS_WRITE;
+
+		begin_file(work, policy->forbids_files | (policy->files.watched ? access : 0));
 		fact_of(work)->flags |= PK_F_TRUNCATED;
 		__builtin_memcpy(work->record.path, UNSEEN_FILE, sizeof(UNSEEN_FILE));
 		work->path_size = sizeof(UNSEEN_FILE);
-		matters = conclude(work, PK_ACCESS_READ | PK_ACCESS_WRITE, policy->forbids_files);
+		conclude(work, access, policy->forbids_files);
+		match_nothing(work);
+		work->match.sets = policy->files.watched;
+		matters = note_sets(slot, work, access);
 	}
 	if (matters)
-		act_report(slot, work);
+		report_file(slot, work);
+	act_end(work);
+	return 0;
+}
+
+__global int report_ring_open(struct pk_slot *slot, kernel_ptr file)
+{
+	struct act_work *work = slot ? act_begin(slot) : NULL;
+
+	if (!work)
+		return 0;
+	act_read_call(work);
+	fact_of(work)->act.operation = PK_OP_OPEN;
+	report_opened(slot, work, file);
 	act_end(work);
 	return 0;
 }
@@ -78,7 +96,7 @@ int ring_submitted(struct bpf_raw_tracepoint_args *hook)
 	if (!bpf_core_type_exists(struct io_open) || !in_force() || !is_open(request))
 		return 0;
 	slot = current_slot();
-	if (!slot || !has_lists(slot) || has_lsm_judge(slot))
+	if (!slot || !has_lists_or_sets(slot) || has_lsm_judge(slot))
 		return 0;
 	if (is_hidden(request))
 		judge_ring_open(slot, 0);
@@ -129,11 +147,13 @@ static __always_inline void opened(struct pk_slot *slot, struct io_kiocb *reques
 	if (fd < 0)
 		return;
 	if (!has_lsm_judge(slot)) {
-		if (has_lists(slot) && was_closed_in_batch((kernel_ptr)request, fd))
+		if (has_lists_or_sets(slot) && was_closed_in_batch((kernel_ptr)request, fd))
 			file = NULL;
-		if (file ? may_matter(slot, file) : has_lists(slot))
+		if (file ? may_matter(slot, file, true) : has_lists_or_sets(slot))
 			judge_ring_open(slot, (kernel_ptr)file);
 	}
+	if (settings.files && file)
+		report_ring_open(slot, (kernel_ptr)file);
 	disk_opened(slot, (__u32)fd);
 }
 
@@ -177,7 +197,7 @@ int ring_overflowed(void *hook)
 {
 	struct pk_slot *slot = in_force() ? current_slot() : NULL;
 
-	if (slot && has_lists(slot) && __sync_lock_test_and_set(&slot->ring_opens, 0) > 0)
+	if (slot && has_lists_or_sets(slot) && __sync_lock_test_and_set(&slot->ring_opens, 0) > 0)
 		judge_ring_open(slot, 0);
 	return 0;
 }

@@ -59,19 +59,44 @@ __global int refuse_act(struct pk_slot *slot, struct act_work *work)
 	return true;
 }
 
-__global int refuse_file(kernel_ptr dentry, kernel_ptr vfsmount, __u32 operation, __u32 access)
+/* As weigh_names(). */
+__global int weigh_files(struct pk_slot *slot, struct act_work *work, kernel_ptr from, kernel_ptr to,
+			 kernel_ptr vfsmount)
+{
+	if (!slot || !work || !has_patterns(slot))
+		return 0;
+	match_file(slot, work, from, vfsmount);
+	work->source = work->match;
+	match_file(slot, work, to, vfsmount);
+	return weigh_move(work, PEEK(PEEK((struct dentry *)from, d_inode), i_mode) & S_IFMT);
+}
+
+/* `other` is the other name of a rename or a link, or 0. */
+__global int refuse_file(kernel_ptr dentry, kernel_ptr vfsmount, __u32 operation, __u32 access,
+			 kernel_ptr other)
 {
 	struct pk_slot *slot = refusable_slot();
+	bool is_source = access & PK_ACCESS_READ;
 	struct act_work *work;
-	bool refused;
+	bool refused = false;
 
-	if (!slot || (operation != PK_OP_OPEN && !shared.owns_files && !has_lists(slot)))
+	if (!slot || (operation != PK_OP_OPEN && !shared.owns_files && !has_lists_or_sets(slot)))
 		return false;
 	work = act_begin(slot);
 	if (!work)
 		return false;
 	fact_of(work)->act.operation = (__u8)operation;
-	refused = judge_file(slot, work, dentry, vfsmount, access) && refuse_act(slot, work);
+	if (settings.files && other)
+		weigh_files(slot, work, is_source ? dentry : other, is_source ? other : dentry,
+			    vfsmount);
+	if (judge_file(slot, work, dentry, vfsmount, access)) {
+		if (is_offence(fact_of(work))) {
+			refused = refuse_act(slot, work);
+		} else if (access & ACCESS_UNSEEN) {
+			act_read_call(work);
+			report_file(slot, work);
+		}
+	}
 	act_end(work);
 	return refused;
 }
@@ -91,7 +116,7 @@ static __always_inline __u32 unless_permitted(struct inode *directory)
 }
 
 static __always_inline int refuse_change(const struct path *dir, struct dentry *dentry,
-					 __u32 operation, __u32 access)
+					 __u32 operation, __u32 access, kernel_ptr other)
 {
 	struct inode *inode = BPF_CORE_READ(dir, dentry, d_inode);
 
@@ -100,25 +125,32 @@ static __always_inline int refuse_change(const struct path *dir, struct dentry *
 		return false;
 	if (!BPF_CORE_READ(dentry, d_inode))
 		access |= ACCESS_CREATES;
-	return refuse_file(address_of(dentry), address_of(dir->mnt), operation,
-			   access | unless_permitted(inode));
+	access |= unless_permitted(inode);
+	/* The hook at sys_exit reports a watched file that an open makes, or a call that fails. */
+	if (current_guard()->operation != PK_OP_OPEN && !(access & ACCESS_UNPERMITTED))
+		access |= ACCESS_UNSEEN;
+	return refuse_file(address_of(dentry), address_of(dir->mnt), operation, access, other);
 }
 
 SEC("lsm/file_open")
 int BPF_PROG(lsm_open, struct file *file)
 {
+	struct file *opened = (struct file *)address_of(file);
 	struct pk_slot *slot = current_slot();
+	bool by_ring = slot && has_sets(slot) && current_guard()->operation != PK_OP_OPEN &&
+		       !(file->f_flags & FMODE_EXEC);
 
-	return VERDICT(slot && may_matter(slot, (struct file *)address_of(file)) &&
+	return VERDICT(slot && may_matter(slot, opened, by_ring) &&
 		       refuse_file(address_of(file->f_path.dentry), address_of(file->f_path.mnt),
-				   PK_OP_OPEN, access_of_file((struct file *)address_of(file))));
+				   PK_OP_OPEN, access_of_file(opened) | (by_ring ? ACCESS_UNSEEN : 0),
+				   0));
 }
 
 #define CHANGE_HOOK(hook, operation)                                                    \
 	SEC("lsm/path_" #hook)                                                          \
 	int BPF_PROG(lsm_##hook, const struct path *dir, struct dentry *dentry)         \
 	{                                                                               \
-		return VERDICT(refuse_change(dir, dentry, operation, PK_ACCESS_WRITE)); \
+		return VERDICT(refuse_change(dir, dentry, operation, PK_ACCESS_WRITE, 0)); \
 	}
 
 /* path_mknod comes before the making of an ordinary file too. */
@@ -133,14 +165,14 @@ SEC("lsm/path_truncate")
 int BPF_PROG(lsm_truncate, const struct path *path)
 {
 	return VERDICT(current_guard()->operation == PK_OP_TRUNCATE &&
-		       refuse_change(path, path->dentry, PK_OP_TRUNCATE, PK_ACCESS_WRITE));
+		       refuse_change(path, path->dentry, PK_OP_TRUNCATE, PK_ACCESS_WRITE, 0));
 }
 
 static __always_inline int refuse_both(const struct path *dir, struct dentry *from,
 				       struct dentry *to, __u32 operation)
 {
-	return VERDICT(refuse_change(dir, from, operation, access_to_source(operation)) ||
-		       refuse_change(dir, to, operation, access_to_destination(operation)));
+	return VERDICT(refuse_change(dir, from, operation, access_to_source(operation), address_of(to)) ||
+		       refuse_change(dir, to, operation, access_to_destination(operation), address_of(from)));
 }
 
 /* Neither call crosses from one mount to another. */

@@ -62,10 +62,11 @@ static void name_entry(const struct pk_sandbox *sandbox, uint16_t number, struct
 	const struct pk_files *files = &sandbox->binding.policy->files;
 	const struct pk_file_entry *entry =
 		number && number <= files->count ? &files->entries[number - 1] : NULL;
+	const struct pk_file_pattern *pattern = pk_files_pattern_at(files, number);
 
 	entry = pk_files_denier(
 		files, entry, event->flags & PK_F_CANARY ? PK_ACCESS_CANARY : event->act.forbidden);
-	event->act.entry = entry ? entry->path : NULL;
+	event->act.entry = pattern ? pattern->written : entry ? entry->path : NULL;
 }
 
 /* The hooks give the number of a tripwire, which means nothing under a later policy. */
@@ -80,6 +81,17 @@ static const char *rule_completed(const struct pk_sandbox *sandbox,
 		       : NULL;
 }
 
+/* The numbers of an earlier policy mean nothing now, which leaves the path. */
+static void name_sets(const struct pk_sandbox *sandbox, uint32_t sets, struct pk_event *event,
+		      char names[PK_SET_NAMES_MAX])
+{
+	const struct pk_files *files = &sandbox->binding.policy->files;
+
+	if (sets && event->time < sandbox->rebound_at)
+		sets = pk_files_sets(files, event->act.path ?: "");
+	event->act.sets = pk_files_name_sets(files, sets, names);
+}
+
 static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fact)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sandbox->given_sockets); i++)
@@ -91,6 +103,7 @@ static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fa
 bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_record *record,
 			    size_t size, struct pk_ring_place place)
 {
+	char sets[PK_SET_NAMES_MAX];
 	struct pk_decoded decoded;
 
 	/* What is left in the ring of an incarnation that is over has nothing to say of the next.
@@ -116,8 +129,10 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 		decoded.event.tools = tools_of(sandbox, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_LOOKUP)
 			excuse_lookup(sandbox, &decoded.event);
-		if (decoded.event.kind == PK_EVENT_FILE)
+		if (decoded.event.kind == PK_EVENT_FILE && !(decoded.event.flags & PK_F_WATCHED))
 			name_entry(sandbox, record->fact.act.entry, &decoded.event);
+		if (decoded.event.kind == PK_EVENT_FILE || decoded.event.kind == PK_EVENT_CHMOD)
+			name_sets(sandbox, record->fact.act.sets, &decoded.event, sets);
 		decoded.event.decided_by = rule_completed(sandbox, record);
 		pk_call_attribute(sandbox, &decoded.event);
 		pk_incarnation_feed(sandbox, &decoded.event);

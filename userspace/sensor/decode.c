@@ -129,6 +129,8 @@ static bool decode_act(const struct pk_act_record *record, size_t size, struct p
 	event->act.forbidden = fact->act.forbidden;
 	if (fact->kind == PK_EVENT_SYSCALL)
 		event->act.namespaces = fact->act.namespaces;
+	if (fact->kind == PK_EVENT_CHMOD)
+		event->act.mode = fact->act.mode;
 	event->error = fact->act.error;
 	return true;
 }
@@ -182,6 +184,8 @@ bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct p
 	case PK_EVENT_FILE:
 	case PK_EVENT_MIGRATE:
 	case PK_EVENT_TAMPER:
+	case PK_EVENT_CHMOD:
+	case PK_EVENT_DEVICE:
 	case PK_EVENT_SCRIPT:
 		return decode_act((const struct pk_act_record *)record, size, event);
 	case PK_EVENT_PRIVILEGE:

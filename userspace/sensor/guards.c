@@ -8,6 +8,7 @@
 #define NAMESPACED .namespaced = true
 #define OP(name) .operation = PK_OP_##name
 #define AT(place) .at = true, .path = (place)
+#define MODE(place) .sets_mode = true, .flags = (place)
 
 /* A row's number in the kernel is one more than its index here. */
 static const struct {
@@ -30,8 +31,8 @@ static const struct {
 	{{PK_ESCAPE_UNSHARE, NAMESPACED, .flags = 1}, {"unshare"}},
 	{{PK_ESCAPE_CLONE, NAMESPACED, .flags = 1}, {"clone"}},
 	{{PK_ESCAPE_CLONE3, NAMESPACED, .flags = 1}, {"clone3"}},
-	{{PK_ESCAPE_DEVICE, OP(CREATE), .path = 1, .flags = 2}, {"mknod"}},
-	{{PK_ESCAPE_DEVICE, OP(CREATE), AT(2), .flags = 3}, {"mknodat"}},
+	{{PK_ESCAPE_DEVICE, OP(CREATE), .path = 1, MODE(2)}, {"mknod"}},
+	{{PK_ESCAPE_DEVICE, OP(CREATE), AT(2), MODE(3)}, {"mknodat"}},
 
 	{{OP(SIGNAL), .target = 1, .flags = 2}, {"kill", "tkill", "rt_sigqueueinfo"}},
 	{{OP(SIGNAL), .target = 1, .flags = 3}, {"tgkill", "rt_tgsigqueueinfo"}},
@@ -55,6 +56,10 @@ static const struct {
 	{{OP(CONNECT)}, {"connect"}},
 	{{OP(CONNECT), .second = 5}, {"sendto"}},
 	{{OP(CONNECT), .second = 2, .indirect = true}, {"sendmsg", "sendmmsg"}},
+
+	{{.path = 1, MODE(2)}, {"chmod"}},
+	{{MODE(2)}, {"fchmod"}},
+	{{AT(2), MODE(3)}, {"fchmodat", "fchmodat2"}},
 };
 _Static_assert(ARRAY_SIZE(guards) < PK_GUARDS, "too many guards");
 

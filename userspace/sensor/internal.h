@@ -45,6 +45,9 @@ typedef uint16_t pk_program_ref;
 	X(programs, INT32_MAX, INT32_MAX)                 \
 	X(trip_programs, INT32_MAX, INT32_MAX)            \
 	X(paths, INT32_MAX, INT32_MAX)                    \
+	X(pattern_pages, INT32_MAX, INT32_MAX)            \
+	X(pattern_notes, INT32_MAX, INT32_MAX)            \
+	X(recent_acts, 1 << 8, 1 << 12)                   \
 	X(file_marks, INT32_MAX, INT32_MAX)               \
 	X(named_calls, INT32_MAX, INT32_MAX)              \
 	X(guarded, 1 << 8, 1 << 13)                       \

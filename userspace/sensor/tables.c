@@ -7,6 +7,7 @@
 #include "sensor/marks.h"
 #include "sensor/own.h"
 #include "sensor/paths.h"
+#include "sensor/patterns.h"
 #include "sensor/slots.h"
 #include "sensor/trie.h"
 #include "sensor/wire_policy.h"
@@ -96,6 +97,7 @@ static int install(struct pk_sensor *sensor, struct pk_tables *tables,
 	r = r ?: pk_lpm_install_network(sensor, tables->number, policy);
 	r = r ?: pk_lpm_install_programs(sensor, tables->number, policy);
 	r = r ?: pk_paths_install(sensor, tables->number, &policy->files);
+	r = r ?: pk_patterns_install(sensor, tables->number, &policy->files);
 	return r ?: pk_guards_name(sensor, tables->number, policy, &tables->calls);
 }
 
@@ -105,7 +107,7 @@ static int erase(struct pk_sensor *sensor, uint32_t number)
 	const int tries[] = {sensor->maps.addresses,  sensor->maps.names,
 			     sensor->maps.ports,      sensor->maps.programs,
 			     sensor->maps.paths,      sensor->maps.trip_programs,
-			     sensor->maps.named_calls};
+			     sensor->maps.named_calls, sensor->maps.pattern_pages, sensor->maps.pattern_notes};
 	struct pk_text_key prefix = pk_text_key(number, "", 0);
 	int r = pk_marks_erase(sensor, number, 0);
 

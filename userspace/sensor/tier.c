@@ -38,6 +38,8 @@ static uint16_t parts_needed(const struct pk_policy *policy)
 		return needed;
 	if (policy->files.forbids)
 		needed |= PK_LSM_OPENS | PK_LSM_NAMES;
+	if (policy->files.wanted.any)
+		needed |= PK_LSM_NAMES;
 	if (policy->binds_exec)
 		needed |= PK_LSM_EXECS;
 	for (size_t i = 0; i < policy->tool_count; i++)

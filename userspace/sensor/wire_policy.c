@@ -6,6 +6,7 @@
 #include "policy/rules.h"
 #include "sensor/internal.h"
 #include "sensor/own.h"
+#include "sensor/patterns.h"
 
 static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
 			    struct pk_wire_tripwires *out)
@@ -93,6 +94,7 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 	out->serial = pk_clock_now();
 	out->binds_exec = policy->binds_exec ? PK_SCOPE_SANDBOX : 0;
 	out->forbids_files = policy->files.forbids;
+	pk_patterns_encode(policy, &out->files);
 	out->tool_count = (uint32_t)policy->tool_count;
 	encode_limits(&policy->limits, out->limits[PK_TOOLS_MAX]);
 
