@@ -167,7 +167,7 @@ __global int act_report(struct pk_slot *slot, struct act_work *work)
 {
 	struct pk_fact *fact;
 	int admission;
-	bool folds;
+	bool folds, sent;
 	__u64 size;
 
 	if (!slot || !work || current_is_excused(slot))
@@ -176,14 +176,15 @@ __global int act_report(struct pk_slot *slot, struct act_work *work)
 	folds = settings.files && (fact->flags & PK_F_WATCHED || fact->kind == PK_EVENT_DEVICE);
 	size = offsetof(struct pk_act_record, path) + work->path_size;
 	if (folds && is_repeat(slot, work, false))
-		admission = tripwire_test(slot, fact) ? URGENT : REFUSED;
+		admission = tripwire_test(slot, fact) || fact->completes ? URGENT : REFUSED;
 	else
 		admission = admit(slot, fact, size);
-	if (!send_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)), admission))
-		return false;
-	if (folds)
+	sent = send_long(slot, &work->record.head, AT_MOST(size, sizeof(work->record)), admission);
+	if (sent && folds)
 		is_repeat(slot, work, true);
-	return true;
+	/* The call may make another event. */
+	fact->completes = 0;
+	return sent;
 }
 
 /* Lets the hook at sys_exit know that the failure of this thread's call is picket's doing. */

@@ -89,7 +89,7 @@ __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 		slot->execs++;
 		return URGENT;
 	}
-	if (settings.files && is_only_watched(fact)) {
+	if (settings.files && is_only_watched(fact) && !fact->completes) {
 		if (waiting < 2 * eighth ||
 		    (waiting < 7 * eighth && take_watched_share(slot, fact, size)))
 			return waiting < eighth ? ROUTINE : URGENT;

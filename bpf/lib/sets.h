@@ -107,10 +107,10 @@ static __always_inline int report_as(struct pk_slot *slot, struct act_work *work
 {
 	struct pk_fact *fact = fact_of(work);
 
-	fact->kind = kind;
+	fact->kind = (__u16)kind;
 	fact->flags &= PK_F_TRUNCATED;
 	fact->act.sets = kind == PK_EVENT_CHMOD ? pk_match_sets(&work->match) : 0;
-	fact->act.mode = mode & ~(__u32)S_IFMT;
+	fact->act.mode = (__u16)(mode & ~(__u32)S_IFMT);
 	return act_report(slot, work);
 }
 
