@@ -48,6 +48,7 @@ def run(lab):
 def test_none_is_left_out():
     tested = {"README": 1, "policy": 4, "guide": 2, "files": 1, "threat-model": 2, "journal": 1}
     tested["harness"] = 1
+    tested["packs"] = 1  # in test_packs.py
     assert {page: len(blocks) for page, blocks in EXAMPLES.items() if blocks} == tested
 
 

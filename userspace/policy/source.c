@@ -229,6 +229,26 @@ static bool replaces(const struct pk_node *rule, const struct pk_node *same,
 		(pk_node_get(rule, "sequence") && pk_node_get(same, "on")));
 }
 
+/* A step that is on nothing changes the inherited one in its place. */
+static void merge_steps(const struct pk_node *same, const struct pk_node *rule)
+{
+	const struct pk_node *inherited = pk_node_get(same, "sequence");
+	const struct pk_node *own = pk_node_get(rule, "sequence");
+	struct pk_node *next;
+
+	if (!inherited || !own || own->type != PK_NODE_LIST || inherited->type != PK_NODE_LIST)
+		return;
+	for (struct pk_node *old = inherited->first, *step = own->first; old && step;
+	     old = old->next, step = next) {
+		next = step->next;
+		if (step->type != PK_NODE_OBJECT || pk_node_get(step, "on"))
+			continue;
+		pk_node_merge(old, step);
+		*step = *old;
+		step->next = next;
+	}
+}
+
 /* Leaves the merged list in `over`. Where `base` is a phase, a rule that it lacks may not be new.
  */
 static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struct pk_node *over,
@@ -249,6 +269,7 @@ static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struc
 		next = rule->next;
 		if (same && replaces(rule, same, packs))
 			pk_node_remove(inherited, TAKE_PTR(same));
+		merge_steps(same, rule);
 		if (same)
 			pk_node_merge(same, rule);
 		else

@@ -7,6 +7,7 @@ import honest_confined
 import honest_languages
 import honest_services
 import pytest
+from own_system import HOME, own_system
 from support import sampled, shell, writable
 
 from lab.isolation import CHECKOUT, PATH
@@ -19,6 +20,27 @@ RUNS = [f"{name}-{policy}" for name, job in JOBS.items() for policy in FOR_ALL +
 # These need no package beyond those of the end-to-end tests.
 SAMPLE = ["git_clone_over_http-default+writes", "text_pipeline-strict", "bubblewrap-agent+writes"]
 FROM_NPM = CHECKOUT / "build/corpus/node_modules"
+EVERY_PACK = {
+    "extends": "agent",
+    "packs": ["reward-hacking", "resource-abuse"],
+    "files": {"watch": {"resource-abuse.outside": ["/", f"!{HOME}", "!/tmp"]}},
+}
+
+
+def start(lab, job, policy, within):
+    modules = lab.directory("node_modules")
+    if FROM_NPM.exists():
+        lab.mount(modules, "--bind", "-o", "ro", FROM_NPM)
+    env = {"PATH": f"{PATH}:{modules}/.bin", "TMPDIR": "/tmp"}
+    return lab.start_run(*shell(f"set -e\n{job.script}"), policy=policy, env=env, within=within)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_it_raises_no_alert_with_every_pack(lab, name):
+    """Its home is one that the packs know for a home, and has keys and tokens in it."""
+    job = JOBS[name]
+    run = start(lab, job, EVERY_PACK, own_system(lab, job.files)).finish(PATIENCE * 10)
+    assert run.assert_survived().lines[-1] == job.last_line, run
 
 
 @pytest.mark.parametrize("name_and_policy", sampled(RUNS, SAMPLE))
@@ -31,16 +53,12 @@ def test_it_finishes_in_peace(lab, name_and_policy):
         (lab.work / path).write_text(text)
     for path in (lab.work, *lab.work.rglob("*")):
         os.chown(path, NOBODY, NOBODY)
-    modules = lab.directory("node_modules")
-    if FROM_NPM.exists():
-        lab.mount(modules, "--bind", "-o", "ro", FROM_NPM)
     if writes:
         policy = {"extends": base, **writable(lab.work, "/tmp", deny=[lab.work / ".git/hooks"])}
 
     # In a mount namespace of its own, so that /tmp can be an empty one.
     private = ["unshare", "-m", *shell('mount -t tmpfs tmp /tmp && exec "$@"'), "sh"]
-    env = {"PATH": f"{PATH}:{modules}/.bin", "TMPDIR": "/tmp"}
-    run = lab.start_run(*shell(f"set -e\n{job.script}"), policy=policy, env=env, within=private)
+    run = start(lab, job, policy, private)
     alerts = ["confined-syscall"] * (job.confined and base != "agent")
     # Many try a cache of the system's first.
     alerts += {"file-unpermitted"} & set(run.finish(PATIENCE * 10).alerts)
