@@ -1,12 +1,12 @@
-/* Preloaded into picket, this says that Landlock's version is $LANDLOCK_ABI; for 0, that it is off.
- */
+/* Preloaded into picket, this gives $LANDLOCK_ABI as Landlock's version. With 0, it is off. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/landlock.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <unistd.h>
+
+long syscall(long number, ...);
 
 long syscall(long number, ...)
 {

@@ -10,9 +10,8 @@
 #include "policy/policy.h"
 
 #define READ_WRITE (PK_ACCESS_READ | PK_ACCESS_WRITE)
-#define NAMES_MAX                                                                      \
-	16384 /* that are read from directories. Past it, a directory is granted whole \
-	       */
+/* So many are read from directories. Past that, a directory is granted whole. */
+#define NAMES_MAX 16384
 
 enum kind {
 	ABSENT,
@@ -172,11 +171,11 @@ static bool can_add_here(struct planner *planner)
 static bool is_denied(const struct planner *planner, const char *path)
 {
 	pk_phrases_for_each(denied, &planner->denied) {
-		size_t len = strlen(denied);
+		const char *star = strrchr(denied, '*');
+		size_t len = star ? (size_t)(star - denied) : 0;
 
-		if (denied[len - 1] == '*'
-			    ? strncmp(path, denied, len - 1) == 0 && !strchr(path + len - 1, '/')
-			    : pk_streq(path, denied))
+		if (star ? strncmp(path, denied, len) == 0 && !strchr(path + len, '/')
+			 : pk_streq(path, denied))
 			return true;
 	}
 	return false;
@@ -276,6 +275,9 @@ static void allow_literal(struct planner *planner, const struct entry *entry, co
 
 	if (kind == ABSENT && can_add_here(planner))
 		widen(planner, entry, "is yet to be made");
+	/* As in a FUSE mount of the user's, which is closed to root. */
+	else if (kind == UNKNOWN && can_add_here(planner))
+		widen(planner, entry, "cannot be looked up");
 	else if (kind == ABSENT)
 		say(also_refused, "%s of %s, if others make it", planner->acts, entry->name);
 	else if (kind != UNKNOWN && !name[len] && planner->access == PK_ACCESS_WRITE &&
@@ -309,8 +311,7 @@ static void allow(struct planner *planner, const struct entry *entry, const char
 			allow_name(planner, entry, child, strlen(child), name + len);
 }
 
-/* Adds what a pattern matches to the denied paths. Returns whether that is all that it can match.
- */
+/* Adds what a pattern matches to the denied paths. Returns whether it can match no more. */
 static bool deny(struct planner *planner, const char *rest)
 {
 	const char *name = rest + !!*rest;

@@ -4,6 +4,6 @@
 #include "launch/command.h"
 #include "run/refusal.h"
 
-/* `policy` is the daemon's text of the one in force. */
-int pk_refuse_prepare(const struct pk_command_plan *plan, const char *name, const char *policy,
+/* `name` and `text` are those of the policy in force. */
+int pk_refuse_prepare(const struct pk_command_plan *plan, const char *name, const char *text,
 		      struct pk_refusal *refusal, struct pk_error *error);

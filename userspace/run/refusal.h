@@ -11,8 +11,7 @@ struct pk_refusal {
 
 #define PK_NO_REFUSAL ((struct pk_refusal){.ruleset = -1})
 
-/* Looks at the files in this process's view, with the rights of `caller`, which is root or `user`.
- */
+/* Looks at the files in our own view, with the rights of `caller`: `user`, or NULL for root. */
 int pk_refusal_prepare(const struct pk_policy *policy, const struct pk_user *caller,
 		       const struct pk_user *user, struct pk_refusal *refusal,
 		       struct pk_error *error);

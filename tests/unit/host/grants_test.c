@@ -81,8 +81,7 @@ static bool has_phrase(const struct pk_buf *phrases, const char *wanted)
 	return !*wanted && !phrases->len;
 }
 
-/* `grants` has "r", "w" or, for listing alone, "l" before each path. "" asks for no phrase at all.
- */
+/* `grants` has "r", "w" or, for listing alone, "l" before each path. "" is no phrase at all. */
 static void expect(void **state, const char *files, const char *grants, const char *left_out,
 		   const char *also_refused)
 {
