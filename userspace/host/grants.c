@@ -261,7 +261,7 @@ static enum kind allow_name(struct planner *planner, const struct entry *entry, 
 	kind = kind_here(planner);
 	if (kind == DIRECTORY)
 		allow(planner, entry, rest);
-	else if (kind == OTHER_FILE && (!*rest || pk_streq(rest, "/**")))
+	else if (kind == OTHER_FILE && !*rest)
 		grant_here(planner, PK_GRANT_FILE);
 	pk_buf_truncate(&planner->path, len);
 	return kind;
@@ -294,7 +294,7 @@ static void allow(struct planner *planner, const struct entry *entry, const char
 
 	if (planner->error || find_grant(planner->plan, planner->access, here(planner)))
 		return;
-	if (!*rest || pk_streq(rest, "/*") || pk_streq(rest, "/**"))
+	if (!*rest || pk_streq(rest, "/*"))
 		/* A pattern may win over a denied path that lies within it. */
 		return entry->is_pattern ? grant_here(planner, PK_GRANT_TREE)
 					 : grant_around_denied(planner, DIRECTORY);
@@ -320,11 +320,9 @@ static bool deny(struct planner *planner, const char *rest)
 	bool is_all = true;
 	enum kind kind;
 
-	if (!*rest || pk_streq(rest, "/**")) {
+	if (!*rest) {
 		if (before && !strchr(here(planner), '*') &&
-		    pk_files_judge(planner->files, here(planner), PK_OP_OPEN,
-				   planner->access == PK_ACCESS_WRITE) &
-			    PK_F_DENIED)
+		    pk_files_forbidden(planner->files, here(planner)) & planner->access)
 			pk_buf_append(&planner->denied, here(planner), before + 1);
 		else
 			is_all = false;
@@ -346,23 +344,6 @@ static bool deny(struct planner *planner, const char *rest)
 	}
 	pk_buf_truncate(&planner->path, before);
 	return is_all;
-}
-
-/* From the root. Where its base is not what it spells, as behind a link, it is all below that. */
-static void spell_out(const struct pk_file_pattern *pattern, struct pk_buf *text)
-{
-	const char *in_home = pk_text_after(pattern->written, "~/");
-
-	if (in_home)
-		pk_buf_printf(text, "%s/%s",
-			      pk_path_covers("/root", pattern->base) ? "/root" : "/home/*",
-			      in_home);
-	else
-		pk_buf_puts(text, pattern->written);
-	if (!pk_path_covers(pattern->base, pk_buf_str(text))) {
-		pk_buf_reset(text);
-		pk_buf_printf(text, "%s/**/*", pattern->base);
-	}
 }
 
 static bool grants_within(const struct planner *planner, const char *path)
@@ -391,15 +372,10 @@ static void allow_entries(struct planner *planner)
 		planner->error = text.failed ? -ENOMEM : planner->error;
 		pk_buf_reset(&text);
 	}
-	for (size_t i = 0; i < files->pattern_count; i++) {
-		if (!(files->patterns[i].allows & planner->access))
-			continue;
-		spell_out(&files->patterns[i], &text);
-		planner->error = text.failed ? -ENOMEM : planner->error;
-		allow(planner, &(struct entry){files->patterns[i].written, true},
-		      pk_buf_str(&text));
-		pk_buf_reset(&text);
-	}
+	for (size_t i = 0; i < files->pattern_count; i++)
+		if (files->patterns[i].allows & planner->access)
+			allow(planner, &(struct entry){files->patterns[i].written, true},
+			      files->patterns[i].text);
 }
 
 /* What the hooks let pass, whatever the lists allow. */
@@ -453,13 +429,9 @@ static void find_denied(struct planner *planner, struct pk_buf *loose)
 		if (files->entries[i].denies & planner->access)
 			pk_buf_printf(&planner->denied, "%s%s%c", files->entries[i].path,
 				      files->entries[i].is_prefix ? "*" : "", '\0');
-	for (size_t i = 0; i < files->pattern_count; i++) {
-		__autobuf struct pk_buf text = {};
-
-		spell_out(&files->patterns[i], &text);
+	for (size_t i = 0; i < files->pattern_count; i++)
 		pk_buf_putc(loose, (char)(files->patterns[i].denies & planner->access &&
-					  !deny(planner, pk_buf_str(&text))));
-	}
+					  !deny(planner, files->patterns[i].text)));
 }
 
 static void plan_access(struct planner *planner)
@@ -489,15 +461,6 @@ static void plan_access(struct planner *planner)
 		planner->error = -ENOMEM;
 }
 
-static uint32_t forbidden_anywhere(const struct pk_files *files)
-{
-	uint32_t forbids = files->forbids;
-
-	for (size_t i = 0; i < files->pattern_count; i++)
-		forbids |= files->patterns[i].denies;
-	return forbids;
-}
-
 int pk_grants_plan(const struct pk_files *files, int root, const struct pk_credentials *user,
 		   struct pk_grant_plan *plan)
 {
@@ -511,7 +474,7 @@ int pk_grants_plan(const struct pk_files *files, int root, const struct pk_crede
 					  .acts = access == PK_ACCESS_WRITE ? "writes" : "reads",
 					  .names_left = NAMES_MAX};
 
-		if (forbidden_anywhere(files) & access)
+		if ((files->forbids | files->patterns_forbid) & access)
 			plan_access(&planner);
 		pk_buf_release(&planner.denied);
 		pk_buf_release(&planner.path);

@@ -175,10 +175,35 @@ static void a_directory_that_its_owner_has_closed_can_be_opened_again(void **sta
 	assert_int_equal(fchmodat(tree->root, "work", 0755, 0), 0);
 }
 
+static void a_pattern_is_followed_as_far_as_the_user_cannot_add_to_it(void **state)
+{
+	expect(state, "'write':{'allow':['~/.cache']}", "w/home/a/.cache", "",
+	       "others add to /home");
+	expect(state, "'write':{'allow':['/home/*/*/log']}", "w/home/a", "anywhere in /home/a",
+	       NULL);
+	expect(state, "'write':{'allow':['/usr/**/*.log']}", "w/usr", "anywhere in /usr", NULL);
+	expect(state, "'write':{'allow':['*.log']}", "", "anywhere in /,", NULL);
+}
+
+static void a_denied_pattern_is_cut_out_unless_it_spans_directories(void **state)
+{
+	expect(state, "'read':{'deny':['~/.ssh']},'write':{'allow':['/work']}",
+	       "l/ r/etc l/home l/home/a r/home/a/.cache r/home/a/job r/home/a/notes r/usr r/work "
+	       "w/work",
+	       "listing", NULL);
+	expect(state, "'write':{'allow':['/work'],'deny':['*.pem']}", "w/work",
+	       "writes of *.pem within what is allowed", NULL);
+	expect(state, "'write':{'allow':['/work'],'deny':['/usr/**/*.pem']}", "w/work", "", NULL);
+}
+
 static void roll_entry(uint64_t *seed, struct pk_buf *out)
 {
 	const char *path = contents[roll(seed, ARRAY_SIZE(contents))];
+	static const char *const patterns[] = {"~/.ssh",       "~/n*s",	   "/*/lib",
+					       "/home/**/job", "/*/*/new", "hosts"};
 
+	if (roll(seed, 4) == 0)
+		return pk_buf_printf(out, "'%s'", patterns[roll(seed, ARRAY_SIZE(patterns))]);
 	pk_buf_printf(out, "'/%s%s'", path + (*path == '+'),
 		      (const char *[]){"", "", "", "*", "new"}[roll(seed, 5)]);
 }
@@ -225,7 +250,7 @@ static void nothing_allowed_is_refused_and_nothing_is_left_out_in_silence(void *
 	static const char *const frame[] = {"'read':{'allow':[",     ",", "],'deny':[",
 					    "]},'write':{'allow':[", ",", "],'deny':["};
 
-	for (uint64_t round = 1; round <= 500; round++) {
+	for (uint64_t round = 1; round <= 2000; round++) {
 		__cleanup(pk_grants_release) struct pk_grant_plan plan = {};
 		__policy struct pk_policy *policy = NULL;
 		__autobuf struct pk_buf members = {};
@@ -261,6 +286,8 @@ int main(void)
 		cmocka_unit_test(a_denied_path_is_left_out_where_the_user_can_add_one),
 		cmocka_unit_test(a_write_list_lets_more_reads_be_refused),
 		cmocka_unit_test(a_directory_that_its_owner_has_closed_can_be_opened_again),
+		cmocka_unit_test(a_pattern_is_followed_as_far_as_the_user_cannot_add_to_it),
+		cmocka_unit_test(a_denied_pattern_is_cut_out_unless_it_spans_directories),
 		cmocka_unit_test(nothing_allowed_is_refused_and_nothing_is_left_out_in_silence),
 	};
 
