@@ -107,6 +107,34 @@ def test_nothing_is_refused_unless_it_is_asked_for_and_enforced(lab, home, polic
     assert (home / "other/new").exists()
 
 
+@pytest.mark.parametrize("tier", [[], BASE_TIER], ids=["best tier", "base tier"])
+def test_each_tier_gives_the_same_verdicts(lab, home, tier):
+    """The last write is one that the file's own permissions refuse too."""
+    (home / "closed").touch(0o644)
+    before = snapshot(home)
+    script = "echo x > other/file; mkdir other/new; mv other/empty job/; echo x > closed; true"
+    run = lab.run(*shell(script), policy=refusing(home / "job"), cwd=home, flags=tier)
+    run.assert_survived(alerts=["file-scope", "file-unpermitted"])
+    assert snapshot(home) == before
+    paths = "other/file", "other/new", "other/empty", "closed"
+    assert denied(run) == {f"{home}/{path}": True for path in paths}
+    alerts = run.report["alerts"]
+    assert {a["rule"] == "file-unpermitted" for a in alerts if "closed" in a["reason"]} == {True}
+    assert {a["rule"] for a in alerts if "closed" not in a["reason"]} == {"file-scope"}
+
+
+@pytest.mark.slow
+def test_patterns_allow_what_is_made_later_and_deny_what_is_there(lab, home):
+    (home / "job/out").mkdir()
+    (home / "job/out").chmod(0o777)
+    for directory in home, home / "job", home / "other":
+        directory.chmod(0o755)
+    policy = refusing(home / "*/out/**/*.log", read=lists(deny=[home / "o*/file"]))
+    script = "echo 1 > job/out/a.log; echo x > job/notes; cat job/out/a.log other/file job/notes"
+    run = lab.run(*shell(script), policy=policy, cwd=home, flags=BASE_TIER)
+    assert run.lines == ["1", "notes"]
+
+
 def test_what_runtimes_do_unasked_works(lab, home):
     source = """
         import multiprocessing, os, pty
