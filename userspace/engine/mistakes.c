@@ -143,6 +143,11 @@ static bool can_be_listed(const char *path, size_t len)
 	return len <= PK_FILE_PATH_MAX && shown.len == len && !strpbrk(start, "*\"\\");
 }
 
+bool pk_path_can_be_listed(const char *path)
+{
+	return *path == '/' && can_be_listed(path, strlen(path));
+}
+
 static bool has_digit(const char *path, size_t len)
 {
 	size_t name = parent_of(path, len);
@@ -189,6 +194,9 @@ void pk_mistakes_place(struct pk_mistakes *mistakes, const struct pk_files *file
 			tree = note_made(mistakes, path, true);
 		write_exception(files, path, tree, text);
 		event->act.exception = text->exception;
+		/* No directory above the file would overrule a pattern. */
+		if (pk_files_pattern_against(files, path, event->act.forbidden))
+			event->act.exception = pk_path_can_be_listed(path) ? path : NULL;
 	}
 	len = tree.len && !tree.temporary ? tree.len : parent_of(path, tree.len ?: strlen(path));
 	pk_text_copy(text->mistake, MIN(MAX(len, 1) + 1, sizeof(text->mistake)), path);

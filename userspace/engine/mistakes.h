@@ -28,3 +28,5 @@ void pk_mistakes_code(struct pk_mistakes *mistakes, struct pk_codec *codec);
 
 /* How much of the path lies before its first component that looks made up for one run. */
 size_t pk_path_stable_part(const char *path);
+/* Whether an entry of a list could name just this path. */
+bool pk_path_can_be_listed(const char *path);

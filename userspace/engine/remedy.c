@@ -174,7 +174,15 @@ static void advise_access(struct advice *advice, const struct pk_event *event, u
 	const char *path = event->act.path ?: "", *exception = event->act.exception ?: "";
 	const struct pk_file_entry *own = pk_files_find(files, path);
 	const struct pk_file_entry *denier = pk_files_denier(files, own, access);
+	const struct pk_file_pattern *pattern = pk_files_pattern_against(files, path, access);
 
+	if (pattern) {
+		if (pk_path_can_be_listed(path))
+			step(advice, true, path, "files", list, "allow");
+		else
+			step(advice, false, pattern->written, "files", list, "deny");
+		return;
+	}
 	if (denier && strlen(exception) > strlen(denier->path) && !denier->is_prefix) {
 		denier = NULL;
 	} else if (!denier && event->act.entry) {
@@ -185,6 +193,14 @@ static void advise_access(struct advice *advice, const struct pk_event *event, u
 		remove_entry(advice, denier, access, list);
 	else if (*exception)
 		step(advice, true, exception, "files", list, "allow");
+}
+
+static bool is_pattern_of(const struct pk_files *files, const char *entry, uint32_t access)
+{
+	for (size_t i = 0; entry && i < files->pattern_count; i++)
+		if (files->patterns[i].denies & access && pk_streq(files->patterns[i].written, entry))
+			return true;
+	return false;
 }
 
 /* A directory cannot be moved while anything in it is denied. */
@@ -200,13 +216,18 @@ static void advise_move(struct advice *advice, const struct pk_event *event, uin
 		if (entry->denies & access &&
 		    !(event->act.forbidden & access && pk_streq(entry->path, path)))
 			remove_entry(advice, entry, access, list);
+	if (event->act.forbidden & PK_ACCESS_MOVE && is_pattern_of(files, event->act.entry, access))
+		step(advice, false, event->act.entry, "files", list, "deny");
 }
 
 static void advise_file(struct advice *advice, const struct pk_event *event)
 {
 	uint32_t forbidden = event->act.forbidden;
 
-	if (event->flags & PK_F_CANARY && event->act.entry) {
+	if (is_pattern_of(&advice->policy->files, event->act.entry, PK_ACCESS_CANARY) &&
+	    (event->flags & PK_F_CANARY || forbidden & PK_ACCESS_MOVE)) {
+		step(advice, false, event->act.entry, "files", NULL, "canaries");
+	} else if (event->flags & PK_F_CANARY && event->act.entry) {
 		const struct pk_files *files = &advice->policy->files;
 		const struct pk_file_entry *canary = pk_files_denier(
 			files, pk_files_find(files, event->act.entry), PK_ACCESS_CANARY);

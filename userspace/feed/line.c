@@ -13,6 +13,8 @@ static void write_without_canaries(const struct pk_policy *policy, const struct 
 	__cleanup(pk_mistakes_release) struct pk_mistakes mistakes = {};
 	const struct pk_files *files = &policy->files;
 	struct pk_file_entry root = {.path = ""};
+	const struct pk_file_pattern *pattern =
+		pk_files_pattern_against(files, event->act.path ?: "", event->act.forbidden);
 	const struct pk_file_entry *denier;
 	struct pk_event plain = *event;
 	struct pk_mistake_text text;
@@ -20,7 +22,7 @@ static void write_without_canaries(const struct pk_policy *policy, const struct 
 	denier = pk_files_denier(files, pk_files_find(files, event->act.entry ?: "?"),
 				 event->act.forbidden);
 	plain.flags &= ~(uint32_t)PK_F_CANARY;
-	plain.act.entry = denier ? denier->path : NULL;
+	plain.act.entry = pattern ? pattern->written : denier ? denier->path : NULL;
 	pk_mistakes_place(&mistakes, &(struct pk_files){.entries = &root, .count = 1}, &plain,
 			  &text);
 	pk_report_write_denial(policy, &(struct pk_view){.event = &plain}, out);

@@ -164,13 +164,55 @@ static int lint_spelling(struct pk_doc_reader *reader, const struct pk_node *nod
 	return r;
 }
 
+static const char *doubt_about_text(const char *text)
+{
+	if (strpbrk(text, "$?[{") || strstr(text, "/~"))
+		return "is taken as it stands: it has no variable, and no wildcard but \"*\" and \"**\"";
+	return NULL;
+}
+
+static const char *doubt_about_pattern(const struct pk_files *files,
+				       const struct pk_file_pattern *pattern)
+{
+	for (size_t i = 0; i < files->pattern_count; i++)
+		if (files->patterns[i].denies & pattern->allows &&
+		    pk_streq(files->patterns[i].text, pattern->text))
+			return "is both allowed and denied, and the allow entry can never match";
+	return doubt_about_text(pattern->text);
+}
+
+static int lint_sets(struct pk_doc_reader *reader, const struct pk_node *watch)
+{
+	const struct pk_files *files = &reader->policy->files;
+	int r = 0;
+
+	for (size_t i = 0; !r && i < files->set_count; i++) {
+		const struct pk_node *set = pk_node_get(watch, files->set_names[i]);
+
+		if (pk_lint_is_shipped(set))
+			continue;
+		if (set->count && !(files->filled_sets >> i & 1))
+			r = pk_read_warn(reader, set, "set \"%s\" only leaves files out, and so is empty",
+					 set->key);
+		else if (set->count && !(files->wanted.any >> i & 1) && !files->wanted.modes)
+			r = pk_read_warn(reader, set,
+					 "no rule could match an allowed act on set \"%s\", so it makes no event",
+					 set->key);
+		pk_node_for_each(entry, set)
+			if (!r && doubt_about_text(entry->text))
+				r = pk_read_warn(reader, entry, "\"%s\" %s", entry->text,
+						 doubt_about_text(entry->text));
+	}
+	return r;
+}
+
 static const char *doubt_about(const struct pk_file_entry *entry)
 {
 	static const char *const devices =
 		"/dev/null|/dev/zero|/dev/full|/dev/random|/dev/urandom|/dev/tty";
 
-	if (strpbrk(entry->path, "$?[{") || strstr(entry->path, "/~"))
-		return "is taken as it stands: it has no variable, and no wildcard but a final \"*\"";
+	if (doubt_about_text(entry->path))
+		return doubt_about_text(entry->path);
 	if (entry->allows & entry->denies)
 		return "is both allowed and denied, and the allow entry can never match";
 	if (entry->denies && pk_choice_index(devices, entry->path) >= 0)
@@ -189,7 +231,14 @@ static int lint_files(struct pk_doc_reader *reader)
 			r = pk_read_warn(reader, node, "\"%s\" %s",
 					 i ? files->entries[i].path : "/",
 					 doubt_about(&files->entries[i]));
-	return r;
+	for (size_t i = 0; !r && i < files->pattern_count; i++) {
+		const struct pk_file_pattern *pattern = &files->patterns[i];
+		const char *doubt = doubt_about_pattern(files, pattern);
+
+		if (doubt && (!i || pattern[-1].written != pattern->written))
+			r = pk_read_warn(reader, node, "\"%s\" %s", pattern->written, doubt);
+	}
+	return r ?: lint_sets(reader, pk_node_get(node, "watch"));
 }
 
 static int lint_programs(struct pk_doc_reader *reader, const struct pk_node *node,
@@ -273,7 +322,7 @@ int pk_policy_list_unprevented(struct pk_policy *policy)
 			&reader, exec,
 			"the base tier only sees a forbidden exec, and kills as it returns; "
 			"refusing it takes the LSM tier");
-	if (!r && !pk_lint_is_shipped(files) && files->count)
+	if (!r && !pk_lint_is_shipped(files) && files->count && policy->files.forbids)
 		r = pk_read_warn(
 			&reader, files,
 			"the base tier only sees a file being opened or changed, once that "

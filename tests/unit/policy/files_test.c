@@ -88,8 +88,13 @@ static void the_longest_entry_wins_and_deny_wins_a_tie(void **state __maybe_unus
 static void bad_entries_are_refused_with_their_cause(void **state __maybe_unused)
 {
 	static const char *const cases[][2] = {
-		{"'files':{'canaries':'key'}", "an absolute path"},
-		{"'files':{'canaries':'/home/*/key'}", "an absolute path"},
+		{"'files':{'canaries':'./key'}", "an absolute path"},
+		{"'files':{'canaries':'~agent/key'}", "an absolute path"},
+		{"'files':{'canaries':''}", "an absolute path"},
+		{"'files':{'canaries':'/home/**.pem'}", "a whole name"},
+		{"'files':{'canaries':'!key'}", "only a set"},
+		{"'files':{'watch':{'a b':[]}}", "no valid name"},
+		{"'files':{'watch':['.env']}", "an object"},
 		{"'files':{'read':{'deny':'/a/../b'}}", "a path with no"},
 		{"'files':{'reed':{}}", "read"},
 		{"'expect':{'namespaces':['network']}", "net"},
