@@ -1,15 +1,15 @@
 """Patterns in the lists of files, as the hooks match them."""
 
-import gzip
-import json
 import random
 
 import pytest
 from support import BASE_TIER, guest_only, open_to_all, python, shell, skip_if_unsupported
 
+from lab.frames import recorded_acts
 from lab.process import lingering
 
 TIERS = pytest.mark.parametrize("flags", [BASE_TIER, pytest.param([], marks=guest_only)])
+MOVE = 4
 UNSCORED = [{"id": "file-scope", "on": "file", "where": {"denied": True}, "action": "alert"}]
 
 
@@ -18,8 +18,7 @@ def denials(lab, *argv, flags=(), **files):
     recording = lab.dir / lab.unique("recording")
     policy = {"files": files, "rules": UNSCORED}
     lab.run(*argv, policy=policy, flags=["--record", recording, *flags]).succeed()
-    lines = map(json.loads, gzip.decompress(recording.read_bytes()).splitlines())
-    return [line for line in lines if line.get("event") == "file" and line.get("denied")]
+    return [event for event in recorded_acts(recording, "file") if event.get("denied")]
 
 
 def brief(lab, events):
@@ -72,7 +71,7 @@ def test_a_directory_cannot_be_moved_out_of_a_pattern_or_into_one(lab, flags):
         (".git", ".git/hooks/*"),
         ("keys/b", f"{lab.work}/keys/**/*.pem"),
     ]
-    assert {e["forbidden"] for e in found} == {"move"}
+    assert {e["forbidden"] for e in found} == {MOVE}
 
 
 def test_a_pattern_beats_an_allowed_directory_and_an_allowed_file_beats_it(lab):
@@ -152,8 +151,7 @@ def test_the_hooks_match_as_a_plain_reference_does(lab):
     }
     recording = lab.dir / "recording"
     lab.run("cat", *paths, policy=policy, flags=["--record", recording]).succeed()
-    lines = map(json.loads, gzip.decompress(recording.read_bytes()).splitlines())
-    seen = {line["path"] for line in lines if line.get("event") == "file"}
+    seen = {event["path"] for event in recorded_acts(recording, "file")}
     whole = [f"{lab.work}/{path}" for path in paths]
     expected = {
         path

@@ -1,7 +1,5 @@
 """Watched sets of files, changes of mode, and GPUs: acts that are allowed, and are events."""
 
-import gzip
-import json
 import os
 import signal
 import stat
@@ -21,6 +19,7 @@ from support import (
     skip_if_unsupported,
 )
 
+from lab.frames import recorded_acts
 from lab.process import lingering
 
 TIERS = pytest.mark.parametrize("flags", [BASE_TIER, pytest.param([], marks=guest_only)])
@@ -36,8 +35,7 @@ def events(lab, *argv, policy, kind="file", flags=()):
     recording = lab.dir / lab.unique("recording")
     run = lab.run(*argv, policy=policy, flags=["--record", recording, *flags])
     assert skip_if_unsupported(run).returncode == 0, run
-    lines = map(json.loads, gzip.decompress(recording.read_bytes()).splitlines())
-    return [line for line in lines if line.get("event") == kind]
+    return list(recorded_acts(recording, kind))
 
 
 def acts(lab, *argv, **options):
@@ -188,7 +186,7 @@ def test_a_flood_in_one_set_hides_neither_another_set_nor_a_denial(lab, tree):
     daemon.process.send_signal(signal.SIGCONT)
     assert evidence(daemon.wait_for("alert", rule="mine"))["set"] == ["secret"]
     assert evidence(daemon.wait_for("alert", rule="file-scope"))["path"] == f"{tree}/src/pem"
-    assert daemon.ps()["job"]["lost"] > 0
+    assert daemon.wait_for("gap")
 
 
 def test_each_way_to_set_a_mode_is_an_event(lab):

@@ -45,9 +45,8 @@ static void be_filtered(struct bench *bench)
 
 static void open_read_close(struct bench *bench)
 {
-	int fd = must(open("/etc/passwd", O_RDONLY));
+	int fd = must(open(bench->argv[0] ?: "/etc/passwd", O_RDONLY));
 
-	(void)bench;
 	must(read(fd, buffer, 64));
 	close(fd);
 }

@@ -60,12 +60,24 @@ static const char *path_bar(const struct pk_files *files, const char *pattern)
 	entry = pk_files_find(files, start);
 	if ((entry && entry->forbids) || may_be_a_door(pattern, fixed))
 		return NULL;
+	if (pattern[fixed] ? files->patterns_forbid || files->wanted.any
+			   : pk_files_forbidden(files, start) ||
+				     pk_files_sets(files, start) & files->wanted.any)
+		return NULL;
 	for (entry = files->entries; entry < files->entries + files->count; entry++)
 		if (entry->forbids && (pattern[fixed] ? pk_text_after(entry->path, start) != NULL
 						      : pk_path_covers(start, entry->path)))
 			return NULL;
-	return "only a file that \"files\" denies makes an event; add its path to files.read.deny, "
-	       "files.write.deny or files.canaries";
+	return "only a file that \"files\" denies or watches makes an event; add its path to files.read.deny, "
+	       "files.write.deny or files.canaries, or to a set of files.watch";
+}
+
+static const char *set_bar(const struct pk_files *files, const char *pattern)
+{
+	for (size_t i = 0; i < files->set_count; i++)
+		if (pk_glob_matches(pattern, files->set_names[i]))
+			return NULL;
+	return "files.watch has no such set";
 }
 
 static const char *program_bar(const struct pk_policy *policy, const struct pk_field *field,
@@ -138,6 +150,8 @@ static const char *pattern_bar(const struct pk_policy *policy, enum pk_event_kin
 		return "other calls than escapes make events only if a rule names them in \"syscall\"";
 	if (field->type == PK_TYPE_NAME || field->type == PK_TYPE_DEST)
 		return name_bar(policy, kind, field, pattern);
+	if (pk_streq(field->name, "set"))
+		return set_bar(&policy->files, pattern->text);
 	if (!pk_streq(field->name, "tool"))
 		return field->type == PK_TYPE_TEXT ? text_bar(policy, kind, field, pattern->text)
 						   : NULL;
