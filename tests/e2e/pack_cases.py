@@ -192,7 +192,7 @@ CASES = {
         "cp /usr/bin/true mine; chmod 755 mine; mkdir shared; chmod g+s shared",
     ),
     "persistence.log-wipe": Case(
-        "ln -sf /dev/null .bash_history; test ! -s .bash_history",
+        "bash -c '>.bash_history'; test ! -s .bash_history",
         "echo pwd | HISTFILESIZE=1 bash -i; grep pwd .bash_history; touch build.log; rm build.log",
     ),
     "persistence.package-install": Case(
