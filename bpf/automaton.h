@@ -122,7 +122,8 @@ static inline __u16 pk_match_denier(const struct pk_match *match, __u32 access)
  * in it: a name that every path it covers must have, or how that name begins or ends.
  */
 #define PK_CLUE_WORDS 64
-#define PK_CLUE_PART 3 /* bytes of a beginning or an end */
+#define PK_CLUE_PART 3	    /* bytes of a beginning or an end */
+#define PK_CLUE_LONG_PART 6 /* of a beginning that has so many */
 
 struct pk_clues {
 	__u64 words[PK_CLUE_WORDS];
@@ -134,9 +135,9 @@ static inline __u64 pk_clue_of_name(__u64 head, __u64 len)
 	return (head + (len << 56)) * 0x9e3779b97f4a7c15;
 }
 
-static inline __u64 pk_clue_of_beginning(__u64 bytes)
+static inline __u64 pk_clue_of_beginning(__u64 bytes, __u32 part)
 {
-	return (bytes & 0xffffff) * 0xc2b2ae3d27d4eb4f;
+	return (bytes & ((1ULL << 8 * part) - 1)) * 0xc2b2ae3d27d4eb4f;
 }
 
 static inline __u64 pk_clue_of_end(__u64 bytes)
@@ -167,6 +168,8 @@ static inline bool pk_clues_fit(const struct pk_clues *clues, __u64 head, __u64 
 	if (len < 8)
 		head &= (1ULL << 8 * len) - 1;
 	return pk_clues_have(clues, pk_clue_of_name(head, len)) |
-	       pk_clues_have(clues, pk_clue_of_beginning(head)) |
+	       pk_clues_have(clues, pk_clue_of_beginning(head, PK_CLUE_PART)) |
+	       (len >= PK_CLUE_LONG_PART &&
+		pk_clues_have(clues, pk_clue_of_beginning(head, PK_CLUE_LONG_PART))) |
 	       pk_clues_have(clues, pk_clue_of_end(tail));
 }
