@@ -72,6 +72,8 @@ static void write_step(const struct pk_timeline_step *step, struct pk_buf *out)
 	if (step->type != PK_RECORD_EVENT)
 		pk_buf_printf(out, "%s%s: ", pk_record_type_name(step->type),
 			      pk_record_is_call_kill(&record) ? " of the call" : "");
+	if (pk_get_count(step->json, "step"))
+		pk_buf_printf(out, "step %" PRIu64 ": ", pk_get_count(step->json, "step"));
 	if (step->type == PK_RECORD_START)
 		pk_buf_puts(out, "picket began to watch");
 	else
@@ -94,10 +96,10 @@ bool pk_explain_next(const struct pk_step_section *section, struct pk_step_group
 	const struct pk_timeline_step *end = section->steps + section->count;
 	const struct pk_timeline_step *next = group->last ? group->last + 1 : section->steps;
 
-	/* Whatever scored or was a verdict is shown, however long ago. */
+	/* Whatever scored, was a step of a sequence or was a verdict is shown, however long ago. */
 	for (group->skipped = 0; end - next > PK_STEPS_SHOWN; next++, group->skipped++)
 		if ((next->type != PK_RECORD_EVENT && next->type != PK_RECORD_CALL) ||
-		    pk_get_count(next->json, "points"))
+		    pk_get_count(next->json, "points") || pk_get_count(next->json, "step"))
 			break;
 	if (next == end)
 		return false;
@@ -203,6 +205,7 @@ const struct pk_explain_fact pk_explain_facts[] = {
 	{"Verdict", plain, "id"},
 	{"Outcome", outcome, "confirmed"},
 	{"Rule", plain, "definition.description"},
+	{"ATT&CK", plain, "attack"},
 	{"Defined as", definition, "definition"},
 	{"Limit", members, "limit"},
 	{"Score", plain, "score"},
