@@ -130,6 +130,7 @@ __global int sequence_step(struct pk_slot *slot, struct pk_fact *fact, __u32 ind
 __global int sequence_advance(struct pk_slot *slot, struct pk_fact *fact, __u32 index, __u32 met)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	__u32 completed = 0;
 
 	if (!policy || !fact || fact->stepped >> index & 1)
 		return 0;
@@ -137,7 +138,7 @@ __global int sequence_advance(struct pk_slot *slot, struct pk_fact *fact, __u32 
 		__u32 wires = met & policy->sequences[WITHIN(index, PK_SEQUENCES_MAX)].steps[step];
 
 		if (wires && sequence_step(slot, fact, index, step))
-			return (int)wires;
+			completed = wires;
 	}
-	return 0;
+	return (int)completed;
 }

@@ -10,20 +10,26 @@
 #define VARIABLES_MAX 1024
 #define ARGUMENTS_MAX 8
 
+/* The stack has no room for one. */
+static const struct pk_wire_tool_call new_call = {.used[PK_RES_PROCESSES] = 1, .peak_processes = 1};
+
 /* The process must be on file, and in no call. */
 __global int begin_tool_call(struct pk_slot *slot, __u32 pid, __u32 number, __u32 launched)
 {
 	struct pk_wire_process *process = slot ? process_in(slot, pid) : NULL;
-	struct pk_wire_tool_call call = {.peak_processes = 1, .launched = launched};
 	struct pk_tool_call_key key = {.number = number};
+	struct pk_wire_tool_call *call;
 
 	if (!process || process->call)
 		return -ESRCH;
 	key.life = process->life;
-	call.used[PK_RES_PROCESSES] = 1;
-	call.used[PK_RES_TASKS] = call.peak_tasks = process->threads;
-	if (bpf_map_update_elem(&tool_calls, &key, &call, BPF_NOEXIST) < 0)
+	if (bpf_map_update_elem(&tool_calls, &key, &new_call, BPF_NOEXIST) < 0)
 		return -ENOSPC;
+	call = bpf_map_lookup_elem(&tool_calls, &key);
+	if (!call)
+		return -ENOSPC;
+	call->used[PK_RES_TASKS] = call->peak_tasks = process->threads;
+	call->launched = launched;
 	process->call = number;
 	return 0;
 }

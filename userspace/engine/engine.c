@@ -315,15 +315,16 @@ static struct pk_sequence_context context_of(struct pk_engine *engine, size_t in
 static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index, bool *shared)
 {
 	struct pk_sequence_context context = context_of(engine, index);
-	struct pk_sequence_result result = {};
+	struct pk_rule_state *state = engine->states[index];
 	const struct pk_evidence_item *step;
+	const struct pk_stage *completed;
 
-	if (engine->states[index] ||
-	    (pk_condition_matches(&context.rule->steps[0], view) && state_of(engine, index)))
-		result = pk_sequence_feed(&engine->states[index]->sequence, &context, view);
-	engine->has_counted |= result.advanced;
-	for (size_t i = 0; result.completed && (step = pk_evidence_at(&result.completed->steps, i));
-	     i++) {
+	if (!state && pk_condition_matches(&context.rule->steps[0], view))
+		state = state_of(engine, index);
+	if (!state)
+		return false;
+	completed = pk_sequence_completed(&state->sequence, &context, view, shared);
+	for (size_t i = 0; completed && (step = pk_evidence_at(&completed->steps, i)); i++) {
 		struct pk_evidence_item *item =
 			pk_evidence_copy(&engine->fired, &engine->processes, step);
 
@@ -332,8 +333,8 @@ static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index
 			item->score = pk_engine_score(engine, engine->now);
 		}
 	}
-	*shared = result.shared;
-	return result.completed;
+	engine->has_counted |= pk_sequence_feed(&state->sequence, &context, view);
+	return completed;
 }
 
 static void follow_process(struct pk_engine *engine, const struct pk_event *event)

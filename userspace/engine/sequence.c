@@ -180,33 +180,49 @@ static uint64_t key_of(const struct pk_rule *rule, const struct pk_event *event)
 	return rule->same == PK_SAME_SANDBOX ? 0 : event->pid;
 }
 
-struct pk_sequence_result pk_sequence_feed(struct pk_sequence *sequence,
-					   const struct pk_sequence_context *context,
-					   struct pk_view *view)
+static struct pk_track *track_of(const struct pk_sequence *sequence, uint64_t key)
+{
+	const struct pk_track_owner *owner = key ? find_owner(sequence, key) : NULL;
+
+	return owner ? owner->track : NULL;
+}
+
+const struct pk_stage *pk_sequence_completed(const struct pk_sequence *sequence,
+					     const struct pk_sequence_context *context,
+					     struct pk_view *view, bool *shared)
+{
+	const struct pk_rule *rule = context->rule;
+	size_t last = rule->step_count - 1;
+	const struct pk_stage *own =
+		live_stage(context, track_of(sequence, key_of(rule, view->event)), last - 1);
+	const struct pk_stage *before = own ?: live_stage(context, sequence->common, last - 1);
+
+	*shared = !own && sequence->overflowed;
+	return before && pk_condition_matches(&rule->steps[last], view) ? before : NULL;
+}
+
+bool pk_sequence_feed(struct pk_sequence *sequence, const struct pk_sequence_context *context,
+		      struct pk_view *view)
 {
 	const struct pk_rule *rule = context->rule;
 	const struct pk_stage start = {.began = context->now};
 	uint64_t key = key_of(rule, view->event);
-	struct pk_track_owner *owner = key ? find_owner(sequence, key) : NULL;
-	struct pk_track *track = owner ? owner->track : NULL;
-	struct pk_sequence_result result = {};
+	struct pk_track *track = track_of(sequence, key);
+	bool advanced = false;
 
-	/* From the last to the first, so that no step builds on what this event has done. */
-	for (size_t i = rule->step_count; i--;) {
+	/* Backwards, so that no step builds on what this event has done. */
+	for (size_t i = rule->step_count - 1; i--;) {
 		const struct pk_stage *own = i ? live_stage(context, track, i - 1) : &start;
 		const struct pk_stage *before = own ?: live_stage(context, sequence->common, i - 1);
 
 		if (!before || !pk_condition_matches(&rule->steps[i], view))
 			continue;
-		if (i == rule->step_count - 1)
-			return (struct pk_sequence_result){false, before,
-							   !own && sequence->overflowed};
 		track = track ?: make_track(sequence, context, key);
 		if (track)
 			reach(&track->stages[i], before, context, view);
-		result.advanced = true;
+		advanced = true;
 	}
-	return result;
+	return advanced;
 }
 
 bool pk_sequence_follow(struct pk_sequence *sequence, const struct pk_sequence_context *context,

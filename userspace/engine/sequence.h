@@ -34,17 +34,17 @@ struct pk_sequence_context {
 	uint64_t order; /* of the event */
 };
 
-struct pk_sequence_result {
-	bool advanced;
-	const struct pk_stage *completed; /* what led up to the event, if that is the last step */
-	bool shared;			  /* it may be another owner's, as there were too many */
-};
-
 void pk_sequence_release(struct pk_sequence *sequence, struct pk_processes *processes);
-/* One event is never two steps of one match. */
-struct pk_sequence_result pk_sequence_feed(struct pk_sequence *sequence,
-					   const struct pk_sequence_context *context,
-					   struct pk_view *view);
+/*
+ * What led up to the event, if that is the last step. `shared` says that it may be another owner's,
+ * as there were too many. Ask before the event is fed, so that it is never two steps of one match.
+ */
+const struct pk_stage *pk_sequence_completed(const struct pk_sequence *sequence,
+					     const struct pk_sequence_context *context,
+					     struct pk_view *view, bool *shared);
+/* Returns whether the event was any of the earlier steps. */
+bool pk_sequence_feed(struct pk_sequence *sequence, const struct pk_sequence_context *context,
+		      struct pk_view *view);
 /* Learns from a fork, before it is judged, or from an exit, after. Returns whether it changed. */
 bool pk_sequence_follow(struct pk_sequence *sequence, const struct pk_sequence_context *context,
 			const struct pk_event *event);

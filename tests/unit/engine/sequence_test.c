@@ -156,10 +156,10 @@ static void each_call_has_its_own_steps(void **state __maybe_unused)
 {
 	__rig struct rig *rig = rig_for(STEP("a") "," STEP("b"), "'same':'call','action':'alert'");
 
-	rig_play(rig, "{'event':'listen','program':'a','call_id':'one'},"
-		      "{'event':'listen','program':'b','call_id':'two'}");
+	rig_play(rig, "{'event':'listen','program':'a','call':'one'},"
+		      "{'event':'listen','program':'b','call':'two'}");
 	rig_expect(rig, "");
-	rig_play(rig, "{'event':'listen','program':'b','call_id':'one'}");
+	rig_play(rig, "{'event':'listen','program':'b','call':'one'}");
 	rig_expect(rig, "alert r;");
 }
 

@@ -139,7 +139,7 @@ static int read_member(struct pk_doc_reader *reader, const struct pk_node *node,
 
 	if (pk_streq(node->key, "event"))
 		return 0;
-	if (pk_streq(node->key, "call"))
+	if (pk_streq(node->key, "call") || pk_streq(node->key, "call_id"))
 		return read_call(reader, node, &step->event);
 	if (pk_streq(node->key, "phase"))
 		return pk_doc_fail(reader->error, &node->key_place,
@@ -201,7 +201,7 @@ static int known_process(struct pk_doc_reader *reader, const struct pk_node *nod
 		pk_text_copy(process->program, sizeof(process->program), event->program);
 	if (pk_node_get(node, "uid"))
 		process->uid = event->uid;
-	if (pk_node_get(node, "call"))
+	if (pk_node_get(node, "call") || pk_node_get(node, "call_id"))
 		pk_text_copy(process->call, sizeof(process->call), event->call ?: "");
 
 	event->ppid = process->ppid;
