@@ -36,7 +36,8 @@ enum pk_file_list {
 
 /* Of two claims on one name, the greater wins. A plain entry's has no number. */
 #define PK_CLAIM_DENIES (1U << 16)
-#define PK_CLAIM(weight, denies, entry) ((weight) << 17 | ((denies) ? PK_CLAIM_DENIES : 0) | (entry))
+#define PK_CLAIM(weight, denies, entry) \
+	((weight) << 17 | ((denies) ? PK_CLAIM_DENIES : 0) | (entry))
 
 /* The patterns that a directory's path has begun to match. Equal keys stand for the same ones. */
 struct pk_begun {

@@ -389,7 +389,7 @@ struct pk_slot {
 	__u64 denials_until; /* how far into the future its denials have run, at the steady rate */
 	struct pk_share shares[PK_LANES];
 	struct pk_share watched_share; /* of acts on files that are only watched */
-	__u64 sets_sent; /* within that share: a bit for each set that was read, then written */
+	__u64 sets_sent;  /* within that share: a bit for each set that was read, then written */
 	__u64 migrations; /* how many of its processes have been marked as migrated */
 	__u64 marks;	  /* the set made for its own view of the files, or 0 */
 	struct pk_file_id last_opened;

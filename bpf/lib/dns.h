@@ -350,7 +350,9 @@ __global int dns_take_address(__u32 work_index)
 	/* Metadata addresses and network.deny outrank a grant, when it comes to be used. */
 	if (!work->pending.by_denied_alias && (work->pending.set || settings.reloads))
 		grant(slot, work, &fact->net.peer, record->ttl);
-	report_long(slot, &work->record.head, sizeof(work->record));
+	/* No tripwire is on answers, and the stack has no room to ask. */
+	send_long(slot, &work->record.head, sizeof(work->record),
+		  ration(slot, fact, sizeof(work->record)));
 	return 0;
 }
 

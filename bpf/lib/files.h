@@ -205,8 +205,9 @@ __global int judge_file(struct pk_slot *slot, struct act_work *work, kernel_ptr 
 	find_door(slot, work, file, access);
 	if (access & PK_ACCESS_WRITE && is_our_file(work, file))
 		note_own_file(work);
-	may_match = settings.files && (access & PK_ACCESS_MOVE ||
-				       has_clue(slot, file, vfsmount, !!(access & PK_ACCESS_WRITE)));
+	may_match =
+		settings.files && (access & PK_ACCESS_MOVE ||
+				   has_clue(slot, file, vfsmount, !!(access & PK_ACCESS_WRITE)));
 	if (!conclude(work, access, 0) && !has_lists(slot) && !may_replace_ours && !may_match)
 		return false;
 
@@ -287,8 +288,9 @@ static __always_inline bool is_unpermitted(struct act_work *work, int found, __u
 		return found == LOOKUP_BARRED;
 	if (operation != PK_OP_OPEN && operation != PK_OP_TRUNCATE)
 		return !is_permitted((kernel_ptr)PEEK(PEEK(reached, d_parent), d_inode), MAY_WRITE);
-	return !is_permitted(inode_reached(work), (access & PK_ACCESS_READ ? MAY_READ : 0) |
-							  (access & PK_ACCESS_WRITE ? MAY_WRITE : 0));
+	return !is_permitted(inode_reached(work),
+			     (access & PK_ACCESS_READ ? MAY_READ : 0) |
+				     (access & PK_ACCESS_WRITE ? MAY_WRITE : 0));
 }
 
 /* Looks closer at a name that was refused. Returns whether that is still worth an event. */
@@ -337,7 +339,8 @@ __global int judge_named(struct pk_slot *slot, struct act_work *work, __u32 acce
 static __always_inline int report_named(struct pk_slot *slot, struct act_work *work, __u32 access)
 {
 	return name_outside(slot, work) && judge_named(slot, work, access) &&
-	       (!settings.files || !fact_of(work)->act.error || judge_failure(slot, work, access)) &&
+	       (!settings.files || !fact_of(work)->act.error ||
+		judge_failure(slot, work, access)) &&
 	       report_file(slot, work);
 }
 
@@ -433,7 +436,8 @@ __global int weigh_names(struct pk_slot *slot, struct act_work *work, __u32 row)
 {
 	const struct pk_call_guard *guard = guard_row(row);
 
-	if (!slot || !work || !has_patterns(slot) || !match_argument(slot, work, guard, guard->path))
+	if (!slot || !work || !has_patterns(slot) ||
+	    !match_argument(slot, work, guard, guard->path))
 		return 0;
 	work->source = work->match;
 	if (!match_argument(slot, work, guard, guard->second))

@@ -164,7 +164,8 @@ __global int look_up_name(struct pk_slot *slot, struct act_work *work)
 		if (barred)
 			return LOOKUP_BARRED;
 		if (!look_up_next(work))
-			return type_reached(work) == S_IFDIR && work->lookup.steps <= LOOKUP_STEPS_MAX
+			return type_reached(work) == S_IFDIR &&
+					       work->lookup.steps <= LOOKUP_STEPS_MAX
 				       ? LOOKUP_ABSENT
 				       : LOOKUP_UNSURE;
 	}

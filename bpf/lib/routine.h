@@ -8,7 +8,7 @@
 /* These travel with enum pk_access_bit, and no policy forbids them. */
 #define ACCESS_CREATES (1 << 6)
 #define ACCESS_UNPERMITTED (1 << 7)
-#define ACCESS_LISTS (1 << 8) /* it only reads a directory */
+#define ACCESS_LISTS (1 << 8)  /* it only reads a directory */
 #define ACCESS_UNSEEN (1 << 9) /* no hook will see it once it is done */
 
 #define PATH_FROM(work, offset) (&(work)->record.path[WITHIN(offset, PK_PATH_MAX)])

@@ -127,12 +127,13 @@ __global int sequence_step(struct pk_slot *slot, struct pk_fact *fact, __u32 ind
  * Takes the tripwires that the fact meets, and returns those with which it completes the sequence.
  * From the last step to the first, so that none builds on what this fact has done.
  */
-__global int sequence_advance(struct pk_slot *slot, struct pk_fact *fact, __u32 index, __u32 met)
+static __always_inline __u32 sequence_advance(struct pk_slot *slot, struct pk_fact *fact,
+					      const struct pk_wire_policy *policy, __u32 index,
+					      __u32 met)
 {
-	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	__u32 completed = 0;
 
-	if (!policy || !fact || fact->stepped >> index & 1)
+	if (fact->stepped >> index & 1)
 		return 0;
 	for (__u32 step = PK_STEPS_MAX; step--;) {
 		__u32 wires = met & policy->sequences[WITHIN(index, PK_SEQUENCES_MAX)].steps[step];
@@ -140,5 +141,5 @@ __global int sequence_advance(struct pk_slot *slot, struct pk_fact *fact, __u32 
 		if (wires && sequence_step(slot, fact, index, step))
 			completed = wires;
 	}
-	return (int)completed;
+	return completed;
 }

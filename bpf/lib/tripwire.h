@@ -152,7 +152,7 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 	met = (__u32)content_with_program(slot, fact->pid, met);
 	if (settings.sequences && met & policy->tripwires.steps) {
 		for (__u32 i = 0; i < PK_SEQUENCES_MAX && policy->sequences[i].rule; i++)
-			completed |= (__u32)sequence_advance(slot, fact, i, met);
+			completed |= sequence_advance(slot, fact, policy, i, met);
 		met = (met & ~policy->tripwires.steps) | (completed & ~policy->tripwires.denying);
 		if (completed)
 			fact->completes = (__u8)(lowest_bit(met & completed ?: completed) + 1);

@@ -42,7 +42,8 @@ static __always_inline bool has_lsm_judge(const struct pk_slot *slot)
 	return settings.lsm & PK_LSM_OPENS && policy && !policy->observe;
 }
 
-/* With no `file`, it could have been any, and so counts as all that the policy forbids or watches. */
+/* With no `file`, it could have been any, and so counts as all that the policy forbids or watches.
+ */
 __global int judge_ring_open(struct pk_slot *slot, kernel_ptr file)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;

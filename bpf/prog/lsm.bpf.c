@@ -60,8 +60,8 @@ __global int refuse_act(struct pk_slot *slot, struct act_work *work)
 }
 
 /* As weigh_names(). */
-__global int weigh_files(struct pk_slot *slot, struct act_work *work, kernel_ptr from, kernel_ptr to,
-			 kernel_ptr vfsmount)
+__global int weigh_files(struct pk_slot *slot, struct act_work *work, kernel_ptr from,
+			 kernel_ptr to, kernel_ptr vfsmount)
 {
 	if (!slot || !work || !has_patterns(slot))
 		return 0;
@@ -142,14 +142,14 @@ int BPF_PROG(lsm_open, struct file *file)
 
 	return VERDICT(slot && may_matter(slot, opened, by_ring) &&
 		       refuse_file(address_of(file->f_path.dentry), address_of(file->f_path.mnt),
-				   PK_OP_OPEN, access_of_file(opened) | (by_ring ? ACCESS_UNSEEN : 0),
-				   0));
+				   PK_OP_OPEN,
+				   access_of_file(opened) | (by_ring ? ACCESS_UNSEEN : 0), 0));
 }
 
-#define CHANGE_HOOK(hook, operation)                                                    \
-	SEC("lsm/path_" #hook)                                                          \
-	int BPF_PROG(lsm_##hook, const struct path *dir, struct dentry *dentry)         \
-	{                                                                               \
+#define CHANGE_HOOK(hook, operation)                                                       \
+	SEC("lsm/path_" #hook)                                                             \
+	int BPF_PROG(lsm_##hook, const struct path *dir, struct dentry *dentry)            \
+	{                                                                                  \
 		return VERDICT(refuse_change(dir, dentry, operation, PK_ACCESS_WRITE, 0)); \
 	}
 
@@ -171,8 +171,10 @@ int BPF_PROG(lsm_truncate, const struct path *path)
 static __always_inline int refuse_both(const struct path *dir, struct dentry *from,
 				       struct dentry *to, __u32 operation)
 {
-	return VERDICT(refuse_change(dir, from, operation, access_to_source(operation), address_of(to)) ||
-		       refuse_change(dir, to, operation, access_to_destination(operation), address_of(from)));
+	return VERDICT(
+		refuse_change(dir, from, operation, access_to_source(operation), address_of(to)) ||
+		refuse_change(dir, to, operation, access_to_destination(operation),
+			      address_of(from)));
 }
 
 /* Neither call crosses from one mount to another. */

@@ -40,7 +40,11 @@ def events(lab, *argv, policy, kind="file", flags=()):
 
 def acts(lab, *argv, **options):
     return [
-        (e["operation"], os.path.relpath(e["path"], lab.work), "write" if e.get("write") else "read")
+        (
+            e["operation"],
+            os.path.relpath(e["path"], lab.work),
+            "write" if e.get("write") else "read",
+        )
         for e in events(lab, *argv, **options)
     ]
 

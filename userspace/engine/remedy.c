@@ -198,7 +198,8 @@ static void advise_access(struct advice *advice, const struct pk_event *event, u
 static bool is_pattern_of(const struct pk_files *files, const char *entry, uint32_t access)
 {
 	for (size_t i = 0; entry && i < files->pattern_count; i++)
-		if (files->patterns[i].denies & access && pk_streq(files->patterns[i].written, entry))
+		if (files->patterns[i].denies & access &&
+		    pk_streq(files->patterns[i].written, entry))
 			return true;
 	return false;
 }

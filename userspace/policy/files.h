@@ -17,7 +17,7 @@ struct pk_file_entry {
 	/* What they say of an entry that leads here. Once compiled, it is among the two above. */
 	uint32_t linked_denies;
 	uint32_t linked_allows;
-	uint32_t excepts; /* of what it allows, that which a pattern denies */
+	uint32_t excepts;    /* of what it allows, that which a pattern denies */
 	const char *written; /* an entry of the lists that denies it, as it stands there */
 	size_t parent; /* the index of the nearest entry above this one; the root's is its own */
 	size_t last;   /* the index of the last entry that is below this one, or its own */

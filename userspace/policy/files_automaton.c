@@ -1,6 +1,6 @@
 /*
- * The patterns make a tree of steps, and each state is a set of its nodes. A match is noted where it
- * happens and then forgotten, which keeps the states few.
+ * The patterns make a tree of steps, and each state is a set of its nodes. A match is noted where
+ * it happens and then forgotten, which keeps the states few.
  */
 #include "policy/files_automaton.h"
 
@@ -110,7 +110,8 @@ static void add_glob(struct builder *builder, const struct pk_glob *glob)
 	while (node) {
 		node = builder->nodes[node].parent;
 		builder->nodes[node].sets_below |= glob->sets;
-		builder->nodes[node].guards_below = builder->nodes[node].guards_below ?: glob->guards;
+		builder->nodes[node].guards_below =
+			builder->nodes[node].guards_below ?: glob->guards;
 	}
 }
 
@@ -274,8 +275,8 @@ static int lay_out(struct builder *builder, struct pk_arena *arena, struct pk_au
 		state->place = place;
 		cells = pages[place / PK_PAGE_CELLS].cells;
 		cells[pk_cell_place(place, 0)].tag = (uint16_t)(PK_TAG_HEAD + state->note);
-		for (const struct edge *edge = state->edges; edge < state->edges + state->edge_count;
-		     edge++)
+		for (const struct edge *edge = state->edges;
+		     edge < state->edges + state->edge_count; edge++)
 			cells[pk_cell_place(place, (uint8_t)edge->byte)].tag = (uint16_t)edge->byte;
 	}
 	automaton->page_count = place / PK_PAGE_CELLS + 1;
@@ -290,8 +291,8 @@ static int lay_out(struct builder *builder, struct pk_arena *arena, struct pk_au
 
 		cells[pk_cell_place(state->place, 0)].next =
 			(uint16_t)builder->states[state->otherwise]->place;
-		for (const struct edge *edge = state->edges; edge < state->edges + state->edge_count;
-		     edge++)
+		for (const struct edge *edge = state->edges;
+		     edge < state->edges + state->edge_count; edge++)
 			cells[pk_cell_place(state->place, (uint8_t)edge->byte)].next =
 				(uint16_t)builder->states[edge->to]->place;
 	}

@@ -8,7 +8,8 @@
 
 /* One pattern, with what holds for the files that it covers. */
 struct pk_glob {
-	const char *text; /* absolute, with no final slash. A "**" is a whole name, and not the last */
+	const char
+		*text; /* absolute, with no final slash. A "**" is a whole name, and not the last */
 	uint32_t sets;
 	uint32_t left_out;
 	uint32_t claims[PK_FILE_LISTS];

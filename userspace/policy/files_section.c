@@ -213,8 +213,8 @@ static void release_gathered(struct gathered *gathered)
 	pk_buf_release(&gathered->patterns);
 }
 
-static int add_entries(struct pk_doc_reader *reader, struct gathered *all, const struct paths *paths,
-		       uint32_t allows, uint32_t denies)
+static int add_entries(struct pk_doc_reader *reader, struct gathered *all,
+		       const struct paths *paths, uint32_t allows, uint32_t denies)
 {
 	int r = 0;
 
@@ -271,9 +271,10 @@ static int read_watch(struct pk_doc_reader *reader, const struct pk_node *node,
 		if (set->type == PK_NODE_NULL)
 			continue;
 		if (files->set_count == PK_SETS_MAX)
-			return pk_read_fail(reader, set,
-					    "\"watch\" has at most %d sets, with those of the packs",
-					    PK_SETS_MAX);
+			return pk_read_fail(
+				reader, set,
+				"\"watch\" has at most %d sets, with those of the packs",
+				PK_SETS_MAX);
 		r = pk_read_check_name(reader, &set->key_place, set->key);
 		r = r ?: read_set(reader, set, 1U << files->set_count, &globs);
 		if (r < 0)

@@ -192,12 +192,14 @@ static int lint_sets(struct pk_doc_reader *reader, const struct pk_node *watch)
 		if (pk_lint_is_shipped(set))
 			continue;
 		if (set->count && !(files->filled_sets >> i & 1))
-			r = pk_read_warn(reader, set, "set \"%s\" only leaves files out, and so is empty",
+			r = pk_read_warn(reader, set,
+					 "set \"%s\" only leaves files out, and so is empty",
 					 set->key);
 		else if (set->count && !(files->wanted.any >> i & 1) && !files->wanted.modes)
-			r = pk_read_warn(reader, set,
-					 "no rule could match an allowed act on set \"%s\", so it makes no event",
-					 set->key);
+			r = pk_read_warn(
+				reader, set,
+				"no rule could match an allowed act on set \"%s\", so it makes no event",
+				set->key);
 		pk_node_for_each(entry, set)
 			if (!r && doubt_about_text(entry->text))
 				r = pk_read_warn(reader, entry, "\"%s\" %s", entry->text,

@@ -103,7 +103,8 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->slots = sensor->slot_count;
 	settings->generation = sensor->generation;
 	settings->loader = (uint32_t)getpid();
-	settings->files = !sensor->config.only_policy || pk_files_are_followed(&sensor->config.only_policy->files);
+	settings->files = !sensor->config.only_policy ||
+			  pk_files_are_followed(&sensor->config.only_policy->files);
 	settings->reloads = !sensor->config.only_policy;
 	settings->scripts = settings->reloads || sensor->config.only_policy->names_scripts;
 	settings->sequences = settings->reloads || sensor->config.only_policy->sequence_count;

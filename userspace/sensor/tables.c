@@ -104,10 +104,10 @@ static int install(struct pk_sensor *sensor, struct pk_tables *tables,
 /* Every trie's key starts with its length and then the policy, whose low half comes first. */
 static int erase(struct pk_sensor *sensor, uint32_t number)
 {
-	const int tries[] = {sensor->maps.addresses,  sensor->maps.names,
-			     sensor->maps.ports,      sensor->maps.programs,
-			     sensor->maps.paths,      sensor->maps.trip_programs,
-			     sensor->maps.named_calls, sensor->maps.pattern_pages, sensor->maps.pattern_notes};
+	const int tries[] = {
+		sensor->maps.addresses,	  sensor->maps.names,	      sensor->maps.ports,
+		sensor->maps.programs,	  sensor->maps.paths,	      sensor->maps.trip_programs,
+		sensor->maps.named_calls, sensor->maps.pattern_pages, sensor->maps.pattern_notes};
 	struct pk_text_key prefix = pk_text_key(number, "", 0);
 	int r = pk_marks_erase(sensor, number, 0);
 

@@ -83,10 +83,9 @@ static void it_agrees_with_a_search_of_the_history(void **state __maybe_unused)
 		for (struct pk_event *event = history; event < history + HISTORY; event++) {
 			bool expected;
 
-			*event = (struct pk_event){PK_EVENT_LISTEN,
-						   .time = time += roll(&seed, 3) * PK_SEC,
-						   .pid = 1 + roll(&seed, 2),
-						   .program = programs[roll(&seed, 3)]};
+			*event = (struct pk_event){
+				PK_EVENT_LISTEN, .time = time += roll(&seed, 3) * PK_SEC,
+				.pid = 1 + roll(&seed, 2), .program = programs[roll(&seed, 3)]};
 			expected = *event->program == last &&
 				   precedes(history, event, wanted, round % 2, within * PK_SEC);
 			if (fires(rig, *event) != expected)
@@ -119,7 +118,8 @@ static void a_lineage_is_a_process_and_what_it_starts_afterwards(void **state __
 
 static void a_flood_makes_it_forget_nothing(void **state __maybe_unused)
 {
-	__rig struct rig *rig = rig_for(STEP("a") "," STEP("b"), "'same':'process','action':'alert'");
+	__rig struct rig *rig =
+		rig_for(STEP("a") "," STEP("b"), "'same':'process','action':'alert'");
 
 	for (uint32_t pid = 1; pid <= 3 * PK_TRACKS_MAX; pid++) {
 		assert_false(acts(rig, 9 * PK_TRACKS_MAX, "b") && pid <= PK_TRACKS_MAX);
@@ -165,9 +165,10 @@ static void each_call_has_its_own_steps(void **state __maybe_unused)
 
 static void what_only_a_pack_watches_is_no_news_to_other_rules(void **state __maybe_unused)
 {
-	__rig struct rig *rig = rig_new("'extends':null,'rules':["
-					"{'id':'old','on':'file','action':'alert'},"
-					"{'id':'new','on':'file','where':{'set':'*'},'action':'alert'}]");
+	__rig struct rig *rig =
+		rig_new("'extends':null,'rules':["
+			"{'id':'old','on':'file','action':'alert'},"
+			"{'id':'new','on':'file','where':{'set':'*'},'action':'alert'}]");
 	struct pk_event event = {PK_EVENT_FILE, PK_F_WATCHED, .count = 1, .act.sets = "p.a p.b"};
 
 	rig_feed(rig, &event);

@@ -130,8 +130,8 @@ static void the_strongest_entry_wins_and_deny_wins_a_tie(void **state __maybe_un
 			roll_text(&seed, path, false);
 			for (size_t denies = 0; denies < 2; denies++)
 				for (size_t i = 0; i < PATTERNS; i++)
-					best[denies] =
-						MAX(best[denies], strength(entries[denies][i], path));
+					best[denies] = MAX(best[denies],
+							   strength(entries[denies][i], path));
 			if (pk_files_judge(&policy->files, path, PK_OP_OPEN, true) !=
 			    (best[1] >= best[0] ? PK_F_DENIED : 0))
 				fail_msg("wrong for %s under %s", path, members.data);
@@ -210,12 +210,14 @@ static void a_condition_wants_only_the_acts_that_it_could_match(void **state __m
 		__autobuf struct pk_buf members = {};
 		const struct pk_files_wanted *wanted;
 
-		pk_buf_printf(&members,
-			      "'files':{'watch':{'a':'a','p.b':'b','p.c':'c','empty':[]}}," RULE_WHERE,
-			      cases[i].where);
+		pk_buf_printf(
+			&members,
+			"'files':{'watch':{'a':'a','p.b':'b','p.c':'c','empty':[]}}," RULE_WHERE,
+			cases[i].where);
 		policy = make_policy(members.data);
 		wanted = &policy->files.wanted;
-		if (wanted->reads != cases[i].reads || wanted->writes[PK_OP_OPEN] != cases[i].writes ||
+		if (wanted->reads != cases[i].reads ||
+		    wanted->writes[PK_OP_OPEN] != cases[i].writes ||
 		    wanted->writes[PK_OP_REMOVE] != cases[i].removals)
 			fail_msg("wrong for %s", cases[i].where);
 	}
