@@ -1,4 +1,5 @@
-/* Any recording must replay under its own policy and another, and teach a policy that loads. */
+/* Any recording must replay under its own policy and another, and teach a policy that loads, and a
+ * baseline. */
 #include "fuzz.h"
 
 #include <sys/mman.h>
@@ -6,6 +7,7 @@
 
 #include "base/text.h"
 #include "tools/learn/draft.h"
+#include "tools/learn/profile.h"
 
 #define OWN                                                                                         \
 	"{\"version\":1,\"extends\":null,\"limits\":{\"tasks\":9},\"tools\":{\"t\":{\"entry\":"     \
@@ -75,6 +77,20 @@ static void learn(struct pk_recording *recording)
 		REQUIRE(!learned->network.allow.items[i].wildcard, text.data);
 }
 
+/* It reads its own text, and fails if that is no baseline. */
+static void sum_up(struct pk_recording *recording)
+{
+	__cleanup(pk_profile_freep) struct pk_profile *profile = NULL;
+	__autobuf struct pk_buf notes = {};
+	__autobuf struct pk_buf text = {};
+	struct pk_error error;
+	int r = pk_profile_new(1, &profile, &error);
+
+	r = r ?: pk_profile_add(profile, recording, &notes, &error);
+	r = r ?: pk_profile_write(profile, &text, &notes, &error);
+	REQUIRE(r == 0 || r == -E2BIG, error.text);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	__cleanup(pk_recording_freep) struct pk_recording *recording = NULL;
@@ -89,6 +105,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* Learning loads every shipped policy, which is slow. */
 	if (recording && size % 16 == 0)
 		learn(recording);
+	else if (recording && size % 16 == 1)
+		sum_up(recording);
 	else if (recording)
 		pk_replay_run(&replay, &lacks, &error);
 	return 0;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "tools/learn/draft.h"
+#include "tools/learn/profile.h"
 
 #define TRIAL_NOTES_BYTES 2000
 
@@ -60,7 +61,36 @@ static int try_out(struct pk_policy *policy, const char *path, struct pk_error *
 	return r;
 }
 
-static int learn_main(const struct pk_args *args)
+static int add_to_profile(struct pk_profile *profile, const char *path, struct pk_error *error)
+{
+	__cleanup(pk_recording_freep) struct pk_recording *recording = NULL;
+	__autobuf struct pk_buf notes = {};
+	int r = pk_recording_open(path, &recording, error);
+
+	r = r ?: pk_profile_add(profile, recording, &notes, error);
+	pk_replay_tell(path, &notes);
+	return r;
+}
+
+static int learn_baseline(const struct pk_args *args)
+{
+	__cleanup(pk_profile_freep) struct pk_profile *profile = NULL;
+	__autobuf struct pk_buf notes = {};
+	__autobuf struct pk_buf text = {};
+	struct pk_error error;
+	int r = pk_profile_new((size_t)args->operand_count, &profile, &error);
+
+	for (char **path = args->operands; !r && *path; path++)
+		r = add_to_profile(profile, *path, &error);
+	r = r ?: pk_profile_write(profile, &text, &notes, &error);
+	if (r < 0)
+		return pk_cli_failed(&error);
+	fputs(pk_buf_str(&text), stdout);
+	pk_replay_tell("learn", &notes);
+	return PK_EXIT_OK;
+}
+
+static int learn_policy(const struct pk_args *args)
 {
 	const char *source = pk_args_value(args, "policy", NULL);
 	__cleanup(pk_policy_unrefp) struct pk_policy *learned = NULL;
@@ -84,6 +114,15 @@ static int learn_main(const struct pk_args *args)
 	return r < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
 }
 
+static int learn_main(const struct pk_args *args)
+{
+	if (!pk_args_has(args, "baseline"))
+		return learn_policy(args);
+	if (pk_args_has(args, "policy") || pk_args_has(args, "exec"))
+		return pk_cli_misuse(args, "--baseline takes neither --policy nor --exec");
+	return learn_baseline(args);
+}
+
 const struct pk_command pk_command_learn = {
 	.name = "learn",
 	.operands = "FILE...",
@@ -96,6 +135,8 @@ const struct pk_command pk_command_learn = {
 			{"policy", 0, "POLICY",
 			 "start from this one (default: the first recording's)"},
 			{"exec", 0, NULL, "learn exec.allow too: no other program may run"},
+			{"baseline", 0, NULL,
+			 "print a baseline instead: what is usual in these runs"},
 			{},
 		},
 	.min_operands = 1,

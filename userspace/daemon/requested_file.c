@@ -75,7 +75,8 @@ int pk_terms_bind(const struct pk_daemon *daemon, cJSON *terms, const char *text
 		.text = text,
 		.options = {.dir = cJSON_GetStringValue(pk_get(terms, "policy_dir")),
 			    .allow.items = allowed,
-			    .phase = phase},
+			    .phase = phase,
+			    .is_recorded = cJSON_IsTrue(pk_get(terms, "record"))},
 		.error = error};
 	int r;
 

@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "engine/novelty.h"
 #include "engine/score.h"
+#include "policy/recorded.h"
 
 #define NAMED_KINDS                                                                         \
 	(PK_KIND(PK_EVENT_CONNECT) | PK_KIND(PK_EVENT_FAILURE) | PK_KIND(PK_EVENT_LOOKUP) | \
@@ -501,10 +503,13 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 {
 	char line[PK_LINE_MAX];
 	struct pk_mistake_text mistake;
+	struct pk_unrecorded unrecorded;
+	struct pk_novelty novelty;
 	struct pk_event filled;
 	struct pk_view view;
 
-	if (!pk_event_is_known(event))
+	event = pk_recorded_hide(event, &unrecorded);
+	if (!event || !pk_event_is_known(event))
 		return;
 	if (event->kind == PK_EVENT_FILE && event->flags & PK_F_DENIED) {
 		filled = *event;
@@ -515,6 +520,7 @@ void pk_engine_feed(struct pk_engine *engine, const struct pk_event *event)
 		pk_engine_add_call(engine, pk_tool_call_number(event), event->call, NULL);
 	engine->now = MAX(engine->now, event->time);
 	view = pk_engine_view(engine, event, pk_processes_note(&engine->processes, event), line);
+	event = pk_novelty_mark(engine->policy->baseline, &view, &novelty);
 	/* A process that is moved in comes twice: at once, and when its arguments have been read.
 	 */
 	if (event->kind != PK_EVENT_EXEC || !(event->flags & PK_F_ADOPTED) || event->exec.argv_len)

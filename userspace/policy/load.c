@@ -1,6 +1,8 @@
 /* From the text of a policy to the compiled one. */
 #include "base/text.h"
+#include "policy/baseline.h"
 #include "policy/phases.h"
+#include "policy/recorded.h"
 #include "policy/rules.h"
 #include "policy/sections.h"
 #include "policy/source.h"
@@ -34,6 +36,7 @@ static const struct pk_key sections[] = {
 	{"expect", pk_read_expectations, offsetof(struct pk_policy, expect)},
 	{"exec", pk_read_exec, 0},
 	{"tools", pk_read_tools, 0},
+	{"baseline", pk_read_baseline, offsetof(struct pk_policy, baseline)},
 	{"score", pk_read_score, 0},
 	{"rules", pk_read_rules, 0},
 	{"stream", pk_read_stream, offsetof(struct pk_policy, stream)},
@@ -59,8 +62,11 @@ static int compile(struct pk_doc_reader *reader, const struct pk_node *source, c
 {
 	struct pk_policy *policy = reader->policy;
 	int r = pk_phases_apply(reader, source, phase, &policy->document);
+	const struct pk_node *document = policy->document;
 
-	r = r ?: pk_read_object(reader, policy->document, sections, policy);
+	r = r ?: pk_recorded_add_set(reader, &document);
+	r = r ?: pk_read_object(reader, document, sections, policy);
+	r = r ?: pk_recorded_add_condition(reader);
 	r = r ?: pk_network_add_metadata(reader);
 	r = r ?: pk_network_add_hosts(reader);
 	r = r ?: pk_rules_index(reader);
@@ -135,6 +141,7 @@ static int take_options(struct pk_doc_reader *reader, struct pk_node *source,
 {
 	int r = options->phase ? pk_phases_choose(reader, source, options->phase) : 0;
 
+	reader->policy->is_recorded = options->is_recorded;
 	/* In the document, so that the merged text has them too. */
 	if (!r && options->allow.count)
 		r = pk_phases_allow(reader, source, &options->allow);
@@ -156,6 +163,7 @@ static int build(struct pk_doc_reader *reader, const char *file, struct pk_node 
 
 	r = r ?: pk_source_flatten(reader, source, from_files, &source);
 	r = r ?: pk_phases_read(reader, source, sections, &sections[FIRST_OF_A_PHASE]);
+	r = r ?: pk_baseline_inline(reader, source, from_files);
 	if (!r && options)
 		r = take_options(reader, source, options);
 	r = r ?: try_other_phases(reader, source);
@@ -277,6 +285,7 @@ static int derive(struct pk_policy *from, struct pk_policy **made, struct pk_doc
 	(*made)->name = from->name;
 	(*made)->phases = from->phases;
 	(*made)->reader = from->reader;
+	(*made)->is_recorded = from->is_recorded;
 	return 0;
 }
 

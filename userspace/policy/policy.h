@@ -129,6 +129,7 @@ struct pk_policy {
 	/* With whose credentials its names are looked up in the filesystem. NULL for root's. */
 	const struct pk_credentials *reader;
 	bool observe;
+	bool is_recorded; /* see policy/recorded.h; `json` does not say */
 	struct pk_limits limits;
 
 	struct {
@@ -199,6 +200,7 @@ struct pk_policy_options {
 	struct pk_strings allow;	     /* added to network.allow, in every phase */
 	const char *phase;		     /* NULL for the policy's own `phase`, or else none */
 	const struct pk_credentials *reader; /* is copied */
+	bool is_recorded;
 };
 
 bool pk_policy_names_a_file(const char *source);

@@ -30,6 +30,7 @@ enum {
 	PK_TAG_CALL_NUMBER, /* of the call, in each later frame that has a call's id */
 	PK_TAG_CALL,	    /* id, and what records say of it besides, as a JSON object */
 	PK_TAG_CALL_KILL,   /* id and rule; then the reason, if it was reached elsewhere */
+	PK_TAG_NO_WRITES,   /* from here on, allowed writes are not reported; empty */
 };
 
 /* How the header names each enum pk_storage that frames use. */

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "model/mask.h"
+#include "policy/recorded.h"
 #include "recording/format.h"
 
 #define TEXT_MAX 4096
@@ -130,6 +131,7 @@ static void write_header(struct pk_recorder *recorder, const struct pk_recorded_
 	pk_json_raw(&out, NULL, run->sandbox);
 	pk_json_object_end(&out);
 	pk_json_string(&out, "search", run->search ?: "");
+	pk_json_bool(&out, "writes", pk_recorded_has_writes(run->policy));
 	write_layouts(recorder->layouts, &out);
 	pk_json_string(&out, "policy", run->policy->name);
 	pk_json_object_end(&out);
@@ -295,6 +297,8 @@ int pk_recorder_set_policy(struct pk_recorder *recorder, const struct pk_policy 
 	}
 	put_text(&recorder->frame, policy->name);
 	put_frame(recorder, PK_TAG_POLICY);
+	if (!pk_recorded_has_writes(policy))
+		put_frame(recorder, PK_TAG_NO_WRITES);
 	flush(recorder);
 	return recorder->error;
 }

@@ -146,6 +146,7 @@ static const char *text_of(const struct pk_node *header, const char *key)
 static bool read_header(struct pk_recording *recording, const struct pk_node *header)
 {
 	const struct pk_node *sandbox = pk_node_get(header, "sandbox");
+	const struct pk_node *writes = pk_node_get(header, "writes");
 	const struct pk_node *events = pk_node_get(header, "events");
 	struct pk_recorded_run *run = &recording->run;
 	__autobuf struct pk_buf members = {};
@@ -162,6 +163,7 @@ static bool read_header(struct pk_recording *recording, const struct pk_node *he
 		kind++;
 	}
 	recording->time = run->start;
+	recording->facts.has_writes = writes && writes->truth;
 	run->search = text_of(header, "search");
 	/* A replay names the policy and the phase that it judges by. */
 	pk_node_for_each(member, sandbox)
@@ -403,6 +405,9 @@ static bool take_frame(struct pk_recording *recording, uint64_t tag, struct curs
 	switch (tag) {
 	case PK_TAG_MASKED:
 		recording->facts.masked = true;
+		return false;
+	case PK_TAG_NO_WRITES:
+		recording->facts.has_writes = false;
 		return false;
 	case PK_TAG_EXTERNAL:
 		take_external(recording, c);

@@ -27,6 +27,7 @@ struct pk_recording_facts {
 	uint64_t events;
 	uint64_t unknown; /* events of kinds that this build does not know */
 	bool masked;
+	bool has_writes; /* the allowed ones, under each policy that it was under */
 	bool complete;
 	bool so_far;  /* it is complete, but was copied while its sandbox lived */
 	bool damaged; /* it is not complete, and that is not for want of bytes */

@@ -272,8 +272,15 @@ static void on_event(struct pk_replay *replay, const struct pk_event *event)
 		break;
 	case PK_EVENT_FAILURE:
 	case PK_EVENT_LOSS:
+	case PK_EVENT_CHMOD:
+	case PK_EVENT_DEVICE:
+	case PK_EVENT_LISTEN:
+	case PK_EVENT_PIPE:
+	case PK_EVENT_SEND:
 		break;
 	default:
+		if (event->kind == PK_EVENT_FILE && event->flags & PK_F_WATCHED)
+			break;
 		/* Escapes, canaries and the like. */
 		if (event->kind == PK_EVENT_SOCKET ? event->flags & PK_F_DENIED
 						   : !(event->flags & PK_F_CONFINED))
