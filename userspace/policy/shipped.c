@@ -4,11 +4,15 @@
 
 /* Each is rules/NAME.json or rules/packs/NAME.json, and is proved by rules/scenarios/NAME.json. */
 #define POLICIES(X) X(default) X(agent) X(strict) X(build) X(eval)
-#define PACKS(X)                                                          \
-	X(secrets, "secrets")                                             \
-	X(supply_chain, "supply-chain")                                   \
-	X(persistence, "persistence") X(reward_hacking, "reward-hacking") \
-		X(resource_abuse, "resource-abuse") X(anomalies, "anomalies")
+/* clang-format off */
+#define PACKS(X)                            \
+	X(secrets, "secrets")               \
+	X(supply_chain, "supply-chain")     \
+	X(persistence, "persistence")       \
+	X(reward_hacking, "reward-hacking") \
+	X(resource_abuse, "resource-abuse") \
+	X(anomalies, "anomalies")
+/* clang-format on */
 
 #define EMBED(symbol, path)                          \
 	__asm__(".pushsection .rodata\n"             \

@@ -3,6 +3,7 @@
 #include "policy/packs.h"
 #include "policy/rules.h"
 #include "policy/shipped.h"
+#include "policy/source.h"
 
 #define AGENT "'extends':'agent',"
 #define EVERY "'packs':['secrets','supply-chain','persistence','reward-hacking','resource-abuse']"
@@ -178,6 +179,31 @@ static void all_their_rules_only_alert_and_bear_their_name(void **state __maybe_
 	assert_int_equal(policy->call_count, 0);
 }
 
+static void a_baseline_takes_anomalies_last(void **state __maybe_unused)
+{
+	static const char *const cases[][2] = {
+		{"{'version':1,'baseline':'b','packs':['secrets']}", "['secrets','anomalies']"},
+		{"{'version':1,'baseline':'b','extends':null}", "['anomalies']"},
+		{"{'version':1,'baseline':'b','extends':'agent','packs':null}", "['anomalies']"},
+		{"{'version':1,'baseline':null,'packs':['secrets']}", "['secrets']"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		__autobuf struct pk_buf text = {}, names = {};
+		__autoarena struct pk_arena arena = {};
+		struct pk_error error;
+		struct pk_doc_reader reader = {.arena = &arena, .error = &error};
+		struct pk_node *document;
+
+		requote(cases[i][0], &text);
+		assert_int_equal(pk_doc_parse(&arena, "p", text.data, text.len, &document, &error),
+				 0);
+		assert_int_equal(pk_source_flatten(&reader, document, false, &document), 0);
+		pk_node_write(pk_packs_merged(document), &names);
+		assert_string_equal(names.data, requote(cases[i][1], &text));
+	}
+}
+
 static void a_mistake_is_named(void **state __maybe_unused)
 {
 	static const char *const cases[][2] = {
@@ -214,6 +240,7 @@ int main(void)
 		cmocka_unit_test(null_takes_them_away),
 		cmocka_unit_test(the_kernel_decides_the_send_once_it_kills_or_denies),
 		cmocka_unit_test(all_their_rules_only_alert_and_bear_their_name),
+		cmocka_unit_test(a_baseline_takes_anomalies_last),
 		cmocka_unit_test(a_mistake_is_named),
 	};
 
