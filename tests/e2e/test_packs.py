@@ -123,3 +123,16 @@ def test_the_example_of_the_manual(lab):
 def test_check_lists_them(lab):
     lines = lab.execute("picket", "check", "--packs").succeed().out.splitlines()
     assert [line.split()[0] for line in lines] == [*PACKS, "anomalies"]
+
+
+@slow
+@pytest.mark.parametrize(
+    "base, packs", [("default", ["secrets"]), ("agent", PACKS), ("agent", None)]
+)
+def test_a_learned_policy_names_its_packs_and_does_not_copy_them(lab, base, packs):
+    recording = lab.dir / "run.rec"
+    policy = {"extends": base, "packs": packs}
+    lab.run("true", policy=policy, flags=["--record", recording]).assert_survived()
+    learned = json.loads(lab.execute("picket", "learn", recording).succeed().out)
+    assert (learned["extends"], learned["packs"]) == (base, packs)
+    assert "files" not in learned and len(learned["rules"]) == 1

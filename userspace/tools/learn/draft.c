@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "model/describe.h"
+#include "policy/packs.h"
 #include "policy/shipped.h"
 #include "tools/learn/changes.h"
 
@@ -250,27 +251,53 @@ static void write_learned(const struct draft *draft, const struct part *part, st
 	pk_json_object_end(out);
 }
 
+static void write_head(const char *base, const struct pk_node *packs, struct pk_buf *out)
+{
+	pk_json_object(out, NULL);
+	pk_json_uint(out, "version", 1);
+	pk_json_string(out, "extends", base);
+	if (packs)
+		pk_node_write_member("packs", packs, out);
+}
+
+/* With `packs`, it names them, and is no candidate unless that gives just those that are wanted. */
+static int try_base(const char *name, const struct pk_node *packs, const struct pk_node *wanted,
+		    struct pk_buf *shortest, struct pk_error *error)
+{
+	__cleanup(pk_policy_unrefp) struct pk_policy *base = NULL;
+	__autobuf struct pk_buf json = {};
+	int r;
+
+	write_head(name, packs, &json);
+	pk_json_object_end(&json);
+	r = pk_policy_parse(name, pk_buf_str(&json), json.len, &base, error);
+	if (r < 0)
+		return packs && r == -EINVAL ? 0 : r;
+	if (packs &&
+	    !pk_node_equal(pk_node_get(base->document, "packs"), pk_node_get(wanted, "packs")))
+		return 0;
+
+	pk_buf_reset(&json);
+	write_head(name, packs, &json);
+	if (!base->observe)
+		pk_json_string(&json, "mode", "enforce");
+	pk_changes_write(base->document, wanted, &json);
+	pk_json_object_end(&json);
+	if (!shortest->len || json.len < shortest->len)
+		json = PK_TAKE(*shortest, json);
+	return 0;
+}
+
 static int write_shortest(const struct pk_node *wanted, struct pk_buf *shortest,
 			  struct pk_error *error)
 {
-	for (const struct pk_shipped *shipped = pk_shipped; shipped->name; shipped++) {
-		__cleanup(pk_policy_unrefp) struct pk_policy *base = NULL;
-		__autobuf struct pk_buf json = {};
-		int r = pk_policy_load(shipped->name, NULL, &base, error);
+	const struct pk_node *packs = pk_packs_merged(wanted) ?: &(struct pk_node){};
+	int r = 0;
 
-		if (r < 0)
-			return r;
-		pk_json_object(&json, NULL);
-		pk_json_uint(&json, "version", 1);
-		pk_json_string(&json, "extends", shipped->name);
-		if (!base->observe)
-			pk_json_string(&json, "mode", "enforce");
-		pk_changes_write(base->document, wanted, &json);
-		pk_json_object_end(&json);
-		if (!shortest->len || json.len < shortest->len)
-			json = PK_TAKE(*shortest, json);
-	}
-	return 0;
+	for (const struct pk_shipped *shipped = pk_shipped; !r && shipped->name; shipped++)
+		r = try_base(shipped->name, NULL, wanted, shortest, error)
+			    ?: try_base(shipped->name, packs, wanted, shortest, error);
+	return r;
 }
 
 /* The learned rule takes the place of the one that an earlier lesson left, or else comes last. */
