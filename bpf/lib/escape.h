@@ -249,6 +249,7 @@ __global int file_call_matters(struct pk_slot *slot, __u32 row, long ret)
 		return false;
 	if (guard->operation == PK_OP_OPEN)
 		return ret < 0 || may_matter(slot, current_file((__u32)ret), true) ||
+		       empties_unseen(slot, guard, regs) ||
 		       begins_in_a_process(guard->at ? syscall_argument(regs, 1)
 						     : syscall_argument(regs, 0));
 	if (!changes_a_name(guard->operation))
@@ -299,8 +300,10 @@ __global int guard_call(struct pk_slot *slot, __u32 row, long ret)
 		else
 			after_changing(slot, work, row);
 	}
-	if (settings.files && on_file && guard->operation == PK_OP_OPEN && ret >= 0)
+	if (settings.files && on_file && guard->operation == PK_OP_OPEN && ret >= 0) {
+		report_emptying(slot, work, row, (__u32)ret);
 		report_opened(slot, work, (kernel_ptr)current_file((__u32)ret));
+	}
 	if (on_mode)
 		after_setting_mode(slot, work, row);
 	act_end(work);

@@ -388,6 +388,31 @@ static __always_inline __u32 flags_of_open(struct act_work *work, const struct p
 	return (__u32)flags;
 }
 
+/* O_RDONLY with O_TRUNC empties a file too, and the open file keeps no trace of that. */
+static __always_inline bool empties_unseen(const struct pk_slot *slot,
+					   const struct pk_call_guard *guard, struct pt_regs *regs)
+{
+	__u64 flags = guard->at ? syscall_argument(regs, 2) : syscall_argument(regs, 1);
+
+	if (!settings.files || !guard->flags)
+		return false;
+	if (guard->indirect)
+		bpf_probe_read_user(&flags, sizeof(flags), (void *)flags);
+	return (flags & (O_ACCMODE | O_TRUNC | O_PATH)) == (O_RDONLY | O_TRUNC) && has_sets(slot);
+}
+
+__global int report_emptying(struct pk_slot *slot, struct act_work *work, __u32 row, __u32 fd)
+{
+	struct file *file = current_file(fd);
+
+	if (!slot || !work || !empties_unseen(slot, guard_row(row), current_regs()) ||
+	    PEEK(file, f_mode) & FMODE_CREATED)
+		return 0;
+	match_opened(slot, work, file);
+	begin_file(work, PK_ACCESS_WRITE);
+	return note_sets(slot, work, PK_ACCESS_WRITE) && act_report(slot, work);
+}
+
 __global int after_opening(struct pk_slot *slot, struct act_work *work, __u32 row, long ret)
 {
 	const struct pk_call_guard *guard = guard_row(row);

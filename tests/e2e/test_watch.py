@@ -117,6 +117,12 @@ def test_a_secret_is_read_under_whatever_name(lab, tree, flags):
     ]
 
 
+def test_an_open_that_only_reads_and_empties_is_a_write(lab, tree):
+    script = "import os; os.open('.env', os.O_RDONLY); os.open('.env', os.O_RDONLY | os.O_TRUNC)"
+    policy = watching(SECRET, write=True)
+    assert acts(lab, *python(script), policy=policy) == [("open", ".env", "write")]
+
+
 def test_a_nested_sandbox_cannot_hide_a_secret_under_another_name(lab, tree):
     options = ["--tmpfs", "/mnt", "--ro-bind", tree / ".aws/credentials", "/mnt/plain"]
     command = nested("cat", "/mnt/plain", options=options)

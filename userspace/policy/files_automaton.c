@@ -390,7 +390,9 @@ void pk_clues_add(struct pk_clues *clues, const char *pattern)
 		if (fixed == len)
 			clue = pk_clue_of_name(bytes_at(name, len), len);
 		else if (fixed >= PK_CLUE_PART)
-			clue = pk_clue_of_beginning(bytes_at(name, len), fixed >= PK_CLUE_LONG_PART ? PK_CLUE_LONG_PART : PK_CLUE_PART);
+			clue = pk_clue_of_beginning(bytes_at(name, len), fixed >= PK_CLUE_LONG_PART
+										 ? PK_CLUE_LONG_PART
+										 : PK_CLUE_PART);
 		else if (len > PK_CLUE_PART && !memchr(end - PK_CLUE_PART, '*', PK_CLUE_PART))
 			clue = pk_clue_of_end(bytes_at(end - PK_CLUE_PART, PK_CLUE_PART));
 		else

@@ -76,7 +76,8 @@ static const char *rule_completed(const struct pk_sandbox *sandbox,
 	const struct pk_policy *policy = sandbox->binding.policy;
 	size_t number = record->fact.completes;
 
-	return number && number <= policy->tripwire_count && record->time >= sandbox->rebound_at
+	return number && number <= policy->tripwire_count &&
+			       record->time >= sandbox->policy_changed_at
 		       ? policy->tripwires[number - 1].rule
 		       : NULL;
 }
@@ -87,7 +88,7 @@ static void name_sets(const struct pk_sandbox *sandbox, uint32_t sets, struct pk
 {
 	const struct pk_files *files = &sandbox->binding.policy->files;
 
-	if (sets && event->time < sandbox->rebound_at)
+	if (sets && event->time < sandbox->policy_changed_at)
 		sets = pk_files_sets(files, event->act.path ?: "");
 	event->act.sets = pk_files_name_sets(files, sets, names);
 }

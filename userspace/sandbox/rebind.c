@@ -79,6 +79,7 @@ static void begin_renumbering(struct pk_sandbox *sandbox)
 {
 	uint32_t bits[PK_TOOLS_MAX];
 
+	sandbox->policy_changed_at = pk_clock_now();
 	sandbox->renumbering = map_tools(sandbox->slot, &sandbox->binding, bits);
 	if (!sandbox->renumbering) {
 		note_tools(sandbox);

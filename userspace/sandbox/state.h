@@ -116,6 +116,7 @@ struct pk_sandbox {
 	bool has_new_policy; /* than before it was taken up */
 	bool renumbering;    /* its processes and accounts still number the tools the old way */
 	uint64_t rebound_at; /* events from before then number the tools the old way */
+	uint64_t policy_changed_at;
 	uint32_t tool_bits[PK_TOOLS_MAX]; /* the new bit of each of those */
 
 	struct pk_incarnation now;

@@ -7,7 +7,9 @@
 #define LINES_BYTES_MAX (1U << 20)
 
 /* The hooks report these only where the policy in force asks for them. */
-#define ASKED_KINDS (PK_KIND(PK_EVENT_SYSCALL) | PK_KIND(PK_EVENT_FILE))
+#define ASKED_KINDS                                                                     \
+	(PK_KIND(PK_EVENT_SYSCALL) | PK_KIND(PK_EVENT_FILE) | PK_KIND(PK_EVENT_CHMOD) | \
+	 PK_KIND(PK_EVENT_DEVICE))
 
 static bool tests_arguments(const struct pk_test *test)
 {
@@ -26,13 +28,16 @@ static void list_rule_lacks(const struct pk_gate *gate, bool masked, struct pk_b
 
 	for (size_t i = 0; i < rules->count; i++) {
 		const struct pk_rule *rule = &rules->items[i];
+		uint32_t kinds = rule->kinds;
 
+		for (size_t j = 0; j < rule->step_count; j++)
+			kinds |= rule->steps[j].kinds;
 		if (masked && tests_arguments(&rule->where))
 			pk_buf_printf(
 				out,
 				"secrets in arguments were masked, and rule %s tests arguments\n",
 				rule->id);
-		if ((rule->kinds & ASKED_KINDS) &&
+		if ((kinds & ASKED_KINDS) &&
 		    !pk_node_equal(rule->node, pk_node_find(recorded, rule->id)))
 			pk_buf_printf(
 				out,
