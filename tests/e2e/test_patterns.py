@@ -109,6 +109,7 @@ def test_a_symlink_in_a_patterns_base_is_followed(lab):
 
 
 @TIERS
+@pytest.mark.slow
 def test_a_pattern_makes_canaries(lab, flags):
     make(lab, "a/b/wallet.dat", "a/b/wallet.txt")
     options = {"policy": {"files": {"canaries": ["wallet*.dat"]}}, "flags": flags}
@@ -118,6 +119,7 @@ def test_a_pattern_makes_canaries(lab, flags):
     skip_if_unsupported(run).assert_killed("canary")
 
 
+@pytest.mark.slow
 def test_a_pattern_is_one_mistake_and_its_advice_works(lab):
     make(lab, "a/x.pem", "b/y.pem")
     read = {"deny": ["*.pem"]}

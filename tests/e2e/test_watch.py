@@ -131,6 +131,7 @@ def test_a_nested_sandbox_cannot_hide_a_secret_under_another_name(lab, tree):
 
 @TIERS
 @pytest.mark.parametrize("way", ["plain", "direct"])
+@pytest.mark.slow
 def test_an_open_through_io_uring_is_watched(lab, tree, way, flags):
     policy = watching(SECRET, action="kill", set="secret", write=False)
     run = lab.run(*lingering("ring_open", way, ".env"), policy=policy, flags=flags)
@@ -154,6 +155,7 @@ def test_a_denied_act_names_its_sets_and_is_not_merely_watched(lab, tree):
     assert (event["set"], event["denied"], event.get("watched")) == ("a pack.c", True, None)
 
 
+@pytest.mark.slow
 def test_only_what_a_condition_could_match_is_sent(lab, tree):
     script = shell("cat .env; echo >x.pem; rm x.pem; echo >x.key; rm x.key")
     sets = {"keys": ["*.key"], "pack.secret": SECRET["secret"]}
@@ -224,6 +226,7 @@ def test_each_way_to_set_a_mode_is_an_event(lab):
     ]
 
 
+@pytest.mark.slow
 def test_a_32_bit_chmod_is_seen_and_a_rule_on_setuid_is_sent_nothing_else(lab):
     policy = watching({}, on="chmod", setuid=True)
     assert events(lab, *shell("echo >x; chmod +x x"), policy=policy, kind="chmod") == []
@@ -231,6 +234,7 @@ def test_a_32_bit_chmod_is_seen_and_a_rule_on_setuid_is_sent_nothing_else(lab):
     assert event["path"] == f"{lab.work}/x"
 
 
+@pytest.mark.slow
 def test_a_gpus_name_makes_no_gpu(lab):
     disk = lab.filesystem("tmpfs")
     os.mknod(disk / "nvidia0", stat.S_IFCHR | 0o666, os.makedev(1, 3))

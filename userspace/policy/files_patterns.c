@@ -1,6 +1,8 @@
 /* Settles what patterns and plain entries mean for each other, and compiles the patterns. */
 #include "policy/files_patterns.h"
 
+#include <stdio.h>
+
 #include "base/buf.h"
 #include "base/text.h"
 
@@ -40,7 +42,7 @@ static const char *text_of(struct pk_arena *arena, const struct pk_file_entry *e
 {
 	char text[PK_FILE_PATH_MAX + 2];
 
-	strcpy(stpcpy(text, entry->path), entry->is_prefix ? "*" : "");
+	snprintf(text, sizeof(text), "%s%s", entry->path, entry->is_prefix ? "*" : "");
 	return pk_arena_strdup(arena, text);
 }
 
