@@ -156,11 +156,15 @@ static inline __u64 pk_clue_bits(__u64 clue)
 	return 1ULL << (clue >> 52 & 63) | 1ULL << (clue >> 46 & 63);
 }
 
-static inline __u64 pk_clues_have(const struct pk_clues *clues, __u64 clue)
+static inline bool pk_clues_have(const struct pk_clues *clues, __u64 clue)
 {
 	__u64 word = clues->words[pk_clue_word(clue)];
 
-	return word >> (clue >> 52 & 63) & word >> (clue >> 46 & 63) & 1;
+	if (!(word >> (clue >> 52 & 63) & 1))
+		return false;
+	/* Keeps the compiler from working the second bit out first: every open comes here. */
+	__asm__ volatile("" : "+r"(clue));
+	return word >> (clue >> 46 & 63) & 1;
 }
 
 /* `head` is the eight bytes that begin at the name, and `tail` those at its last PK_CLUE_PART. */
@@ -168,9 +172,9 @@ static inline bool pk_clues_fit(const struct pk_clues *clues, __u64 head, __u64 
 {
 	if (len < 8)
 		head &= (1ULL << 8 * len) - 1;
-	return pk_clues_have(clues, pk_clue_of_name(head, len)) |
-	       pk_clues_have(clues, pk_clue_of_beginning(head, PK_CLUE_PART)) |
+	return pk_clues_have(clues, pk_clue_of_name(head, len)) ||
+	       pk_clues_have(clues, pk_clue_of_beginning(head, PK_CLUE_PART)) ||
 	       (len >= PK_CLUE_LONG_PART &&
-		pk_clues_have(clues, pk_clue_of_beginning(head, PK_CLUE_LONG_PART))) |
+		pk_clues_have(clues, pk_clue_of_beginning(head, PK_CLUE_LONG_PART))) ||
 	       pk_clues_have(clues, pk_clue_of_end(tail));
 }
