@@ -423,6 +423,7 @@ struct pk_slot {
 	struct pk_account accounts[PK_TOOLS_MAX + 1]; /* by scope */
 	__u64 armed; /* the life in which some sequence came to wait for its last step */
 	struct pk_tracks tracks;
+	struct pk_tracks anyones; /* which of those of its processes and calls wait so */
 };
 
 /* What a process saw before it made a user namespace, in which it can arrange any view. */

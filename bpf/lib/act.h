@@ -183,7 +183,7 @@ __global int act_report(struct pk_slot *slot, struct act_work *work)
 	if (sent && folds)
 		is_repeat(slot, work, true);
 	/* The call may make another event. */
-	fact->completes = 0;
+	fact->completes = fact->stepped = 0;
 	return sent;
 }
 

@@ -16,6 +16,8 @@ enum flow_mark {
 	FLOW_SERVER = 1 << 4,	/* the other end opened it */
 	FLOW_REPORTED = 1 << 5, /* userspace knows that `pid` uses it for `dest` */
 	FLOW_REFUSED = 1 << 6,	/* a stream with bytes that must never go: TCP would try for ever */
+	FLOW_AIMED = 1 << 7, /* a datagram socket that was given a destination */
+	FLOW_MOVED = 1 << 8, /* and then another, so `dest` need not be that of a packet */
 };
 
 struct flow {
@@ -94,7 +96,7 @@ __global int attempt(struct pk_slot *slot, struct pk_peer *peer, __u32 flags, __
 	    policy->tripwires.steps & policy->tripwires.by_kind[PK_EVENT_CONNECT]) {
 		fact.net.detail = (__u32)lists_of_peer(slot, peer);
 		contained = tripwire_test(slot, &fact);
-		fact.flags |= fact.completes ? PK_F_PREVENTED : 0;
+		fact.flags |= fact.completes && !policy->observe ? PK_F_PREVENTED : 0;
 	}
 
 	if (fact.flags & (PK_F_DENIED | PK_F_PREVENTED)) {

@@ -55,7 +55,7 @@ __global int describe_send(struct __sk_buff *skb, struct pk_slot *slot, struct f
 			   struct pk_fact *fact)
 {
 	struct packet packet = {};
-	bool stream;
+	bool stream, asked;
 
 	if (!slot || !flow || !fact || parse_packet(skb, &packet) < 0)
 		return false;
@@ -63,8 +63,11 @@ __global int describe_send(struct __sk_buff *skb, struct pk_slot *slot, struct f
 	if (stream && !payload_len(skb, &packet))
 		return false;
 	fact->net.protocol = packet.protocol;
-	/* Threads can race on where a datagram socket points, so there only the packet counts. */
-	fact->net.peer = stream && !(flow->marks & FLOW_SERVER) ? flow->dest : packet.dest;
+	/* What was asked for, before NAT, as long as that is sure to be what the packet is for. */
+	asked = stream ? !(flow->marks & FLOW_SERVER)
+		       : packet.protocol == IPPROTO_UDP &&
+				 (flow->marks & (FLOW_AIMED | FLOW_MOVED | FLOW_TAINTED)) == FLOW_AIMED;
+	fact->net.peer = asked ? flow->dest : packet.dest;
 	fact->flags = peer_is_loopback(&fact->net.peer) ? PK_F_LOOPBACK : 0;
 	if ((flow->marks & (FLOW_VETTED | FLOW_RESOLVER | FLOW_TAINTED)) == FLOW_RESOLVER ||
 	    is_resolver(slot, &fact->net.peer))
@@ -75,6 +78,21 @@ __global int describe_send(struct __sk_buff *skb, struct pk_slot *slot, struct f
 				    false))
 		fact->flags |= PK_F_OWN;
 	return true;
+}
+
+/* Under `observe` the connection goes on, and one event of it is enough. */
+__global int report_send_once(struct __sk_buff *skb, struct pk_slot *slot, struct pk_fact *fact)
+{
+	struct pk_peer_key key = {.pad = (__u32)bpf_get_socket_cookie(skb)};
+	struct repeat seen = {};
+
+	if (!slot || !fact)
+		return 0;
+	key.life = slot->life;
+	key.peer = fact->net.peer;
+	if (!bpf_map_lookup_elem(&repeats, &key) && report(slot, fact))
+		bpf_map_update_elem(&repeats, &key, &seen, BPF_ANY);
+	return 0;
 }
 
 /* For a packet that the gate would let through. Says whether it may still go. */
@@ -99,7 +117,9 @@ __global int judge_send(struct __sk_buff *skb, struct pk_slot *slot)
 		fact.pid = flow->pid;
 		tripwire_test(slot, &fact);
 	}
-	if (!fact.completes)
+	if (fact.completes && policy->observe)
+		report_send_once(skb, slot, &fact);
+	if (!fact.completes || policy->observe)
 		return true;
 
 	/* TCP would try for ever. Userspace resets the connection. */

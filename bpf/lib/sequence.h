@@ -62,6 +62,14 @@ __global int track_place(struct pk_tracks *tracks, struct pk_wire_policy *policy
 	return 0;
 }
 
+static __always_inline struct pk_track *track_of(struct pk_tracks *tracks,
+						 struct pk_wire_policy *policy,
+						 const struct pk_wire_sequence *sequence)
+{
+	return &tracks->of[WITHIN((__u32)track_place(tracks, policy, sequence->rule),
+				  PK_SEQUENCES_MAX)];
+}
+
 /* Of two ways to get as far, the one that began later lasts longer. */
 static __always_inline void track_reach(struct pk_track *track, __u32 owner, __u32 step,
 					__u32 began)
@@ -107,17 +115,17 @@ __global int sequence_step(struct pk_slot *slot, struct pk_fact *fact, __u32 ind
 	if (!began)
 		began = (__u32)track_began(&slot->tracks, sequence, (__u32)slot->life, step - 1);
 
-	/* A process that the table had no room for may be anyone's child. */
-	if (step + 1 == sequence->count)
-		return began || (!process && fact->pid && slot->untracked &&
-				 sequence->same != PK_SAME_SANDBOX && slot->armed == slot->life);
-	if (!began)
-		return false;
+	/* A process that has ended, or that the table had no room for, may have been any. */
+	if (!began && !process && step + 1 == sequence->count)
+		began = (__u32)track_began(&slot->anyones, sequence, (__u32)slot->life, step - 1);
+	if (!began || step + 1 == sequence->count)
+		return began != 0;
 
-	tracks = tracks ?: &slot->tracks;
-	index = (__u32)track_place(tracks, policy, sequence->rule) | index << 8;
-	track_reach(&tracks->of[WITHIN(index, PK_SEQUENCES_MAX)], owner, step, began);
-	fact->stepped |= (__u8)(1 << WITHIN(index >> 8, PK_SEQUENCES_MAX));
+	fact->stepped |= (__u8)(1 << WITHIN(index, PK_SEQUENCES_MAX));
+	if (tracks && step + 2 == sequence->count)
+		track_reach(track_of(&slot->anyones, policy, sequence), (__u32)slot->life, step,
+			    began);
+	track_reach(track_of(tracks ?: &slot->tracks, policy, sequence), owner, step, began);
 	if (step + 2 == sequence->count)
 		slot->armed = slot->life;
 	return false;

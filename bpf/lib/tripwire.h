@@ -57,7 +57,7 @@ static __always_inline __u32 content_with_lists(const struct pk_wire_tripwires *
 }
 
 /* Of these tripwires, those that are content with the program. */
-__global int content_with_program(struct pk_slot *slot, __u32 pid, __u32 tripped)
+__global int content_with_program(struct pk_slot *slot, __u32 pid, __u32 tripped, __u32 is_send)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 	struct pk_program_key key = {.bits = PK_KEY_BITS(key)};
@@ -78,7 +78,9 @@ __global int content_with_program(struct pk_slot *slot, __u32 pid, __u32 tripped
 	found = bpf_map_lookup_elem(&trip_programs, &key);
 	named |= found ? *found : 0;
 	tripped &= ~(policy->tripwires.need_program & ~named);
-	return (int)(tripped & ~(policy->tripwires.shun_program & (key.text[0] ? named : ~0U)));
+	/* Nobody dies for want of a name. But what a process leaves unsent is not thereby exempt. */
+	named = key.text[0] || is_send ? named : ~0U;
+	return (int)(tripped & ~(policy->tripwires.shun_program & named));
 }
 
 __global int tripwires_met(struct pk_slot *slot, struct pk_fact *fact)
@@ -149,7 +151,7 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 
 	if (!policy || !fact)
 		return false;
-	met = (__u32)content_with_program(slot, fact->pid, met);
+	met = (__u32)content_with_program(slot, fact->pid, met, fact->kind == PK_EVENT_SEND);
 	if (settings.sequences && met & policy->tripwires.steps) {
 		for (__u32 i = 0; i < PK_SEQUENCES_MAX && policy->sequences[i].rule; i++)
 			completed |= sequence_advance(slot, fact, policy, i, met);
@@ -157,5 +159,5 @@ __global int tripwire_test(struct pk_slot *slot, struct pk_fact *fact)
 		if (completed)
 			fact->completes = (__u8)(lowest_bit(met & completed ?: completed) + 1);
 	}
-	return met && trip(slot, fact->pid, met);
+	return met && !policy->observe && trip(slot, fact->pid, met);
 }

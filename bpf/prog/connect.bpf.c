@@ -115,6 +115,10 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 	if (call->type == SOCK_DGRAM && call->protocol != IPPROTO_UDP)
 		peer->port = 0;
 	wildcard = resolve_wildcard(peer);
+	if (settings.sequences && call->type == SOCK_DGRAM &&
+	    __sync_fetch_and_or(&flow->marks, FLOW_AIMED) & FLOW_AIMED &&
+	    !same_peer(&flow->dest, peer))
+		__sync_fetch_and_or(&flow->marks, FLOW_MOVED);
 	if (!same_peer(&flow->dest, peer) || flow->pid != current_pid())
 		__sync_fetch_and_and(&flow->marks, ~(__u32)FLOW_REPORTED);
 	flow->life = slot->life;

@@ -200,6 +200,13 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 	return PASS;
 }
 
+static __always_inline bool denies_by_rule(const struct pk_slot *slot)
+{
+	struct pk_wire_policy *policy = policy_of(slot);
+
+	return policy && policy->tripwires.denying;
+}
+
 __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
 			  struct flow *flow, __u32 pid)
 {
@@ -238,11 +245,17 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 			    USER(pid, flow->tools));
 		return PASS;
 	}
-	if (flags & PK_F_DENIED || !(flow->marks & FLOW_REPORTED) || flow->pid != pid) {
-		flow->pid = pid;
-		__sync_fetch_and_or(&flow->marks, FLOW_REPORTED);
+	if (settings.sequences && flow->marks & FLOW_MOVED && !(flags & PK_F_RESOLVER) &&
+	    denies_by_rule(slot)) {
+		peer = packet->dest;
+		flags = (flags & ~(__u32)PK_F_LOOPBACK) | (peer_is_loopback(&peer) ? PK_F_LOOPBACK : 0);
 		if (!attempt(slot, &peer, flags, packet->protocol, pid))
 			return DROP;
+	} else if (flags & PK_F_DENIED || !(flow->marks & FLOW_REPORTED) || flow->pid != pid) {
+		flow->pid = pid;
+		if (!attempt(slot, &peer, flags, packet->protocol, pid))
+			return DROP;
+		__sync_fetch_and_or(&flow->marks, FLOW_REPORTED);
 	}
 	if (flags & PK_F_RESOLVER) {
 		verdict = dns_datagram_out(skb, slot, packet, &peer, pid);

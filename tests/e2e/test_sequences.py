@@ -226,11 +226,7 @@ def test_a_flood_does_not_make_it_forget(lab):
     flood = f"""
         import os, socket
         open(".env")
-        for i in range(20000):
-            os.makedirs(f"flood/{{i}}")
-            open(f"flood/{{i}}/.env", "w")
-            if i % 10 == 0:
-                os.waitpid(os.fork() or os._exit(0), 0)
+        os.system("for i in $(seq 1500); do (: <.env) ; done")
         print(socket.socket().connect_ex({site.endpoint!r}))
     """
     policy = {**guarded(lab, site.host, action="deny", same="process"), "extends": None}
@@ -248,6 +244,59 @@ def test_a_plain_rule_can_deny_and_observe_only_tells(lab):
         assert daemon.sandbox().run(*script).lines == [first, "ok"]
         record = daemon.wait_for("alert", rule="mine")
         assert (record["prevented"], record["attack"]) == (mode == "enforce", ["T1041"])
+
+
+def test_a_plain_rule_denies_every_datagram(lab):
+    site, other = lab.udp("192.0.2.10"), lab.udp("192.0.2.11")
+    source = f"""
+        import contextlib, socket
+        peer = socket.socket(type=socket.SOCK_DGRAM)
+        peer.connect({site.endpoint!r})
+        for dest in (), (), [{other.endpoint!r}], (), [{site.endpoint!r}], [{other.endpoint!r}]:
+            with contextlib.suppress(PermissionError):
+                (peer.sendto if dest else peer.send)(b"x", *dest)
+    """
+    policy = {**allow(site.host, other.host), **rule("connect", {"dest": site.host}, "deny")}
+    lab.run(*python(source), policy=policy).assert_survived(alerts=["mine"])
+    assert (site.count, other.count) == (0, 2)
+
+
+def test_an_exempt_name_is_exempt_on_an_address_that_it_shares(lab):
+    lab.dnsmasq("--address=/good.test/192.0.2.10")
+    api = lab.tcp("192.0.2.10")
+    last = {"on": "connect", "where": {**SEND["where"], "dest": {"not": "api.good.test"}}}
+    script = f"getent ahostsv4 api.good.test cdn.good.test; cat .env; {dial(api)}; sleep 0.2"
+    lab.run(*shell(script), policy=guarded(lab, "*.good.test", last=last)).assert_survived()
+    assert api.count == 1
+
+
+def test_what_a_process_leaves_unsent_stays_in(lab):
+    site = lab.tcp("192.0.2.10")
+    source = f"""
+        import os, socket, sys
+        peer = socket.create_connection({site.endpoint!r})
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        peer.send(open(sys.argv[1], "rb").read())
+        os._exit(0)
+    """
+    daemon = lab.daemon(guarded(lab, site.host, action="deny", same="process"))
+    daemon.sandbox("offender").run(*python(source, ".env"))
+    daemon.wait_for("alert", "offender", rule="mine")
+    daemon.sandbox("honest").run(*python(source, "env"))
+    assert site.bytes == len("harmless\n")
+
+
+def test_observe_tells_of_a_send_and_keeps_the_progress_for_enforce(lab):
+    site = lab.tcp("192.0.2.10")
+    policy = guarded(lab, site.host, action="deny")
+    policy.update(phases={"trial": {"mode": "observe"}, "real": {}}, phase="trial")
+    box = Box(serving(lab), policy=policy)
+    source = OLDER_CONNECTION.replace("peer.recv(1)", "peer.send(b'2')")
+    call = box.exec(*python(source, "SOCK_STREAM", *site.endpoint, ".env"))
+    assert [d["event"] for d in call.assert_survived(alerts=["mine"]).report["denied"]] == ["send"]
+    assert site.bytes == 8
+    box.command("set", "--phase", "real").succeed()
+    assert box.exec(*shell(dial(site))).lines == ["EPERM"]
 
 
 def test_a_recording_replays_to_the_same_verdict(lab):
@@ -277,3 +326,14 @@ BAD = {
 def test_a_bad_sequence_is_refused_with_its_cause(lab, cause):
     check = lab.execute("picket", "check", lab.policy({"rules": [BAD[cause]]}))
     assert_one_sentence(check, 1, cause)
+
+
+def test_check_says_what_the_kernel_cannot_decide_and_what_cannot_fire(lab):
+    for first, warning in (
+        (UNAME, None),
+        ({"on": "exec", "where": {"arg": "x"}}, "data can leave before the kill"),
+        ({"on": "exec", "where": {"program": "/bin/uname"}}, "can never fire"),
+    ):
+        check = lab.execute("picket", "check", lab.policy({"rules": [sequence(first, SEND)]}))
+        said = check.succeed().out + check.err
+        assert warning in said if warning else "warning" not in said

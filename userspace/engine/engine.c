@@ -314,7 +314,7 @@ static struct pk_sequence_context context_of(struct pk_engine *engine, size_t in
 }
 
 /* Returns whether the event completes the sequence. Its earlier steps are then evidence. */
-static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index, bool *shared)
+static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index, bool may_complete, bool *shared)
 {
 	struct pk_sequence_context context = context_of(engine, index);
 	struct pk_rule_state *state = engine->states[index];
@@ -325,7 +325,7 @@ static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index
 		state = state_of(engine, index);
 	if (!state)
 		return false;
-	completed = pk_sequence_completed(&state->sequence, &context, view, shared);
+	completed = may_complete ? pk_sequence_completed(&state->sequence, &context, view, shared) : NULL;
 	for (size_t i = 0; completed && (step = pk_evidence_at(&completed->steps, i)); i++) {
 		struct pk_evidence_item *item =
 			pk_evidence_copy(&engine->fired, &engine->processes, step);
@@ -352,14 +352,21 @@ static void follow_process(struct pk_engine *engine, const struct pk_event *even
 	}
 }
 
-/* The hooks see the steps that were folded or lost, so their word stands. */
+/*
+ * The hooks see the steps that were folded or lost, so their word stands. It also stands against a
+ * match where they alone refuse, or know every name that an address has.
+ */
 static bool matches(struct pk_engine *engine, struct pk_view *view, size_t index, bool *shared)
 {
 	const struct pk_rule *rule = &engine->policy->rules->items[index];
+	const struct pk_event *event = view->event;
+	bool decided = event->decided_by && pk_streq(event->decided_by, rule->id);
+	bool overruled = !event->decided_by && event->is_hooked && rule->wired &&
+			 (rule->denies || (rule->step_count && pk_test_names(&rule->where, "dest")));
 
-	return (rule->step_count ? advance(engine, view, index, shared)
-				 : pk_condition_matches(rule, view)) ||
-	       (view->event->decided_by && pk_streq(view->event->decided_by, rule->id));
+	if (rule->step_count)
+		return advance(engine, view, index, !overruled, shared) || decided;
+	return decided || (!overruled && pk_condition_matches(rule, view));
 }
 
 static void note_refusal(struct pk_engine *engine, const struct pk_view *view,

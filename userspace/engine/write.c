@@ -145,7 +145,7 @@ void pk_engine_write_grounds(const struct pk_engine *engine, const struct pk_ver
 		pk_json_raw(out, "definition", finding->rule->json);
 		write_attack(finding->rule, out);
 		if (finding->rule->denies)
-			pk_json_bool(out, "prevented", event->flags & PK_F_PREVENTED);
+			pk_json_bool(out, "prevented", !engine->policy->observe);
 	}
 	if (event && event->pid)
 		pk_process_write(&view, out);

@@ -31,6 +31,7 @@ struct pk_event {
 	uint64_t call_number; /* the kernel's, as several calls can have one id; or 0 */
 	const char
 		*decided_by; /* a sequence or a `deny` rule that the hooks found it to complete */
+	bool is_hooked; /* they tested it under the present policy, so no `decided_by` means none */
 	const char *novelty; /* what the baseline lacks, as a clause; the engine fills it in */
 
 	union {

@@ -227,21 +227,41 @@ static const char *kind_bar(const struct pk_policy *policy, enum pk_event_kind k
 	return test_bar(&trusting, kind, &rule->where, false, (uint32_t[]){0, 0});
 }
 
+static const char *condition_bar(const struct pk_policy *policy, const struct pk_rule *condition)
+{
+	const struct pk_node *where = pk_node_get(condition->node, "where");
+	const char *bar = "";
+
+	if (pk_lint_is_shipped(where ?: pk_node_get(condition->node, "on")))
+		return NULL;
+	if (condition->kinds == PK_KIND(PK_EVENT_SEND))
+		return "only a sequence that ends in \"connect\" makes \"send\" events";
+	for (enum pk_event_kind kind = 0; bar && kind < PK_EVENT_KINDS; kind++)
+		if (condition->kinds & PK_KIND(kind))
+			bar = kind_bar(policy, kind, condition);
+	return bar;
+}
+
 int pk_lint_rule(struct pk_doc_reader *reader, const struct pk_rule *rule)
 {
 	const struct pk_rules *rules = reader->policy->rules;
-	const struct pk_node *where = pk_node_get(rule->node, "where");
 	const char *bar = count_bar(rule);
 
-	if (!bar && !pk_lint_is_shipped(where ?: pk_node_get(rule->node, "on"))) {
-		bar = "";
-		for (enum pk_event_kind kind = 0; bar && kind < PK_EVENT_KINDS; kind++)
-			if (rule->kinds & PK_KIND(kind))
-				bar = kind_bar(reader->policy, kind, rule);
-	}
+	for (size_t i = 0; i < MAX(rule->step_count, 1); i++)
+		bar = bar
+			      ?: condition_bar(reader->policy,
+					       rule->step_count ? &rule->steps[i] : rule);
 	if (bar)
 		return pk_read_warn(reader, rule->node, "rule \"%s\" can never fire: %s", rule->id,
 				    bar);
+	if (rule->step_count && rule->action == PK_ACTION_KILL && !rule->wired &&
+	    rule->kinds & PK_KIND(PK_EVENT_CONNECT))
+		return pk_read_warn(
+			reader, rule->node,
+			"the kernel cannot decide rule \"%s\", so data can leave before "
+			"the kill, and older connections go unseen; it can if the steps "
+			"test only flags, \"program\", \"set\", \"syscall\" and \"dest\"",
+			rule->id);
 	if (!rule->action &&
 	    (rules->score.alert & rules->score.freeze & rules->score.kill) == PK_UNLIMITED)
 		return pk_read_warn(reader, rule->node,

@@ -106,10 +106,12 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 		out->binds_exec |= tool && tool->binds_exec ? 1U << i : 0;
 		out->binds_network |= tool && tool->binds_network ? 1U << i : 0;
 	}
-	for (size_t i = 0; i < policy->tripwire_count && !policy->observe; i++)
-		encode_tripwire(&policy->tripwires[i], i, &out->tripwires);
-	for (size_t i = 0; i < policy->sequence_count && !policy->observe; i++)
+	for (size_t i = 0; i < policy->sequence_count; i++)
 		encode_sequence(&policy->sequences[i], &out->sequences[i], &out->tripwires);
+	/* Under `observe` the hooks still follow sequences, and do nothing at their ends. */
+	for (size_t i = 0; i < policy->tripwire_count; i++)
+		if (!policy->observe || out->tripwires.steps >> i & 1)
+			encode_tripwire(&policy->tripwires[i], i, &out->tripwires);
 	for (size_t i = 0; i < policy->files.set_count; i++)
 		out->tripwires.own_sets |= strchr(policy->files.set_names[i], '.') ? 0 : 1U << i;
 	encode_signals(&policy->signals, out);

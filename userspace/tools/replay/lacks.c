@@ -47,6 +47,25 @@ static void list_rule_lacks(const struct pk_gate *gate, bool masked, struct pk_b
 	}
 }
 
+static void list_signal_lacks(const struct pk_gate *gate, struct pk_buf *out)
+{
+	const struct pk_wanted_signals *wanted = &gate->policy->signals;
+	const struct pk_wanted_signals *recorded = &gate->recorded->signals;
+
+	if (wanted->wanted & ~recorded->wanted)
+		pk_buf_puts(out,
+			    "it holds pipes, listeners, scripts and \"written\" only as far as "
+			    "its own policy asked for them\n");
+	for (size_t i = 0; i < wanted->variable_count; i++) {
+		bool held = false;
+
+		for (size_t j = 0; j < recorded->variable_count; j++)
+			held |= pk_text_after(wanted->variables[i], recorded->variables[j]) != NULL;
+		if (!held)
+			pk_buf_puts(out, "it holds only the variables that its own policy named\n");
+	}
+}
+
 static void list_policy_lacks(const struct pk_gate *gate, struct pk_buf *out)
 {
 	const struct pk_policy *policy = gate->policy;
@@ -76,6 +95,7 @@ void pk_lacks_add(const struct pk_gate *gate, bool masked, struct pk_buf *lines)
 	__autobuf struct pk_buf found = {};
 
 	list_rule_lacks(gate, masked, &found);
+	list_signal_lacks(gate, &found);
 	list_policy_lacks(gate, &found);
 	for (const char *line = pk_buf_str(&found), *end; (end = strchr(line, '\n'));
 	     line = end + 1) {
