@@ -204,6 +204,17 @@ def chain(lab, destination):
     return files
 
 
+def test_it_sends_a_baseline_in_place_of_its_name(lab):
+    baseline = lab.directory("sub") / "usual.json"
+    baseline.write_text('// Edited.\n{"version": 1,\n "runs": 30}')
+    own = {"files": {"watch": {"baseline": "notes"}}, "baseline": "sub/usual.json"}
+    path = lab.policy({**own, "phases": {"late": {"baseline": "sub/usual.json"}}})
+    members = _policy.policy_members(path)
+    sent = json.loads(members["policy"][0])
+    assert sent["baseline"] == sent["phases"]["late"]["baseline"] == {"version": 1, "runs": 30}
+    assert sent["files"] == own["files"] and str(baseline) in members["hide"]
+
+
 def test_it_finds_the_files_that_picket_itself_reads(lab):
     files = chain(lab, "example.com:443")
     assert "example.com:443" in lab.execute("picket", "check", "--print", files[0]).succeed().out

@@ -282,10 +282,11 @@ static int start(struct run *run, struct pk_error *error)
 	int r;
 
 	pk_isolate_sockets(run->stdio_sockets);
-	r = pk_policy_load(
-		config->policy,
-		&(struct pk_policy_options){.allow = config->allow, .phase = config->phase},
-		&run->binding.policy, error);
+	r = pk_policy_load(config->policy,
+			   &(struct pk_policy_options){.allow = config->allow,
+						       .phase = config->phase,
+						       .is_recorded = config->record},
+			   &run->binding.policy, error);
 	r = r ?: pk_resolve_here(&run->binding.policy, getenv("PATH"), NULL, error);
 	if (r < 0)
 		return r;

@@ -200,6 +200,7 @@ int pk_tables_get(struct pk_sensor *sensor, const struct pk_policy *policy,
 
 	pk_buf_append(&content, &resolvers, sizeof(resolvers));
 	pk_buf_append(&content, policy->json, strlen(policy->json) + 1);
+	pk_buf_putc(&content, policy->is_recorded);
 	if (policy->reader)
 		pk_buf_append(&content, policy->reader, pk_credentials_size(policy->reader));
 	r = content.failed ? -ENOMEM : find_or_claim(sensor, &content, &tables);

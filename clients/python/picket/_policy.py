@@ -1,6 +1,6 @@
 """
 The daemon opens no file for a caller, so a policy's files are read here and sent as text. The
-daemon parses and merges them, and says what is wrong. This only has to find "extends".
+daemon parses and merges them, and says what is wrong. This only finds "extends" and "baseline".
 """
 
 from __future__ import annotations
@@ -74,7 +74,31 @@ def _extends(text: str) -> str | None:
     return None
 
 
-def _read_chain(path: str) -> dict[str, str]:
+def _with_baselines(text: str, path: str, files: list[str]) -> str:
+    """Each baseline takes the place of its file's name, on one line. The file goes to `files`."""
+    tokens = [token for token in _TOKEN.finditer(text) if not token["comment"]]
+    keys: list[str | None] = []
+    parts, copied = [], 0
+    for key, colon, value in zip(tokens, tokens[1:], tokens[2:]):
+        if key[0] in ("{", "["):
+            keys.append(None)
+        elif key[0] in ("}", "]"):
+            del keys[-1:]
+        if not keys or colon[0] != ":":
+            continue
+        keys[-1], name = _string(key[0]), _string(value[0])
+        in_place = len(keys) == 1 or len(keys) == 3 and keys[0] == "phases"
+        if keys[-1] != "baseline" or not in_place or name is None:
+            continue
+        file = os.path.join(os.path.dirname(path), name)
+        inner = _TOKEN.sub(lambda token: " " if token["comment"] else token[0], _read(file))
+        parts += [text[copied : value.start()], re.sub(r"[\r\n]", " ", inner)]
+        copied = value.end()
+        files.append(os.path.realpath(file))
+    return "".join(parts) + text[copied:]
+
+
+def _read_chain(path: str, baselines: list[str]) -> dict[str, str]:
     """The texts by their files' real paths: this file, then what it extends, and so on."""
     texts: dict[str, str] = {}
     while True:
@@ -83,7 +107,7 @@ def _read_chain(path: str) -> dict[str, str]:
             raise BadRequest(f'"extends" makes a cycle through {path}')
         if len(texts) > EXTENDS_MAX:
             raise BadRequest(f'"extends" goes deeper than {EXTENDS_MAX} files at {path}')
-        texts[real] = _read(path)
+        texts[real] = _with_baselines(_read(path), path, baselines)
         base = _extends(texts[real])
         if base is None or base in SHIPPED:
             return texts
@@ -99,9 +123,10 @@ def policy_members(policy: Policy | None) -> dict[str, Any]:
         return {"policy": dict(policy)}
     if policy is None or isinstance(policy, str) and not _names_a_file(policy):
         return {"policy": policy}
-    texts = _read_chain(os.fspath(policy))
+    baselines: list[str] = []
+    texts = _read_chain(os.fspath(policy), baselines)
     return {
         "policy": list(texts.values()),
         "policy_name": os.path.basename(policy).removesuffix(".json"),
-        "hide": [path for path in texts if os.path.isfile(path)],
+        "hide": [path for path in [*texts, *baselines] if os.path.isfile(path)],
     }
