@@ -16,8 +16,8 @@ enum flow_mark {
 	FLOW_SERVER = 1 << 4,	/* the other end opened it */
 	FLOW_REPORTED = 1 << 5, /* userspace knows that `pid` uses it for `dest` */
 	FLOW_REFUSED = 1 << 6,	/* a stream with bytes that must never go: TCP would try for ever */
-	FLOW_AIMED = 1 << 7, /* a datagram socket that was given a destination */
-	FLOW_MOVED = 1 << 8, /* and then another, so `dest` need not be that of a packet */
+	FLOW_AIMED = 1 << 7,	/* a datagram socket that was given a destination */
+	FLOW_MOVED = 1 << 8,	/* and then another, so `dest` need not be that of a packet */
 };
 
 struct flow {

@@ -66,7 +66,8 @@ __global int describe_send(struct __sk_buff *skb, struct pk_slot *slot, struct f
 	/* What was asked for, before NAT, as long as that is sure to be what the packet is for. */
 	asked = stream ? !(flow->marks & FLOW_SERVER)
 		       : packet.protocol == IPPROTO_UDP &&
-				 (flow->marks & (FLOW_AIMED | FLOW_MOVED | FLOW_TAINTED)) == FLOW_AIMED;
+				 (flow->marks & (FLOW_AIMED | FLOW_MOVED | FLOW_TAINTED)) ==
+					 FLOW_AIMED;
 	fact->net.peer = asked ? flow->dest : packet.dest;
 	fact->flags = peer_is_loopback(&fact->net.peer) ? PK_F_LOOPBACK : 0;
 	if ((flow->marks & (FLOW_VETTED | FLOW_RESOLVER | FLOW_TAINTED)) == FLOW_RESOLVER ||

@@ -78,7 +78,8 @@ __global int content_with_program(struct pk_slot *slot, __u32 pid, __u32 tripped
 	found = bpf_map_lookup_elem(&trip_programs, &key);
 	named |= found ? *found : 0;
 	tripped &= ~(policy->tripwires.need_program & ~named);
-	/* Nobody dies for want of a name. But what a process leaves unsent is not thereby exempt. */
+	/* Nobody dies for want of a name. But what a process leaves unsent is not thereby exempt.
+	 */
 	named = key.text[0] || is_send ? named : ~0U;
 	return (int)(tripped & ~(policy->tripwires.shun_program & named));
 }

@@ -248,7 +248,8 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 	if (settings.sequences && flow->marks & FLOW_MOVED && !(flags & PK_F_RESOLVER) &&
 	    denies_by_rule(slot)) {
 		peer = packet->dest;
-		flags = (flags & ~(__u32)PK_F_LOOPBACK) | (peer_is_loopback(&peer) ? PK_F_LOOPBACK : 0);
+		flags = (flags & ~(__u32)PK_F_LOOPBACK) |
+			(peer_is_loopback(&peer) ? PK_F_LOOPBACK : 0);
 		if (!attempt(slot, &peer, flags, packet->protocol, pid))
 			return DROP;
 	} else if (flags & PK_F_DENIED || !(flow->marks & FLOW_REPORTED) || flow->pid != pid) {

@@ -314,7 +314,8 @@ static struct pk_sequence_context context_of(struct pk_engine *engine, size_t in
 }
 
 /* Returns whether the event completes the sequence. Its earlier steps are then evidence. */
-static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index, bool may_complete, bool *shared)
+static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index, bool may_complete,
+		    bool *shared)
 {
 	struct pk_sequence_context context = context_of(engine, index);
 	struct pk_rule_state *state = engine->states[index];
@@ -325,7 +326,8 @@ static bool advance(struct pk_engine *engine, struct pk_view *view, size_t index
 		state = state_of(engine, index);
 	if (!state)
 		return false;
-	completed = may_complete ? pk_sequence_completed(&state->sequence, &context, view, shared) : NULL;
+	completed = may_complete ? pk_sequence_completed(&state->sequence, &context, view, shared)
+				 : NULL;
 	for (size_t i = 0; completed && (step = pk_evidence_at(&completed->steps, i)); i++) {
 		struct pk_evidence_item *item =
 			pk_evidence_copy(&engine->fired, &engine->processes, step);
@@ -361,8 +363,9 @@ static bool matches(struct pk_engine *engine, struct pk_view *view, size_t index
 	const struct pk_rule *rule = &engine->policy->rules->items[index];
 	const struct pk_event *event = view->event;
 	bool decided = event->decided_by && pk_streq(event->decided_by, rule->id);
-	bool overruled = !event->decided_by && event->is_hooked && rule->wired &&
-			 (rule->denies || (rule->step_count && pk_test_names(&rule->where, "dest")));
+	bool overruled =
+		!event->decided_by && event->is_hooked && rule->wired &&
+		(rule->denies || (rule->step_count && pk_test_names(&rule->where, "dest")));
 
 	if (rule->step_count)
 		return advance(engine, view, index, !overruled, shared) || decided;

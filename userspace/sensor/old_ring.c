@@ -21,10 +21,12 @@ static const struct shape {
 	{KIND(EXIT), "exit", RECORD(pk_wire_record, program)},
 	{KIND(LIMIT), "limit", RECORD(pk_wire_record, program)},
 	{KIND(EXEC), "exec", RECORD(pk_exec_record, text)},
-	{KIND(CONNECT) | KIND(FAILURE) | KIND(SOCKET) | KIND(LOOKUP) | KIND(ANSWER) | KIND(LISTEN) | KIND(SEND), "net",
-	 RECORD(pk_dns_record, name)},
-	{KIND(SYSCALL) | KIND(FILE) | KIND(MIGRATE) | KIND(TAMPER) | KIND(PRIVILEGE) | KIND(CHMOD) | KIND(DEVICE) | KIND(SCRIPT), "act",
-	 RECORD(pk_act_record, path)},
+	{KIND(CONNECT) | KIND(FAILURE) | KIND(SOCKET) | KIND(LOOKUP) | KIND(ANSWER) | KIND(LISTEN) |
+		 KIND(SEND),
+	 "net", RECORD(pk_dns_record, name)},
+	{KIND(SYSCALL) | KIND(FILE) | KIND(MIGRATE) | KIND(TAMPER) | KIND(PRIVILEGE) | KIND(CHMOD) |
+		 KIND(DEVICE) | KIND(SCRIPT),
+	 "act", RECORD(pk_act_record, path)},
 	{BIT(PK_NOTE_CALL_BEGAN) | BIT(PK_NOTE_CALL_GONE), "tool_call",
 	 RECORD(pk_act_record, path)},
 };

@@ -128,8 +128,8 @@ static bool rejudge(struct session *session, struct pk_event *event)
 
 	if (!pk_gate_judge(&session->gate, event))
 		return false;
-	if (before & PK_F_PREVENTED && before & PK_F_DENIED && !(before & (PK_F_SEARCH | PK_F_ROUTINE)) &&
-	    !(event->flags & PK_F_DENIED))
+	if (before & PK_F_PREVENTED && before & PK_F_DENIED &&
+	    !(before & (PK_F_SEARCH | PK_F_ROUTINE)) && !(event->flags & PK_F_DENIED))
 		session->now_allowed += event->count;
 
 	/* The kernel asks who holds a port only if nothing else allows it. */
