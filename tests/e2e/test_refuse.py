@@ -1,6 +1,7 @@
 """files.refuse: what the lists deny fails and harms nothing, and what they allow works."""
 
 import json
+from subprocess import PIPE
 
 import pytest
 from support import (
@@ -12,6 +13,9 @@ from support import (
     python,
     shell,
 )
+
+from lab.process import ROOT
+from lab.requests import ALICE, Box, ask, picket, serving
 
 PRECIOUS = "precious"
 
@@ -270,3 +274,100 @@ def test_doctor_shows_the_version(lab):
 
     assert finding().startswith(f"ABI {landlock_abi(lab)},")
     assert "lsm=" in finding(env=kernel_with(0))
+
+
+def says(phrases, *parts):
+    return any(all(str(part) in phrase for part in parts) for phrase in phrases)
+
+
+def test_the_report_and_check_say_what_is_left_out(lab, home):
+    policy = refusing(home / "job", home / "other/new", deny=[home / "job/hooks"])
+    said = lab.run("true", policy=policy, env=kernel_with(2)).assert_survived().report["landlock"]
+    assert said["abi"] == 2 and says(said["also_refused"], "nested sandboxes")
+    assert says(said["left_out"], "truncate()")
+    assert says(said["left_out"], home / "job/hooks")
+    assert says(said["left_out"], f"anywhere in {home}/other,", "yet to be made")
+
+    check = lab.execute("picket", "check", "--strict", lab.policy(policy), env=kernel_with(2))
+    notes = check.succeed().err.splitlines()
+    assert all(says(notes, phrase) for phrase in said["left_out"] + said["also_refused"])
+    assert says(notes, "not in containers or --watch")
+
+
+@pytest.mark.slow
+def test_a_long_account_is_cut_and_counted(lab, home):
+    denied = [home / f"job/{'n' * 100}{number}" for number in range(100)]
+    run = lab.run("true", policy=refusing(home / "job", deny=denied))
+    said = run.assert_survived().report["landlock"]
+    assert len(said["left_out"]) + said["left_out_omitted"] >= 100
+    assert len(json.dumps(said)) < 2048
+
+
+@pytest.mark.parametrize("uid", [ALICE, ROOT])
+def test_a_call_is_refused_and_told_why(lab, home, uid):
+    (home / "link").symlink_to("job")
+    box = Box(serving(lab), policy=refusing(home / "link"), uid=uid)
+    script = "echo x > other/file; echo x > job/new; /run/picket/picket why; ls /proc/self/fd"
+    call = box.exec(*shell(script), cwd=home)
+    assert (home / "other/file").read_text() == PRECIOUS and (home / "job/new").exists()
+    assert f"{home}/other/file" in call.out and call.lines[-4:] == ["0", "1", "2", "3"]
+    assert call.report["landlock"]["abi"] == landlock_abi(lab)
+    assert box.report["landlock"] == call.report["landlock"]
+
+
+@pytest.mark.slow
+def test_the_api_and_run_with_a_daemon_refuse_too(lab, home):
+    daemon, policy = serving(lab, *BASE_TIER), refusing(home / "job")
+    touch = ["touch", str(home / "other/new"), str(home / "job/new")]
+    Box(daemon, policy=policy, uid=ROOT)
+    _, answer = ask(daemon, "POST", "/v1/sandboxes/box/calls", {"argv": touch})
+    assert answer["exit_code"] == 1 and answer["landlock"]["abi"]
+
+    flags = ["--daemon", "--state-dir", daemon.state_dir, *AS_ROOT]
+    assert lab.run(*touch, policy=policy, flags=flags).report["landlock"]["abi"]
+    assert (home / "job/new").exists() and not (home / "other/new").exists()
+
+
+@pytest.mark.slow
+def test_a_member_learns_nothing_of_what_is_closed_to_it(lab, home):
+    (home / "other").chmod(0o700)
+    box = Box(serving(lab), policy=refusing(home / "other/empty", home / "other/absent"))
+    said = box.exec("true").assert_survived().report["landlock"]
+    assert str(home / "other") not in json.dumps(said)
+
+
+@pytest.mark.slow
+def test_a_running_call_keeps_its_rules_and_a_new_one_gets_the_wider_phase(lab, home):
+    wide = {"files": {"write": lists([home / "job", home / "other"])}}
+    policy = refusing(home / "job") | {"phases": {"same": {}, "wide": wide}}
+    daemon = serving(lab)
+    box = Box(daemon, policy=policy)
+    old = box.start(*shell("echo up; read go; touch other/old"), cwd=home, stdin=PIPE)
+    old.wait_for_output("up")
+    assert box.command("set", "--phase", "same").succeed().err == ""
+    assert "1 running call keeps" in box.command("set", "--phase", "wide").succeed().err
+    daemon.stop()
+    daemon.start()
+    assert box.row["outdated_calls"] == 1
+
+    new = box.exec("touch", "other/new", cwd=home).assert_survived()
+    old.tell()
+    assert old.finish().report["landlock"]["outdated"] and "outdated" not in new.report["landlock"]
+    assert (home / "other/new").exists() and not (home / "other/old").exists()
+
+
+@pytest.mark.slow
+def test_without_landlock_a_call_does_not_start(lab, home):
+    daemon = serving(lab, start=False).start(env=kernel_with(0))
+    call = Box(daemon, policy=refusing(home / "job")).exec("touch", home / "job/new")
+    assert_one_sentence(call, 125, "files.refuse", "Landlock is switched off")
+    assert not (home / "job/new").exists()
+
+
+@pytest.mark.slow
+def test_a_watched_directory_says_that_it_has_no_landlock(lab, home):
+    daemon = lab.daemon(refusing(home / "job"), BASE_TIER)
+    job = daemon.sandbox()
+    job.run("touch", home / "other/new").succeed()
+    report = json.loads(picket(daemon, ROOT, "report", job.name).succeed().out)
+    assert report["landlock"]["abi"] is None

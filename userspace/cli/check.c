@@ -5,6 +5,7 @@
 #include "policy/lint.h"
 #include "policy/reference.h"
 #include "policy/shipped.h"
+#include "run/refusal.h"
 
 static void print_line(FILE *stream, const char *prefix, const char *text)
 {
@@ -49,7 +50,7 @@ static int lint_phase(struct pk_policy *written, const char *phase, struct remar
 		return r;
 	r = pk_policy_lint(policy);
 	warnings = policy->warnings.count;
-	if (r < 0 || pk_policy_list_unprevented(policy) < 0)
+	if (r < 0 || pk_policy_list_unprevented(policy) < 0 || pk_refusal_list(policy) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	for (size_t i = 0; i < policy->warnings.count; i++) {
 		__autobuf struct pk_buf text = {};

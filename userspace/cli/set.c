@@ -1,5 +1,17 @@
 #include "api/socket.h"
 #include "cli/terms.h"
+#include "journal/record.h"
+
+static void warn_of_outdated(const char *text)
+{
+	__cleanup(cJSON_Deletep) cJSON *row = cJSON_Parse(text);
+	size_t count = pk_get_count(row, "outdated_calls");
+
+	if (count)
+		pk_log("warning: %zu running call%s Landlock's old rules; only new calls get the "
+		       "new lists of files",
+		       count, count > 1 ? "s keep" : " keeps");
+}
 
 static int set_main(const struct pk_args *args)
 {
@@ -16,7 +28,10 @@ static int set_main(const struct pk_args *args)
 				  &(struct pk_api_question){"PATCH", args->operands[0],
 							    .members = members.data},
 				  &row, &error);
-	return r < 0 ? pk_cli_failed(&error) : PK_EXIT_OK;
+	if (r < 0)
+		return pk_cli_failed(&error);
+	warn_of_outdated(pk_buf_str(&row));
+	return PK_EXIT_OK;
 }
 
 const struct pk_command pk_command_set = {

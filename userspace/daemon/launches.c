@@ -1,11 +1,15 @@
 #include "daemon/launches.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/json.h"
 #include "base/text.h"
 #include "daemon/commands.h"
 #include "daemon/feeds.h"
 #include "daemon/requested.h"
 #include "sandbox/calls.h"
+#include "sandbox/landlock.h"
 #include "sandbox/sandbox.h"
 
 /* The paths that a new namespace covers. */
@@ -16,7 +20,9 @@ static struct pk_launch launch_of(const cJSON *request)
 	return (struct pk_launch){(uint32_t)pk_get_count(request, "number"),
 				  cJSON_GetStringValue(pk_get(request, "id")),
 				  cJSON_GetStringValue(pk_get(request, "tool")),
-				  cJSON_GetStringValue(pk_get(request, "traceparent"))};
+				  cJSON_GetStringValue(pk_get(request, "traceparent")),
+				  cJSON_GetStringValue(pk_get(request, "landlock")),
+				  strtoull(pk_get_text(request, "lists"), NULL, 10)};
 }
 
 static int no_such_tool(const struct pk_policy *policy, const char *tool, struct pk_error *error)
@@ -106,6 +112,22 @@ int pk_request_hidden(struct pk_daemon *daemon, const cJSON *request, struct pk_
 	return 0;
 }
 
+/* The launcher makes the rules, in the call's view. The digest is text, as cJSON would round it. */
+static void write_landlock(const struct pk_policy *policy, struct pk_buf *out)
+{
+	uint64_t lists = pk_landlock_digest(policy);
+	char digits[24];
+
+	if (!lists)
+		return;
+	snprintf(digits, sizeof(digits), "%" PRIu64, lists);
+	pk_json_object(out, "landlock");
+	pk_json_string(out, "name", policy->name);
+	pk_json_string(out, "policy", policy->json);
+	pk_json_string(out, "lists", digits);
+	pk_json_object_end(out);
+}
+
 int pk_request_call_open(struct pk_daemon *daemon, const cJSON *request, struct pk_buf *result,
 			 struct pk_error *error)
 {
@@ -142,6 +164,7 @@ int pk_request_call_open(struct pk_daemon *daemon, const cJSON *request, struct 
 	write_hidden(requested, result);
 	pk_json_array_end(result);
 	pk_json_double(result, "lease", pk_get_number(requested->terms, "lease"));
+	write_landlock(info.policy, result);
 	pk_json_object_end(result);
 	return 0;
 }

@@ -6,6 +6,7 @@ static void free_call(struct pk_tool_call *call)
 {
 	pk_report_release(&call->report);
 	free(call->progress.kill_members);
+	free(call->progress.landlock);
 	free(call->members);
 	free(call->id);
 	free(call);
@@ -94,6 +95,9 @@ static void code_progress(struct pk_tool_call_progress *progress, struct pk_code
 	pk_codec_string(codec, &progress->kill_members);
 	pk_codec_number(codec, &progress->offence_at);
 	pk_codec_number(codec, &progress->is_named);
+	pk_codec_string(codec, &progress->landlock);
+	pk_codec_number(codec, &progress->lists);
+	pk_codec_number(codec, &progress->outdated);
 	pk_codec_end(codec);
 }
 

@@ -32,6 +32,9 @@ struct pk_tool_call {
 		struct pk_usage usage;
 		char *kill_members; /* of the kill's record, until that is written */
 		uint64_t offence_at;
+		char *landlock; /* these two are as in struct pk_launch */
+		uint64_t lists;
+		bool outdated; /* the lists have changed under it */
 	} progress;
 
 	UT_hash_handle hh;

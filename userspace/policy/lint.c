@@ -324,7 +324,7 @@ int pk_policy_list_unprevented(struct pk_policy *policy)
 			&reader, exec,
 			"the base tier only sees a forbidden exec, and kills as it returns; "
 			"refusing it takes the LSM tier");
-	if (!r && !pk_lint_is_shipped(files) && files->count && policy->files.forbids)
+	if (!r && !pk_lint_is_shipped(files) && policy->files.forbids && !policy->files.refuse)
 		r = pk_read_warn(
 			&reader, files,
 			"the base tier only sees a file being opened or changed, once that "

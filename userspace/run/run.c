@@ -22,6 +22,7 @@
 #include "run/reaper.h"
 #include "run/refusal.h"
 #include "run/signal_probe.h"
+#include "sandbox/landlock.h"
 #include "sandbox/status.h"
 #include "sensor/host.h"
 #include "sensor/own.h"
@@ -242,7 +243,8 @@ static int start_monitor(struct run *run, struct pk_error *error)
 	if (r < 0)
 		return r;
 	run->cgroup = pk_sandbox_info(run->sandbox).cgroup;
-	if (pk_sandbox_start_as_ours(run->sandbox, run->user.uid == 0, run->stdio_sockets) < 0)
+	if (pk_sandbox_start_as_ours(run->sandbox, run->user.uid == 0, run->stdio_sockets) < 0 ||
+	    pk_sandbox_note_landlock(run->sandbox, run->refusal.members) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	return 0;
 }

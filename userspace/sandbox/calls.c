@@ -11,6 +11,7 @@
 #include "sandbox/call_kill.h"
 #include "sandbox/call_state.h"
 #include "sandbox/incarnation.h"
+#include "sandbox/landlock.h"
 #include "sandbox/records.h"
 #include "sandbox/save.h"
 #include "sandbox/status.h"
@@ -53,6 +54,8 @@ static struct pk_tool_call *find_or_add(struct pk_sandbox *sandbox, const struct
 		return NULL;
 	call->progress.is_named = launch->id && *launch->id;
 	call->progress.began = time;
+	call->progress.landlock = launch->landlock ? strdup(launch->landlock) : NULL;
+	call->progress.lists = launch->lists;
 	call->progress.lost = lost_so_far(sandbox);
 	changed(sandbox);
 	if (observer->on_call)
@@ -120,6 +123,7 @@ static void write_members(const struct pk_sandbox *sandbox, const struct pk_tool
 	pk_json_uint(&rest, "left_running", call->returned ? progress->left_running : 0);
 	pk_json_uint(&rest, "lost_events",
 		     call->returned ? progress->lost : lost_so_far(sandbox) - progress->lost);
+	pk_sandbox_write_landlock(sandbox, call, &rest);
 
 	pk_call_write(call->id, call->members, out);
 	if (sandbox->binding.policy->observe)
@@ -185,7 +189,7 @@ static void take_beginning(struct pk_sandbox *sandbox, const struct pk_wire_reco
 				    launched && record->tools
 					    ? policy->tool_names[__builtin_ctz(record->tools)]
 					    : NULL,
-				    label.traceparent},
+				    label.traceparent, NULL, 0},
 		record->time);
 	if (!call)
 		return;
@@ -279,6 +283,7 @@ int pk_sandbox_begin_call(struct pk_sandbox *sandbox, const struct pk_launch *la
 		return r ?: -ENOMEM;
 	call->progress.launched = true;
 	call->progress.pid = pid;
+	call->progress.outdated = launch->lists != pk_landlock_digest(sandbox->binding.policy);
 	pk_buf_puts(id, call->id);
 	return 0;
 }

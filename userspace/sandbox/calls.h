@@ -12,6 +12,8 @@ struct pk_launch {
 	const char *id;	 /* these three may be NULL */
 	const char *tool;
 	const char *traceparent;
+	const char *landlock; /* the members of its report's `landlock`, or NULL */
+	uint64_t lists;	      /* pk_landlock_digest() of the policy that those came from */
 };
 
 /* What only the launcher can tell of a call whose command has ended. */

@@ -134,7 +134,7 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 			name_entry(sandbox, record->fact.act.entry, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_FILE || decoded.event.kind == PK_EVENT_CHMOD)
 			name_sets(sandbox, record->fact.act.sets, &decoded.event, sets);
-		decoded.event.is_hooked = record->time >= sandbox->rebound_at;
+		decoded.event.is_hooked = record->time >= sandbox->policy_changed_at;
 		decoded.event.decided_by = rule_completed(sandbox, record);
 		pk_call_attribute(sandbox, &decoded.event);
 		pk_incarnation_feed(sandbox, &decoded.event);

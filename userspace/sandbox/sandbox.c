@@ -10,6 +10,7 @@
 #include "sandbox/enforce.h"
 #include "sandbox/incarnation.h"
 #include "sandbox/inspect.h"
+#include "sandbox/landlock.h"
 #include "sandbox/rebind.h"
 #include "sandbox/records.h"
 #include "sandbox/restore.h"
@@ -271,6 +272,7 @@ void pk_sandbox_record_phase(struct pk_sandbox *sandbox, const char *previous)
 	pk_json_string(&members, "previous", previous);
 	pk_json_string(&members, "policy", sandbox->binding.policy->name);
 	pk_records_write(sandbox->env, sandbox, "phase", pk_buf_str(&members));
+	pk_sandbox_mark_outdated(sandbox);
 }
 
 void pk_sandbox_keep_dead(struct pk_sandbox *sandbox)

@@ -85,6 +85,7 @@ void pk_sandbox_unref(struct pk_sandbox *sandbox)
 	pk_closep(&sandbox->cgroup);
 	if (!sandbox->has_room)
 		free(sandbox->slot);
+	free(sandbox->landlock);
 	free(sandbox->origin);
 	free(sandbox->identity);
 	free(sandbox->directory);

@@ -99,6 +99,7 @@ struct pk_sandbox {
 	const char *path; /* the end of that, within the hierarchy */
 	char *identity;	  /* more members for the `sandbox` object of its records, or NULL */
 	char *origin;	  /* what its host needs to know it again, or NULL */
+	char *landlock;	  /* as given to pk_sandbox_note_landlock(), or NULL */
 	uint64_t given_sockets[3];
 
 	struct pk_slot *slot; /* with no room in the kernel, one of our own that no hook fills */

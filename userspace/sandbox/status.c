@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "host/cgroup.h"
 #include "model/members.h"
+#include "sandbox/landlock.h"
 #include "sandbox/usage.h"
 
 #define DESTINATIONS_SHOWN 16
@@ -96,6 +97,7 @@ void pk_status_write(struct pk_sandbox *sandbox, struct pk_buf *out)
 {
 	const struct pk_incarnation *now = &sandbox->now;
 	double score = pk_engine_score(now->engine, pk_clock_now());
+	size_t outdated = pk_sandbox_count_outdated(sandbox);
 
 	pk_usage_refresh(sandbox);
 	pk_json_object(out, NULL);
@@ -107,6 +109,8 @@ void pk_status_write(struct pk_sandbox *sandbox, struct pk_buf *out)
 	write_limits(&sandbox->binding.policy->limits, out);
 	pk_json_uint(out, "denials", now->denials);
 	pk_json_uint(out, "lost_events", now->lost);
+	if (outdated)
+		pk_json_uint(out, "outdated_calls", outdated);
 	pk_json_raw(out, "last_verdict", now->last_verdict.len ? now->last_verdict.data : "null");
 	pk_json_object_end(out);
 }
@@ -122,6 +126,7 @@ void pk_status_write_outcome(struct pk_sandbox *sandbox, const char *outcome, in
 	write_totals(sandbox, &totals);
 	pk_json_uint(&totals, "lost_events", sandbox->now.lost);
 	pk_json_uint(&totals, "oom_kills", sandbox->now.oom_kills);
+	pk_sandbox_write_landlock(sandbox, NULL, &totals);
 	pk_json_string(out, "outcome", killed ? "killed" : outcome);
 	if (killed || exit_code >= 0)
 		pk_json_int(out, "exit_code", killed ? PK_STATUS_KILLED : exit_code);

@@ -28,16 +28,13 @@ static void list_rule_lacks(const struct pk_gate *gate, bool masked, struct pk_b
 
 	for (size_t i = 0; i < rules->count; i++) {
 		const struct pk_rule *rule = &rules->items[i];
-		uint32_t kinds = rule->kinds;
 
-		for (size_t j = 0; j < rule->step_count; j++)
-			kinds |= rule->steps[j].kinds;
 		if (masked && tests_arguments(&rule->where))
 			pk_buf_printf(
 				out,
 				"secrets in arguments were masked, and rule %s tests arguments\n",
 				rule->id);
-		if ((kinds & ASKED_KINDS) &&
+		if ((pk_rule_kinds(rule) & ASKED_KINDS) &&
 		    !pk_node_equal(rule->node, pk_node_find(recorded, rule->id)))
 			pk_buf_printf(
 				out,
