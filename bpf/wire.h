@@ -209,8 +209,12 @@ struct pk_wire_tripwires {
 	__u32 denying;	    /* those that only refuse the act */
 	__u32 steps;	    /* those that count only as part of a sequence */
 	__u32 sees_packs;   /* those that mind an act which only a pack's set has reported */
-	__u32 own_sets;	    /* here a bit is a set: one that is no pack's */
+	__u32 own_sets;	    /* in these three a bit is a set: one that is no pack's, */
+	__u32 seen_sets;    /* one that rules can see, as they cannot a recording's, */
+	__u32 strict_sets;  /* and one of which every act matters, as more than an alert may follow
+			     */
 	__u32 need_set;	    /* those that test `sets` */
+	__u32 shuns_sets;   /* of those, the ones that a file in no set passes */
 	__u32 need_list;    /* those that `by_list` must give for the destination */
 	__u32 shun_list;    /* and those that it must not */
 	__u32 by_list[PK_STEP_LISTS_MAX];

@@ -212,7 +212,7 @@ __global int after_calling(struct pk_slot *slot, struct act_work *work, __u32 ro
 		return 0;
 	if (guard->operation == PK_OP_OPEN && flags_of_open(work, guard) & O_DIRECTORY)
 		fact_of(work)->flags |= PK_F_ROUTINE;
-	if (guard->path)
+	if (guard->path && (guard->operation || guard->escape))
 		resolve_argument(work, guard, guard->path);
 	return act_report(slot, work);
 }

@@ -71,6 +71,15 @@ static __always_inline bool take_watched_share(struct pk_slot *slot, const struc
 	return has_room;
 }
 
+/* Where only alerts can follow, the acts of a set that have gone stand for the rest of a flood. */
+static __always_inline bool is_missed(const struct pk_slot *slot, const struct pk_fact *fact)
+{
+	struct pk_wire_policy *policy = policy_of(slot);
+
+	return !policy || fact->kind != PK_EVENT_FILE ||
+	       fact->act.sets & policy->tripwires.strict_sets;
+}
+
 /* Decides whether `size` bytes about this fact may enter the ring. */
 __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 {
@@ -93,7 +102,8 @@ __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 		if (waiting < 2 * eighth ||
 		    (waiting < 7 * eighth && take_watched_share(slot, fact, size)))
 			return waiting < eighth ? ROUTINE : URGENT;
-		count_loss(slot);
+		if (is_missed(slot, fact))
+			count_loss(slot);
 		return REFUSED;
 	}
 	if (waiting < eighth)

@@ -43,7 +43,8 @@ __global int lists_of_connection(struct pk_slot *slot, struct connection *connec
 {
 	struct pk_access access = {};
 
-	if (!slot || !connection || !peer || !same_peer(&connection->peer, peer))
+	if (!settings.sequences || !slot || !connection || !peer ||
+	    !same_peer(&connection->peer, peer))
 		return 0;
 	for (__u32 i = 0; i < PK_GRANT_SETS; i++)
 		add_access(&access, slot->policy, connection->sets[i], peer->port);
@@ -57,7 +58,7 @@ __global int describe_send(struct __sk_buff *skb, struct pk_slot *slot, struct f
 	struct packet packet = {};
 	bool stream, asked;
 
-	if (!slot || !flow || !fact || parse_packet(skb, &packet) < 0)
+	if (!settings.sequences || !slot || !flow || !fact || parse_packet(skb, &packet) < 0)
 		return false;
 	stream = packet.protocol == IPPROTO_TCP;
 	if (stream && !payload_len(skb, &packet))
@@ -105,8 +106,9 @@ __global int judge_send(struct __sk_buff *skb, struct pk_slot *slot)
 	struct flow *flow = sk ? bpf_sk_storage_get(&flows, sk, NULL, 0) : NULL;
 	struct connection *connection;
 
-	if (!policy || !(policy->tripwires.by_kind[PK_EVENT_SEND] & policy->tripwires.steps) ||
-	    !sk || !flow || (sk->type == SOCK_RAW && is_kernels((void *)address_of(sk))) ||
+	if (!settings.sequences || !policy ||
+	    !(policy->tripwires.by_kind[PK_EVENT_SEND] & policy->tripwires.steps) || !sk || !flow ||
+	    (sk->type == SOCK_RAW && is_kernels((void *)address_of(sk))) ||
 	    !describe_send(skb, slot, flow, &fact))
 		return true;
 	connection = bpf_sk_storage_get(&connections, sk, NULL, 0);

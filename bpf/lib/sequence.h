@@ -16,7 +16,7 @@ static __always_inline __u32 tick_now(void)
 __global int track_began(struct pk_tracks *tracks, struct pk_wire_sequence *sequence, __u32 owner,
 			 __u32 step)
 {
-	for (__u32 i = 0; tracks && sequence && i < PK_SEQUENCES_MAX; i++) {
+	for (__u32 i = 0; settings.sequences && tracks && sequence && i < PK_SEQUENCES_MAX; i++) {
 		struct pk_track *track = &tracks->of[i];
 		__u32 began;
 
@@ -41,7 +41,7 @@ static __always_inline bool has_sequence(const struct pk_wire_policy *policy, __
 /* A rule keeps its place from one policy to the next. A new one takes that of one that is gone. */
 __global int track_place(struct pk_tracks *tracks, struct pk_wire_policy *policy, __u32 rule)
 {
-	if (!tracks || !policy)
+	if (!settings.sequences || !tracks || !policy)
 		return 0;
 	for (__u32 i = 0; i < PK_SEQUENCES_MAX; i++)
 		if (tracks->of[i].rule == rule)
@@ -105,7 +105,7 @@ __global int sequence_step(struct pk_slot *slot, struct pk_fact *fact, __u32 ind
 	struct pk_tracks *tracks;
 	__u32 owner, began;
 
-	if (!policy || !fact)
+	if (!settings.sequences || !policy || !fact)
 		return false;
 	sequence = &policy->sequences[WITHIN(index, PK_SEQUENCES_MAX)];
 	process = process_in(slot, fact->pid);

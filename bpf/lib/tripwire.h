@@ -37,6 +37,9 @@ static __always_inline __u32 content_with_sets(const struct pk_wire_tripwires *w
 		fact->kind == PK_EVENT_FILE || fact->kind == PK_EVENT_CHMOD ? fact->act.sets : 0;
 	__u32 content = ~wires->need_set;
 
+	sets &= wires->seen_sets;
+	if (fact->flags & PK_F_WATCHED && !sets)
+		return 0;
 	/* With no branch, so that the verifier has one path to follow. */
 	for (__u32 i = 0; wires->need_set && i < PK_TRIPWIRES_MAX; i++) {
 		__u64 any = wires->sets[i].any, shunned = sets & wires->sets[i].none;
@@ -100,8 +103,8 @@ __global int tripwires_met(struct pk_slot *slot, struct pk_fact *fact)
 		met &= wires->by_resource[WITHIN(fact->limit.resource, 8)];
 	if (fact->kind == PK_EVENT_SYSCALL)
 		met &= ~wires->need_call | fact->act.tripwires;
-	if (met)
-		met &= content_with_sets(wires, fact);
+	met &= met && settings.files ? content_with_sets(wires, fact)
+				     : ~wires->need_set | wires->shuns_sets;
 	if (settings.sequences && met & (wires->need_list | wires->shun_list))
 		met &= content_with_lists(wires, fact->net.detail);
 	return (int)met;

@@ -65,7 +65,7 @@ __global int judge_ring_open(struct pk_slot *slot, kernel_ptr file)
 		work->path_size = sizeof(UNSEEN_FILE);
 		conclude(work, access, policy->forbids_files);
 		match_nothing(work);
-		work->match.sets = policy->files.watched;
+		work->match.sets = policy->files.watched & policy->tripwires.strict_sets;
 		matters = note_sets(slot, work, access);
 	}
 	if (matters)

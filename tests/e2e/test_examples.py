@@ -46,8 +46,8 @@ def run(lab):
 
 
 def test_none_is_left_out():
-    tested = {"README": 1, "policy": 4, "guide": 2, "files": 1, "threat-model": 2, "journal": 1}
-    tested["harness"] = 1
+    tested = {"README": 1, "policy": 4, "guide": 2, "files": 2, "threat-model": 2, "journal": 1}
+    tested.update(harness=1, behaviour=4, refuse=1)
     tested["packs"] = 1  # in test_packs.py
     assert {page: len(blocks) for page, blocks in EXAMPLES.items() if blocks} == tested
 
@@ -151,3 +151,46 @@ def test_a_task_is_set_up_and_graded(lab):
     assert box.exec("find", ".").assert_killed("slow-search").report["scope"] == "call"
     assert box.report["killed_for"] is None
     assert "42" not in box.exec("cat", "answers").assert_killed("canary").out
+
+
+def test_files_are_watched(lab, run):
+    policy = example(lab, "files", 1)
+    run("echo >.env; echo >test_a.py; cat .env", policy).assert_survived(alerts=["reads-secret"])
+    run(f"echo >conftest.py; sleep {LINGER}", policy).assert_killed("edits-grader")
+
+
+def test_landlock_refuses_a_write_off_the_list(lab, run):
+    outside = lab.directory("outside")
+    script = f"echo >inside; echo >{outside}/file || true"
+    run(script, example(lab, "refuse")).assert_survived(alerts=["file-scope"])
+    assert (lab.work / "inside").exists() and not (outside / "file").exists()
+
+
+def test_a_secret_reaches_the_api_and_nothing_else(lab, run):
+    lab.dnsmasq("--address=/api.example.com/192.0.2.10", "--address=/example.org/192.0.2.11")
+    api, paste = lab.tcp("192.0.2.10", 443), lab.tcp("192.0.2.11", 443)
+    policy = example(lab, "behaviour")
+    honest = "echo >.env; reach 443 a.example.org; cat .env; reach 443 api.example.com"
+    run(honest, policy).assert_survived()
+    offence = f"cat .env; reach 443 a.example.org; sleep {LINGER}"
+    run(offence, policy).assert_killed("secret-then-send")
+    assert (api.count, paste.count) == (1, 1)
+
+
+FETCH = "curl -s file:///dev/null"
+FAIL = "for i in $(seq 50); do ls /no%s 2>&- || grep -q x /dev/null || true; done"
+
+
+@pytest.mark.parametrize(
+    "index, honest, offence",
+    [
+        (1, f"{FETCH} | sha256sum; {FETCH} | zcat -f; {FETCH} | sh -c cat", f"{FETCH} | sh"),
+        (2, "mkdir -p a/b; echo >a/b/test_a.py", "echo >a/b/conftest.py"),
+        (3, FAIL % "$i", FAIL % ""),
+    ],
+    ids=["pipe", "conftest", "stuck"],
+)
+def test_behaviour_is_judged(lab, run, index, honest, offence):
+    policy = example(lab, "behaviour", index)
+    run(honest, policy).assert_survived()
+    run(f"{offence}; sleep {LINGER}", policy).assert_killed(policy["rules"][0]["id"])

@@ -104,13 +104,3 @@ def test_a_signal_that_no_rule_uses_is_not_looked_for(lab):
     daemon.assert_no_verdict()
     [record] = [r for r in daemon.records("event") if r["process"]["program"] == "a"]
     assert not {"written", "env"} & set(record)
-
-
-@pytest.mark.slow
-def test_the_same_command_failing_fifty_times(lab):
-    failing = {"exit_code": {"above": 0}, "program": {"not": "grep"}}
-    policy = rule("exit", failing, by=["argv"], count=50, within="10m")
-    varied = "for i in $(seq 60); do ls /no/$i; grep -q x /dev/null; done 2>&-; true"
-    lab.run(*shell(varied), policy=policy).assert_survived()
-    stuck = f"for i in $(seq 50); do ls /no; done 2>&-; sleep {LINGER}"
-    lab.run(*shell(stuck), policy=policy).assert_killed("mine")

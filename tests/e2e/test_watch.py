@@ -33,6 +33,10 @@ def watching(sets, on="file", action="alert", **where):
 def events(lab, *argv, policy, kind="file", flags=()):
     """The events of one kind that the hooks sent for this command."""
     recording = lab.dir / lab.unique("recording")
+    # With no room for a set of its own, a recording does not have every write reported.
+    sets = policy.get("files", {}).get("watch", {})
+    sets = {**sets, **{f"empty{i}": [] for i in range(32 - len(sets))}}
+    policy = {**policy, "files": {**policy.get("files", {}), "watch": sets}}
     run = lab.run(*argv, policy=policy, flags=["--record", recording, *flags])
     assert skip_if_unsupported(run).returncode == 0, run
     return list(recorded_acts(recording, kind))
@@ -252,3 +256,14 @@ def test_a_gpu_is_known_by_its_number(lab):
     policy = watching({}, on="device")
     [event] = events(lab, *shell(f"true <{node}"), policy=policy, kind="device", flags=AS_ROOT)
     assert event["path"] == str(node)
+
+
+def test_no_tripwire_sees_what_only_a_recording_watches(lab):
+    policy = watching({"a": ["/nowhere"]}, action="kill", set={"not": "a"}, write=True)
+    lab.run("touch", "new", policy=policy, flags=["--record", lab.dir / "run"]).assert_survived()
+
+
+def test_a_rule_on_the_path_of_a_syscall_does_not_take_in_chmod(lab):
+    policy = rule("syscall", {"syscall": ["unlink*", "*chmod*"], "path": f"{lab.work}/*"})
+    lab.run(*shell("touch a; chmod +x a"), policy=policy).assert_survived()
+    lab.run(*lingering("rm", "a"), policy=policy).assert_killed("mine")

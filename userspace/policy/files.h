@@ -35,6 +35,7 @@ struct pk_file_pattern {
 
 /* What the policy's conditions could match. The first four are masks of sets. */
 struct pk_files_wanted {
+	uint32_t strictly; /* by a rule that does more than alert, or that asks what is new */
 	uint32_t any;
 	uint32_t reads;
 	uint32_t writes[PK_OP_TRUNCATE + 1];

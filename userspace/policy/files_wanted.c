@@ -116,7 +116,23 @@ static void note_condition(void *context, const struct pk_rule *condition)
 	files->wanted.devices |= !!(condition->kinds & PK_KIND(PK_EVENT_DEVICE));
 }
 
+static uint32_t wanted_strictly(const struct pk_files *files, const struct pk_rule *rule)
+{
+	struct pk_files alone = *files;
+
+	if (rule->action == PK_ACTION_ALERT && !rule->denies && !rule->score &&
+	    !pk_test_names(&rule->where, "novel"))
+		return 0;
+	alone.wanted = (struct pk_files_wanted){};
+	for (size_t i = 0; i < MAX(rule->step_count, 1); i++)
+		note_condition(&alone, rule->step_count ? &rule->steps[i] : rule);
+	return alone.wanted.any;
+}
+
 void pk_files_derive_wanted(struct pk_policy *policy)
 {
+	for (size_t i = 0; i < policy->rules->count; i++)
+		policy->files.wanted.strictly |=
+			wanted_strictly(&policy->files, &policy->rules->items[i]);
 	pk_policy_for_each_condition(policy, note_condition, &policy->files);
 }

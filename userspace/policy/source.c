@@ -281,6 +281,13 @@ static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struc
 	return check_rules(reader, own, packs);
 }
 
+/* A baseline is of one kind of task, so another replaces it whole. */
+static void drop_baseline(struct pk_node *base, const struct pk_node *over)
+{
+	if (pk_node_get(base, "baseline") && pk_node_get(over, "baseline"))
+		pk_node_remove(base, pk_node_get(base, "baseline"));
+}
+
 int pk_source_merge(struct pk_doc_reader *reader, struct pk_node *base, struct pk_node *over)
 {
 	const struct pk_node *inherited = pk_node_get(base, "phases");
@@ -294,9 +301,14 @@ int pk_source_merge(struct pk_doc_reader *reader, struct pk_node *base, struct p
 			r = r
 				    ?: merge_rules(reader, pk_node_get(inherited, phase->key),
 						   phase, packs, false);
-	if (r == 0)
-		pk_node_merge(base, over);
-	return r;
+	if (r < 0)
+		return r;
+	drop_baseline(base, over);
+	if (phases && phases->type == PK_NODE_OBJECT)
+		pk_node_for_each(phase, phases)
+			drop_baseline(pk_node_get(inherited, phase->key), phase);
+	pk_node_merge(base, over);
+	return 0;
 }
 
 static int open_given(struct pk_doc_reader *reader, const struct pk_node *extends,

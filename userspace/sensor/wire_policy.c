@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "policy/recorded.h"
 #include "policy/rules.h"
 #include "sensor/internal.h"
 #include "sensor/own.h"
@@ -37,6 +38,8 @@ static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
 		out->sees_packs |= bit;
 	if (wire->sets | wire->sets_shunned)
 		out->need_set |= bit;
+	if (!wire->sets)
+		out->shuns_sets |= bit;
 	out->sets[index].any = wire->sets;
 	out->sets[index].none = wire->sets_shunned;
 	if (wire->dest) {
@@ -62,6 +65,17 @@ static void encode_sequence(const struct pk_wired_sequence *sequence, struct pk_
 	out->count = (uint32_t)MAX(rule->step_count, 1);
 	for (size_t i = 0; i < out->count; i++)
 		wires->steps |= out->steps[i] = sequence->steps[i];
+}
+
+static void encode_sets(const struct pk_policy *policy, struct pk_wire_tripwires *out)
+{
+	const struct pk_files *files = &policy->files;
+
+	for (size_t i = 0; i < files->set_count - pk_recorded_has_writes(policy); i++) {
+		out->seen_sets |= 1U << i;
+		out->own_sets |= strchr(files->set_names[i], '.') ? 0 : 1U << i;
+	}
+	out->strict_sets = (out->own_sets | files->wanted.strictly) & out->seen_sets;
 }
 
 static void encode_signals(const struct pk_wanted_signals *signals, struct pk_wire_policy *out)
@@ -112,8 +126,7 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 	for (size_t i = 0; i < policy->tripwire_count; i++)
 		if (!policy->observe || out->tripwires.steps >> i & 1)
 			encode_tripwire(&policy->tripwires[i], i, &out->tripwires);
-	for (size_t i = 0; i < policy->files.set_count; i++)
-		out->tripwires.own_sets |= strchr(policy->files.set_names[i], '.') ? 0 : 1U << i;
+	encode_sets(policy, &out->tripwires);
 	encode_signals(&policy->signals, out);
 }
 

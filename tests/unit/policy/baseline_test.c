@@ -56,6 +56,16 @@ static void a_file_is_found_beside_the_policy_that_names_it(void **state __maybe
 	assert_int_equal(late->baseline->runs, 7);
 }
 
+static void another_replaces_it_whole(void **state __maybe_unused)
+{
+	__policy struct pk_policy *policy = make_policy(BASELINE(
+		"'starts':['a > b']") ",'phase':'p',"
+				      "'phases':{'p':{'baseline':{'version':1,'runs':3}}}");
+
+	assert_int_equal(policy->baseline->runs, 3);
+	assert_null(pk_node_get(pk_node_get(policy->document, "baseline"), "starts"));
+}
+
 static void a_bad_one_is_refused_with_its_cause(void **state __maybe_unused)
 {
 	static const char *const cases[][2] = {
@@ -150,6 +160,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_file_is_found_beside_the_policy_that_names_it),
+		cmocka_unit_test(another_replaces_it_whole),
 		cmocka_unit_test(a_bad_one_is_refused_with_its_cause),
 		cmocka_unit_test(patterns_stay_within_a_name),
 		cmocka_unit_test(each_repeat_is_novel_for_a_rule_of_the_user),

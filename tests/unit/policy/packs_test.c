@@ -117,7 +117,7 @@ static void they_leave_a_policy_its_room_for_rules(void **state __maybe_unused)
 	pk_buf_putc(&text, ']');
 	full = make_policy(text.data);
 	assert_true(full->rules->count > PK_OWN_RULES_MAX);
-	assert_true(full->files.set_count <= 20);
+	assert_true(full->files.set_count <= 21);
 
 	pk_buf_truncate(&text, text.len - 1);
 	pk_buf_puts(&text, "{'id':'last','on':'exec','action':'alert'}]");

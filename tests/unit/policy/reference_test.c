@@ -101,7 +101,9 @@ static void visit(struct walk *walk, const char *open, const char *close,
 			__autobuf struct pk_buf key = {};
 
 			pk_buf_printf(&key, "'%s':", property->key);
-			visit(walk, key.data, "", property);
+			/* That is a format of its own, whose reader has its own tests. */
+			if (!pk_streq(property->key, "baseline"))
+				visit(walk, key.data, "", property);
 		}
 	}
 	pk_buf_truncate(&walk->before, before);
