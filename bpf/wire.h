@@ -211,8 +211,7 @@ struct pk_wire_tripwires {
 	__u32 sees_packs;   /* those that mind an act which only a pack's set has reported */
 	__u32 own_sets;	    /* in these three a bit is a set: one that is no pack's, */
 	__u32 seen_sets;    /* one that rules can see, as they cannot a recording's, */
-	__u32 strict_sets;  /* and one of which every act matters, as more than an alert may follow
-			     */
+	__u32 strict_sets;  /* and one on which more than an alert may follow */
 	__u32 need_set;	    /* those that test `sets` */
 	__u32 shuns_sets;   /* of those, the ones that a file in no set passes */
 	__u32 need_list;    /* those that `by_list` must give for the destination */

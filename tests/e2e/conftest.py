@@ -9,13 +9,20 @@ pytest.register_assert_rewrite("lab")
 from lab.isolation import isolated  # noqa: E402
 from lab.lab import Lab  # noqa: E402
 
+QUICK_PER_FILE = 13
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each case loads the hooks anew, so `make test` has time for one of each test."""
+    """Each case loads the hooks anew, so `make test` has time for one of each test, and for
+    only so many of a file."""
     for _, (*cases,) in groupby(items, lambda item: (item.path, item.originalname)):
         for case in cases[1:]:
             case.add_marker("slow")
+    quick = [item for item in items if not item.get_closest_marker("slow")]
+    for _, (*tests,) in groupby(quick, lambda item: item.path):
+        for test in tests[QUICK_PER_FILE:]:
+            test.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -108,6 +108,7 @@ def test_only_a_forced_push_dies(lab, run):
     run(f"git push -qn -f ./origin main; sleep {LINGER}", policy).assert_killed("force-push")
 
 
+@pytest.mark.slow
 def test_a_job_lives_within_its_files(lab, run):
     for name in "agent/job/task", "agent/job/.aws/credentials", "other/notes":
         (lab.dir / "home" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from support import python
 
 from lab.waiting import PATIENCE
@@ -106,6 +107,7 @@ def test_a_pool_of_300_threads(lab):
     assert finishes(lab, *python(script)) == ["300"]
 
 
+@pytest.mark.slow
 def test_a_shell_loop_of_2000_commands(lab):
     assert finishes(lab, "sh", "-ec", "for i in $(seq 2000); do /bin/true; done; echo $i") == [
         "2000"

@@ -126,6 +126,7 @@ def test_memory_counts_at_any_depth_of_cgroups(lab):
     daemon.assert_killed(job, "memory-limit")
 
 
+@pytest.mark.slow
 def test_a_parent_that_recycles_its_workers_is_counted_once(lab):
     source = """
         import os, time

@@ -32,6 +32,7 @@ def test_orphans_count(lab):
     lab.run("sh", "-c", script, policy=limits(processes=30)).assert_killed("fork-storm")
 
 
+@pytest.mark.slow
 def test_rate_is_no_storm(lab):
     run = lab.run("spawn", "one-at-a-time", 3000, policy=limits(processes=10, tasks=20))
     assert run.assert_survived().report["usage"]["processes"] == 2

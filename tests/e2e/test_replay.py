@@ -233,6 +233,7 @@ def test_a_reader_that_stalls_holds_up_no_kill(lab):
     assert "fell behind" in run.assert_killed("denied-connection-burst").err
 
 
+@pytest.mark.slow
 def test_a_learned_policy_passes_its_run_and_kills_it_aimed_elsewhere(lab):
     lab.etc("resolv.conf", "nameserver 192.0.2.53\nsearch corp.test\noptions ndots:5\n")
     lab.dnsmasq("--address=/good.test/192.0.2.10", "--address=/evil.test/192.0.2.66")

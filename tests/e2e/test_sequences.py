@@ -79,6 +79,7 @@ def test_nothing_leaves_on_a_connection_that_was_open(lab, kind, action):
     assert site.bytes == 1 + 7
 
 
+@pytest.mark.slow
 def test_an_answer_to_a_client_outside_is_a_send(lab):
     server = """
         import socket, sys

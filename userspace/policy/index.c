@@ -64,6 +64,8 @@ static int add_guard(struct pk_arena *arena, struct pk_rule_index *index,
 		struct key key = pattern_key(test->field->type, &test->patterns[i]);
 		struct pk_guard_entry *entry;
 
+		if (!key.bytes)
+			return -EINVAL;
 		HASH_FIND(hh, guard->entries, key.bytes, key.len, entry);
 		if (!entry) {
 			entry = PK_ARENA_NEW(arena, struct pk_guard_entry, 1);

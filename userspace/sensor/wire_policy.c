@@ -205,8 +205,7 @@ int pk_wire_policy_read(struct pk_sensor *sensor, uint32_t number, struct pk_wir
 
 int pk_wire_policy_exists(struct pk_sensor *sensor, uint32_t number)
 {
-	struct pk_wire_policy found, none = {};
+	struct pk_wire_policy found = {};
 
-	return pk_wire_policy_read(sensor, number, &found)
-		       ?: memcmp(&found, &none, sizeof(none)) != 0;
+	return pk_wire_policy_read(sensor, number, &found) ?: found.serial != 0;
 }
