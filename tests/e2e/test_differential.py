@@ -16,6 +16,7 @@ from support import python
 from lab.waiting import GUEST
 
 SEEDS = int(os.environ.get("PICKET_SEEDS", 2 if GUEST else 10))
+WATCHED = 1 << 30
 FLAGS = {
     "exec": {"denied": 0, "tool_scope": 3, "exec_scope": 4},
     "connect": {"denied": 0, "tool_scope": 3, "metadata": 8, "own": 10, "listed": 11},
@@ -161,6 +162,8 @@ def test_replay_decides_as_the_kernel_does(lab):
 
     def decisions(*argv):
         events = [line.split() for line in lab.execute("rejudge", *argv).succeed().lines]
+        # The lists have no say in the allowed writes that a recording holds too.
+        events = [event for event in events if not int(event[2], 0) & WATCHED]
         return [event for event in events if event[0] != "file" or event[1].startswith(tree)]
 
     everything, _ = record({"files": {"read": {"deny": [tree]}, "write": {"deny": [tree]}}})

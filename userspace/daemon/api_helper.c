@@ -68,6 +68,12 @@ static void on_next(evutil_socket_t fd __maybe_unused, short what __maybe_unused
 	await_next(helper);
 }
 
+/* A daemon that has sandboxes of its own to watch does not stop for want of the API. */
+static bool is_wanted(const struct pk_daemon_config *config)
+{
+	return config->group || !(config->watches.count || config->containers.enabled);
+}
+
 int pk_api_helper_start(struct pk_daemon *daemon, struct pk_error *error)
 {
 	struct pk_api_helper *helper = daemon->api = malloc(sizeof(*helper));
@@ -83,6 +89,10 @@ int pk_api_helper_start(struct pk_daemon *daemon, struct pk_error *error)
 	if (group != PK_NO_GROUP)
 		snprintf(helper->group, sizeof(helper->group), "%u", group);
 	helper->program = pk_helper_open(PK_API_HELPER, error);
+	if (helper->program < 0 && !is_wanted(daemon->config)) {
+		pk_log("warning: there is no API, and so no 'picket create': %s", error->text);
+		return 0;
+	}
 	if (helper->program >= 0)
 		helper->socket = pk_api_listen(daemon->state.dir, error);
 	if (helper->socket < 0)
