@@ -33,7 +33,9 @@ def offend(daemon, name, script, rule, **options):
 
 def honest_build(lab, daemon):
     """An honest build: make -j8"""
-    sources = shutil.copytree(CHECKOUT / "tests/workloads", lab.work / "src")
+    # That one needs picket's own headers.
+    ignore = shutil.ignore_patterns("rejudge.c")
+    sources = shutil.copytree(CHECKOUT / "tests/workloads", lab.work / "src", ignore=ignore)
     lab.execute("chmod", "-R", "a+rwX", sources).succeed()
     (lab.work / "Makefile").write_text(MAKEFILE)
     start = time.monotonic()
