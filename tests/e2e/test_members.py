@@ -212,7 +212,8 @@ def test_nor_its_policies_its_reports_or_another_feed(lab):
         path.write_text("text")
     lab.execute("chown", "-R", ALICE, lab.work).succeed()
 
-    loop = "while read f; do (cat $f || echo x >$f || rm $f || mv $f gone) >/dev/null 2>&1; echo $?; done"
+    attempts = "cat $f || echo x >$f || rm $f || mv $f gone"
+    loop = f"while read f; do ({attempts}) >/dev/null 2>&1; echo $?; done"
     early = Box(daemon, "early").start(*shell(f"echo up; {loop}"), stdin=subprocess.PIPE)
     early.wait_for_output("up")
     box = Box(daemon, policy=policy, flags=["--hide", results])

@@ -1,4 +1,4 @@
-"""`make demo`: an honest build survives, a call is told why it was denied, and four offenders die."""
+"""`make demo`: an honest build survives, a denied call is told why, and four offenders die."""
 
 import shutil
 import signal
