@@ -253,9 +253,12 @@ static int derive_plain(struct pk_policy *policy, struct pk_rule *rule)
 int pk_tripwires_derive(struct pk_doc_reader *reader)
 {
 	struct pk_policy *policy = reader->policy;
-	struct pk_rule *end = policy->rules->items + policy->rules->count;
+	struct pk_rule *end;
 	int r = 0;
 
+	if (!policy->rules->count)
+		return 0;
+	end = policy->rules->items + policy->rules->count;
 	/* A kill can be left to the daemon, and a refusal cannot. So those come first. */
 	for (struct pk_rule *rule = policy->rules->items; r == 0 && rule < end; rule++) {
 		r = rule->denies ? derive_sequence(policy, rule) : 0;
