@@ -79,8 +79,8 @@ int pk_calls_derive(struct pk_doc_reader *reader)
 	for (size_t i = 0; i < policy->rules->count; i++) {
 		const struct pk_rule *rule = &policy->rules->items[i];
 
-		for (size_t j = 0; j < MAX(rule->step_count, 1); j++) {
-			const struct pk_rule *step = rule->step_count ? &rule->steps[j] : rule;
+		for (size_t j = 0; j < pk_rule_conditions(rule); j++) {
+			const struct pk_rule *step = pk_rule_condition(rule, j);
 			int r = gather(reader, step, &step->where, false,
 				       outcomes_passing(&step->where), &found);
 
@@ -88,7 +88,6 @@ int pk_calls_derive(struct pk_doc_reader *reader)
 				return r;
 		}
 	}
-	pk_files_derive_wanted(policy);
 	policy->call_count = found.len / sizeof(*policy->calls);
 	policy->calls = pk_read_keep(reader, &found);
 	return policy->calls ? 0 : pk_read_no_memory(reader);

@@ -16,31 +16,13 @@ struct act {
 	} known[10];
 };
 
-static uint64_t sets_named(const struct pk_files *files, const struct pk_test *test)
-{
-	uint64_t sets = 0;
-
-	for (size_t set = 0; set < files->set_count; set++)
-		for (size_t i = 0; i < test->count; i++)
-			if (pk_glob_matches(test->patterns[i].text, files->set_names[set]))
-				sets |= 1U << set;
-	return sets;
-}
-
 static uint64_t passing_field(const struct act *act, const struct pk_test *test, bool negated)
 {
 	if (pk_streq(test->field->name, "set"))
-		return negated ? ANY_FILE : sets_named(act->files, test);
-	for (const struct known *known = act->known; known->field; known++) {
-		bool holds = false;
-
-		if (!pk_streq(test->field->name, known->field))
-			continue;
-		for (size_t i = 0; i < test->count; i++)
-			holds |= known->value >= test->patterns[i].least &&
-				 known->value <= test->patterns[i].most;
-		return holds != negated ? ANY_FILE : 0;
-	}
+		return negated ? ANY_FILE : pk_test_sets(test, act->files);
+	for (const struct known *known = act->known; known->field; known++)
+		if (pk_streq(test->field->name, known->field))
+			return pk_test_accepts(test, known->value) != negated ? ANY_FILE : 0;
 	return ANY_FILE;
 }
 
@@ -76,11 +58,10 @@ static uint32_t sets_wanted(const struct pk_files *files, const struct pk_rule *
 				 {"sensitive", false},
 				 {"environment", false},
 				 {"door", PK_DOOR_NONE}}};
-	bool names_sets = pk_test_names(&condition->where, "set");
 	uint32_t visible = 0;
 
 	for (size_t set = 0; set < files->set_count; set++)
-		if (names_sets || !strchr(files->set_names[set], '.'))
+		if (condition->sees_packs || !strchr(files->set_names[set], '.'))
 			visible |= 1U << set;
 	return (uint32_t)passing(&act, &condition->where, false) & visible & files->filled_sets;
 }
@@ -124,8 +105,8 @@ static uint32_t wanted_strictly(const struct pk_files *files, const struct pk_ru
 	    !pk_test_names(&rule->where, "novel"))
 		return 0;
 	alone.wanted = (struct pk_files_wanted){};
-	for (size_t i = 0; i < MAX(rule->step_count, 1); i++)
-		note_condition(&alone, rule->step_count ? &rule->steps[i] : rule);
+	for (size_t i = 0; i < pk_rule_conditions(rule); i++)
+		note_condition(&alone, pk_rule_condition(rule, i));
 	return alone.wanted.any;
 }
 

@@ -247,10 +247,8 @@ int pk_lint_rule(struct pk_doc_reader *reader, const struct pk_rule *rule)
 	const struct pk_rules *rules = reader->policy->rules;
 	const char *bar = count_bar(rule);
 
-	for (size_t i = 0; i < MAX(rule->step_count, 1); i++)
-		bar = bar
-			      ?: condition_bar(reader->policy,
-					       rule->step_count ? &rule->steps[i] : rule);
+	for (size_t i = 0; i < pk_rule_conditions(rule); i++)
+		bar = bar ?: condition_bar(reader->policy, pk_rule_condition(rule, i));
 	if (bar)
 		return pk_read_warn(reader, rule->node, "rule \"%s\" can never fire: %s", rule->id,
 				    bar);

@@ -71,6 +71,8 @@ static int compile(struct pk_doc_reader *reader, const struct pk_node *source, c
 	r = r ?: pk_network_add_hosts(reader);
 	r = r ?: pk_rules_index(reader);
 	r = r ?: pk_calls_derive(reader);
+	if (r == 0)
+		pk_files_derive_wanted(policy);
 	r = r ?: pk_signals_derive(reader);
 	r = r ?: pk_tripwires_derive(reader);
 	for (size_t i = 0; i < policy->tool_count; i++)

@@ -70,6 +70,25 @@ bool pk_test_matches(const struct pk_test *test, struct pk_view *view)
 	return decisive == test->negated;
 }
 
+bool pk_test_accepts(const struct pk_test *test, uint64_t number)
+{
+	for (size_t i = 0; i < test->count; i++)
+		if (number >= test->patterns[i].least && number <= test->patterns[i].most)
+			return true;
+	return false;
+}
+
+uint32_t pk_test_sets(const struct pk_test *test, const struct pk_files *files)
+{
+	uint32_t sets = 0;
+
+	for (size_t set = 0; set < files->set_count; set++)
+		for (size_t i = 0; i < test->count; i++)
+			if (pk_glob_matches(test->patterns[i].text, files->set_names[set]))
+				sets |= 1U << set;
+	return sets;
+}
+
 bool pk_test_names(const struct pk_test *test, const char *field)
 {
 	if (test->op == PK_TEST_FIELD)

@@ -354,8 +354,8 @@ void pk_policy_for_each_condition(const struct pk_policy *policy,
 	for (size_t i = 0; i < policy->rules->count; i++) {
 		const struct pk_rule *rule = &policy->rules->items[i];
 
-		for (size_t j = 0; j < MAX(rule->step_count, 1); j++)
-			visit(context, rule->step_count ? &rule->steps[j] : rule);
+		for (size_t j = 0; j < pk_rule_conditions(rule); j++)
+			visit(context, pk_rule_condition(rule, j));
 	}
 	for (size_t i = 0; i < policy->stream.count; i++)
 		visit(context, &policy->stream.selectors[i]);

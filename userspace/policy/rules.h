@@ -115,6 +115,17 @@ static inline bool pk_rule_counts(const struct pk_rule *rule)
 	return rule->count > 1 || rule->spacing;
 }
 
+/* A plain rule is its own only condition; a sequence's are its steps. */
+static inline size_t pk_rule_conditions(const struct pk_rule *rule)
+{
+	return rule->step_count ?: 1;
+}
+
+static inline const struct pk_rule *pk_rule_condition(const struct pk_rule *rule, size_t index)
+{
+	return rule->step_count ? &rule->steps[index] : rule;
+}
+
 /* The kinds of events that it looks at, in any step. */
 static inline uint32_t pk_rule_kinds(const struct pk_rule *rule)
 {
@@ -148,6 +159,9 @@ void pk_rules_candidates(const struct pk_rules *rules, struct pk_view *view,
 bool pk_test_matches(const struct pk_test *test, struct pk_view *view);
 /* A plain rule, a step or a selector: whether the event is of its kinds, and passes its test. */
 bool pk_condition_matches(const struct pk_rule *condition, struct pk_view *view);
+/* These two take the test of one field, and leave its negation aside. */
+bool pk_test_accepts(const struct pk_test *test, uint64_t number);
+uint32_t pk_test_sets(const struct pk_test *test, const struct pk_files *files);
 /* Whether the field is tested anywhere in it. */
 bool pk_test_names(const struct pk_test *test, const char *field);
 

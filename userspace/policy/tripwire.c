@@ -23,14 +23,6 @@ static int add(struct choices *choices, const struct pk_tripwire *wire)
 	return 0;
 }
 
-static bool accepts(const struct pk_test *test, uint64_t number)
-{
-	for (size_t i = 0; i < test->count; i++)
-		if (number >= test->patterns[i].least && number <= test->patterns[i].most)
-			return true;
-	return false;
-}
-
 static int narrow_programs(struct pk_policy *policy, const struct pk_test *test, bool negated,
 			   struct pk_tripwire *wire)
 {
@@ -67,12 +59,8 @@ static int narrow_calls(struct pk_policy *policy, const struct pk_test *test,
 static int narrow_sets(const struct pk_files *files, const struct pk_test *test, bool negated,
 		       struct pk_tripwire *wire)
 {
-	uint32_t sets = 0;
+	uint32_t sets = pk_test_sets(test, files);
 
-	for (size_t i = 0; i < files->set_count; i++)
-		for (size_t j = 0; j < test->count; j++)
-			if (pk_glob_matches(test->patterns[j].text, files->set_names[i]))
-				sets |= 1U << i;
 	if (negated) {
 		wire->sets_shunned |= sets;
 		return 0;
@@ -94,14 +82,14 @@ static int narrow_by_field(struct pk_policy *policy, const struct pk_test *test,
 	if (!(field->kinds & PK_KIND(wire.kind)) || !test->count)
 		return negated ? add(out, &wire) : 0;
 	if (pk_streq(field->name, "event"))
-		return accepts(test, wire.kind) != negated ? add(out, &wire) : 0;
+		return pk_test_accepts(test, wire.kind) != negated ? add(out, &wire) : 0;
 
 	if (field->flag) {
-		wire.flags_set |= accepts(test, false) == negated ? field->flag : 0;
-		wire.flags_clear |= accepts(test, true) == negated ? field->flag : 0;
+		wire.flags_set |= pk_test_accepts(test, false) == negated ? field->flag : 0;
+		wire.flags_clear |= pk_test_accepts(test, true) == negated ? field->flag : 0;
 	} else if (pk_streq(field->name, "resource")) {
 		for (unsigned int i = 0; i < PK_RESOURCES; i++)
-			if (accepts(test, i) == negated)
+			if (pk_test_accepts(test, i) == negated)
 				wire.resources &= ~(1U << i);
 	} else if (pk_streq(field->name, "program")) {
 		r = narrow_programs(policy, test, negated, &wire);
@@ -224,9 +212,8 @@ static int derive_sequence(struct pk_policy *policy, struct pk_rule *rule)
 	/* In the kernel, a process has only its own copy of what its parent had done. */
 	if (rule->same == PK_SAME_LINEAGE && rule->step_count > 2)
 		r = -ENOTSUP;
-	for (size_t i = 0; r == 0 && i < MAX(rule->step_count, 1); i++)
-		r = derive_step(policy, rule, rule->step_count ? &rule->steps[i] : rule,
-				&sequence.steps[i]);
+	for (size_t i = 0; r == 0 && i < pk_rule_conditions(rule); i++)
+		r = derive_step(policy, rule, pk_rule_condition(rule, i), &sequence.steps[i]);
 	rule->wired = r == 0;
 	if (rule->wired) {
 		policy->sequences[policy->sequence_count++] = sequence;

@@ -62,7 +62,7 @@ static void encode_sequence(const struct pk_wired_sequence *sequence, struct pk_
 	/* A tick is only ever odd. */
 	out->within = (uint32_t)MIN((rule->within >> PK_TICK_SHIFT) + 2, UINT32_MAX);
 	out->same = rule->same;
-	out->count = (uint32_t)MAX(rule->step_count, 1);
+	out->count = (uint32_t)pk_rule_conditions(rule);
 	for (size_t i = 0; i < out->count; i++)
 		wires->steps |= out->steps[i] = sequence->steps[i];
 }
