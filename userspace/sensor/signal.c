@@ -28,24 +28,26 @@ static bool kill_process(struct pk_sensor *sensor, struct chosen chosen, uint32_
 	       is_chosen(&process, chosen) && pidfd_send_signal(fd, SIGKILL, NULL, 0) == 0;
 }
 
+struct sweep {
+	struct pk_sensor *sensor;
+	struct chosen chosen;
+	size_t killed;
+};
+
+static void kill_if_chosen(void *context, uint32_t pid, const struct pk_wire_process *process)
+{
+	struct sweep *sweep = context;
+
+	sweep->killed += is_chosen(process, sweep->chosen) &&
+			 kill_process(sweep->sensor, sweep->chosen, pid);
+}
+
 static size_t kill_chosen(struct pk_sensor *sensor, struct chosen chosen)
 {
-	struct pk_wire_process processes[128];
-	uint32_t pids[ARRAY_SIZE(processes)];
-	uint32_t cursor = 0;
-	size_t killed = 0;
-	int r = 0;
+	struct sweep sweep = {sensor, chosen, 0};
 
-	while (r == 0) {
-		uint32_t count = ARRAY_SIZE(pids);
-
-		r = bpf_map_lookup_batch(sensor->maps.processes, &cursor, &cursor, pids, processes,
-					 &count, NULL);
-		for (uint32_t i = 0; (r == 0 || r == -ENOENT) && i < count; i++)
-			killed += is_chosen(&processes[i], chosen) &&
-				  kill_process(sensor, chosen, pids[i]);
-	}
-	return killed;
+	pk_slots_for_each_process(sensor, chosen.life, kill_if_chosen, &sweep);
+	return sweep.killed;
 }
 
 size_t pk_signal_migrated(struct pk_sensor *sensor, const struct pk_slot *slot)

@@ -254,23 +254,37 @@ int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire
 	return bpf_map_lookup_elem(sensor->maps.processes, &pid, process);
 }
 
-int pk_slots_list_processes(struct pk_sensor *sensor, uint64_t life, struct pk_buf *pids)
+int pk_slots_for_each_process(struct pk_sensor *sensor, uint64_t life, pk_process_fn *visit,
+			      void *context)
 {
 	struct pk_wire_process processes[128];
-	uint32_t keys[ARRAY_SIZE(processes)];
+	uint32_t pids[ARRAY_SIZE(processes)];
 	uint32_t cursor = 0;
 	int r = 0;
 
 	while (r == 0) {
-		uint32_t count = ARRAY_SIZE(keys);
+		uint32_t count = ARRAY_SIZE(pids);
 
-		r = bpf_map_lookup_batch(sensor->maps.processes, &cursor, &cursor, keys, processes,
+		r = bpf_map_lookup_batch(sensor->maps.processes, &cursor, &cursor, pids, processes,
 					 &count, NULL);
 		for (uint32_t i = 0; (r == 0 || r == -ENOENT) && i < count; i++)
 			if (processes[i].life == life)
-				pk_buf_append(pids, &keys[i], sizeof(*keys));
+				visit(context, pids[i], &processes[i]);
 	}
-	return pids->failed ? -ENOMEM : r == -ENOENT ? 0 : r;
+	return r == -ENOENT ? 0 : r;
+}
+
+static void append_pid(void *pids, uint32_t pid,
+		       const struct pk_wire_process *process __maybe_unused)
+{
+	pk_buf_append(pids, &pid, sizeof(pid));
+}
+
+int pk_slots_list_processes(struct pk_sensor *sensor, uint64_t life, struct pk_buf *pids)
+{
+	int r = pk_slots_for_each_process(sensor, life, append_pid, pids);
+
+	return pids->failed ? -ENOMEM : r;
 }
 
 int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,

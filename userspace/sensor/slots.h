@@ -56,7 +56,11 @@ void pk_slots_contain(struct pk_sensor *sensor, struct pk_slot *slot, const stru
 void pk_slots_renew(struct pk_sensor *sensor, struct pk_slot *slot);
 
 int pk_slots_find_process(struct pk_sensor *sensor, uint32_t pid, struct pk_wire_process *process);
-/* Appends the pid of each that an incarnation has. It reads the whole table; for any thread. */
+typedef void pk_process_fn(void *context, uint32_t pid, const struct pk_wire_process *process);
+/* Each that an incarnation has. It reads the whole table; for any thread. */
+int pk_slots_for_each_process(struct pk_sensor *sensor, uint64_t life, pk_process_fn *visit,
+			      void *context);
+/* The same, to append their pids. */
 int pk_slots_list_processes(struct pk_sensor *sensor, uint64_t life, struct pk_buf *pids);
 /* Files and counts a process that is older than the watch. -EEXIST if the hooks have. */
 int pk_slots_add_process(struct pk_sensor *sensor, struct pk_slot *slot, uint32_t pid,
