@@ -13,9 +13,13 @@ MIB = 1 << 20
 LINGER = PATIENCE // 2
 
 
+# Under -u alone a line and its end are two writes, and another process can come between them.
+WHOLE_LINES = "__import__('sys').stdout.reconfigure(line_buffering=True, write_through=False)\n"
+
+
 def python(source, *argv):
     """The command that runs this Python source."""
-    return ["python3", "-I", "-S", "-u", "-c", textwrap.dedent(source), *argv]
+    return ["python3", "-I", "-S", "-u", "-c", WHOLE_LINES + textwrap.dedent(source), *argv]
 
 
 def allow(*dests, **network):
