@@ -4,50 +4,14 @@
  */
 #include "bpf/lib/dns_stream.h"
 #include "bpf/lib/send.h"
+#include "bpf/lib/volume.h"
 #include "bpf/lib/watch.h"
-
-PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0);
 
 /*
  * The priority given to what a sandbox sends to this host, where priority means nothing. Whatever
  * source address such a packet claims, it shows at the other end that no resolver sent it.
  */
 #define PRIORITY_FROM_SANDBOX 0x7069636b
-
-/* In jiffies, as a shift: from 8 to 82 s, which is well within a grant's grace. */
-#define RENEWAL_SPAN 13
-
-/* Whose bytes they are, as one argument: a function can have only five. */
-#define USER(pid, tools) ((__u64)(pid) << 32 | (tools))
-
-__global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resource, __u32 len,
-			 __u64 user)
-{
-	struct pk_peer_key key = {};
-	struct pk_volume *volume;
-
-	if (!slot || !peer || !len)
-		return 0;
-	key.life = slot->life;
-	key.peer = *peer;
-	volume = bpf_map_lookup_elem(&volumes, &key);
-	if (!volume) {
-		struct pk_volume none = {};
-
-		bpf_map_update_elem(&volumes, &key, &none, BPF_NOEXIST);
-		volume = bpf_map_lookup_elem(&volumes, &key);
-	}
-	if (volume)
-		__sync_fetch_and_add(resource == PK_RES_EGRESS ? &volume->egress : &volume->ingress,
-				     len);
-	if (volume && resource == PK_RES_EGRESS &&
-	    volume->renewed != bpf_jiffies64() >> RENEWAL_SPAN) {
-		volume->renewed = bpf_jiffies64() >> RENEWAL_SPAN;
-		renew_grant(slot, peer);
-	}
-	charge(slot, (__u32)user, call_number_of(slot, (__u32)(user >> 32)), resource, len);
-	return 0;
-}
 
 static __always_inline struct connection *connection_of(struct __sk_buff *skb, __u64 flags)
 {

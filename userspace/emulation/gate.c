@@ -1,4 +1,4 @@
-#include "tools/replay/gate.h"
+#include "emulation/gate.h"
 
 #include <strings.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "tools/replay/gate.h"
+#include "emulation/gate.h"
 
 /* Appends a line for each such thing that `lines` does not have yet. */
 void pk_lacks_add(const struct pk_gate *gate, bool masked, struct pk_buf *lines);

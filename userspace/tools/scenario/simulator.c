@@ -1,6 +1,6 @@
 #include "tools/scenario/simulator.h"
 
-#include "tools/replay/gate.h"
+#include "emulation/gate.h"
 #include "tools/scenario/step.h"
 
 #define EVENTS_MAX 1000000
