@@ -4,10 +4,10 @@
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
-#include <sched.h>
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "host/netns.h"
 #include "host/proc.h"
 #include "sensor/decode.h"
 
@@ -151,34 +151,17 @@ static int refuse(const struct pk_dns_record *lookup)
 	return send_reset(&query->dest, &query->source, query->ack_seq);
 }
 
-static bool is_namespace(int fd, uint32_t inode)
-{
-	struct stat info;
-
-	return fstat(fd, &info) == 0 && info.st_ino == inode;
-}
-
 static int send_refusal(const struct pk_dns_record *lookup)
 {
-	__autoclose int ours = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-	__autoclose int theirs = -1;
-	int r;
+	__autoclose int netns = pk_netns_open_own();
+	__netns_visit int visit = -1;
 
-	if (ours < 0)
-		return -errno;
-	if (is_namespace(ours, lookup->query.netns))
+	if (pk_netns_inode(netns) == lookup->query.netns)
 		return refuse(lookup);
-
-	theirs = pk_proc_open(lookup->head.fact.pid, "ns/net", O_RDONLY);
-	if (!is_namespace(theirs, lookup->query.netns))
-		return -ESRCH;
-	if (setns(theirs, CLONE_NEWNET) < 0)
-		return -errno;
-	r = refuse(lookup);
-	/* To go on in a sandbox's namespace would be worse than to be restarted. */
-	if (setns(ours, CLONE_NEWNET) < 0)
-		abort();
-	return r;
+	pk_closep(&netns);
+	netns = pk_proc_open(lookup->head.fact.pid, "ns/net", O_RDONLY);
+	visit = pk_netns_inode(netns) == lookup->query.netns ? pk_netns_enter(netns) : -ESRCH;
+	return visit < 0 ? visit : refuse(lookup);
 }
 
 struct refusals {
@@ -227,6 +210,7 @@ void pk_refusal_answer(struct pk_sandbox *sandbox, const struct pk_wire_record *
 	uint64_t now;
 
 	if (!(fact->flags & PK_F_PREVENTED) || size != sizeof(struct pk_dns_record) ||
+	    !((const struct pk_dns_record *)record)->query.netns ||
 	    !(fact->kind == PK_EVENT_LOOKUP ||
 	      (fact->kind == PK_EVENT_CONNECT && fact->net.protocol == IPPROTO_TCP)))
 		return;

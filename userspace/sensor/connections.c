@@ -10,11 +10,11 @@
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
 
 #include "host/cgroup.h"
+#include "host/netns.h"
 #include "sensor/internal.h"
 
 #ifndef PIDFD_THREAD
@@ -29,18 +29,14 @@ static int get_option(int sock, int name, void *value, socklen_t size)
 /* A sock_diag socket in the network namespace of `sock`. */
 static int open_diag_beside(int sock)
 {
-	__autoclose int ours = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-	__autoclose int theirs = ours < 0 ? -1 : ioctl(sock, SIOCGSKNS);
+	__autoclose int theirs = ioctl(sock, SIOCGSKNS);
+	__netns_visit int visit = theirs < 0 ? -errno : pk_netns_enter(theirs);
 	int diag;
 
-	if (theirs < 0 || setns(theirs, CLONE_NEWNET) < 0)
-		return -errno;
+	if (visit < 0)
+		return visit;
 	diag = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-	diag = diag < 0 ? -errno : diag;
-	/* To go on in a sandbox's namespace would be worse than to be restarted. */
-	if (setns(ours, CLONE_NEWNET) < 0)
-		abort();
-	return diag;
+	return diag < 0 ? -errno : diag;
 }
 
 /*
