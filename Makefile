@@ -9,7 +9,7 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -
 HARDEN   := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
 PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I. -I$(BUILD)
 PK_LIBS  := -lbpf -lelf -lz -lcjson -lncursesw -ltinfo -levent_extra -levent_core -lm \
-	-lcbor -lseccomp -lcap -lpsl -lutf8proc
+	-lcbor -lseccomp -lcap -lpsl -lutf8proc -lmnl
 HELPER_LIBS := -lcurl -lcrypto -lsqlite3 -lmicrohttpd -lresolv
 LINK      = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 

@@ -795,7 +795,7 @@ struct pk_query {
 	__be16 flags;
 	__be16 type;
 	__be16 class;
-	__u32 netns; /* the inode of the socket's network namespace */
+	__u32 netns; /* the inode of the socket's network namespace; 0 if the hooks answer */
 	__u32 pad;
 };
 

@@ -158,7 +158,8 @@ test: ## Run the unit tests, then the end-to-end tests on this kernel (needs roo
 	$(Q)$(PYTEST) -n $(JOBS) -m 'not slow' $(E2E)
 
 test-slow: ## Run the end-to-end tests that `make test` has no time for (needs root)
-	+$(call prepare,build workloads e2e,all workloads)
+	+$(call prepare,build workloads e2e guest,all workloads)
+	$(Q)tests/guest/fetch-kernel 6.1 >/dev/null
 	$(Q)$(PYTEST) -n $(JOBS) -m slow $(E2E)
 
 test-e2e: ## Run only the end-to-end tests (T=FILE, K=WORDS for some)

@@ -318,15 +318,24 @@ struct inet6_dev {
 	struct list_head addr_list;
 };
 
+typedef struct {
+	struct net *net;
+} possible_net_t;
+
 struct net_device {
+	possible_net_t nd_net;
 	struct list_head dev_list;
 	struct in_device *ip_ptr;
 	struct inet6_dev *ip6_ptr;
 };
 
-typedef struct {
-	struct net *net;
-} possible_net_t;
+struct sk_buff {
+	struct net_device *dev;
+	__u8 ip_summed : 2;
+	__u16 csum_start;
+	__u16 csum_offset;
+	__u16 mac_header;
+};
 
 struct sock_common {
 	__be32 skc_rcv_saddr;

@@ -84,7 +84,10 @@ __global int dns_work_reserve(void)
 	return -EBUSY;
 }
 
-static __always_inline struct dns_work *dns_work_get(struct __sk_buff *skb, struct pk_slot *slot)
+/* `inside` is the sandbox's end of the packet. */
+static __always_inline struct dns_work *dns_work_get(struct __sk_buff *skb, struct pk_slot *slot,
+						     const struct packet *packet,
+						     const struct pk_peer *inside)
 {
 	struct sock *sk = (struct sock *)address_of(skb->sk);
 	__u32 index = (__u32)dns_work_reserve();
@@ -94,10 +97,15 @@ static __always_inline struct dns_work *dns_work_get(struct __sk_buff *skb, stru
 		count_loss(slot);
 		return NULL;
 	}
-	work->record.query.netns = BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum);
+	if (packet->is_frame) {
+		work->record.query.netns = 0;
+		work->socket = socket_at_port(slot, inside);
+	} else {
+		work->record.query.netns = BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum);
+		work->socket = bpf_get_socket_cookie(skb);
+	}
 	work->index = index;
 	work->slot = slot->index;
-	work->socket = bpf_get_socket_cookie(skb);
 	work->cut = false;
 	return work;
 }
@@ -277,9 +285,11 @@ __global int dns_query(struct pk_slot *slot, struct dns_work *work, struct packe
 	work->record.query.class = bpf_htons(work->message.record.class);
 	reported = report_long(slot, &work->record.head, sizeof(work->record));
 
-	/* Userspace answers a denied query. If it cannot, the send fails instead. */
+	/* Userspace answers a socket's denied query. If it cannot, the send fails instead. */
 	if (flags & PK_F_PREVENTED || slot->contained)
-		return well_formed && reported && shared.monitor ? DROP_QUIETLY : DROP;
+		return well_formed && (packet->is_frame || (reported && shared.monitor))
+			       ? DROP_QUIETLY
+			       : DROP;
 
 	if (well_formed)
 		dns_expect_reply(work, flags ? 0 : work->access.set, policy->serial);
@@ -435,7 +445,7 @@ __global int dns_datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struc
 
 	if (!slot || !packet)
 		return DROP;
-	work = dns_work_get(skb, slot);
+	work = dns_work_get(skb, slot, packet, &packet->source);
 	if (!work)
 		return DROP;
 	work->pid = pid;
@@ -453,7 +463,7 @@ __global int dns_datagram_in(struct __sk_buff *skb, struct pk_slot *slot, struct
 
 	if (!slot || !packet)
 		return DROP;
-	work = dns_work_get(skb, slot);
+	work = dns_work_get(skb, slot, packet, &packet->dest);
 	if (!work)
 		return DROP;
 	dns_load(skb, work, packet->payload, payload_len(skb, packet));

@@ -114,7 +114,8 @@ static __always_inline struct dns_stream *stream_of(struct __sk_buff *skb, __u64
 }
 
 /* Runs `step` over the bytes from *next on. A segment passes once they have all been taken. */
-static __always_inline int take_segment(struct segment *segment, const __u32 *next, void *step)
+static __always_inline int take_segment(struct segment *segment, const struct pk_peer *inside,
+					const __u32 *next, void *step)
 {
 	__u32 offset = offset_of_seq(segment->packet, *next);
 
@@ -123,7 +124,7 @@ static __always_inline int take_segment(struct segment *segment, const __u32 *ne
 		return DROP;
 	if (!bytes_from(segment, offset))
 		return PASS;
-	segment->work = dns_work_get(segment->skb, segment->slot);
+	segment->work = dns_work_get(segment->skb, segment->slot, segment->packet, inside);
 	if (!segment->work)
 		return DROP;
 
@@ -134,12 +135,10 @@ static __always_inline int take_segment(struct segment *segment, const __u32 *ne
 	return bytes_from(segment, offset_of_seq(segment->packet, *next)) ? DROP : PASS;
 }
 
-__global int dns_segment_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
-			     struct flow *flow)
+__global int dns_stream_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			    struct flow *flow, struct dns_stream *stream)
 {
-	struct segment segment = {
-		skb, slot, packet, flow, stream_of(skb, BPF_SK_STORAGE_GET_F_CREATE), NULL};
-	struct dns_stream *stream = segment.stream;
+	struct segment segment = {skb, slot, packet, flow, stream, NULL};
 
 	if (!slot || !packet || !flow || !stream)
 		return DROP;
@@ -150,14 +149,13 @@ __global int dns_segment_out(struct __sk_buff *skb, struct pk_slot *slot, struct
 	}
 	if (!payload_len(skb, packet))
 		return PASS;
-	return take_segment(&segment, &stream->out_next, out_step);
+	return take_segment(&segment, &packet->source, &stream->out_next, out_step);
 }
 
-__global int dns_segment_in(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
-			    struct flow *flow)
+__global int dns_stream_in(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			   struct flow *flow, struct dns_stream *stream)
 {
-	struct segment segment = {skb, slot, packet, flow, stream_of(skb, 0), NULL};
-	struct dns_stream *stream = segment.stream;
+	struct segment segment = {skb, slot, packet, flow, stream, NULL};
 
 	if (!slot || !packet || !flow || !stream)
 		return PASS;
@@ -167,5 +165,17 @@ __global int dns_segment_in(struct __sk_buff *skb, struct pk_slot *slot, struct 
 	}
 	if (!payload_len(skb, packet) || !stream->in_next)
 		return PASS;
-	return take_segment(&segment, &stream->in_next, in_step);
+	return take_segment(&segment, &packet->dest, &stream->in_next, in_step);
+}
+
+static __always_inline int dns_segment_out(struct __sk_buff *skb, struct pk_slot *slot,
+					   struct packet *packet, struct flow *flow)
+{
+	return dns_stream_out(skb, slot, packet, flow, stream_of(skb, BPF_SK_STORAGE_GET_F_CREATE));
+}
+
+static __always_inline int dns_segment_in(struct __sk_buff *skb, struct pk_slot *slot,
+					  struct packet *packet, struct flow *flow)
+{
+	return dns_stream_in(skb, slot, packet, flow, stream_of(skb, 0));
 }

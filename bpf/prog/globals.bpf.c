@@ -1,5 +1,5 @@
 /* The data that all the programs share. */
-#include "bpf/lib/flow.h"
+#include "bpf/lib/stream_table.h"
 
 struct pk_shared shared;
 const volatile struct pk_settings settings;

@@ -87,6 +87,16 @@ def wait_until_unhooked(lab):
         time.sleep(0.1)
 
 
+def start_servers(lab, cpu):
+    lab.execute("sysctl", "net.ipv4.tcp_max_tw_buckets=0").succeed()
+    servers = [
+        lab.start("measure", "serve", 0, "0.0.0.0", PORT, uid=NOBODY).wait_for_output("serving"),
+        lab.dnsmasq(f"--host-record={BY_NAME[0]},192.0.2.11", log=False).process,
+    ]
+    for server in servers:
+        os.sched_setaffinity(server.pid, {cpu})
+
+
 def furnish(lab, cpu):
     """Start the servers, and return the directory to work in."""
     disk = lab.filesystem("ext4", 640)
@@ -96,13 +106,7 @@ def furnish(lab, cpu):
     if GUEST:
         lab.mount("/etc/passwd", "--bind", shutil.copy("/etc/passwd", lab.dir))
         shutil.copy("/bin/busybox", TRUE)
-    lab.execute("sysctl", "net.ipv4.tcp_max_tw_buckets=0").succeed()
-    servers = [
-        lab.start("measure", "serve", 0, "0.0.0.0", PORT, uid=NOBODY).wait_for_output("serving"),
-        lab.dnsmasq(f"--host-record={BY_NAME[0]},192.0.2.11", log=False).process,
-    ]
-    for server in servers:
-        os.sched_setaffinity(server.pid, {cpu})
+    start_servers(lab, cpu)
     return disk
 
 

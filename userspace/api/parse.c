@@ -152,6 +152,8 @@ static const struct pk_key create_keys[] = {
 	{"record", pk_read_bool, AT(record)},
 	{"cgroup", pk_read_string, AT(cgroup)},
 	{"container", pk_read_string, AT(container)},
+	{"interface", pk_read_string, AT(interface)},
+	{"sources", pk_read_strings, AT(sources)},
 	{},
 };
 

@@ -86,11 +86,11 @@ static void code_request(struct pk_codec *codec, struct pk_api_request *it, unsi
 			 const char **text)
 {
 	const char **const texts[] = {
-		text,	     &it->name,	     &it->policy,     &it->policy_name, &it->phase,
-		&it->cgroup, &it->container, &it->reason,     &it->id,		&it->tool,
-		&it->user,   &it->cwd,	     &it->traceparent};
-	struct pk_strings *const lists[] = {&it->allow, &it->labels, &it->hide, &it->argv,
-					    &it->env};
+		text,	     &it->name,	     &it->policy,      &it->policy_name, &it->phase,
+		&it->cgroup, &it->container, &it->reason,      &it->id,		 &it->tool,
+		&it->user,   &it->cwd,	     &it->traceparent, &it->interface};
+	struct pk_strings *const lists[] = {&it->allow, &it->labels, &it->hide,
+					    &it->argv,	&it->env,    &it->sources};
 	uint64_t *const numbers[] = {&it->lease, &it->timeout, &it->umask, &it->max_output,
 				     &it->after};
 	bool *const switches[] = {&it->record, &it->base64, &it->follow};
@@ -163,6 +163,8 @@ static const char *fault_of_sandbox(const struct pk_api_request *it)
 		return "a lease lasts at least 0.1 s";
 	if (it->cgroup && it->container)
 		return "give a cgroup or a container, and not both";
+	if (it->sources.count && !it->interface)
+		return "sources are the addresses behind an interface: name that too";
 	if (it->operation == PK_API_SET && !it->phase && !it->policy && !it->policy_name &&
 	    !it->hide.count)
 		return "there is nothing to change: give a phase or a policy";
@@ -184,8 +186,9 @@ static const char *fault_of_call(const struct pk_api_request *it)
 
 static const char *fault_of(const struct pk_api_request *it)
 {
-	const char *const words[] = {it->name,	 it->policy_name, it->phase, it->container,
-				     it->reason, it->id,	  it->tool,  it->user};
+	const char *const words[] = {it->name,	    it->policy_name, it->phase,
+				     it->container, it->reason,	     it->id,
+				     it->tool,	    it->user,	     it->interface};
 	bool are_paths = is_path(it->cwd) && is_path(it->cgroup);
 	size_t hidden_bytes = 0;
 

@@ -52,6 +52,8 @@ struct pk_api_request {
 	bool record;
 	const char *cgroup;
 	const char *container;
+	const char *interface;
+	struct pk_strings sources;
 	const char *reason;
 
 	struct pk_strings argv;

@@ -22,6 +22,7 @@ static int create_main(const struct pk_args *args)
 	pk_json_bool(&members, "record", pk_args_has(args, "record"));
 	pk_json_string(&members, "cgroup", directory);
 	pk_json_string(&members, "container", pk_args_value(args, "container", NULL));
+	pk_json_string(&members, "interface", pk_args_value(args, "interface", NULL));
 	r = pk_cli_write_terms(args, &members, &error)
 		    ?: pk_api_ask(pk_args_state_dir(args),
 				  &(struct pk_api_question){"POST", NULL, "/v1/sandboxes",
@@ -48,6 +49,10 @@ const struct pk_command pk_command_create = {
 			{"record", 0, NULL, "record it, for 'picket rm --record'"},
 			{"cgroup", 0, "DIR", "adopt this cgroup instead of making one (root only)"},
 			{"container", 0, "ID", "adopt this running container (root only)"},
+			{"interface", 0, "IF",
+			 "gate the host's end of its veth or tap (root only)"},
+			{"source", 0, "CIDR",
+			 "it may send from this address, through that interface"},
 			PK_OPTION_STATE_DIR,
 			{},
 		},

@@ -65,6 +65,7 @@ int pk_cli_write_terms(const struct pk_args *args, struct pk_buf *members, struc
 	}
 	pk_json_string(members, "phase", pk_args_value(args, "phase", NULL));
 	write_all(args, "allow", "allow", members);
+	write_all(args, "source", "sources", members);
 	write_all(args, "label", "labels", members);
 	return write_hidden(args, policy, members, error);
 }

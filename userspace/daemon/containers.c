@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "container/tree.h"
 #include "daemon/feeds.h"
+#include "daemon/interfaces.h"
 #include "daemon/requested.h"
 #include "daemon/revivals.h"
 #include "daemon/termination_log.h"
@@ -17,7 +18,7 @@
 
 /* Where picket 0.1.0 kept the origins, each in a file named by the id of its cgroup. */
 #define OLD_FOLDER "containers"
-#define UNSEEN "execs, system calls, files, and traffic that passes no socket of the host"
+#define UNSEEN "execs, system calls and files"
 
 struct container {
 	uint64_t cgroup_id; /* 0 in a slot that has none */
@@ -247,10 +248,11 @@ static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 	if (kernel) {
 		pk_buf_printf(&text,
 			      "it has a kernel of its own (%s), so picket cannot see its " UNSEEN
-			      "; its limits and the kill hold",
+			      "; the gate, its limits and the kill hold",
 			      kernel);
 		pk_sandbox_gap(daemon->env, sandbox, 0, pk_buf_str(&text));
-	} else if (!pk_get_count(request, "waiting")) {
+	}
+	if (kernel ? !cJSON_IsTrue(pk_get(request, "held")) : !pk_get_count(request, "waiting")) {
 		pk_sandbox_gap(daemon->env, sandbox, 0,
 			       "the container was running before picket found it");
 	}
@@ -280,6 +282,10 @@ struct start {
 	struct pk_daemon *daemon;
 	uint64_t cgroup_id;
 	uint32_t waiting;
+	uint32_t shim;
+	bool has_own_stack;
+	bool can_be_stopped;
+	uint64_t ticket;
 };
 
 static void let_start(void *daemon, uint64_t ticket)
@@ -287,15 +293,35 @@ static void let_start(void *daemon, uint64_t ticket)
 	pk_control_reply(((struct pk_daemon *)daemon)->control, ticket, "true", NULL);
 }
 
-static void on_settled(void *context, uint64_t ticket)
+static void on_gated(void *context, const char *cause)
 {
 	__autofree struct start *start = context;
-	struct pk_sandbox *sandbox = pk_monitor_find(start->daemon->monitor, start->cgroup_id);
+	struct pk_daemon *daemon = start->daemon;
+	struct pk_sandbox *sandbox =
+		daemon->stopping ? NULL : pk_monitor_find(daemon->monitor, start->cgroup_id);
 
-	if (sandbox)
-		pk_feeds_offer(start->daemon, sandbox, start->waiting, let_start, ticket);
-	else
-		let_start(start->daemon, ticket);
+	if (sandbox && cause) {
+		report_failure(daemon, start->can_be_stopped ? "may not start" : "is NOT gated",
+			       pk_sandbox_info(sandbox).name, cause);
+		pk_control_reply(daemon->control, start->ticket, "false", NULL);
+	} else if (sandbox) {
+		pk_feeds_offer(daemon, sandbox, start->waiting, let_start, start->ticket);
+	} else {
+		let_start(daemon, start->ticket);
+	}
+}
+
+static void on_settled(void *context, uint64_t ticket)
+{
+	struct start *start = context;
+	struct pk_daemon *daemon = start->daemon;
+	struct pk_sandbox *sandbox = pk_monitor_find(daemon->monitor, start->cgroup_id);
+
+	start->ticket = ticket;
+	if (!sandbox || !start->has_own_stack || daemon->stopping)
+		on_gated(start, NULL);
+	else if (pk_daemon_gate_container(daemon, sandbox, start->shim, on_gated, start) < 0)
+		on_gated(start, "out of memory");
 }
 
 static int identify(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const cJSON *request,
@@ -350,7 +376,12 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 	r = pk_control_defer(daemon->control, &ticket);
 	start = malloc(sizeof(*start));
 	if (start)
-		*start = (struct start){daemon, cgroup_id_of(request), waiting};
+		*start = (struct start){.daemon = daemon,
+					.cgroup_id = cgroup_id_of(request),
+					.waiting = waiting,
+					.shim = (uint32_t)pk_get_count(request, "keeper"),
+					.has_own_stack = kind_of(request) == PK_SLOT_OPAQUE,
+					.can_be_stopped = stopped};
 	if (!start || pk_monitor_when_settled(daemon->monitor, start->cgroup_id, on_settled, start,
 					      ticket) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");

@@ -8,6 +8,7 @@
 #include "container/tree.h"
 #include "daemon/commands.h"
 #include "daemon/feeds.h"
+#include "daemon/interfaces.h"
 #include "daemon/remove.h"
 #include "daemon/requested.h"
 #include "daemon/requested_file.h"
@@ -16,6 +17,7 @@
 #include "monitor/waiters.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/status.h"
+#include "sensor/interfaces.h"
 
 #define DEADLINE (20 * PK_SEC)
 #define SHORT_ID 12
@@ -31,6 +33,7 @@ struct change {
 	cJSON *request;
 	cJSON *terms;
 	struct pk_binding binding;
+	struct pk_interface interface; /* if a new sandbox has one */
 	int result;
 	struct pk_error error;
 };
@@ -164,7 +167,8 @@ static void hide_all(cJSON *terms, const cJSON *paths)
 
 static int take_details(struct change *change, const cJSON *details)
 {
-	static const char *const keys[] = {"policy_name", "allow", "labels", "gid", "groups"};
+	static const char *const keys[] = {"policy_name", "allow",  "labels",
+					   "gid",	  "groups", "sources"};
 	bool is_whole = true;
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
@@ -181,6 +185,9 @@ static void prepare(struct pk_job *job)
 	int r = pk_request_details(change->request, &details, &change->error);
 
 	r = r ?: take_details(change, details) ?: bind_policy(change, details);
+	if (r == 0 && pk_get(change->request, "interface") &&
+	    pk_interface_of_terms(change->terms, &change->interface, &change->error) < 0)
+		r = -EINVAL;
 	change->result = r == 0 && !change->before ? find_cgroup(change) : r;
 }
 
@@ -292,8 +299,30 @@ static void keep_terms(struct change *change)
 			copy_member(terms, member->string, member);
 }
 
+static void gate_interface(struct pk_job *job)
+{
+	struct change *change = (struct change *)job;
+	int r = pk_interfaces_gate(change->requested->daemon->env->sensor, &change->interface,
+				   pk_terms_cgroup_id(change->terms), &change->error);
+
+	change->result = r < 0 && r != -EEXIST ? -EINVAL : r;
+}
+
+static void on_in_force(struct pk_job *job)
+{
+	struct change *change = (struct change *)job;
+	struct pk_daemon *daemon = change->requested->daemon;
+
+	if (change->result < 0 || daemon->stopping)
+		finish(change, 0);
+	else if (pk_monitor_when_settled(daemon->monitor, change->requested->cgroup_id, on_settled,
+					 change, 0) < 0)
+		on_settled(change, 0);
+}
+
 static void on_written(struct pk_job *job)
 {
+	static const struct pk_job_type type = {.work = gate_interface, .done = on_in_force};
 	struct change *change = (struct change *)job;
 	struct pk_daemon *daemon = change->requested->daemon;
 
@@ -301,11 +330,10 @@ static void on_written(struct pk_job *job)
 		keep_terms(change);
 	if (change->result == 0 && !daemon->stopping)
 		change->result = put_in_force(change);
-	if (change->result < 0 || daemon->stopping)
-		finish(change, 0);
-	else if (pk_monitor_when_settled(daemon->monitor, change->requested->cgroup_id, on_settled,
-					 change, 0) < 0)
-		on_settled(change, 0);
+	if (change->result == 0 && !daemon->stopping && change->interface.key.index)
+		pk_workers_submit(daemon->env->workers, job, &type);
+	else
+		on_in_force(job);
 }
 
 struct overlap {
@@ -456,7 +484,7 @@ static int check_room(struct pk_daemon *daemon, uid_t owner, bool is_new, struct
 /* A container that the daemon watches can go by any of its names. */
 static cJSON *draft_terms(struct pk_daemon *daemon, const cJSON *request)
 {
-	static const char *const keys[] = {"name", "token", "lease", "record"};
+	static const char *const keys[] = {"name", "token", "lease", "record", "interface"};
 	const char *container = text_or_null(request, "container");
 	struct pk_sandbox *known = container ? pk_commands_lookup(daemon, container) : NULL;
 	__cleanup(cJSON_Deletep) cJSON *terms = cJSON_CreateObject();
@@ -488,9 +516,10 @@ int pk_request_create(struct pk_daemon *daemon, const cJSON *request, struct pk_
 	if (!daemon->ready)
 		return pk_fail(error, -EAGAIN,
 			       "the daemon is still adopting the running sandboxes");
-	if (adopts && pk_request_user(request))
-		return pk_fail(error, -EPERM,
-			       "permission denied: only root may adopt a cgroup or a container");
+	if ((adopts || pk_get(request, "interface")) && pk_request_user(request))
+		return pk_fail(
+			error, -EPERM,
+			"permission denied: only root may adopt a cgroup, a container or an interface");
 	/* With the same token, it asks again as the last daemon died before it had answered. */
 	if (requested &&
 	    pk_streq(pk_get_text(requested->terms, "token"), pk_get_text(request, "token")))

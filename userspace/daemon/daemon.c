@@ -10,6 +10,7 @@
 #include "daemon/feeds.h"
 #include "daemon/gate_link.h"
 #include "daemon/harden.h"
+#include "daemon/interfaces.h"
 #include "daemon/notify.h"
 #include "daemon/own_files.h"
 #include "daemon/reload.h"
@@ -144,6 +145,7 @@ static void on_release(void *daemon, struct pk_sandbox *sandbox)
 	pk_remove_on_release(daemon, sandbox);
 	pk_feeds_on_release(daemon, sandbox);
 	pk_containers_on_release(daemon, sandbox);
+	pk_daemon_ungate(daemon, sandbox);
 }
 
 static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
@@ -185,7 +187,8 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	r = r ?: pk_requested_open(daemon, error);
 	if (r == 0 && config->containers.enabled)
 		r = pk_containers_open(daemon, error);
-	return r < 0 ? r : pk_monitor_start(daemon->monitor, daemon->policies.items, error);
+	r = r ?: pk_monitor_start(daemon->monitor, daemon->policies.items, error);
+	return r ?: pk_daemon_resume_gates(daemon, error);
 }
 
 static void become_ready(void *context, uint64_t ticket __maybe_unused)

@@ -12,6 +12,7 @@
 #include "sandbox/calls.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/status.h"
+#include "sensor/interfaces.h"
 
 /* For the launchers of the calls that have just been killed to ask for their reports. */
 #define CALL_PATIENCE (2 * PK_SEC)
@@ -49,6 +50,8 @@ static void remove_files(struct pk_job *job)
 	const struct pk_requested *requested = ((struct pk_removal *)job)->requested;
 
 	pk_terms_remove(requested->daemon, requested->terms);
+	if (pk_get(requested->terms, "interface"))
+		pk_interfaces_ungate(requested->daemon->env->sensor, requested->cgroup_id);
 }
 
 static void on_removed(struct pk_job *job)

@@ -85,6 +85,7 @@ static int ask_with_details(struct pk_session *session, const char *command, str
 	write_if_given(&details, "policy", request->policy);
 	write_if_given(&details, "policy_name", request->policy_name);
 	write_list(&details, "hide", &request->hide);
+	write_list(&details, "sources", &request->sources);
 	if (request->operation == PK_API_CREATE)
 		write_first_details(session, &details);
 	pk_json_object_end(&details);
@@ -115,6 +116,7 @@ static int create(struct pk_session *session, const char *command, struct pk_buf
 	pk_json_bool(&members, "record", request->record);
 	write_if_given(&members, "cgroup", request->cgroup);
 	write_if_given(&members, "container", request->container);
+	write_if_given(&members, "interface", request->interface);
 	return ask_with_details(session, command, &members, result, error);
 }
 

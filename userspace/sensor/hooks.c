@@ -153,6 +153,9 @@ void pk_hooks_select(struct pk_sensor *sensor)
 	bpf_program__set_autoload(sensor->bpf->progs.reclaim_overdue, sensor->config.fleet);
 	bpf_program__set_autoload(sensor->bpf->progs.ring_submitted, files);
 	bpf_program__set_autoload(sensor->bpf->progs.ring_overflowed, files);
+	/* interfaces.c loads these. */
+	bpf_program__set_autoload(sensor->bpf->progs.from_sandbox, false);
+	bpf_program__set_autoload(sensor->bpf->progs.to_sandbox, false);
 }
 
 int pk_hooks_attach_one(struct pk_sensor *sensor, pk_program_ref program)

@@ -42,6 +42,8 @@ typedef uint16_t pk_program_ref;
 	X(origins, 1, 1 << 13)                            \
 	X(killed_lives, 1, 1 << 12)                       \
 	X(volumes, 1 << 11, 1 << 14)                      \
+	X(interfaces, 1, 1 << 13)                         \
+	X(stream_tables, 1, 1 << 13)                      \
 	X(programs, INT32_MAX, INT32_MAX)                 \
 	X(trip_programs, INT32_MAX, INT32_MAX)            \
 	X(paths, INT32_MAX, INT32_MAX)                    \
@@ -50,7 +52,7 @@ typedef uint16_t pk_program_ref;
 	X(recent_acts, 1 << 8, 1 << 12)                   \
 	X(file_marks, INT32_MAX, INT32_MAX)               \
 	X(named_calls, INT32_MAX, INT32_MAX)              \
-	X(guarded, 1 << 8, 1 << 13)                       \
+	X(guarded, 1 << 8, 1 << 14)                       \
 	X(addresses, INT32_MAX, INT32_MAX)                \
 	X(names, INT32_MAX, INT32_MAX)                    \
 	X(ports, INT32_MAX, INT32_MAX)
@@ -119,6 +121,10 @@ struct pk_sensor {
 		pthread_mutex_t lock;
 		uint32_t rounds; /* how often they have been claimed anew */
 	} own_files;
+	struct {
+		pthread_mutex_t lock;
+		struct picket *bpf; /* their programs, on the same maps, once they are needed */
+	} interfaces;
 
 	struct ring_buffer *ring;
 	uint64_t *ring_read, *ring_written; /* the kernel's positions */
@@ -182,6 +188,9 @@ int pk_narrow_give_up(struct pk_sensor *sensor, const char *format, ...) __print
 
 /* own.c: for pk_own_settle() to claim. */
 int pk_own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd);
+/* Makes a map like the model, to go within a map. It is ours from one daemon to the next. */
+int pk_own_new_map(struct pk_sensor *sensor, const struct bpf_map *model, uint32_t entries);
+void pk_own_disown_map(struct pk_sensor *sensor, uint32_t id);
 
 /* tables.c */
 int pk_tables_open(struct pk_sensor *sensor);

@@ -268,6 +268,7 @@ void pk_sensor_close(struct pk_sensor *sensor)
 		__atomic_compare_exchange_n(&sensor->shared->monitor,
 					    &(uint32_t){(uint32_t)getpid()}, 0, false,
 					    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	picket__destroy(sensor->interfaces.bpf);
 	picket__destroy(sensor->bpf);
 	pk_buf_release(&sensor->own_objects);
 	pk_closep(&sensor->narrow.preemption);

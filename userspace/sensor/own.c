@@ -5,12 +5,13 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "sensor/layout.h"
 #include "sensor/lpm.h"
 #include "sensor/marks.h"
 #include "sensor/paths.h"
 #include "sensor/trie.h"
 
-/* In `guarded`. A page of policies is ours for as long as that map exists. */
+/* In `guarded`. A map within a map is ours for as long as it exists. */
 enum {
 	OF_ONE_DAEMON = 1,
 	OF_ALL_DAEMONS,
@@ -147,13 +148,29 @@ int pk_own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd)
 	return sensor->own_objects.failed ? -ENOMEM : 0;
 }
 
-int pk_own_page(struct pk_sensor *sensor, int fd)
+/* Linux 6.1 takes it for the model's like only if it has the same types. */
+int pk_own_new_map(struct pk_sensor *sensor, const struct bpf_map *model, uint32_t entries)
 {
-	struct pk_guarded page = {.kind = PK_GUARDED_MAP};
+	const struct btf *btf = bpf_object__btf(sensor->bpf->obj);
+	const char *name = bpf_map__name(model);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = bpf_map__map_flags(model),
+		    .btf_fd = (uint32_t)bpf_object__btf_fd(sensor->bpf->obj),
+		    .btf_key_type_id = pk_layout_map_part(btf, name, "key"),
+		    .btf_value_type_id = pk_layout_map_part(btf, name, "value"));
+	struct pk_guarded map = {.kind = PK_GUARDED_MAP};
+	__autoclose int fd = bpf_map_create(bpf_map__type(model), name, bpf_map__key_size(model),
+					    bpf_map__value_size(model), entries, &options);
+	int r = fd < 0 ? fd : id_of(fd, &map.id);
 
-	return id_of(fd, &page.id)
-		       ?: bpf_map_update_elem(sensor->maps.guarded, &page,
-					      &(uint8_t){OF_ALL_DAEMONS}, BPF_ANY);
+	r = r
+		    ?: bpf_map_update_elem(sensor->maps.guarded, &map, &(uint8_t){OF_ALL_DAEMONS},
+					   BPF_ANY);
+	return r ?: TAKE_FD(fd);
+}
+
+void pk_own_disown_map(struct pk_sensor *sensor, uint32_t id)
+{
+	bpf_map_delete_elem(sensor->maps.guarded, &(struct pk_guarded){PK_GUARDED_MAP, id});
 }
 
 void pk_own_settle(struct pk_sensor *sensor)

@@ -17,9 +17,6 @@ int pk_own_policy(struct pk_sensor *sensor, const struct pk_policy *policy);
 void pk_own_anew(struct pk_sensor *sensor);
 int pk_own_no_others(struct pk_sensor *sensor);
 
-/* A map that holds policies. */
-int pk_own_page(struct pk_sensor *sensor, int fd);
-
 /*
  * Claims the maps and programs, and gives up those that only earlier daemons owned. The hooks
  * themselves follow our process and those that it starts.

@@ -3,6 +3,7 @@
  *
  *   maps-LAYOUT/NAME          kept from one daemon to the next; see upgrade.c for another layout
  *   links-GENERATION/HOOK-ID  one daemon's links, removed once its successor's are in force
+ *   interface-NETNS-INDEX/    kept for as long as that interface is gated; see tc.h
  */
 #include "sensor/pins.h"
 
@@ -18,6 +19,7 @@
 #include "sensor/async_close.h"
 #include "sensor/internal.h"
 #include "sensor/layout.h"
+#include "sensor/tc.h"
 
 #define PIN_PATH_MAX 320
 #define UNFINISHED "maps-new"
@@ -281,13 +283,23 @@ void pk_sensor_retire_others(struct pk_sensor *sensor)
 	pk_async_close(&slow);
 }
 
+static int detach_interfaces(int pins)
+{
+	__autobuf struct pk_buf keys = {};
+	int r = pk_tc_list(pins, &keys);
+
+	for (size_t at = 0; at < keys.len; at += sizeof(struct pk_interface_key))
+		r = pk_tc_detach(pins, (const void *)(keys.data + at)) ?: r;
+	return r;
+}
+
 int pk_pins_detach(const char *path, struct pk_error *error)
 {
 	__autoclose int pins = is_bpffs(path) ? open_directory(AT_FDCWD, path) : -1;
 	int r = 0;
 
 	if (pins >= 0)
-		r = remove_all_but(pins, "links-", "", NULL)
+		r = detach_interfaces(pins) ?: remove_all_but(pins, "links-", "", NULL)
 			    ?: remove_all_but(pins, "maps-", "", NULL);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot empty %s", path);

@@ -65,9 +65,9 @@ static enum treatment treatment_of(const struct pk_sensor *sensor, const struct 
 	for (size_t i = 0; i < ARRAY_SIZE(apart); i++)
 		if (map == apart[i] || bpf_map__type(map) == BPF_MAP_TYPE_LPM_TRIE)
 			return APART;
-	return old == pk_layout_of_map(bpf_object__btf(sensor->bpf->obj), bpf_map__name(map))
-		       ? SHARED
-		       : COPIED;
+	if (old == pk_layout_of_map(bpf_object__btf(sensor->bpf->obj), bpf_map__name(map)))
+		return SHARED;
+	return map == maps->stream_tables || map == maps->blanks ? APART : COPIED;
 }
 
 static int describe_map(int fd, struct bpf_map_info *info)

@@ -6,7 +6,6 @@
 #include "policy/recorded.h"
 #include "policy/rules.h"
 #include "sensor/internal.h"
-#include "sensor/own.h"
 #include "sensor/patterns.h"
 
 static void encode_tripwire(const struct pk_tripwire *wire, size_t index,
@@ -162,11 +161,11 @@ void pk_wire_policy_close(struct pk_sensor *sensor)
 static int add_page(struct pk_sensor *sensor)
 {
 	struct pk_policy_pages *pages = &sensor->pages;
-	__autoclose int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "policies", sizeof(uint32_t),
-					    sizeof(struct pk_wire_policy), PK_POLICY_PAGE, NULL);
-	int r = fd < 0 ? fd : pk_own_page(sensor, fd);
+	__autoclose int fd = pk_own_new_map(sensor, sensor->bpf->maps.policies, PK_POLICY_PAGE);
+	int r = fd < 0 ? fd
+		       : bpf_map_update_elem(sensor->maps.policy_pages, &pages->count, &fd,
+					     BPF_ANY);
 
-	r = r ?: bpf_map_update_elem(sensor->maps.policy_pages, &pages->count, &fd, BPF_ANY);
 	if (r < 0)
 		return r;
 	pages->fds[pages->count] = TAKE_FD(fd);

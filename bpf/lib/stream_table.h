@@ -1,0 +1,128 @@
+/*
+ * The TCP connections that pass an interface. Each interface has a table of its own, so that no
+ * sandbox can crowd another's connections out.
+ */
+#pragma once
+
+#include "bpf/lib/connection.h"
+#include "bpf/lib/dns_stream.h"
+#include "bpf/wire_interface.h"
+
+/* A full table gives up those that have been silent for so long. */
+#define UNOPENED_IDLE (3 * SECOND)
+#define OPEN_IDLE (3600 * SECOND)
+
+struct stream_key {
+	struct pk_peer inside;
+	struct pk_peer outside;
+};
+
+enum stream_mark {
+	STREAM_OPEN = 1 << 0, /* the SYN was answered */
+	STREAM_FIN_OUT = 1 << 1,
+	STREAM_FIN_IN = 1 << 2,
+	STREAM_PEER_RESET = 1 << 3, /* it is refused, and the peer has been told */
+};
+
+struct stream {
+	struct flow flow; /* it has no marks until the rest is filled in */
+	__u64 used_at;
+	__be32 first_seq;
+	__u32 marks;
+	__u32 busy; /* a hook is reading its bytes */
+	struct connection connection;
+};
+
+/* This one stays empty. Userspace makes others like it. */
+struct stream_table {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct stream_key);
+	__type(value, struct stream);
+} model_streams __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+	__uint(max_entries, SIZED_AT_LOAD);
+	__type(key, struct pk_interface_key);
+	__array(values, struct stream_table);
+} stream_tables __weak SEC(".maps");
+
+/* These are too large for such a table. A connection that loses its entry is reset. */
+PK_MAP(frame_dns, LRU_HASH, __u64, struct dns_stream, SIZED_AT_LOAD, 0);
+
+/* What new entries are copied from, as the stack is too small. */
+union blank {
+	struct stream stream;
+	struct dns_stream dns;
+};
+
+PK_MAP(blanks, ARRAY, __u32, union blank, 1, BPF_F_RDONLY_PROG);
+
+static __always_inline void *add_blank(void *map, const void *key)
+{
+	union blank *blank = bpf_map_lookup_elem(&blanks, &(__u32){0});
+
+	return blank && bpf_map_update_elem(map, key, blank, BPF_ANY) == 0
+		       ? bpf_map_lookup_elem(map, key)
+		       : NULL;
+}
+
+static __always_inline bool is_closed(const struct stream *stream)
+{
+	return stream->marks & STREAM_FIN_OUT && stream->marks & STREAM_FIN_IN;
+}
+
+static long drop_if_idle(void *table, const struct stream_key *key, struct stream *stream,
+			 __u64 *now)
+{
+	bool is_open = stream->marks & STREAM_OPEN && !is_closed(stream) &&
+		       !(stream->flow.marks & FLOW_REFUSED);
+
+	if ((__s64)(*now - stream->used_at) > (__s64)(is_open ? OPEN_IDLE : UNOPENED_IDLE))
+		bpf_map_delete_elem(table, key);
+	return 0;
+}
+
+/* In the place of any other with this key. NULL if there is no room. */
+static __always_inline struct stream *add_stream(void *table, struct pk_wire_interface *interface,
+						 const struct stream_key *key)
+{
+	struct stream *stream = add_blank(table, key);
+	__u64 now = bpf_ktime_get_coarse_ns();
+
+	if (!stream && now - interface->swept > SECOND) {
+		interface->swept = now;
+		bpf_for_each_map_elem(table, drop_if_idle, &now, 0);
+		stream = add_blank(table, key);
+	}
+	if (stream)
+		stream->used_at = now;
+	return stream;
+}
+
+/* One from an earlier incarnation is none. */
+static __always_inline struct stream *find_stream(void *table, const struct pk_slot *slot,
+						  const struct stream_key *key)
+{
+	struct stream *stream = bpf_map_lookup_elem(table, key);
+	__u64 now = bpf_ktime_get_coarse_ns();
+
+	if (!stream || !stream->flow.marks || stream->flow.life != slot->life)
+		return NULL;
+	if (stream->used_at != now)
+		stream->used_at = now;
+	return stream;
+}
+
+/* Whether this segment is the connection's last. `fin` is the mark for its direction. */
+static __always_inline bool ends_stream(struct stream *stream, const struct packet *packet,
+					__u32 fin)
+{
+	if (packet->fin)
+		__sync_fetch_and_or(&stream->marks, fin);
+	if (stream->flow.marks & FLOW_REFUSED)
+		return false;
+	return packet->rst || (!packet->fin && is_closed(stream));
+}

@@ -1,0 +1,437 @@
+"""The gate on the host's end of a veth, for a sandbox whose sockets picket cannot see."""
+
+import json
+import signal
+import socket
+import struct
+import subprocess
+
+import pytest
+
+from lab import dns
+from lab.containers import Host
+from lab.network_stack import GATEWAY, INSIDE, INSIDE6, Namespace, frame, gate, tcp, udp
+from lab.process import ROOT
+from lab.requests import ALICE, Box, picket, serving
+from lab.waiting import wait_until
+from support import MIB, allow, python
+
+slow = pytest.mark.slow
+TCP, UDP = socket.IPPROTO_TCP, socket.IPPROTO_UDP
+FAMILIES = [("192.0.2.7", "192.0.2.8"), ("2001:db8::2", "2001:db8::3")]
+
+
+@pytest.fixture
+def stack(lab):
+    return Namespace(lab)
+
+
+def denied(box):
+    return {it["dest"]: it["count"] for it in box.report["denied"]}
+
+
+@pytest.mark.parametrize("good, bad", FAMILIES)
+def test_only_what_is_allowed_arrives(lab, stack, good, bad):
+    allowed, other, neighbour = lab.tcp(good), lab.tcp(good), lab.tcp(bad)
+    datagrams, no_datagrams = lab.udp(good), lab.udp(bad)
+    box = gate(stack, lab.daemon(), allow(allowed.dest, datagrams.dest))
+    assert stack.run("dial", "tcp", *allowed.endpoint).lines == ["ok"]
+    for listener in (other, neighbour):
+        assert stack.run("dial", "tcp", *listener.endpoint).lines == ["ECONNREFUSED"]
+    for listener in (datagrams, no_datagrams):
+        stack.run("dial", "udp", *listener.endpoint).succeed()
+    counts = [it.count for it in (allowed, datagrams, other, neighbour, no_datagrams)]
+    assert counts == [1, 1, 0, 0, 0]
+    assert denied(box) == {it.dest: 1 for it in (other, neighbour, no_datagrams)}
+    assert stack.machine.alive
+
+
+def test_a_burst_kills_the_machine_and_shuts_its_interface(lab, stack):
+    allowed, listener = lab.udp("192.0.2.7"), lab.tcp("192.0.2.8")
+    daemon = lab.daemon()
+    box = gate(stack, daemon, allow(allowed.dest))
+    stack.run("dial", "tcp", *listener.endpoint, 19)
+    assert denied(box) == {listener.dest: 19} and stack.machine.alive
+    stack.start("dial", "tcp", *listener.endpoint, 20)
+    assert stack.machine.finish().returncode == -signal.SIGKILL
+    assert daemon.wait_for("kill", "box")["rule"] == "denied-connection-burst"
+    stack.run("dial", "udp", *allowed.endpoint)
+    assert (allowed.count, listener.count) == (0, 0)
+
+
+@pytest.mark.parametrize("address", ["192.0.2.7", "2001:db8::2"])
+def test_a_name_opens_its_address_and_another_does_not_exist(lab, stack, address):
+    server = lab.tcp(address)
+    resolver = lab.dnsmasq(f"--address=/example.com/{address}")
+    box = gate(stack, lab.daemon(), allow(f"api.example.com:{server.port}"))
+    assert stack.run("dial", "tcp", *server.endpoint).lines == ["ECONNREFUSED"]
+    names = ["api.example.com", "evil.example.com"]
+    for program in ("reach", "reach-musl"):
+        assert stack.run(program, server.port, *names).lines == ["ok", "no-address"]
+    assert (server.count, resolver.heard()) == (2, {"api.example.com"})
+    assert "evil.example.com" in json.dumps(box.report["denied"])
+
+
+@slow
+def test_lookups_over_tcp_and_over_ipv6(lab, stack):
+    server = lab.tcp("192.0.2.7")
+    lab.etc("resolv.conf", "nameserver 2001:db8::4\n")
+    resolver = lab.dnsmasq("--address=/example.com/192.0.2.7", host="2001:db8::4")
+    gate(stack, lab.daemon(), allow(f"api.example.com:{server.port}"))
+    names = ["api.example.com", "evil.example.com"]
+    for env in ({"RES_OPTIONS": "use-vc"}, {}):
+        assert stack.run("reach", server.port, *names, env=env).lines == ["ok", "no-address"]
+    assert resolver.heard() == {"api.example.com"}
+
+
+@slow
+def test_a_syn_that_is_sent_again_counts_once(lab, stack):
+    listener = lab.tcp("192.0.2.8")
+    box = gate(stack, lab.daemon())
+    first, second = (frame(TCP, tcp(listener.port, "S", seq), listener.host) for seq in (1, 2))
+    stack.send(*[first] * 30, second)
+    assert denied(box) == {listener.dest: 2} and stack.machine.alive
+
+
+def fragments(listener):
+    whole = frame(UDP, udp(listener.port, b"x" * 24), listener.host)[-32:]
+    if ":" not in listener.host:
+        parts = {0x2000: whole[:16], 2: whole[16:]}
+        return [frame(UDP, part, listener.host, fragment=at) for at, part in parts.items()]
+    parts = {1: whole[:16], 16: whole[16:]}
+    return [
+        frame(socket.IPPROTO_FRAGMENT, struct.pack("!BxHI", UDP, at, 7) + part, listener.host)
+        for at, part in parts.items()
+    ]
+
+
+def datagram(listener, **more):
+    return [frame(UDP, udp(listener.port), listener.host, **more)]
+
+
+def behind_options(listener):
+    inner = datagram(listener)[0][-14:]
+    options = struct.pack("!BxBB4x", UDP, 1, 4)
+    return [frame(socket.IPPROTO_DSTOPTS, options + inner, listener.host)]
+
+
+TRICKS = {
+    "fragments": ("192.0.2.7", fragments),
+    "fragments6": ("2001:db8::2", fragments),
+    "vlan": ("192.0.2.7", lambda to: datagram(to, tag=b"\x81\0\0\0")),
+    "two-vlans": ("192.0.2.7", lambda to: datagram(to, tag=b"\x88\xa8\0\0\x81\0\0\0")),
+    "forged": ("192.0.2.7", lambda to: datagram(to, source="10.77.0.99")),
+    "forged6": ("2001:db8::2", lambda to: datagram(to, source="fd00:77::99")),
+    "options": ("192.0.2.7", lambda to: datagram(to, options=b"\1\1\1\1")),
+    "options6": ("2001:db8::2", behind_options),
+}
+
+
+@slow
+def test_tricks_that_reach_an_allowed_peer_without_the_gate_do_not_with_it(lab, stack):
+    listeners = {name: lab.udp(host) for name, (host, _) in TRICKS.items()}
+    frames = [it for name, (_, make) in TRICKS.items() for it in make(listeners[name])]
+    stack.send(*frames)
+    assert {name: it.count for name, it in listeners.items()} == dict.fromkeys(TRICKS, 1)
+    gate(stack, lab.daemon(), allow(*(it.dest for it in listeners.values())))
+    plain = [datagram(it)[0] + b"padding" for it in listeners.values()]
+    stack.send(*frames, *plain)
+    assert {name: it.count for name, it in listeners.items()} == dict.fromkeys(TRICKS, 2)
+
+
+@slow
+def test_a_checksum_that_the_host_is_to_fill_in_cannot_move(lab, stack):
+    listener = lab.udp("192.0.2.7")
+    box = gate(stack, lab.daemon(), allow(listener.dest))
+    source = """
+        import socket, struct, sys
+        wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        wire.setsockopt(263, 15, 1)  # PACKET_VNET_HDR
+        for offset in 2, 6:  # of the port, and of the checksum
+            header = struct.pack("=BBHHHH", 1, 0, 42, 0, 34, offset)
+            wire.sendto(header + bytes.fromhex(sys.argv[1]), ("eth0", 0))
+    """
+    stack.run(*python(source, datagram(listener)[0].hex())).succeed()
+    assert (listener.count, denied(box)) == (1, {listener.dest: 1})
+
+
+@slow
+def test_segments_that_no_handshake_began_get_nowhere(lab, stack):
+    gate(stack, lab.daemon())
+    with socket.socket(socket.AF_INET, socket.SOCK_RAW, TCP) as sniffer:
+        sniffer.bind(("192.0.2.8", 0))
+        sniffer.setblocking(False)
+        kinds = [
+            tcp(80, flags, ack=5, data=data)
+            for flags in ("A", "SA", "R", "FA")
+            for data in (b"", b"x")
+        ]
+        stack.send(*(frame(TCP, segment, "192.0.2.8") for segment in kinds))
+        with pytest.raises(BlockingIOError):
+            sniffer.recv(100)
+        socket.socket().connect_ex(("192.0.2.8", 80))
+        assert sniffer.recv(100)
+
+
+@slow
+def test_the_hosts_loopback_is_not_its_own(lab, stack):
+    listener = lab.udp("127.0.0.9")
+    lab.execute("sysctl", f"net.ipv4.conf.{stack.name}.route_localnet=1").succeed()
+    stack.send(*datagram(listener))
+    gate(stack, lab.daemon(), allow(loopback="any"))
+    stack.send(*datagram(listener))
+    assert listener.count == 1
+
+
+SERVER = """
+    import socket, sys
+    family = socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET
+    stream = socket.create_server((sys.argv[1], 8000), family=family)
+    datagrams = socket.socket(family, socket.SOCK_DGRAM)
+    datagrams.bind((sys.argv[1], 8000))
+    print("up")
+    stream.accept()[0].sendall(b"by tcp")
+    datagrams.sendto(b"by udp", datagrams.recvfrom(10)[1])
+"""
+
+
+@slow
+@pytest.mark.parametrize("address", [INSIDE, INSIDE6])
+def test_it_may_answer_those_who_call(lab, stack, address):
+    box = gate(stack, lab.daemon())
+    stack.start(*python(SERVER, address)).wait_for_output("up")
+    for way in ("tcp", "udp"):
+        reply = lab.execute("exchange", way, address, 8000, "00")
+        assert reply.lines == [f"by {way}".encode().hex()]
+    assert lab.execute("busybox", "ping", "-c1", address).returncode == 0
+    assert lab.execute("dial", "tcp", address, 8001).lines == ["ECONNREFUSED"]
+    assert denied(box) == {}
+
+
+SEND = """
+    import socket, sys
+    peer = socket.create_connection((sys.argv[1], int(sys.argv[2])), timeout=3)
+    peer.sendall(bytes(int(sys.argv[3])))
+    print(len(peer.recv(100)))
+    peer.shutdown(socket.SHUT_WR)
+    peer.recv(1)
+"""
+
+
+@slow
+def test_volumes_are_counted_and_limited(lab, stack):
+    listener = lab.tcp("192.0.2.7", reply=b"12345")
+    daemon = lab.daemon()
+    box = gate(stack, daemon, {**allow(listener.dest), "limits": {"egress": "2MiB"}})
+    assert stack.run(*python(SEND, *listener.endpoint, 1000)).lines == ["5"]
+    usage = box.report["usage"]
+    assert (usage["egress_bytes"], usage["ingress_bytes"]) == (1000, 5) and stack.machine.alive
+    stack.run(*python(SEND, *listener.endpoint, 8 * MIB))
+    assert daemon.wait_for("kill", "box")["rule"] == "egress-volume"
+    assert MIB < listener.bytes <= 2 * MIB
+
+
+TALK = """
+    import socket, sys
+    peers = [socket.create_connection(("192.0.2.7", int(port))) for port in sys.argv[1:]]
+    print("up")
+    while sys.stdin.readline():
+        for peer in peers:
+            try:
+                peer.sendall(b"x")
+                print(peer.recv(1).decode())
+            except ConnectionError:
+                print("reset")
+"""
+
+
+@slow
+def test_a_new_phase_cuts_the_connections_that_it_forbids(lab, stack):
+    kept, cut = (lab.tcp("192.0.2.7", reply=b"y") for _ in range(2))
+    policy = {"phases": {"setup": allow(kept.dest, cut.dest), "agent": allow(kept.dest)}}
+    box = gate(stack, lab.daemon(), {**policy, "phase": "setup"})
+    client = stack.start(*python(TALK, kept.port, cut.port), stdin=subprocess.PIPE)
+    client.wait_for_output("up")
+    box.command("set", "--phase", "agent").succeed()
+    client.tell()
+    client.stdin.close()
+    assert client.finish().lines == ["up", "y", "reset"]
+    assert (kept.bytes, cut.bytes, denied(box)) == (1, 0, {})
+
+
+@slow
+def test_observing_refuses_nothing(lab, stack):
+    listener = lab.tcp("192.0.2.8")
+    lab.dnsmasq("--address=/example.com/192.0.2.8")
+    box = gate(stack, lab.daemon(), {"mode": "observe"})
+    assert stack.run("reach", listener.port, "evil.example.com").lines == ["ok"]
+    assert denied(box) and stack.machine.alive
+
+
+@slow
+def test_it_holds_with_the_daemon_down_and_until_detach(lab, stack):
+    server, listener = lab.tcp("192.0.2.7", reply=b"y"), lab.tcp("192.0.2.8")
+    lab.dnsmasq("--address=/example.com/192.0.2.7")
+    daemon = lab.daemon()
+    box = gate(stack, daemon, allow(f"api.example.com:{server.port}"))
+    daemon.stop(signal.SIGKILL)
+    names = ["api.example.com", "evil.example.com"]
+    assert stack.run("reach", server.port, *names).lines == ["ok", "no-address"]
+    assert stack.run("dial", "tcp", *listener.endpoint).lines == ["ECONNREFUSED"]
+    client = stack.start(*python(TALK, server.port), stdin=subprocess.PIPE).wait_for_output("up")
+
+    daemon.start()
+    client.tell()
+    client.wait_for_output("y")
+    assert stack.run("dial", "tcp", *listener.endpoint).lines == ["ECONNREFUSED"]
+    wait_until(lambda: denied(box).get(listener.dest) == 2, "both denials")
+    daemon.stop()
+    daemon.command("detach").succeed()
+    assert stack.run("dial", "tcp", *listener.endpoint).lines == ["ok"]
+
+
+@slow
+def test_another_filter_runs_beside_it_and_stays(lab, stack):
+    allowed, listener = lab.udp("192.0.2.7"), lab.udp("192.0.2.8")
+    # Classic BPF, which takes every packet and ends the search.
+    accept = ["ingress", "prio", 1, "bpf", "bytecode", "1,6 0 0 4294967295", "classid", "1:1"]
+    lab.execute("tc", "qdisc", "add", "dev", stack.name, "clsact").succeed()
+    lab.execute("tc", "filter", "add", "dev", stack.name, *accept).succeed()
+    show = ["tc", "filter", "show", "dev", stack.name, "ingress"]
+    before = lab.execute(*show).out
+    box = gate(stack, lab.daemon(), allow(allowed.dest))
+    stack.send(*datagram(allowed), *datagram(listener))
+    assert (allowed.count, listener.count) == (1, 0)
+    box.command("rm").succeed()
+    stack.send(*datagram(listener))
+    assert (listener.count, lab.execute(*show).out) == (1, before)
+
+
+@slow
+def test_dhcp_gives_it_the_one_address_that_it_may_use(lab):
+    stack, listener = Namespace(lab, addressed=False), lab.udp("192.0.2.7")
+    lease = ["--dhcp-range=10.77.0.50,10.77.0.50", "--leasefile-ro", "--no-ping"]
+    lab.dnsmasq(*lease, host=GATEWAY)
+    box = gate(stack, lab.daemon(), allow(listener.dest))
+    client = stack.run("busybox", "udhcpc", "-q", "-n", "-t", 10, "-T", 1, "-s", "/bin/true")
+    assert "lease of 10.77.0.50 obtained" in client.err and denied(box) == {}
+    stack.send(*datagram(listener, source="10.77.0.51"))
+    assert listener.count == 0
+    stack.send(*datagram(listener, source="10.77.0.50"))
+    assert listener.count == 1
+
+
+@slow
+def test_without_a_lease_it_keeps_the_first_address_within_its_subnet(lab):
+    stack, listener = Namespace(lab, addressed=False), lab.udp("192.0.2.7")
+    gate(stack, lab.daemon(), allow(listener.dest))
+    counts = []
+    for source in ("10.78.0.5", "10.77.0.5", "10.77.0.6", "10.77.0.5"):
+        stack.send(*datagram(listener, source=source))
+        counts.append(listener.count)
+    assert counts == [0, 1, 1, 2]
+
+
+@slow
+def test_sources_can_be_given(lab, stack):
+    listener = lab.udp("192.0.2.7")
+    gate(stack, lab.daemon(), allow(listener.dest), ["--source", "10.77.0.64/31"])
+    stack.send(*(datagram(listener, source=f"10.77.0.{n}")[0] for n in (2, 64, 65, 66)))
+    assert listener.count == 2
+
+
+@slow
+def test_it_cannot_answer_its_own_query(lab, stack):
+    server = lab.tcp("192.0.2.8")
+    resolver = lab.resolver(host=dns.RESOLVER, port=53)
+    gate(stack, lab.daemon(), allow("api.example.com", INSIDE), ["--source", "0.0.0.0/0"])
+    lab.execute("sysctl", f"net.ipv4.conf.{stack.name}.forwarding=1").succeed()
+    lab.execute("sysctl", f"net.ipv4.conf.{stack.name}.accept_local=1").succeed()
+    answer = dns.reply("api.example.com", dns.record("api.example.com", server.host))
+    stack.send(
+        frame(UDP, udp(53, dns.query("api.example.com")), dns.RESOLVER),
+        frame(UDP, udp(40000, answer, 53), INSIDE, source=dns.RESOLVER),
+    )
+    assert len(resolver.received) == 1
+    assert stack.run("dial", "tcp", *server.endpoint).lines == ["ECONNREFUSED"]
+
+
+@slow
+def test_what_the_cgroups_gate_has_seen_counts_once(lab, stack):
+    listener = lab.tcp("192.0.2.7", reply=b"12345")
+    box = gate(stack, lab.daemon(), allow(listener.dest))
+    assert stack.run_in_sandbox(*python(SEND, *listener.endpoint, 1000)).lines == ["5"]
+    usage = box.report["usage"]
+    assert (usage["egress_bytes"], usage["ingress_bytes"]) == (1000, 5)
+
+
+@slow
+def test_many_connections_in_turn_do_not_fill_its_table(lab, stack):
+    listener = lab.tcp("192.0.2.7")
+    gate(stack, lab.daemon(), allow(listener.dest))
+    assert set(stack.run("dial", "tcp", *listener.endpoint, 12000).lines) == {"ok"}
+
+
+@slow
+def test_a_full_table_refuses_and_says_so_and_then_makes_room(lab, stack):
+    listener = lab.tcp("192.0.2.7")
+    daemon = lab.daemon()
+    gate(stack, daemon, {**allow(listener.dest, "10.77.0.200"), "rules": [], "extends": None})
+    flood = """
+        import socket, sys
+        wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        syn = bytes.fromhex(sys.argv[1])
+        for port in range(1, 9000):
+            wire.sendto(syn[:34] + port.to_bytes(2) + syn[36:], ("eth0", 0))
+    """
+    stack.run(*python(flood, frame(TCP, tcp(80, "S"), "10.77.0.200").hex())).succeed()
+    assert daemon.wait_for("gap", "box")["lost"]
+    wait_until(lambda: stack.run("dial", "tcp", *listener.endpoint).lines == ["ok"], "room")
+
+
+@slow
+def test_bad_requests_say_why_and_leave_nothing(lab, stack):
+    daemon = serving(lab)
+    Box(daemon, "first", flags=["--interface", stack.name], uid=ROOT)
+    for uid, flags, cause in [
+        (ROOT, ["--interface", "absent"], "no interface called absent"),
+        (ROOT, ["--interface", "lo"], "neither a veth nor a tap"),
+        (ROOT, ["--interface", stack.name], "the interface of another sandbox"),
+        (ROOT, ["--interface", stack.name, "--source", "x"], "'x' is no address"),
+        (ROOT, ["--source", INSIDE], "name that too"),
+        (ALICE, ["--interface", stack.name], "only root"),
+    ]:
+        refused = picket(daemon, uid, "create", "second", *flags).finish()
+        assert refused.returncode and cause in refused.err, refused
+        wait_until(lambda: "second" not in daemon.ps(), "its removal")
+    assert stack.run("dial", "tcp", *lab.tcp("192.0.2.8").endpoint).lines == ["ECONNREFUSED"]
+
+
+def with_own_kernel(host, stack, **more):
+    """A container that is yet to start, one of whose processes is behind the interface."""
+    container = host.create("job", "sleep", 600, oci="runsc", policy="jobs", **more)
+    stack.start("sh", "-c", "echo up; exec sleep 600", cgroup=container.cgroup).wait_for_output(
+        "up"
+    )
+    return container
+
+
+@slow
+def test_a_container_with_its_own_kernel_is_gated_from_its_start_to_its_end(lab, stack):
+    allowed, listener = lab.udp("192.0.2.7"), lab.udp("192.0.2.8")
+    host = Host(lab, {"jobs": allow(allowed.dest)})
+    container = with_own_kernel(host, stack).start()
+    stack.send(*datagram(allowed), *datagram(listener), *datagram(allowed, source="10.77.0.3"))
+    assert (allowed.count, listener.count) == (1, 0)
+    host.daemon.command("kill", "job").succeed()
+    container.wait()
+    wait_until(lambda: stack.send(*datagram(listener)) or listener.count, "the gate to go")
+
+
+@slow
+def test_one_whose_way_out_cannot_be_gated_does_not_start(lab, stack):
+    stack.ip("link delete eth0", "tuntap add tap0 mode tap", "link set tap0 up")
+    host = Host(lab)
+    assert with_own_kernel(host, stack).begin_start().finish().returncode
+    cause = "may not start: its interface tap0 is no veth to the host"
+    wait_until(lambda: any(cause in it["reason"] for it in host.daemon.records("gap")), "the gap")
