@@ -56,6 +56,25 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has more sandboxes than picket can watch"
 
+      - alert: PicketFailedClosed
+        expr: |
+          sum by (instance) (increase(picket_failed_closed_total[10m])) > 0
+          or sum by (instance) (picket_sandboxes_blocked) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "picket on {{ $labels.instance }} stopped sandboxes that it could not watch"
+          description: "They have no network, or did not start. On that host, run: picket events --type gap -n 20"
+
+      - alert: PicketWatchMissing
+        expr: picket_watches_missing > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A directory that picket on {{ $labels.instance }} watches does not exist"
+          description: "Sandboxes may now be made elsewhere, where nothing watches them."
+
       - alert: PicketJournalStuck
         expr: picket_journal_backlog_records > 0 and on (instance) sum by (instance) (increase(picket_records_total[2m])) == 0
         for: 2m

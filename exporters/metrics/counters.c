@@ -15,6 +15,25 @@ const double pk_latency_bounds[PK_LATENCY_BOUNDS] = {
 	0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5,
 };
 
+const double pk_call_bounds[PK_LATENCY_BOUNDS] = {
+	0.01, 0.05, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600,
+};
+
+struct pk_tally_item *pk_tally_find(struct pk_tally *tally, const char *name)
+{
+	struct pk_tally_item *item;
+
+	for (item = tally->items; item < tally->items + tally->used; item++)
+		if (pk_streq(item->name, name))
+			return item;
+	if (!pk_streq(name, "other") &&
+	    (tally->used >= PK_TALLY_NAMES - 1 || strlen(name) >= sizeof(item->name)))
+		return pk_tally_find(tally, "other");
+	tally->used++;
+	pk_text_copy(item->name, sizeof(item->name), name);
+	return item;
+}
+
 struct pk_rule_counters *pk_counters_rule(struct pk_counters *counters, const char *id)
 {
 	struct pk_rule_counters rule = {};
@@ -30,14 +49,23 @@ struct pk_rule_counters *pk_counters_rule(struct pk_counters *counters, const ch
 	return &counters->rules[counters->rule_count++];
 }
 
-static void observe(struct pk_histogram *histogram, double value)
+static void observe(struct pk_histogram *histogram, const double *bounds, double value)
 {
 	size_t i = 0;
 
-	while (i < PK_LATENCY_BOUNDS && value > pk_latency_bounds[i])
+	while (i < PK_LATENCY_BOUNDS && value > bounds[i])
 		i++;
 	histogram->buckets[i]++;
 	histogram->sum += value;
+}
+
+static void count_call(struct pk_counters *counters, const cJSON *call)
+{
+	const cJSON *seconds = pk_get(call, "usage.wall_seconds");
+
+	pk_tally_find(&counters->calls, pk_get_text(call, "outcome"))->count++;
+	if (cJSON_IsNumber(seconds))
+		observe(&counters->call_duration, pk_call_bounds, seconds->valuedouble);
 }
 
 void pk_counters_count(struct pk_counters *counters, const struct pk_record *record)
@@ -45,8 +73,16 @@ void pk_counters_count(struct pk_counters *counters, const struct pk_record *rec
 	const cJSON *json = record->json;
 	bool of_call = pk_record_is_call_kill(record);
 	size_t verdict = of_call ? PK_VERDICTS_CALL_KILL : record->type;
+	uint64_t closed;
+	const char *cause = pk_closed_cause(record, &closed);
 
 	counters->records[record->type]++;
+	if (cause)
+		pk_tally_find(&counters->closed, cause)->count += closed;
+	if (record->type == PK_RECORD_CALL)
+		count_call(counters, json);
+	if (record->type == PK_RECORD_PHASE)
+		pk_tally_find(&counters->phases, pk_get_text(json, "phase"))->count++;
 	if (record->type == PK_RECORD_GAP && cJSON_IsTrue(pk_get(json, "over_budget")))
 		counters->over_budget += pk_get_count(json, "lost");
 	else if (record->type == PK_RECORD_GAP)
@@ -60,7 +96,8 @@ void pk_counters_count(struct pk_counters *counters, const struct pk_record *rec
 	else if (cJSON_IsFalse(pk_get(json, "confirmed")))
 		counters->unconfirmed++;
 	else if (cJSON_IsNumber(pk_get(json, "latency_us")))
-		observe(&counters->latency, (double)pk_get_count(json, "latency_us") / 1e6);
+		observe(&counters->latency, pk_latency_bounds,
+			(double)pk_get_count(json, "latency_us") / 1e6);
 }
 
 static void write_counts(struct pk_buf *out, const char *key, const uint64_t *counts, size_t len)
@@ -75,6 +112,34 @@ static void read_counts(const cJSON *array, uint64_t *counts, size_t len)
 {
 	for (size_t i = 0; i < len; i++)
 		counts[i] = pk_get_count(cJSON_GetArrayItem(array, (int)i), "");
+}
+
+static void write_tally(struct pk_buf *out, const char *key, const struct pk_tally *tally)
+{
+	pk_json_object(out, key);
+	for (size_t i = 0; i < tally->used; i++)
+		pk_json_uint(out, tally->items[i].name, tally->items[i].count);
+	pk_json_object_end(out);
+}
+
+static void read_tally(const cJSON *object, struct pk_tally *tally)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach(item, object)
+		if (item->string)
+			pk_tally_find(tally, item->string)->count += pk_get_count(item, "");
+}
+
+/* A rate cannot be taken of a first sample, so these series are there while they are still 0. */
+static void name_series(struct pk_counters *counters)
+{
+	static const char *const outcomes[] = {"exited", "killed", "timeout"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(outcomes); i++)
+		pk_tally_find(&counters->calls, outcomes[i]);
+	for (const struct pk_closed_sign *sign = pk_closed_signs; sign->cause; sign++)
+		pk_tally_find(&counters->closed, sign->cause);
 }
 
 /* The last is for the types that the writer did not know, however many it knew. */
@@ -108,6 +173,12 @@ int pk_counters_save(const struct pk_counters *counters, int dir)
 	write_counts(&out, "latency", counters->latency.buckets,
 		     ARRAY_SIZE(counters->latency.buckets));
 	pk_json_double(&out, "latency_sum", counters->latency.sum);
+	write_counts(&out, "call_duration", counters->call_duration.buckets,
+		     ARRAY_SIZE(counters->call_duration.buckets));
+	pk_json_double(&out, "call_duration_sum", counters->call_duration.sum);
+	write_tally(&out, "calls", &counters->calls);
+	write_tally(&out, "phases", &counters->phases);
+	write_tally(&out, "closed", &counters->closed);
 	pk_json_object(&out, "rules");
 	for (size_t i = 0; i < counters->rule_count; i++)
 		write_counts(&out, counters->rules[i].id, counters->rules[i].verdicts,
@@ -132,6 +203,7 @@ int pk_counters_load(struct pk_counters *counters, int dir)
 		.rules = {{.id = "other"}},
 		.rule_count = 1,
 	};
+	name_series(counters);
 	if (pk_fs_read(dir, SAVED, SAVED_MAX, &text) == 0)
 		json = cJSON_Parse(pk_buf_str(&text));
 	rules = pk_get(json, "rules");
@@ -149,6 +221,12 @@ int pk_counters_load(struct pk_counters *counters, int dir)
 	read_counts(pk_get(json, "latency"), counters->latency.buckets,
 		    ARRAY_SIZE(counters->latency.buckets));
 	counters->latency.sum = pk_get_number(json, "latency_sum");
+	read_counts(pk_get(json, "call_duration"), counters->call_duration.buckets,
+		    ARRAY_SIZE(counters->call_duration.buckets));
+	counters->call_duration.sum = pk_get_number(json, "call_duration_sum");
+	read_tally(pk_get(json, "calls"), &counters->calls);
+	read_tally(pk_get(json, "phases"), &counters->phases);
+	read_tally(pk_get(json, "closed"), &counters->closed);
 	cJSON_ArrayForEach(rule, rules)
 		read_counts(rule, pk_counters_rule(counters, rule->string)->verdicts,
 			    PK_RECORD_OTHER);

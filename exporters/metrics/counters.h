@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "exporters/metrics/closed.h"
 #include "journal/reader.h"
 
 #define PK_COUNTERS_RULES 256
@@ -11,13 +12,28 @@
 /* A rule's verdicts go by their type. Its kills of calls take the place of a type that is none. */
 #define PK_VERDICTS_CALL_KILL PK_RECORD_CALL
 
+#define PK_TALLY_NAMES 64
+#define PK_COUNTER_NAME 65
+
 extern const double pk_latency_bounds[PK_LATENCY_BOUNDS];
+extern const double pk_call_bounds[PK_LATENCY_BOUNDS];
 
 /* The last bucket is for what is past every bound. They are not cumulative. */
 struct pk_histogram {
 	uint64_t buckets[PK_LATENCY_BOUNDS + 1];
 	double sum;
 };
+
+/* Counts by name. A zeroed one is empty, and the last place is for all "other" names. */
+struct pk_tally {
+	struct pk_tally_item {
+		char name[PK_COUNTER_NAME];
+		uint64_t count;
+	} items[PK_TALLY_NAMES];
+	size_t used;
+};
+
+struct pk_tally_item *pk_tally_find(struct pk_tally *tally, const char *name);
 
 struct pk_counters {
 	struct pk_cursor cursor;
@@ -28,10 +44,14 @@ struct pk_counters {
 	uint64_t unconfirmed;
 	uint64_t calls_unconfirmed;
 	struct pk_histogram latency;
+	struct pk_histogram call_duration;
+	struct pk_tally calls;	/* by outcome */
+	struct pk_tally phases; /* by the phase that was entered */
+	struct pk_tally closed; /* by cause */
 
 	/* Once the table is full, further rules count as "other". */
 	struct pk_rule_counters {
-		char id[65];
+		char id[PK_COUNTER_NAME];
 		uint64_t verdicts[PK_RECORD_OTHER];
 	} rules[PK_COUNTERS_RULES];
 	size_t rule_count;

@@ -1,5 +1,6 @@
 /* Every metric, one row each. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "exporters/metrics/metrics.h"
 
 static void add(struct pk_snapshot *snapshot, struct pk_sample sample)
@@ -25,6 +26,57 @@ static void by_rule(struct pk_snapshot *snapshot, const struct pk_family *family
 	}
 }
 
+/* The id of a pack's rule is the pack's name, a dot and more. */
+static const struct pk_tally_item *pack_of(struct pk_snapshot *snapshot, const char *rule)
+{
+	char name[PK_COUNTER_NAME];
+	char *dot;
+
+	pk_text_copy(name, sizeof(name), rule);
+	dot = strchr(name, '.');
+	if (!dot)
+		return NULL;
+	*dot = '\0';
+	return pk_tally_find(&snapshot->packs, name);
+}
+
+static void by_pack(struct pk_snapshot *snapshot, const struct pk_family *family)
+{
+	static const struct {
+		const char *name;
+		size_t index;
+	} verdicts[] = {{"alert", PK_RECORD_ALERT},
+			{"freeze", PK_RECORD_FREEZE},
+			{"kill", PK_RECORD_KILL},
+			{"call_kill", PK_VERDICTS_CALL_KILL}};
+	uint64_t sums[PK_TALLY_NAMES][ARRAY_SIZE(verdicts)] = {};
+	const struct pk_counters *counters = &snapshot->counters;
+	const struct pk_tally *packs = &snapshot->packs;
+
+	for (size_t i = 0; i < counters->rule_count; i++) {
+		const struct pk_rule_counters *rule = &counters->rules[i];
+		const struct pk_tally_item *pack = pack_of(snapshot, rule->id);
+
+		for (size_t j = 0; pack && j < ARRAY_SIZE(verdicts); j++)
+			sums[pack - packs->items][j] += rule->verdicts[verdicts[j].index];
+	}
+	for (size_t i = 0; i < packs->used; i++)
+		for (size_t j = 0; j < ARRAY_SIZE(verdicts); j++)
+			add(snapshot, (struct pk_sample){family,
+							 {packs->items[i].name, verdicts[j].name},
+							 (double)sums[i][j],
+							 .since = counters->since});
+}
+
+/* The tally that lies `index` bytes into the snapshot. */
+static void by_name(struct pk_snapshot *snapshot, const struct pk_family *family)
+{
+	const struct pk_tally *tally = (void *)((char *)snapshot + family->index);
+
+	for (size_t i = 0; i < tally->used; i++)
+		add_counted(snapshot, family, tally->items[i].name, tally->items[i].count);
+}
+
 static void by_type(struct pk_snapshot *snapshot, const struct pk_family *family)
 {
 	for (enum pk_record_type type = 0; type <= PK_RECORD_OTHER; type++)
@@ -39,10 +91,13 @@ static void counted(struct pk_snapshot *snapshot, const struct pk_family *family
 		    *(uint64_t *)((char *)&snapshot->counters + family->index));
 }
 
-static void latency(struct pk_snapshot *snapshot, const struct pk_family *family)
+/* The same for a histogram. */
+static void observed(struct pk_snapshot *snapshot, const struct pk_family *family)
 {
-	add(snapshot, (struct pk_sample){family, .histogram = &snapshot->counters.latency,
-					 .since = snapshot->counters.since});
+	const void *histogram = (char *)&snapshot->counters + family->index;
+
+	add(snapshot,
+	    (struct pk_sample){family, .histogram = histogram, .since = snapshot->counters.since});
 }
 
 static void version(struct pk_snapshot *snapshot, const struct pk_family *family)
@@ -56,7 +111,7 @@ static void daemon_up(struct pk_snapshot *snapshot, const struct pk_family *fami
 		add(snapshot, (struct pk_sample){family, .value = snapshot->live != NULL});
 }
 
-/* A figure of the daemon's; or a word of its, which becomes the label. */
+/* A figure of the daemon's, or the length of a list; or a word of its, which becomes the label. */
 static void of_daemon(struct pk_snapshot *snapshot, const struct pk_family *family)
 {
 	const cJSON *value = pk_get(snapshot->live, family->field);
@@ -65,6 +120,8 @@ static void of_daemon(struct pk_snapshot *snapshot, const struct pk_family *fami
 		add(snapshot, (struct pk_sample){family, {value->valuestring}, .value = 1});
 	else if (cJSON_IsNumber(value))
 		add(snapshot, (struct pk_sample){family, .value = value->valuedouble});
+	else if (cJSON_IsArray(value))
+		add(snapshot, (struct pk_sample){family, .value = cJSON_GetArraySize(value)});
 }
 
 /* The count that lies `index` bytes into the snapshot. */
@@ -149,6 +206,10 @@ static void by_sink(struct pk_snapshot *snapshot, const struct pk_family *family
 #define WHOLE(name, type, help, ...) {"picket_" name, type, help, .collect = __VA_ARGS__}
 #define COUNTED(name, help, member) \
 	WHOLE(name, PK_COUNTER, help, counted, .index = offsetof(struct pk_counters, member))
+#define OBSERVED(name, help, member, limits) WHOLE(name, PK_HISTOGRAM, help, observed, \
+	.index = offsetof(struct pk_counters, member), .bounds = limits)
+#define TALLY(name, type, help, label, member) \
+	{"picket_" name, type, help, {label}, by_name, .index = offsetof(struct pk_snapshot, member)}
 #define SANDBOXES(name, help, member) \
 	WHOLE(name, PK_GAUGE, help, sandboxes, .index = offsetof(struct pk_snapshot, member))
 #define SANDBOX(name, type, help, path) \
@@ -164,7 +225,17 @@ const struct pk_family pk_families[] = {
 	COUNTED("kills_unconfirmed_total", "Kills that some process outlasted.", unconfirmed),
 	COUNTED("call_kills_unconfirmed_total", "Kills of calls that some process outlasted.",
 		calls_unconfirmed),
-	WHOLE("kill_latency_seconds", PK_HISTOGRAM, "From an offence to an empty sandbox.", latency),
+	OBSERVED("kill_latency_seconds", "From an offence to an empty sandbox.", latency,
+		 pk_latency_bounds),
+	{"picket_pack_verdicts_total", PK_COUNTER, "Verdicts of the rules of a pack.",
+	 {"pack", "verdict"}, .collect = by_pack},
+	TALLY("calls_total", PK_COUNTER, "Calls that have returned.", "outcome", counters.calls),
+	OBSERVED("call_duration_seconds", "From the start of a call to its return.", call_duration,
+		 pk_call_bounds),
+	TALLY("phase_changes_total", PK_COUNTER, "Changes of a sandbox's phase or policy.", "phase",
+	      counters.phases),
+	TALLY("failed_closed_total", PK_COUNTER, "Sandboxes stopped as picket could not watch them.",
+	      "cause", counters.closed),
 	COUNTED("over_budget_events_total", "Events left out of the stream.", over_budget),
 	COUNTED("lost_events_total", "Events and records that gaps report as lost.", lost),
 	{"picket_records_total", PK_COUNTER, "Records in the journal.", {"type"}, .collect = by_type},
@@ -182,6 +253,9 @@ const struct pk_family pk_families[] = {
 	WHOLE("sandboxes_unwatched", PK_GAUGE, "Sandboxes past the most that a daemon takes.",
 	      of_daemon, .field = "status.sandboxes_unwatched"),
 	SANDBOXES("sandboxes_unlisted", "Sandboxes that have no series.", unlisted),
+	TALLY("sandboxes_in_phase", PK_GAUGE, "Sandboxes that are in a phase.", "phase", in_phase),
+	WHOLE("watches_missing", PK_GAUGE, "Watched directories that do not exist.", of_daemon,
+	      .field = "status.watches_missing"),
 
 	SANDBOX("score", PK_GAUGE, "The score, as it has decayed.", "score"),
 	SANDBOX("denials_total", PK_COUNTER, "Attempts denied.", "denials"),

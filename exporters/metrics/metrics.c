@@ -79,6 +79,8 @@ static bool choose_sandboxes(struct pk_snapshot *snapshot, size_t most)
 	cJSON_ArrayForEach(sandbox, list) {
 		if (!pk_row_lacks_room(sandbox))
 			snapshot->sandboxes[count++] = sandbox;
+		if (*pk_get_text(sandbox, "phase"))
+			pk_tally_find(&snapshot->in_phase, pk_get_text(sandbox, "phase"))->count++;
 		snapshot->blocked += pk_streq(pk_get_text(sandbox, "state"), "blocked");
 	}
 	if (count > most)

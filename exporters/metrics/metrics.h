@@ -23,6 +23,7 @@ struct pk_family {
 	void (*collect)(struct pk_snapshot *snapshot, const struct pk_family *family);
 	const char *field; /* for `collect`, as is the next */
 	size_t index;
+	const double *bounds; /* of a histogram */
 };
 
 /* Ends with a zeroed row. */
@@ -62,6 +63,8 @@ struct pk_snapshot {
 	size_t watched;
 	size_t unlisted;
 	size_t blocked;
+	struct pk_tally in_phase; /* the sandboxes that are in one */
+	struct pk_tally packs;	  /* only their names */
 
 	struct pk_buf samples; /* struct pk_sample, with each family's together */
 };

@@ -43,7 +43,8 @@ static void put_identity(struct pk_proto *proto, const struct pk_family *family)
 	pk_proto_string(proto, 3, "unit", unit);
 }
 
-static void put_histogram(struct pk_proto *proto, const struct pk_histogram *histogram)
+static void put_histogram(struct pk_proto *proto, const struct pk_histogram *histogram,
+			  const double *bounds)
 {
 	uint64_t count = 0;
 
@@ -55,7 +56,7 @@ static void put_histogram(struct pk_proto *proto, const struct pk_histogram *his
 	pk_proto_list_end(proto);
 	pk_proto_list(proto, "explicitBounds");
 	for (size_t i = 0; i < PK_LATENCY_BOUNDS; i++)
-		pk_proto_double(proto, 7, NULL, pk_latency_bounds[i]);
+		pk_proto_double(proto, 7, NULL, bounds[i]);
 	pk_proto_list_end(proto);
 	pk_proto_fixed64(proto, 4, "count", count);
 	pk_proto_double(proto, 5, "sum", histogram->sum);
@@ -69,7 +70,7 @@ static void put_point(struct pk_proto *proto, const struct pk_sample *sample, ui
 	pk_proto_fixed64(proto, 2, "startTimeUnixNano", sample->since);
 	pk_proto_fixed64(proto, 3, "timeUnixNano", time);
 	if (sample->histogram) {
-		put_histogram(proto, sample->histogram);
+		put_histogram(proto, sample->histogram, sample->family->bounds);
 	} else {
 		pk_proto_double(proto, 4, "asDouble", sample->value);
 		pk_proto_list(proto, "attributes");

@@ -42,15 +42,15 @@ static void put_sample(struct pk_buf *out, const struct pk_sample *sample)
 	pk_buf_printf(out, "%s %.15g\n", names[0] ? "}" : "", sample->value);
 }
 
-static void put_histogram(struct pk_buf *out, const char *name,
-			  const struct pk_histogram *histogram)
+static void put_histogram(struct pk_buf *out, const char *name, const struct pk_sample *sample)
 {
+	const struct pk_histogram *histogram = sample->histogram;
 	uint64_t count = 0;
 
 	for (size_t i = 0; i < PK_LATENCY_BOUNDS; i++) {
 		count += histogram->buckets[i];
-		pk_buf_printf(out, "%s_bucket{le=\"%g\"} %" PRIu64 "\n", name, pk_latency_bounds[i],
-			      count);
+		pk_buf_printf(out, "%s_bucket{le=\"%g\"} %" PRIu64 "\n", name,
+			      sample->family->bounds[i], count);
 	}
 	count += histogram->buckets[PK_LATENCY_BOUNDS];
 	pk_buf_printf(out, "%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name, count);
@@ -69,7 +69,7 @@ static void write_snapshot(const struct pk_snapshot *snapshot, struct pk_buf *ou
 			      family->name, types[family->type]);
 		for (const struct pk_sample *sample = run.begin; sample < run.end; sample++) {
 			if (sample->histogram)
-				put_histogram(out, family->name, sample->histogram);
+				put_histogram(out, family->name, sample);
 			else
 				put_sample(out, sample);
 		}

@@ -56,6 +56,23 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'picket_failed_closed_total{instance="bad",cause="start_refused"}', values: 0x12 1x2}
+      - {series: 'picket_failed_closed_total{instance="full",cause="no_room"}', values: 1x15}
+      - {series: 'picket_sandboxes_blocked{instance="full"}', values: 1x15}
+      - {series: 'picket_failed_closed_total{instance="good",cause="no_room"}', values: 1x15}
+      - {series: 'picket_sandboxes_blocked{instance="good"}', values: 1 0x14}
+      - {series: 'picket_watches_missing{instance="bad"}', values: 0x7 1x7}
+      - {series: 'picket_watches_missing{instance="good"}', values: 0x13 1x1}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="PicketFailedClosed",instance="bad"}', value: 1}
+          - {labels: '{alertname="PicketFailedClosed",instance="full"}', value: 1}
+          - {labels: '{alertname="PicketWatchMissing",instance="bad"}', value: 1}
+
+  - interval: 1m
+    input_series:
       - {series: 'up{job="picket",instance="bad"}', values: 1x2 0x2}
       - {series: 'up{job="picket",instance="hung"}', values: 1x5}
       - {series: 'picket_daemon_up{job="picket",instance="hung"}', values: 1x2 0x2}

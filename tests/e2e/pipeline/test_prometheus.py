@@ -36,9 +36,11 @@ def test_every_alert_fires_in_promtool():
 
 def test_every_query_returns_data(lab):
     metrics, web, hook = free_port(), free_port(), lab.own(Collector()).start()
-    rule = {"id": "tamper", "on": "exec", "where": {"program": "id"}, "action": "alert"}
+    rule = {"id": "escape-test", "on": "exec", "where": {"program": "id"}, "action": "alert"}
     of_call = {"id": "slow-search", "on": "exec", "where": {"program": "find"}, "action": "kill"}
     policy = limits(memory="1GiB") | {"rules": [rule, of_call | {"scope": "call"}]}
+    policy |= {"packs": ["secrets"]}
+    phases = {"phases": {"setup": {}, "agent": {}}, "phase": "setup"}
     daemon = lab.daemon(policy, ["--metrics", f"127.0.0.1:{metrics}", "--webhook", hook.url])
     daemon.sandbox("steady").start("sleep", 4 * LINGER)
     daemon.sandbox('<b>"\\\x1b[2J\udcff').start("sleep", 4 * LINGER)
@@ -63,12 +65,15 @@ def test_every_query_returns_data(lab):
         offender.start(*burst(listener))
         daemon.assert_killed(offender, "denied-connection-burst")
 
-    daemon.command("create", "task", "--policy", lab.policy(policy)).succeed()
+    daemon.command("create", "task", "--policy", lab.policy(policy | phases)).succeed()
+    daemon.command("set", "task", "--phase", "agent").succeed()
+    wait_until(lambda: ask('picket_sandboxes_in_phase{phase="agent"} == 1'), "the phase")
     assert daemon.command("exec", "task", "--", *lingering("find", "/dev/null")).returncode == 137
 
     wait_until(lambda: ask("sum(picket_call_kills_total) == 1"), "the kill of a call")
     wait_until(lambda: ask("sum(picket_kills_total) == 12"), "the kills")
-    assert len(list(queries())) > 40
+    wait_until(lambda: ask('picket_calls_total{outcome="killed"} == 1'), "the call's return")
+    assert len(list(queries())) > 50
     assert [query for query in queries() if not ask(query)] == []
     for name in set(re.findall(r"picket_\w+", ALERTS.read_text())):
         assert ask(name), name
