@@ -8,7 +8,8 @@
 #include "base/text.h"
 
 #define POLL_INTERVAL (50 * PK_MSEC)
-#define SCAN_MAX 10000 /* records to read before sending what has passed the filter */
+#define AGE_MARGIN (60 * PK_SEC) /* the oldest time that a collector takes moves on meanwhile */
+#define SCAN_MAX 10000		 /* records to read before sending what has passed the filter */
 
 struct batch_entry {
 	size_t start;
@@ -94,23 +95,56 @@ static int fill(struct pk_delivery *delivery)
 	return 1;
 }
 
-/* Sends a gap in the place of `count` records, of which `last` is the last. */
-static void send_gap(struct pk_sink *sink, const struct batch_entry *last, size_t count,
-		     struct pk_result *result)
+static bool is_refusal(const struct pk_result *result)
+{
+	return result->outcome == PK_TOO_MUCH || result->outcome == PK_DISCARDED;
+}
+
+static void send_gap_at(struct pk_sink *sink, uint64_t seq, uint64_t time, size_t count,
+			struct pk_result *result)
 {
 	__cleanup(pk_record_release) struct pk_record gap = {};
 	__autobuf struct pk_buf piece = {};
 	__autobuf struct pk_buf line = {};
 
 	*result = (struct pk_result){};
-	pk_record_write_gap(&line, last->cursor.seq, last->time,
-			    "this collector refused the records", count);
+	pk_record_write_gap(&line, seq, time, "this collector refused the records", count);
 	if (!line.failed && pk_record_parse(line.data, line.len - 1, &gap) == 0)
 		sink->class->encode(sink, &gap, &piece);
 	if (piece.len && !piece.failed)
 		sink->class->send(sink, piece.data, piece.len, result);
 	else
 		pk_result_fail(result, "out of memory");
+}
+
+/*
+ * Sends a gap in the place of `count` records, of which `last` is the last. It is dated as early as
+ * the collector will have it: one that has taken a new record may refuse all that are much older,
+ * which would cost the rest of a backlog.
+ */
+static void send_gap(struct pk_sink *sink, const struct batch_entry *last, size_t count,
+		     struct pk_result *result)
+{
+	uint64_t now = pk_clock_read(CLOCK_REALTIME);
+
+	send_gap_at(sink, last->cursor.seq, last->time, count, result);
+	if (is_refusal(result) && result->oldest)
+		send_gap_at(sink, last->cursor.seq, MIN(result->oldest + AGE_MARGIN, now), count,
+			    result);
+	if (is_refusal(result))
+		send_gap_at(sink, last->cursor.seq, now, count, result);
+}
+
+static size_t count_lost(const struct batch_entry *first, size_t count,
+			 const struct pk_result *answer)
+{
+	size_t too_old = 0;
+
+	if (!is_refusal(answer))
+		return MIN(answer->rejected, count);
+	for (size_t i = 0; answer->kept_newer && i < count; i++)
+		too_old += first[i].time < answer->oldest;
+	return too_old ?: count;
 }
 
 static size_t how_many(const struct pk_delivery *delivery, const struct batch_entry *first,
@@ -123,17 +157,14 @@ static size_t how_many(const struct pk_delivery *delivery, const struct batch_en
 	return count;
 }
 
-static void account(struct pk_worker *worker, size_t count, bool refused,
-		    const struct pk_result *result)
+static void account(struct pk_worker *worker, size_t count, size_t lost, const char *why)
 {
-	uint64_t lost = refused ? count : MIN(result->rejected, count);
-
 	pk_worker_succeeded(worker);
 	worker->sent += count - lost;
 	worker->lost += lost;
 	if (lost)
-		pk_log("%s: the collector refused %" PRIu64 " of %zu records%s%s", worker->name,
-		       lost, count, *result->why.text ? ": " : "", result->why.text);
+		pk_log("%s: the collector refused %zu of %zu records%s%s", worker->name, lost,
+		       count, *why ? ": " : "", why);
 }
 
 /*
@@ -146,30 +177,31 @@ static size_t deliver_some(struct pk_delivery *delivery, const struct batch_entr
 {
 	struct pk_worker *worker = &delivery->worker;
 	struct pk_sink *sink = delivery->sink;
-	bool discarded = false;
+	struct pk_result answer = {};
 
 	for (;;) {
 		size_t count = how_many(delivery, first, left);
-		const struct batch_entry *last = &first[count - 1];
-		struct pk_result result = {};
+		struct pk_result result;
+		size_t lost;
 		uint64_t wait;
-		bool refused;
 
-		if (!discarded)
+		if (answer.outcome != PK_DISCARDED) {
+			answer = (struct pk_result){};
 			sink->class->send(sink, delivery->pieces.data + first->start,
-					  last->end - first->start, &result);
-		if (result.outcome == PK_TOO_MUCH && count > 1) {
+					  first[count - 1].end - first->start, &answer);
+		}
+		if (answer.outcome == PK_TOO_MUCH && count > 1 && !answer.kept_newer) {
 			delivery->window = count / 2;
 			continue;
 		}
-		discarded |= result.outcome == PK_DISCARDED;
-		refused = discarded || result.outcome == PK_TOO_MUCH;
-		if (refused)
-			send_gap(sink, last, count, &result);
+		lost = count_lost(first, count, &answer);
+		result = answer;
+		if (is_refusal(&answer))
+			send_gap(sink, &first[count - 1], lost, &result);
 
 		if (result.outcome == PK_SENT) {
-			account(worker, count, refused, &result);
-			save_cursor(delivery, last->cursor);
+			account(worker, count, lost, answer.why.text);
+			save_cursor(delivery, first[count - 1].cursor);
 			delivery->window += delivery->window / 8 + 1;
 			delivery->window = MIN(delivery->window, batch_records(sink));
 			return count;

@@ -94,6 +94,8 @@ static int prepare(const cJSON *json, struct exporter **exporter, struct pk_erro
 	r = pk_export_settings_parse(json, &made->settings, error);
 	if (r == 0)
 		r = pk_privileges_check(made->settings.user, error);
+	if (r == 0)
+		r = pk_host_name_check(error);
 	for (size_t i = 0; r == 0 && i < made->settings.sink_count; i++)
 		r = prepare_sink(made, &made->settings.sinks[i], error);
 	if (r < 0)

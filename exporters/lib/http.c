@@ -90,6 +90,29 @@ static CURLcode perform(struct pk_collector *collector, struct pk_post *post)
 	return code;
 }
 
+/* An answer may be binary. */
+static const char *find(const struct pk_buf *answer, const char *words)
+{
+	return memmem(pk_buf_str(answer), answer->len, words, strlen(words));
+}
+
+/* Loki keeps what it can of a request, and answers 400 with its complaints about the rest. */
+static void read_age_limit(const struct pk_buf *answer, struct pk_result *result)
+{
+	static const char *const others[] = {"too new", "entry size", "structured metadata"};
+	static const char lead[] = "oldest acceptable timestamp is: ";
+	const char *at = find(answer, lead);
+	char text[PK_TIME_TEXT];
+
+	if (!at)
+		return;
+	pk_text_copy(text, sizeof(text), at + strlen(lead));
+	text[strspn(text, "0123456789-+:TZ")] = '\0';
+	result->kept_newer = pk_clock_parse(text, &result->oldest) == 0;
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		result->kept_newer &= !find(answer, others[i]);
+}
+
 void pk_http_post(struct pk_collector *collector, struct pk_post *post, struct pk_result *result)
 {
 	curl_off_t wait = 0;
@@ -115,6 +138,9 @@ void pk_http_post(struct pk_collector *collector, struct pk_post *post, struct p
 	curl_easy_getinfo(collector->curl, CURLINFO_RETRY_AFTER, &wait);
 	result->wait = (uint64_t)MIN(MAX(wait, 0), WAIT_MAX_SECONDS) * PK_SEC;
 	result->outcome = post->status == 413 ? PK_TOO_MUCH : PK_FAILED;
-	pk_fail(&result->why, 0, "HTTP status %ld%s", post->status,
-		post->status / 100 == 3 ? ", and redirects are not followed" : "");
+	if (post->status == 400)
+		read_age_limit(&post->answer, result);
+	pk_fail(&result->why, 0, "HTTP status %ld%s%s", post->status,
+		post->status / 100 == 3 ? ", and redirects are not followed" : "",
+		result->oldest ? ", for their age" : "");
 }

@@ -126,7 +126,7 @@ static int describe_resource(struct pk_otlp *otlp, struct pk_error *error)
 {
 	static const char attributes[] = "OTEL_RESOURCE_ATTRIBUTES";
 	const char *service = variable("OTEL_SERVICE_NAME");
-	char host[HOST_NAME_MAX + 1];
+	char host[PK_HOST_NAME];
 	int r;
 
 	otlp->resource = cJSON_CreateObject();

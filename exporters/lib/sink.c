@@ -1,6 +1,7 @@
 #include "exporters/lib/sink.h"
 
 #include "base/text.h"
+#include "exporters/lib/ocsf.h"
 
 int pk_sink_new(const struct pk_sink_class *class, const struct pk_sink_settings *settings,
 		struct pk_sink **sink, struct pk_error *error)
@@ -12,6 +13,8 @@ int pk_sink_new(const struct pk_sink_class *class, const struct pk_sink_settings
 	if (!made)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	*made = (struct pk_sink){.class = class, .settings = settings};
+	made->ocsf = settings->format && pk_streq(settings->format, "ocsf");
+	pk_host_name(made->host);
 	r = class->prepare(made, &cause);
 	if (r < 0)
 		return pk_fail(error, r, "%s: %s", settings->name, cause.text);
@@ -35,12 +38,11 @@ void pk_result_fail(struct pk_result *result, const char *why)
 	pk_text_copy(result->why.text, sizeof(result->why.text), why);
 }
 
-const char *pk_host_name(char name[HOST_NAME_MAX + 1])
+void pk_sink_put_record(const struct pk_sink *sink, const struct pk_record *record,
+			struct pk_buf *out)
 {
-	if (gethostname(name, HOST_NAME_MAX + 1) < 0 || !*name)
-		pk_text_copy(name, HOST_NAME_MAX + 1, "-");
-	for (char *c = name; *c; c++)
-		if (*c <= ' ' || *c > '~')
-			*c = '_';
-	return name;
+	if (sink->ocsf)
+		pk_ocsf_write(record, sink->host, out);
+	else
+		pk_buf_append(out, record->line, record->len);
 }

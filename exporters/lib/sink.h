@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exporters/lib/collector.h"
+#include "exporters/lib/host.h"
 
 enum pk_send_outcome {
 	PK_SENT,
@@ -14,6 +15,8 @@ struct pk_result {
 	enum pk_send_outcome outcome;
 	uint64_t wait;	   /* how long the collector asked to be left alone */
 	uint64_t rejected; /* of records that were sent, how many the collector did not keep */
+	uint64_t oldest;   /* the time of the oldest record that it takes, if it has said so */
+	bool kept_newer;   /* it refused only the records before `oldest` */
 	struct pk_error why;
 };
 
@@ -22,6 +25,8 @@ struct pk_sink {
 	const struct pk_sink_class *class;
 	const struct pk_sink_settings *settings;
 	struct pk_collector collector;
+	char host[PK_HOST_NAME];
+	bool ocsf;
 };
 
 struct pk_sink_class {
@@ -49,5 +54,6 @@ PK_DEFINE_CLEANUP(struct pk_sink *, pk_sink_free)
 
 void pk_result_fail(struct pk_result *result, const char *why);
 
-/* The host's name, with nothing in it but visible ASCII. */
-const char *pk_host_name(char name[HOST_NAME_MAX + 1]);
+/* Appends a record as one JSON object, in the sink's format. */
+void pk_sink_put_record(const struct pk_sink *sink, const struct pk_record *record,
+			struct pk_buf *out);

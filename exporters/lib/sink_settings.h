@@ -22,6 +22,7 @@ struct pk_sink_settings {
 	struct pk_filter filter;
 	const char *severity;
 	const char *start;
+	const char *format;
 	uint64_t batch_records;
 	uint64_t batch_bytes;
 	uint64_t timeout;
@@ -41,6 +42,7 @@ struct pk_sink_settings {
 	const char *signals;
 	uint64_t interval;
 
+	const char *header;
 	const char *facility;
 	uint64_t message_bytes;
 };

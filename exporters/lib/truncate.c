@@ -5,7 +5,7 @@
 /* A part that is no longer than this is dropped whole. */
 #define SMALL 48
 
-static void put_ascii(struct pk_buf *out, const char *json, size_t len)
+void pk_put_ascii(struct pk_buf *out, const char *json, size_t len)
 {
 	for (size_t at = 0; at < len;) {
 		uint32_t c = 0xfffd;
@@ -83,7 +83,7 @@ void pk_truncate_record(const struct pk_record *record, size_t max, struct pk_bu
 	__cleanup(cJSON_Deletep) cJSON *copy = NULL;
 	size_t start = out->len;
 
-	put_ascii(out, record->line, record->len);
+	pk_put_ascii(out, record->line, record->len);
 	if (out->len - start <= max)
 		return;
 
@@ -93,7 +93,7 @@ void pk_truncate_record(const struct pk_record *record, size_t max, struct pk_bu
 		__autofree char *text = cJSON_PrintUnformatted(copy);
 
 		pk_buf_truncate(out, start);
-		put_ascii(out, text, text ? strlen(text) : 0);
+		pk_put_ascii(out, text, text ? strlen(text) : 0);
 	}
 	pk_buf_truncate(out, MIN(out->len, start + max));
 }

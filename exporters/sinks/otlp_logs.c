@@ -1,4 +1,4 @@
-/* Each record is a LogRecord: a sentence for its body, and every field as an attribute. */
+/* Each record is a LogRecord: a sentence or OCSF for its body, and each field as an attribute. */
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -102,6 +102,16 @@ static void put_trace(struct pk_proto *proto, const char *traceparent)
 	pk_proto_id(proto, 10, "spanId", span, SPAN_DIGITS);
 }
 
+static void put_sentence(struct pk_buf *out, const struct pk_record *record)
+{
+	const char *sandbox = pk_get_text(record->json, "sandbox.name");
+
+	pk_buf_printf(out, "%s%s", pk_record_type_name(record->type), *sandbox ? " " : "");
+	pk_text_display(out, sandbox);
+	pk_buf_puts(out, ": ");
+	pk_format_record(out, record);
+}
+
 static void encode(struct pk_sink *sink, const struct pk_record *record, struct pk_buf *out)
 {
 	static const struct {
@@ -109,16 +119,16 @@ static void encode(struct pk_sink *sink, const struct pk_record *record, struct 
 		const char *text;
 	} levels[PK_SEVERITIES] = {{9, "INFO"}, {13, "WARN"}, {17, "ERROR"}, {20, "ERROR4"}};
 	struct pk_proto proto = {.out = out, .json = ((struct logs *)sink)->otlp.json};
-	const char *sandbox = pk_get_text(record->json, "sandbox.name");
 	const char *type = pk_record_type_name(record->type);
 	enum pk_severity severity = pk_record_severity(record);
 	__autobuf struct pk_buf body = {};
 	char text[64];
 
-	pk_buf_printf(&body, "%s%s", type, *sandbox ? " " : "");
-	pk_text_display(&body, sandbox);
-	pk_buf_puts(&body, ": ");
-	pk_format_record(&body, record);
+	if (sink->ocsf)
+		pk_sink_put_record(sink, record, &body);
+	else
+		put_sentence(&body, record);
+	out->failed |= body.failed;
 
 	pk_proto_begin(&proto, 2, NULL);
 	pk_proto_fixed64(&proto, 1, "timeUnixNano", record->time);

@@ -37,17 +37,15 @@ static void put_field(struct pk_buf *out, const char *lead, const char *value)
 	put_span(out, &text);
 }
 
-static void encode(struct pk_sink *sink __maybe_unused, const struct pk_record *record,
-		   struct pk_buf *out)
+static void encode(struct pk_sink *sink, const struct pk_record *record, struct pk_buf *out)
 {
 	__autobuf struct pk_buf text = {};
-	char host[HOST_NAME_MAX + 1];
 
 	pk_buf_printf(out, "\n*%s*%s", pk_record_type_name(record->type),
 		      pk_record_is_call_kill(record) ? " of a call in" : "");
 	put_field(out, "", pk_get_text(record->json, "sandbox.name"));
 	pk_buf_puts(out, " on");
-	put_field(out, "", pk_host_name(host));
+	put_field(out, "", sink->host);
 	pk_buf_putc(out, ':');
 	pk_format_record(&text, record);
 	put_span(out, &text);

@@ -14,10 +14,9 @@ static int prepare(struct pk_sink *sink __maybe_unused, struct pk_error *error _
 	return 0;
 }
 
-static void encode(struct pk_sink *sink __maybe_unused, const struct pk_record *record,
-		   struct pk_buf *out)
+static void encode(struct pk_sink *sink, const struct pk_record *record, struct pk_buf *out)
 {
-	pk_buf_append(out, record->line, record->len);
+	pk_sink_put_record(sink, record, out);
 	pk_buf_putc(out, '\n');
 }
 

@@ -1,7 +1,8 @@
 /*
- * RFC 5424 messages whose text is the record. A stream counts octets (RFC 5425 and RFC 6587), and
- * a datagram holds one message (RFC 5426).
+ * RFC 5424 or RFC 3164 messages whose text is the record. A stream counts octets (RFC 5425 and
+ * RFC 6587), and a datagram holds one message (RFC 5426).
  */
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <linux/sockios.h>
 #include <netdb.h>
@@ -12,11 +13,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "exporters/lib/ocsf.h"
 #include "exporters/lib/truncate.h"
 #include "exporters/sinks/sinks.h"
 
 #define TRANSPORTS "udp|tcp|tls|unix"
 #define REFUSAL_WAIT_MS 20
+#define HEADER_MAX 96 /* without the host's name */
 
 enum transport {
 	UDP,
@@ -31,12 +34,31 @@ struct syslog {
 	enum transport transport;
 	int facility;
 	size_t message_bytes;
-	char host[HOST_NAME_MAX + 1];
+	bool rfc3164;
 };
 
 static bool is_stream(const struct syslog *syslog)
 {
 	return syslog->transport == TCP || syslog->transport == TLS;
+}
+
+/* journald, and rsyslog as it comes, take all of an RFC 5424 header on this socket for text. */
+static bool is_system_log(const char *path)
+{
+	return fnmatch("*/dev/log", path, 0) == 0 || pk_streq(pk_text_basename(path), "dev-log");
+}
+
+static int check_room(const struct syslog *syslog, struct pk_error *error)
+{
+	const struct pk_sink *sink = &syslog->sink;
+	size_t least =
+		HEADER_MAX + strlen(sink->host) + (sink->ocsf ? PK_OCSF_MIN : PK_TRUNCATE_MIN);
+
+	if (syslog->message_bytes < least)
+		return pk_fail(error, -EINVAL,
+			       "'message_bytes' must be at least %zu for this format and host name",
+			       least);
+	return 0;
 }
 
 static int prepare(struct pk_sink *sink, struct pk_error *error)
@@ -66,8 +88,32 @@ static int prepare(struct pk_sink *sink, struct pk_error *error)
 	syslog->message_bytes = r == UDP ? 2048 : 8096;
 	if (settings->message_bytes)
 		syslog->message_bytes = settings->message_bytes;
-	pk_host_name(syslog->host);
-	return 0;
+	syslog->rfc3164 = settings->header ? pk_streq(settings->header, "rfc3164")
+					   : r == UNIX && is_system_log(url->rest);
+	return check_room(syslog, error);
+}
+
+static void put_rfc5424(struct pk_buf *out, const struct pk_record *record, const char *host)
+{
+	char time[PK_TIME_TEXT];
+
+	pk_buf_printf(out, "1 %.26sZ %s picket - %s [meta sequenceId=\"%" PRIu64 "\"] ",
+		      pk_clock_format(record->time, time), host,
+		      pk_record_is_call_kill(record) ? "call-kill"
+						     : pk_record_type_name(record->type),
+		      (record->seq - 1) % INT32_MAX + 1);
+}
+
+/* Without a `host`, it is what syslog(3) writes: a local daemon would take one for the tag. */
+static void put_rfc3164(struct pk_buf *out, const struct pk_record *record, const char *host)
+{
+	time_t seconds = (time_t)(record->time / PK_SEC);
+	struct tm parts = {};
+	char time[32];
+
+	localtime_r(&seconds, &parts);
+	strftime(time, sizeof(time), "%b %e %T", &parts);
+	pk_buf_printf(out, "%s %s%spicket[%d]: ", time, host ?: "", host ? " " : "", getpid());
 }
 
 /* The text is ASCII, since UTF-8 would need a byte-order mark that JSON parsers trip on. */
@@ -76,15 +122,17 @@ static void encode(struct pk_sink *sink, const struct pk_record *record, struct 
 	static const int levels[PK_SEVERITIES] = {6, 4, 3, 2};
 	const struct syslog *syslog = (struct syslog *)sink;
 	__autobuf struct pk_buf message = {};
-	char time[PK_TIME_TEXT];
 
-	pk_buf_printf(&message, "<%d>1 %.26sZ %s picket - %s [meta sequenceId=\"%" PRIu64 "\"] ",
-		      syslog->facility * 8 + levels[pk_record_severity(record)],
-		      pk_clock_format(record->time, time), syslog->host,
-		      pk_record_is_call_kill(record) ? "call-kill"
-						     : pk_record_type_name(record->type),
-		      (record->seq - 1) % INT32_MAX + 1);
-	pk_truncate_record(record, syslog->message_bytes - message.len, &message);
+	pk_buf_printf(&message, "<%d>", syslog->facility * 8 + levels[pk_record_severity(record)]);
+	if (syslog->rfc3164)
+		put_rfc3164(&message, record, syslog->transport == UNIX ? NULL : sink->host);
+	else
+		put_rfc5424(&message, record, sink->host);
+	if (sink->ocsf)
+		pk_ocsf_write_within(record, sink->host, syslog->message_bytes - message.len,
+				     &message);
+	else
+		pk_truncate_record(record, syslog->message_bytes - message.len, &message);
 
 	pk_buf_printf(out, "%zu %s", message.len, pk_buf_str(&message));
 	out->failed |= message.failed;

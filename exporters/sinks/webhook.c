@@ -10,6 +10,8 @@ int pk_webhook_prepare(struct pk_sink *sink, struct pk_error *error)
 	struct pk_webhook *webhook = (struct pk_webhook *)sink;
 	int r = pk_collector_prepare(&sink->collector, sink->settings, error);
 
+	if (r == 0)
+		r = pk_collector_add_header(&sink->collector, "X-Picket-Host", sink->host, error);
 	if (r == 0 && sink->settings->secret_file)
 		r = pk_secret_read(sink->settings->secret_file, &webhook->secret, error);
 	return r < 0 ? r : pk_http_check_url(&sink->collector, error);
@@ -70,11 +72,10 @@ void pk_webhook_post(struct pk_sink *sink, struct pk_buf *body, struct pk_result
 		result->outcome = PK_TOO_MUCH;
 }
 
-static void encode_json(struct pk_sink *sink __maybe_unused, const struct pk_record *record,
-			struct pk_buf *out)
+static void encode_json(struct pk_sink *sink, const struct pk_record *record, struct pk_buf *out)
 {
 	pk_buf_putc(out, ',');
-	pk_buf_append(out, record->line, record->len);
+	pk_sink_put_record(sink, record, out);
 }
 
 static void send_json(struct pk_sink *sink, const char *pieces, size_t len,

@@ -200,6 +200,31 @@ def test_a_directory_with_other_uses_is_not_given_away(lab, journal):
     assert {path.stat().st_uid for path in (lab.work, lab.work / "notes")} == {0}
 
 
+@pytest.mark.slow
+def test_every_sink_of_a_daemon_gives_the_nodes_name(lab):
+    name, (hook, slack, otlp) = "node." + "n" * 248, (collector(lab) for _ in range(3))
+    server = lab.own(socket.socket(type=socket.SOCK_DGRAM))
+    server.bind(("127.0.0.1", 0))
+    server.settimeout(30)
+    flags = ["--webhook", hook.url, "--slack", slack.url, *settings(severity="info")]
+    flags += ["--otlp", otlp.url, *OTLP_JSON, *LOGS_ONLY]
+    flags += ["--syslog", f"udp://127.0.0.1:{server.getsockname()[1]}"]
+    lab.daemon(flags=flags, start=False).start(env={"PICKET_HOST_NAME": name}).sandbox().run("true")
+
+    assert wait_until(hook.accepted, "the webhook")[0].headers["X-Picket-Host"] == name
+    assert f"on `{name}`" in json.loads(wait_until(slack.accepted, "Slack")[0].body)["text"]
+    (logs,) = json.loads(wait_until(otlp.accepted, "OTLP")[0].body)["resourceLogs"]
+    assert attributes(logs["resource"])["host.name"] == name
+    assert server.recv(65536).split()[2] == name.encode()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["two words", "a\r\nX-Other: b", "n" * 256])
+def test_a_host_name_that_is_none_is_refused(journal, name):
+    exporter = journal.run("export", "--once", "--stdout", env={"PICKET_HOST_NAME": name})
+    assert exporter.returncode != 0 and "PICKET_HOST_NAME must be" in exporter.err
+
+
 # Webhooks
 
 

@@ -34,3 +34,20 @@ def test_rsyslog_gets_what_waited_for_it_and_parses_it(lab, scheme):
     lines = [line.split(" ", 5) for line in out.read_text().splitlines()]
     assert {tuple(line[:5]) for line in lines} == {("1", "daemon", "crit", "picket", "kill")}
     assert [json.loads(line[5]) for line in lines][-30:] == records
+
+
+@pytest.mark.parametrize("scheme", ["udp", "unix"])
+def test_rsyslog_as_it_comes_parses_the_older_header(lab, scheme):
+    journal, port, out = Journal(lab), free_port(), lab.dir / "out"
+    record = journal.verdict(name=HOSTILE)
+    config = CONFIG.replace(' UseSpecialParser="off" ParseHostname="on"', "")
+    fields = "%syslogseverity-text% %hostname% %msg%"
+    (lab.dir / "rsyslog.conf").write_text(config.format(port=port, dir=lab.dir, fields=fields))
+    lab.start("rsyslogd", "-n", "-iNONE", "-f", lab.dir / "rsyslog.conf")
+    url = f"unix://{lab.dir}/log" if scheme == "unix" else f"udp://127.0.0.1:{port}"
+    flags = ["--syslog", url, "--sink-option", "header=rfc3164"]
+    journal.start("export", *flags, env={"PICKET_HOST_NAME": "node-7"})
+
+    wait_until(lambda: out.exists() and out.read_text().endswith("\n"), "the record")
+    severity, host, text = out.read_text().splitlines()[0].split(maxsplit=2)
+    assert (severity, host == "node-7", json.loads(text)) == ("crit", scheme == "udp", record)
