@@ -10,7 +10,7 @@
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, PAGE_SIZE);
+	__uint(max_entries, SIZED_AT_LOAD);
 } ring __weak SEC(".maps");
 
 #define LANE_SHARE (32 << 10)

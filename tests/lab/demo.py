@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 import time
 
 from .isolation import BIN, CHECKOUT, isolated
@@ -96,6 +97,8 @@ def main():
         )
         scenes = [honest_build, denied_call]
         scenes += [denied_connections, grep_connects, fork_storm, disk_growth]
+        if sys.argv[1:] == ["--kills"]:
+            scenes = scenes[2:]
         for number, scene in enumerate(scenes, 1):
             print(f"\n{number}. {scene.__doc__}", flush=True)
             scene(lab, daemon)
