@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "daemon/api_helper.h"
+#include "daemon/configmaps.h"
 #include "daemon/containers.h"
 #include "daemon/feeds.h"
 #include "daemon/gate_link.h"
@@ -36,6 +37,7 @@ static void close_daemon(struct pk_daemon *daemon)
 		event_freep(&daemon->signals[i]);
 	pk_export_leave_loop(daemon->export);
 	pk_gate_link_close(daemon->start_gate);
+	pk_configmaps_leave(daemon);
 	event_freep(&daemon->watchdog);
 	event_freep(&daemon->journal_check);
 	is_idle = pk_monitor_stop(daemon->monitor);
@@ -262,6 +264,7 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 	if (r == 0)
 		r = pk_daemon_own_files(&daemon, error)
 			    ?: pk_daemon_keep_journal_owned(&daemon, error);
+	r = r ?: pk_configmaps_follow(&daemon, error);
 	if (r < 0)
 		return r;
 
