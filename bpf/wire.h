@@ -438,6 +438,9 @@ struct pk_outer_view {
 	__u32 own_users; /* the inode of the last one that it, or an ancestor, made */
 };
 
+/* How long a runtime has to run the workload. One that never execs is the workload from then on. */
+#define PK_PARDON_NS (30 * 1000000000ULL)
+
 /* One live process, by pid. */
 struct pk_wire_process {
 	__u64 life;
@@ -463,8 +466,9 @@ struct pk_wire_process {
 	__u32 call;	    /* the number of its tool call, or 0 */
 	__u32 newcomer;	    /* it came from outside, and is yet to run a program of the sandbox's */
 	struct pk_tracks tracks;
+	__u64 pardon_ends; /* when `preparing` ceases to count, or 0 for never */
 };
-PK_WIRE_SIZE(pk_wire_process, 592);
+PK_WIRE_SIZE(pk_wire_process, 600);
 
 struct pk_tool_call_key {
 	__u64 life;

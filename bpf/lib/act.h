@@ -117,7 +117,7 @@ static __always_inline void record_path(struct act_work *work)
 /* Setting a sandbox up takes the very calls that escaping from it does. */
 static __always_inline bool is_excused(const struct pk_wire_process *process)
 {
-	return process && process->preparing;
+	return is_preparing(process);
 }
 
 static __always_inline bool current_is_excused(const struct pk_slot *slot)

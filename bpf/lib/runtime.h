@@ -1,7 +1,8 @@
 /*
  * A container runtime's own work scores nothing. A process is the runtime's from when it is put in
  * the container from outside until it runs the workload, and so are the children that it makes by
- * then. No name or file counts for anything.
+ * then. No name or file counts for anything. Some runtimes run the workload with no exec, so the
+ * pardon also ends by itself.
  */
 #pragma once
 
@@ -13,15 +14,18 @@
 	 1U << PK_EVENT_LOOKUP | 1U << PK_EVENT_ANSWER | 1U << PK_EVENT_LIMIT |  \
 	 1U << PK_EVENT_TAMPER)
 
+static __always_inline bool is_preparing(const struct pk_wire_process *process)
+{
+	return process && process->preparing &&
+	       (!process->pardon_ends || bpf_ktime_get_ns() < process->pardon_ends);
+}
+
 __global int is_pardoned(struct pk_slot *slot, struct pk_fact *fact)
 {
-	struct pk_wire_process *process;
-
 	if (!slot || !fact || slot->kind == PK_SLOT_PLAIN || fact->kind >= PK_EVENT_KINDS ||
 	    UNPARDONED >> fact->kind & 1)
 		return false;
-	process = process_in(slot, fact->pid);
-	return slot->kind == PK_SLOT_OPAQUE || (process && process->preparing);
+	return slot->kind == PK_SLOT_OPAQUE || is_preparing(process_in(slot, fact->pid));
 }
 
 /* With the table full, a process of the sandbox's own could pass for a newcomer. */
@@ -42,7 +46,7 @@ static __always_inline bool is_runtimes_exec(const struct pk_slot *slot, struct 
 
 	if (slot->kind != PK_SLOT_CONTAINER)
 		return slot->kind == PK_SLOT_OPAQUE;
-	return process && process->preparing && !process_in(slot, (__u32)task->real_parent->tgid) &&
+	return is_preparing(process) && !process_in(slot, (__u32)task->real_parent->tgid) &&
 	       BPF_CORE_READ(task, nsproxy, mnt_ns) ==
 		       BPF_CORE_READ(task, real_parent, nsproxy, mnt_ns) &&
 	       (bpf_strncmp(invoked, sizeof("/proc/self/") - 1, "/proc/self/") == 0 ||

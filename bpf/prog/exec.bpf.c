@@ -21,7 +21,7 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 		return 0;
 
 	process = process_in(slot, (__u32)task->tgid);
-	if (process && (process->preparing || !is_nested(process)))
+	if (process && (is_preparing(process) || !is_nested(process)))
 		note_outer_view(&process->outer, address_of(task));
 
 	fact = &work->record.head.fact;

@@ -141,6 +141,8 @@ static __always_inline void process_enter(struct pk_slot *slot, struct task_stru
 	process->uid = task->cred->uid.val;
 	process->threads = task->signal->live.counter;
 	process->preparing = current_pid() == shared.monitor || newcomer_is_runtime(slot);
+	if (slot->kind == PK_SLOT_CONTAINER)
+		process->pardon_ends = process->image + PK_PARDON_NS;
 	process->newcomer = true;
 	set_guarded(pid, false);
 	note_outer_view(&process->outer, address_of(task));

@@ -323,6 +323,8 @@ void pk_slots_mark_runtime(struct pk_sensor *sensor, uint32_t pid)
 	if (pk_slots_find_process(sensor, pid, &process) < 0)
 		return;
 	process.preparing = true;
+	if (pk_sensor_slot(sensor, process.slot)->kind == PK_SLOT_CONTAINER)
+		process.pardon_ends = pk_clock_now() + PK_PARDON_NS;
 	bpf_map_update_elem(sensor->maps.processes, &pid, &process, BPF_EXIST);
 }
 
