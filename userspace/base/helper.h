@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 #define PK_HELPER_EXPORT "picket-export"
+#define PK_HELPER_GVISOR "picket-gvisor"
 
 /* Finds `name` beside the running binary, or in ../libexec/picket. */
 int pk_helper_find(const char *name, char path[PATH_MAX], struct pk_error *error);

@@ -15,10 +15,10 @@
 #include "monitor/waiters.h"
 #include "monitor/watch.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/unseen.h"
 
 /* Where picket 0.1.0 kept the origins, each in a file named by the id of its cgroup. */
 #define OLD_FOLDER "containers"
-#define UNSEEN "execs, system calls and files"
 
 struct container {
 	uint64_t cgroup_id; /* 0 in a slot that has none */
@@ -80,8 +80,6 @@ static char *write_identity(const cJSON *container)
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (text_or_null(container, keys[i]))
 			pk_json_string(&out, keys[i], text_or_null(container, keys[i]));
-	if (text_or_null(container, "own_kernel"))
-		pk_json_string(&out, "unseen", UNSEEN);
 	if (cJSON_IsObject(labels) && labels->child) {
 		pk_json_object(&out, "labels");
 		cJSON_ArrayForEach(label, labels)
@@ -245,17 +243,11 @@ static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 	const char *policy = text_or_null(request, "container.policy");
 	__autobuf struct pk_buf text = {};
 
-	if (kernel) {
-		pk_buf_printf(&text,
-			      "it has a kernel of its own (%s), so picket cannot see its " UNSEEN
-			      "; the gate, its limits and the kill hold",
-			      kernel);
-		pk_sandbox_gap(daemon->env, sandbox, 0, pk_buf_str(&text));
-	}
-	if (kernel ? !cJSON_IsTrue(pk_get(request, "held")) : !pk_get_count(request, "waiting")) {
+	if (kernel)
+		pk_sandbox_report_unseen(sandbox, kernel);
+	if (kernel ? !cJSON_IsTrue(pk_get(request, "held")) : !pk_get_count(request, "waiting"))
 		pk_sandbox_gap(daemon->env, sandbox, 0,
 			       "the container was running before picket found it");
-	}
 	if (!pk_policy_set_find(&daemon->policies, policy)) {
 		pk_buf_reset(&text);
 		pk_buf_printf(&text, "there is no policy called '%s', so it runs under default",

@@ -26,7 +26,8 @@ struct journal_job {
 /* The next daemon runs them as root. */
 static int own_programs(struct pk_sensor *sensor)
 {
-	static const char *const helpers[] = {PK_HELPER_EXPORT, PK_START_GATE, PK_API_HELPER};
+	static const char *const helpers[] = {PK_HELPER_EXPORT, PK_START_GATE, PK_API_HELPER,
+					      PK_HELPER_GVISOR};
 	int r = pk_own_file(sensor, AT_FDCWD, "/proc/self/exe");
 	struct pk_error missing;
 	char path[PATH_MAX];

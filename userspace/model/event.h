@@ -32,6 +32,7 @@ struct pk_event {
 	const char
 		*decided_by; /* a sequence or a `deny` rule that the hooks found it to complete */
 	bool is_hooked; /* they tested it under the present policy, so no `decided_by` means none */
+	uint8_t traced; /* 1 if the sandbox's own kernel told of the act, or of who did it */
 	const char *novelty; /* what the baseline lacks, as a clause; the engine fills it in */
 
 	union {

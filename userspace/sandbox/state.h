@@ -58,6 +58,7 @@ struct pk_incarnation {
 	uint64_t offence_at;
 	uint64_t ring_position; /* the end of the last record that the engine was fed */
 	uint64_t frozen_for;	/* a bit for each rule, by its hash, since it was last thawed */
+	bool is_traced;		/* its own kernel tells us what happens inside */
 
 	/* The rest is not saved. */
 	char id[PK_ID_TEXT];
@@ -104,6 +105,7 @@ struct pk_sandbox {
 
 	struct pk_slot *slot; /* with no room in the kernel, one of our own that no hook fills */
 	bool has_room;
+	bool is_opaque;	       /* it has a kernel of its own */
 	bool gated;	       /* it has a gate of its own, and is under no watch */
 	bool inherited;	       /* pk_rebind_finish() is yet to be called */
 	bool unclaimed;	       /* it is removed, and the hooks may take its slot */

@@ -4,6 +4,7 @@
 #include "host/cgroup.h"
 #include "model/members.h"
 #include "sandbox/landlock.h"
+#include "sandbox/unseen.h"
 #include "sandbox/usage.h"
 
 #define DESTINATIONS_SHOWN 16
@@ -18,6 +19,8 @@ void pk_status_write_identity(const struct pk_sandbox *sandbox, struct pk_buf *o
 	if (sandbox->binding.policy->phase)
 		pk_json_string(out, "phase", sandbox->binding.policy->phase);
 	pk_json_raw(out, NULL, sandbox->identity ?: "");
+	if (pk_sandbox_unseen(sandbox))
+		pk_json_string(out, "unseen", pk_sandbox_unseen(sandbox));
 }
 
 static void write_destinations(const struct pk_sandbox *sandbox, struct pk_buf *out)
