@@ -122,6 +122,10 @@ struct pk_sandbox {
 	uint64_t policy_changed_at;
 	uint32_t tool_bits[PK_TOOLS_MAX]; /* the new bit of each of those */
 
+	struct pk_trace *trace; /* from its own kernel, or NULL */
+	/* With a trace: is shown each event of the hooks', and returns true to keep it back. */
+	bool (*intercepts)(struct pk_sandbox *sandbox, const struct pk_event *event);
+
 	struct pk_incarnation now;
 	struct event *kill_timer;
 	uint64_t kill_began;

@@ -4,11 +4,22 @@
 #include "host/cgroup.h"
 #include "model/members.h"
 #include "sandbox/landlock.h"
-#include "sandbox/unseen.h"
 #include "sandbox/usage.h"
 
 #define DESTINATIONS_SHOWN 16
 #define DESTINATIONS_BYTES 2500
+
+#define UNTRACED "execs, system calls and files"
+#define TRACED                                                                                  \
+	"acts on files but opening, who sends a datagram or a lookup, and whatever its kernel " \
+	"keeps back"
+
+const char *pk_status_unseen(const struct pk_sandbox *sandbox)
+{
+	if (!sandbox->is_opaque)
+		return NULL;
+	return sandbox->now.is_traced ? TRACED : UNTRACED;
+}
 
 void pk_status_write_identity(const struct pk_sandbox *sandbox, struct pk_buf *out)
 {
@@ -19,8 +30,8 @@ void pk_status_write_identity(const struct pk_sandbox *sandbox, struct pk_buf *o
 	if (sandbox->binding.policy->phase)
 		pk_json_string(out, "phase", sandbox->binding.policy->phase);
 	pk_json_raw(out, NULL, sandbox->identity ?: "");
-	if (pk_sandbox_unseen(sandbox))
-		pk_json_string(out, "unseen", pk_sandbox_unseen(sandbox));
+	if (pk_status_unseen(sandbox))
+		pk_json_string(out, "unseen", pk_status_unseen(sandbox));
 }
 
 static void write_destinations(const struct pk_sandbox *sandbox, struct pk_buf *out)

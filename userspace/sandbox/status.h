@@ -8,6 +8,9 @@
 
 struct pk_sandbox;
 
+/* What picket cannot see of a sandbox with a kernel of its own, in words; NULL for any other. */
+const char *pk_status_unseen(const struct pk_sandbox *sandbox);
+
 /* These two append members to an open object. */
 void pk_status_write_identity(const struct pk_sandbox *sandbox, struct pk_buf *out);
 /* Those of the report, from `outcome` on. A kill overrides `outcome` and `exit_code`. */

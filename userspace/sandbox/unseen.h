@@ -3,7 +3,5 @@
 
 struct pk_sandbox;
 
-/* In words; NULL for any other sandbox. */
-const char *pk_sandbox_unseen(const struct pk_sandbox *sandbox);
 /* At its start: gives a `gap`, unless that kernel is traced. */
 void pk_sandbox_report_unseen(const struct pk_sandbox *sandbox, const char *kernel);
