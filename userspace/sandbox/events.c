@@ -137,7 +137,8 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 		decoded.event.is_hooked = record->time >= sandbox->policy_changed_at;
 		decoded.event.decided_by = rule_completed(sandbox, record);
 		pk_call_attribute(sandbox, &decoded.event);
-		pk_incarnation_feed(sandbox, &decoded.event);
+		if (!sandbox->intercepts || !sandbox->intercepts(sandbox, &decoded.event))
+			pk_incarnation_feed(sandbox, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_SEND &&
 		    decoded.event.net.protocol == IPPROTO_TCP)
 			pk_resets_ask(sandbox);
