@@ -10,7 +10,7 @@ SHARE = $(DESTDIR)$(PREFIX)/share
 # $(call put,FILE) installs its standard input.
 put = install -D -m 644 /dev/stdin "$1"
 
-.PHONY: deb install uninstall
+.PHONY: deb install manifest uninstall
 
 install: $(BUILD)/picket ## Install under PREFIX (/usr/local), within DESTDIR
 	$(Q)install -D -m 755 $< "$(DESTDIR)$(PREFIX)/bin/picket"
@@ -50,3 +50,7 @@ deb: ## Build build/picket_VERSION_ARCH.deb
 	$(Q)$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb/debian/picket PREFIX=/usr \
 		SYSCONFDIR=/etc UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
 	$(Q)deploy/debian/build $(BUILD)/deb $(DEB_VERSION)
+
+manifest: ## Make deploy/kubernetes/picket.yaml from the chart (needs helm)
+	$(Q)mkdir -p $(BUILD) && deploy/kubernetes/generate >$(BUILD)/picket.yaml
+	$(Q)mv $(BUILD)/picket.yaml deploy/kubernetes/

@@ -1,4 +1,5 @@
 # picket on each node. Set the image, then: kubectl apply -f picket.yaml
+# Made from deploy/helm/picket by `make manifest`.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -7,21 +8,40 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: picket
+  namespace: picket
+  labels:
+    app.kubernetes.io/name: picket
+automountServiceAccountToken: false
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: picket-config
   namespace: picket
+  labels:
+    app.kubernetes.io/name: picket
 data:
   config.json: |
     {
-      "version": 1,
-      "containers": {"host_root": "/proc/1/root"},
-      "policy_dir": "/etc/picket-policies",
-      "pin_dir": "/sys/fs/bpf/picket",
+      "containers": {
+        "host_root": "/proc/1/root"
+      },
       "export": {
         "metrics": "0.0.0.0:9464",
-        "sinks": [{"type": "stdout", "severity": "warning"}]
-      }
+        "sinks": [
+          {
+            "severity": "warning",
+            "type": "stdout"
+          }
+        ]
+      },
+      "pin_dir": "/sys/fs/bpf/picket",
+      "policy": "default",
+      "policy_dir": "/etc/picket-policies",
+      "version": 1
     }
 ---
 # The annotation picket.policy: NAME gives a pod the policy NAME.json.
@@ -30,6 +50,8 @@ kind: ConfigMap
 metadata:
   name: picket-policies
   namespace: picket
+  labels:
+    app.kubernetes.io/name: picket
 data:
   agent.json: |
     {
@@ -38,11 +60,32 @@ data:
       "network": {"allow": ["api.example.com:443"]}
     }
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: picket-untaint
+  labels:
+    app.kubernetes.io/name: picket
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: picket-untaint
+  labels:
+    app.kubernetes.io/name: picket
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: picket-untaint}
+subjects:
+  - {kind: ServiceAccount, name: picket, namespace: picket}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: picket
   namespace: picket
+  labels:
+    app.kubernetes.io/name: picket
 spec:
   selector:
     matchLabels:
@@ -58,22 +101,56 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: picket
+      annotations:
+        kubectl.kubernetes.io/default-container: picket
+        checksum/config: "202d2551701af6e83b836897e34f8aba2bf7a46ab4c6fdd767f02d7405e64ada"
     spec:
       hostPID: true
+      priorityClassName: "system-node-critical"
+      serviceAccountName: picket
       automountServiceAccountToken: false
       enableServiceLinks: false
-      priorityClassName: system-node-critical
       nodeSelector:
-        kubernetes.io/os: linux
         kubernetes.io/arch: amd64
+        kubernetes.io/os: linux
       tolerations:
-        - operator: Exists
+      - operator: Exists
+      initContainers:
+        # A build whose hooks this node's kernel refuses must fail while the old pod is still there.
+        - name: doctor
+          image: "example.com/picket:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          command: [nsenter, --cgroup=/proc/1/ns/cgroup, picket]
+          args: [doctor]
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            seccompProfile:
+              type: RuntimeDefault
+            # The runtimes' default profiles keep a container out of other processes' /proc.
+            appArmorProfile:
+              type: Unconfined
+            seLinuxOptions:
+              type: spc_t
+            capabilities:
+              drop: [ALL]
+              add: [BPF, PERFMON, NET_ADMIN, NET_RAW, SYS_ADMIN, SYS_PTRACE, SYS_CHROOT, DAC_OVERRIDE,
+                    KILL, CHOWN, FOWNER, SETUID, SETGID, SETPCAP, SYS_NICE, SYS_RESOURCE]
+          volumeMounts:
+            - {name: cgroups, mountPath: /sys/fs/cgroup}
       containers:
         - name: picket
-          image: &image example.com/picket:0.1.0
+          image: "example.com/picket:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
           # Short of privileged: true, a pod cannot ask for the host's cgroup namespace.
-          command: &command [nsenter, --cgroup=/proc/1/ns/cgroup, picket]
+          command: [nsenter, --cgroup=/proc/1/ns/cgroup, picket]
           args: [daemon, --standby, --config, /etc/picket/config.json]
+          env:
+            - name: PICKET_HOST_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
           ports:
             - name: metrics
               containerPort: 9464
@@ -93,13 +170,11 @@ spec:
               command: [picket, ps]
             periodSeconds: 20
             timeoutSeconds: 10
-          terminationMessagePolicy: FallbackToLogsOnError
-          # No limits: a monitor that is throttled kills late.
           resources:
             requests:
               cpu: 100m
               memory: 128Mi
-          securityContext: &privileges
+          securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
             seccompProfile:
@@ -111,39 +186,41 @@ spec:
               type: spc_t
             capabilities:
               drop: [ALL]
-              add:
-                - BPF
-                - PERFMON
-                - NET_ADMIN
-                - NET_RAW
-                - SYS_ADMIN
-                - SYS_PTRACE
-                - SYS_CHROOT
-                - DAC_OVERRIDE
-                - KILL
-                - CHOWN
-                - FOWNER
-                - SETUID
-                - SETGID
-                - SETPCAP
-                - SYS_NICE
-                - SYS_RESOURCE
+              add: [BPF, PERFMON, NET_ADMIN, NET_RAW, SYS_ADMIN, SYS_PTRACE, SYS_CHROOT, DAC_OVERRIDE,
+                    KILL, CHOWN, FOWNER, SETUID, SETGID, SETPCAP, SYS_NICE, SYS_RESOURCE]
           volumeMounts:
             - {name: config, mountPath: /etc/picket, readOnly: true}
             - {name: policies, mountPath: /etc/picket-policies, readOnly: true}
             - {name: state, mountPath: /var/lib/picket}
+            - {name: run, mountPath: /run/picket}
             - {name: bpffs, mountPath: /sys/fs/bpf}
             - {name: cgroups, mountPath: /sys/fs/cgroup}
-      # A build whose hooks this node's kernel refuses must fail while the old pod is still there.
-      initContainers:
-        - name: doctor
-          image: *image
-          command: *command
-          args: [doctor]
+        - name: untaint
+          image: "example.com/picket:0.1.0"
+          imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext: *privileges
+          command: [/usr/libexec/picket/picket-untaint]
+          args: [/var/lib/picket, /etc/picket-api, $(PICKET_HOST_NAME), "startup-taint.cluster-autoscaler.kubernetes.io/picket"]
+          env:
+            - name: PICKET_HOST_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          resources:
+            requests: {cpu: 1m, memory: 16Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            seccompProfile:
+              type: RuntimeDefault
+            capabilities:
+              drop: [ALL]
+            seLinuxOptions:
+              type: spc_t
           volumeMounts:
-            - {name: cgroups, mountPath: /sys/fs/cgroup}
+            - {name: state, mountPath: /var/lib/picket, readOnly: true}
+            - {name: api, mountPath: /etc/picket-api, readOnly: true}
       volumes:
         - name: config
           configMap: {name: picket-config}
@@ -151,7 +228,55 @@ spec:
           configMap: {name: picket-policies}
         - name: state
           hostPath: {path: /var/lib/picket, type: DirectoryOrCreate}
+        - name: run
+          hostPath: {path: /run/picket, type: DirectoryOrCreate}
         - name: bpffs
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        - name: api
+          projected:
+            defaultMode: 256
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap:
+                  name: kube-root-ca.crt
+                  items: [{key: ca.crt, path: ca.crt}]
+---
+# RBAC can only grant all changes to all nodes. This narrows that to one taint of the pod's own.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: picket-untaint
+  labels:
+    app.kubernetes.io/name: picket
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  matchConditions:
+    - name: picket
+      expression: request.userInfo.username == 'system:serviceaccount:picket:picket'
+  validations:
+    - message: picket may change only the node that its pod is on
+      expression: >-
+        request.userInfo.extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [request.name]
+    - message: picket may only remove its own taint
+      expression: >-
+        object.spec.?taints.orValue([]) ==
+          oldObject.spec.?taints.orValue([]).filter(t, t.key != 'startup-taint.cluster-autoscaler.kubernetes.io/picket') &&
+        [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]].all(pair,
+          ['metadata', 'spec'].all(part, pair[0][part].all(key,
+            key in ['taints', 'managedFields'] ||
+            key in pair[1][part] && pair[0][part][key] == pair[1][part][key])))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: picket-untaint
+  labels:
+    app.kubernetes.io/name: picket
+spec:
+  policyName: picket-untaint
+  validationActions: [Deny]

@@ -12,6 +12,7 @@ from node import PATIENCE, run, until
 
 HOME = Path("/var/lib/cluster")
 ADDRESS = "192.0.2.2"
+TAINT = "startup-taint.cluster-autoscaler.kubernetes.io/picket"
 KUBECONFIG = {
     "apiVersion": "v1",
     "kind": "Config",
@@ -33,6 +34,7 @@ KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "makeIPTablesUtilChains": False,
     "localStorageCapacityIsolation": False,
+    "registerWithTaints": [{"key": TAINT, "effect": "NoSchedule"}],
 }
 CONTAINERD = """
 version = 2
@@ -57,7 +59,8 @@ SERVICES = {
     f"--advertise-address {ADDRESS} --service-cluster-ip-range 203.0.113.0/24 "
     "--disable-admission-plugins ServiceAccount,TaintNodesByCondition "
     "--enable-priority-and-fairness=false --kubelet-preferred-address-types InternalIP",
-    "kube-controller-manager": f"--kubeconfig {HOME}/kubeconfig --controllers daemonset "
+    "kube-controller-manager": f"--kubeconfig {HOME}/kubeconfig "
+    f"--controllers daemonset,root-ca-cert-publisher --root-ca-file {HOME}/apiserver.crt "
     "--leader-elect=false --secure-port 0",
     "kube-scheduler": f"--kubeconfig {HOME}/kubeconfig --leader-elect=false --secure-port 0",
     "kubelet": f"--kubeconfig {HOME}/kubeconfig --config {HOME}/kubelet --node-ip {ADDRESS} "
@@ -107,7 +110,7 @@ def import_image(name, layer, command):
     run(f"ctr -n k8s.io images import {HOME}/image.tar")
 
 
-def _start(name):
+def start_service(name):
     # Go's collector would take much of an emulated guest.
     options = "-E GOGC=400 -p Restart=always -p StartLimitIntervalSec=0"
     run(f"systemd-run --unit {name} {options} /mnt/kubernetes/{name} {SERVICES[name]}")
@@ -123,15 +126,17 @@ def start():
     (HOME / "tokens").write_text("test,admin,1,system:masters\n")
     run(f"openssl genrsa -out {HOME}/key 2048")
     run(f"ip address replace {ADDRESS}/32 dev lo")
+    # What kube-proxy would do for the API server's Service.
+    run(f"iptables -t nat -A PREROUTING -d 203.0.113.1 -p tcp -j DNAT --to {ADDRESS}:6443")
 
-    _start("etcd")
-    _start("kube-apiserver")
+    start_service("etcd")
+    start_service("kube-apiserver")
     run("systemctl stop docker.socket docker")
     run("systemctl restart containerd")
     until(lambda: _ask("GET", "/readyz") == (200, "ok"), "the API server")
-    _start("kubelet")
-    _start("kube-controller-manager")
-    _start("kube-scheduler")
+    start_service("kubelet")
+    start_service("kube-controller-manager")
+    start_service("kube-scheduler")
 
 
 def stop():

@@ -1,6 +1,7 @@
-"""deploy/kubernetes/picket.yaml, on a real API server and under a real kubelet."""
+"""The chart under a real kubelet. tests/deploy has what needs only an API server."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ from node import (
     PROGRAMS,
     RECIPES_IMAGE,
     assert_blameless,
+    gate_pids,
     kill_of,
     records,
     root_archive,
@@ -24,8 +26,7 @@ from node import (
     wait_for_a_held_start,
 )
 
-MANIFEST = Path("deploy/kubernetes/picket.yaml")
-MISSING = [name for name in (*cluster.SERVICES, "kubectl") if not shutil.which(name)]
+MISSING = [name for name in (*cluster.SERVICES, "kubectl", "helm") if not shutil.which(name)]
 pytestmark = pytest.mark.skipif(bool(MISSING), reason=f"KUBERNETES=DIR must hold {MISSING}")
 
 
@@ -43,6 +44,10 @@ def the_daemon():
         return [status.get("ready") for status in pods.values()] == [True] and list(pods)
 
     return until(settled, "one ready pod of the DaemonSet")[0]
+
+
+def log_of(pod):
+    return api(f"/api/v1/namespaces/picket/pods/{pod}/log?container=picket")
 
 
 def set_file(config_map, name, document):
@@ -66,8 +71,9 @@ def daemon_set(archive):
         cluster.start()
         import_picket()
         cluster.import_image("example.com/agent:1", archive, ["sleep", "7200"])
-        jobs = f"  jobs.json: '{json.dumps(JOBS)}'\n  agent.json:"
-        manifest = MANIFEST.read_text().replace("  agent.json:", jobs)
+        start_pod("early", OFFENCE)
+        values = json.dumps({"policies": {"jobs": JOBS}, "bootGate": {"enabled": True}})
+        manifest = run("deploy/kubernetes/generate --values -", input=values)
         kubectl("apply --validate=strict -f -", input=manifest)
         the_daemon()
         yield
@@ -95,8 +101,9 @@ def exit_code(name, namespace="default"):
     return state(name, "terminated", namespace)["exitCode"]
 
 
-def test_the_api_server_accepts_the_manifests_as_they_are():
-    kubectl(f"apply --validate=strict --dry-run=server -f {MANIFEST}")
+def test_a_pod_that_came_before_picket_waited_for_it():
+    assert exit_code("early") == 137 and kill_of("early") and not records("early", "gap")
+    assert cluster.TAINT not in api("/api/v1/nodes/guest")
 
 
 def test_an_annotated_pod_is_killed_and_named_while_its_neighbours_live():
@@ -130,7 +137,7 @@ def test_its_privileges_are_enough():
     assert "NXDOMAIN" in api("/api/v1/namespaces/default/pods/pod-lookup/log")
 
     pod = f"/api/v1/namespaces/picket/pods/{the_daemon()}"
-    said = "\n".join(line for line in api(f"{pod}/log").splitlines() if not line.startswith("{"))
+    said = "\n".join(line for line in log_of(the_daemon()).splitlines() if not line.startswith("{"))
     assert "in the lsm tier" in said and "warning" not in said and "cannot" not in said
     with urlopen(f"http://{json.loads(api(pod))['status']['podIP']}:9464/metrics") as page:
         assert b"picket_kills_total" in page.read()
@@ -142,8 +149,52 @@ def test_probes_and_exec_score_nothing_and_what_an_exec_runs_is_watched():
     until(lambda: statuses("default")["pod-probed"].get("ready"), "its probe to pass")
     kubectl("exec pod-probed -- ls")
     assert row("probed")["score"] == 0 and not records("probed", "alert")
-    kubectl(f"exec pod-probed -- {OFFENCE}", None)
+    kubectl(f"exec pod-probed -- busybox env PICKET_CALL=step-3 {OFFENCE}", None)
     assert exit_code("probed") == 137 and kill_of("probed")["rule"] == "dialled"
+    assert kill_of("probed")["call"]["id"] == "step-3"
+
+
+def test_a_changed_policy_comes_into_force_with_no_restart():
+    old = the_daemon()
+    start_pod("changed", "sleep 7200", policy="agent")
+    state("changed", "running")
+    kubectl(f"exec pod-changed -- {OFFENCE}", 1)
+    set_file("picket-policies", "agent.json", JOBS)
+    until(lambda: re.search("policy changed: [1-9]", log_of(old)), "the reload")
+    kubectl(f"exec pod-changed -- {OFFENCE}", None)
+    assert exit_code("changed") == 137
+    assert the_daemon() == old and statuses("picket")[old]["restartCount"] == 0
+
+
+def test_after_a_reboot_a_selected_container_waits_for_picket():
+    """What a reboot ends is ended by hand, as the control plane is on this node too."""
+    start_pod("rebooted", "sleep 7201", restart="Always")
+    state("rebooted", "running")
+    run("systemctl stop kubelet")
+    for cgroup in ("kubepods.slice", "picket-start-gate"):
+        Path("/sys/fs/cgroup", cgroup, "cgroup.kill").write_text("1")
+    until(lambda: not gate_pids(), "the gate to end")
+    run("rm -r /sys/fs/bpf/picket /var/lib/picket/start-gate/boot")
+
+    run("systemctl daemon-reload")
+    assert "picket-boot-gate" in run("systemctl show -P Wants multi-user.target")
+    assert "picket-boot-gate" in run("systemctl show -P After containerd")
+    run("systemctl start picket-boot-gate")
+    # With a file in the place of this volume, picket's pod cannot start.
+    volume = Path("/run/picket")
+    shutil.rmtree(volume)
+    volume.touch()
+    try:
+        cluster.start_service("kubelet")
+        wait_for_a_held_start()
+        assert not run("pgrep -f '^(sleep 7201|picket daemon)'", None)
+    finally:
+        volume.unlink()
+    until(lambda: run("pgrep -f '^sleep 7201'", None), "it to run again")
+    until(lambda: len(records("rebooted", "start")) > 1, "it to be watched again")
+    assert not [gap for gap in records("rebooted", "gap") if "was running" in gap["reason"]]
+    kubectl("delete pod pod-rebooted --wait=false")
+    the_daemon()
 
 
 def test_an_offender_that_the_kubelet_revives_is_reported():
@@ -193,7 +244,7 @@ def test_a_rolling_update_lets_no_offender_through_and_brings_the_new_config():
 
     def stands_by():
         ready = [name for name, s in statuses("picket").items() if name != old and s.get("ready")]
-        return ready and "standing by" in api(f"/api/v1/namespaces/picket/pods/{ready[0]}/log")
+        return ready and "standing by" in log_of(ready[0])
 
     old, old_pid = the_daemon(), daemons()
     start_pod("elder", "sleep 7200")
@@ -234,7 +285,7 @@ def test_the_programs_outlast_the_daemon_set_until_a_copy_detaches_them():
     kubectl("-n picket delete pods --all")
     assert "gate_egress" in run("bpftool prog")
 
-    (container,) = pod["spec"]["containers"]
+    container = pod["spec"]["containers"][0]
     container = {key: value for key, value in container.items() if not key.endswith("Probe")}
     spec = pod["spec"] | {
         "restartPolicy": "Never",
