@@ -72,6 +72,19 @@ def kubectl(words, status=0, **options):
     return run(f"kubectl --kubeconfig {HOME}/kubeconfig {words}", status, **options)
 
 
+def apply(manifest):
+    """A starved server gives up on some of the objects."""
+
+    def applied():
+        try:
+            return kubectl("apply --validate=strict -f -", input=manifest)
+        except AssertionError as failure:
+            if "Timeout" not in str(failure):
+                raise
+
+    until(applied, "the API server to take the manifest")
+
+
 _server = HTTPSConnection("::1", 6443, timeout=PATIENCE, context=ssl._create_unverified_context())
 
 

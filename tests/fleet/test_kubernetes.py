@@ -74,7 +74,7 @@ def daemon_set(archive):
         start_pod("early", OFFENCE)
         values = json.dumps({"policies": {"jobs": JOBS}, "bootGate": {"enabled": True}})
         manifest = run("deploy/kubernetes/generate --values -", input=values)
-        kubectl("apply --validate=strict -f -", input=manifest)
+        cluster.apply(manifest)
         the_daemon()
         yield
     finally:

@@ -49,6 +49,34 @@ def test_the_watchdog_replaces_a_stuck_daemon(podman):
     assert kill_of(podman.run(f"--rm {LABEL}", OFFENCE, 137))
 
 
+def test_the_charts_boot_gate_holds_starts_until_a_daemon_comes(podman):
+    unit = "picket-boot-gate.service"
+    run("sh deploy/helm/picket/files/install-boot-gate")
+    run("systemctl daemon-reload")
+    assert unit in run("systemctl show -P Wants multi-user.target")
+    assert unit in run("systemctl show -P After containerd")
+    try:
+        # What a reboot does to the daemon and its gate.
+        run("systemctl stop picket")
+        Path("/sys/fs/cgroup/picket-start-gate/cgroup.kill").write_text("1")
+        until(lambda: not gate_pids(), "the gate to end")
+        run("rm -r /sys/fs/bpf/picket /var/lib/picket/start-gate/boot")
+
+        run(f"systemctl start {unit}")
+        with ThreadPoolExecutor() as pool:
+            try:
+                podman.run("--rm", OFFENCE, 1)
+                early = pool.submit(podman.run, f"--rm {LABEL}", OFFENCE, 137)
+                wait_for_a_held_start()
+            finally:
+                run("systemctl start picket")
+        assert kill_of(early.result()) and not records(early.result(), "gap")
+    finally:
+        print(run(f"journalctl -u {unit}"))
+        run(f"systemctl disable --now {unit}")
+        run("systemctl start picket")
+
+
 def test_an_upgrade_that_refuses_the_config_leaves_the_old_daemon(podman, next_version):
     broken, old = Path("/etc/picket/policies/broken.json"), main_pid()
     broken.write_text('{"version": 1, "limit": {}}')
