@@ -65,6 +65,22 @@ PK_DECISION __u32 pk_flags_if_own(__u32 flags)
 	return (flags & PK_F_LOOPBACK) | PK_F_OWN;
 }
 
+PK_DECISION bool pk_reads_names_on(enum pk_server_names mode, __u32 port)
+{
+	if (mode == PK_SERVER_NAMES_WEB)
+		return port == PK_HTTP_PORT || port == PK_HTTPS_PORT;
+	return mode != PK_SERVER_NAMES_OFF && port;
+}
+
+/* The flags of a hello, given those of its peer with no name but the one in it; 0 if it passes. */
+PK_DECISION __u32 pk_flags_of_hello(__u32 flags, enum pk_hello hello)
+{
+	if (!(flags & PK_F_DENIED))
+		return 0;
+	/* A host that is not known is not known to be outside a tool's list. */
+	return hello == PK_HELLO_NAMED ? flags : flags & ~(__u32)PK_F_TOOL_SCOPE;
+}
+
 /* Whether the address would be open to the same ports, and as long, without this name. */
 PK_DECISION bool pk_grant_can_spare(const struct pk_grant *grant, __u32 index)
 {

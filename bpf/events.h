@@ -136,6 +136,21 @@ enum pk_loopback {
 	PK_LOOPBACK_NONE,
 };
 
+enum pk_server_names {
+	PK_SERVER_NAMES_OFF,
+	PK_SERVER_NAMES_WEB, /* as the next, on ports 80 and 443 alone */
+	PK_SERVER_NAMES_CHECK,
+	PK_SERVER_NAMES_REQUIRE,
+};
+
+/* What the start of a connection, in TLS or in HTTP, says of the host that it is for. */
+enum pk_hello {
+	PK_HELLO_NONE,
+	PK_HELLO_NAMED,
+	PK_HELLO_NAMELESS,
+	PK_HELLO_UNREADABLE,
+};
+
 /* Whose acts the steps of a sequence must all be. */
 enum pk_same {
 	PK_SAME_SANDBOX,
@@ -161,8 +176,11 @@ enum pk_signal {
 #define PK_STEP_LISTS_MAX 8   /* lists of destinations that those test */
 #define PK_VARIABLES_MAX 16   /* of the environment, that rules name */
 #define PK_VARIABLE_PREFIX 32 /* so much of such a name tells it from others */
+#define PK_BUDGETS_MAX 32     /* entries of egress_to, the tools' included */
 #define PK_RESOLVERS_MAX 8
 #define PK_DNS_PORT 53
+#define PK_HTTP_PORT 80
+#define PK_HTTPS_PORT 443
 #define PK_GRANTS_MAX 16384 /* addresses that one sandbox's lookups can hold open */
 #define PK_GRANT_SETS 4	    /* allowed names that can share one address */
 /* Runtimes and connection pools keep an answer well past its TTL. */

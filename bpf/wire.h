@@ -195,6 +195,8 @@ struct pk_settings {
 	__u32 tool_calls; /* and processes may come in from outside, as calls */
 	__u16 sequences;  /* a policy may have some for the hooks to decide */
 	__u16 signals;	  /* or may want a signal or a variable */
+	__u16 server_names; /* or have those read */
+	__u16 budgets;	    /* or have `egress_to` */
 };
 
 /* Each mask has a bit for each tripwire, so that a hook tests them all at once. */
@@ -272,6 +274,14 @@ struct pk_part_key {
 	__u16 index;
 };
 
+/* An entry of `egress_to`. */
+struct pk_wire_budget {
+	__u64 id; /* the same for that entry of that scope in any policy */
+	__u64 limit;
+	__u32 tools;	/* its tool, or 0 for the sandbox */
+	__u32 narrower; /* the entries of its scope that lie within it, and so take its place */
+};
+
 struct pk_wire_policy {
 	__u8 observe;
 	__u8 loopback; /* enum pk_loopback */
@@ -281,7 +291,9 @@ struct pk_wire_policy {
 	__u32 binds_network; /* tools with a list of destinations */
 	__u32 tool_count;
 	__u32 forbids_files; /* enum pk_access_bit: all that `files` forbids anywhere */
-	__u32 pad;
+	__u8 server_names;   /* enum pk_server_names */
+	__u8 has_hosts;	     /* it has tables under PK_AS_WRITTEN */
+	__u16 budget_count;
 	__u64 serial;		      /* never used twice, as a policy's number is */
 	__u32 tool_ids[PK_TOOLS_MAX]; /* the same for a tool of that name in any policy; not 0 */
 	__s64 limits[PK_TOOLS_MAX + 1][PK_COUNTED]; /* by scope */
@@ -292,6 +304,7 @@ struct pk_wire_policy {
 	__u32 signals; /* enum pk_signal */
 	__u32 variable_count;
 	struct pk_wire_variable variables[PK_VARIABLES_MAX];
+	struct pk_wire_budget budgets[PK_BUDGETS_MAX];
 };
 
 /* What a tool, or the sandbox as a whole, uses. */
@@ -607,6 +620,9 @@ struct pk_guarded {
 	__u32 id;
 };
 
+/* Beside a policy's number: its addresses, without those that a hosts file gave its names. */
+#define PK_AS_WRITTEN (1U << 16)
+
 struct pk_address_key {
 	__u32 bits;
 	__u32 policy;
@@ -631,6 +647,8 @@ struct pk_port_rule {
 	__u32 allowed; /* as in pk_access */
 	__u32 flags;
 	__u64 next; /* the set of a wider prefix or pattern, which adds to this; or 0 */
+	__u32 budgets;
+	__u32 pad;
 };
 
 struct pk_wire_name {
@@ -681,6 +699,19 @@ struct pk_volume {
 	__u64 renewed; /* when its traffic last kept the address open, in spans of jiffies */
 };
 
+struct pk_spent_key {
+	__u64 life;
+	__u64 budget; /* its id */
+};
+
+/* What has been sent under a budget. */
+struct pk_spent {
+	__u64 bytes;
+	__u64 reported; /* the serial of the last policy whose limit it was reported to pass */
+	__u32 slot;
+	__u32 pad;
+};
+
 /* Records that are about picket's own state, and never reach the engine. */
 enum pk_note {
 	PK_NOTE_BORN = 64,  /* a slot was given to a new cgroup */
@@ -722,7 +753,10 @@ struct pk_fact {
 		struct {
 			struct pk_peer peer;
 			__u16 protocol;
-			__u16 family;
+			union {
+				__u16 family; /* SOCKET */
+				__u16 hello;  /* CONNECT: enum pk_hello */
+			};
 			/*
 			 * FAILURE: errno. ANSWER: TTL. SOCKET: its inode. CONNECT and SEND: a bit
 			 * for each of the tripwires' lists that covers the peer.
@@ -734,6 +768,7 @@ struct pk_fact {
 			__u32 tools;
 			__s64 used;
 			__s64 limit;
+			__u64 budget; /* its id, or 0 */
 		} limit;
 		struct {
 			__s64 result;
@@ -803,8 +838,10 @@ struct pk_query {
 	__u32 pad;
 };
 
-/* LOOKUP, ANSWER, and a CONNECT that was meant for a query. The name has the case it had in the
- * query. */
+/*
+ * LOOKUP, ANSWER, and a CONNECT that was meant for a query or is denied for its hello. The name has
+ * the case it had in the query.
+ */
 struct pk_dns_record {
 	struct pk_wire_record head;
 	struct pk_query query;

@@ -165,12 +165,12 @@ __global int add_granted_access(struct pk_access *sum, struct pk_slot *slot, __u
 	return 0;
 }
 
-/* Returns the flags of an attempt, given what the peer's names allow. */
+/* Returns the flags of an attempt, given what the peer's names allow. PK_AS_WRITTEN may be set. */
 __global int judge_access(struct pk_access *access, struct pk_slot *slot, __u32 number,
 			  struct pk_peer *peer, __u32 tools)
 {
 	struct pk_address_key key = {.bits = PK_KEY_BITS(key), .policy = number};
-	struct pk_wire_policy *policy = policy_at(number);
+	struct pk_wire_policy *policy = policy_at(number & ~PK_AS_WRITTEN);
 	__u32 known;
 	__u64 *set;
 
@@ -184,6 +184,12 @@ __global int judge_access(struct pk_access *access, struct pk_slot *slot, __u32 
 		add_access(access, number, *set, peer->port);
 	return (int)pk_decide_peer(*access, tools & policy->binds_network, known, peer->port,
 				   policy->loopback);
+}
+
+/* The number under which a policy's lists have only the addresses that it gives itself. */
+static __always_inline __u32 as_written(const struct pk_wire_policy *policy, __u32 number)
+{
+	return policy->has_hosts ? number | PK_AS_WRITTEN : number;
 }
 
 /* Port 0 stands for a protocol that has none. */

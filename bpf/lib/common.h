@@ -64,10 +64,10 @@ static __always_inline bool in_force(void)
 	return shared.generation == settings.generation;
 }
 
-/* Whether a connection may have to be judged again. */
+/* Whether a connection may have to be judged again, or charged by its names. */
 static __always_inline bool keeps_connections(void)
 {
-	return settings.reloads || settings.sequences;
+	return settings.reloads || settings.sequences || settings.budgets;
 }
 
 static __always_inline __u32 current_pid(void)

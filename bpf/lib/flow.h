@@ -18,6 +18,8 @@ enum flow_mark {
 	FLOW_REFUSED = 1 << 6,	/* a stream with bytes that must never go: TCP would try for ever */
 	FLOW_AIMED = 1 << 7,	/* a datagram socket that was given a destination */
 	FLOW_MOVED = 1 << 8,	/* and then another, so `dest` need not be that of a packet */
+	FLOW_HELLO = 1 << 9,	/* a stream whose server name is being read */
+	FLOW_NAMED = 1 << 10,	/* that name is now the only one of its connection */
 };
 
 struct flow {

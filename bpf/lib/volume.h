@@ -1,18 +1,15 @@
 /* Counts the bytes that a sandbox exchanges with each peer. */
 #pragma once
 
-#include "bpf/lib/access.h"
+#include "bpf/lib/budget.h"
 
 PK_MAP(volumes, LRU_HASH, struct pk_peer_key, struct pk_volume, SIZED_AT_LOAD, 0);
 
 /* In jiffies, as a shift: from 8 to 82 s, which is well within a grant's grace. */
 #define RENEWAL_SPAN 13
 
-/* Whose bytes they are, as one argument: a function can have only five. */
-#define USER(pid, tools) ((__u64)(pid) << 32 | (tools))
-
-__global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resource, __u32 len,
-			 __u64 user)
+__global int add_to_volumes(struct pk_slot *slot, struct pk_peer *peer, __u32 resource, __u32 len,
+			    __u64 user)
 {
 	struct pk_peer_key key = {};
 	struct pk_volume *volume;
@@ -38,4 +35,24 @@ __global int count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resou
 	}
 	charge(slot, (__u32)user, call_number_of(slot, (__u32)(user >> 32)), resource, len);
 	return 0;
+}
+
+/*
+ * For bytes of a connection, which is known by its names for longer than its address is. `flow` and
+ * `connection` may be NULL. These calls lie side by side, since the stack has no room to nest them.
+ */
+static __always_inline void count_connection_bytes(struct pk_slot *slot, struct pk_peer *peer,
+						   __u32 resource, __u32 len, __u64 user,
+						   struct flow *flow, struct connection *connection)
+{
+	add_to_volumes(slot, peer, resource, len, user);
+	if (settings.budgets && resource == PK_RES_EGRESS && len)
+		spend_budgets(slot, (__u32)budgets_of_peer(slot, peer, flow, connection), len,
+			      user);
+}
+
+static __always_inline void count_bytes(struct pk_slot *slot, struct pk_peer *peer, __u32 resource,
+					__u32 len, __u64 user)
+{
+	count_connection_bytes(slot, peer, resource, len, user, NULL, NULL);
 }

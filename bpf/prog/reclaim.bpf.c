@@ -1,6 +1,6 @@
 /* Gives back the table entries of ended sandboxes, of files that went unseen, and of expired
  * grants. */
-#include "bpf/lib/access.h"
+#include "bpf/lib/budget.h"
 #include "bpf/lib/disk.h"
 
 /* A removed sandbox may keep its slot for long, but has no more use for its entries. */
@@ -41,6 +41,14 @@ static long reclaim_grant(void *map, struct pk_grant_key *key, struct pk_grant *
 	return 0;
 }
 
+static long reclaim_spent(void *map, struct pk_spent_key *key, struct pk_spent *entry,
+			  void *context)
+{
+	if (!slot_if_present(entry->slot, key->life))
+		bpf_map_delete_elem(map, key);
+	return 0;
+}
+
 static __always_inline int reclaim(void)
 {
 	__u64 now = bpf_ktime_get_ns();
@@ -48,6 +56,8 @@ static __always_inline int reclaim(void)
 	shared.reclaim_by = 0;
 	bpf_for_each_map_elem(&ledger, reclaim_file, NULL, 0);
 	bpf_for_each_map_elem(&grants, reclaim_grant, &now, 0);
+	if (settings.budgets)
+		bpf_for_each_map_elem(&spent, reclaim_spent, NULL, 0);
 	return 0;
 }
 

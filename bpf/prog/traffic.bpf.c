@@ -4,6 +4,7 @@
  */
 #include "bpf/lib/dns_stream.h"
 #include "bpf/lib/send.h"
+#include "bpf/lib/server_name.h"
 #include "bpf/lib/volume.h"
 #include "bpf/lib/watch.h"
 
@@ -12,6 +13,9 @@
  * source address such a packet claims, it shows at the other end that no resolver sent it.
  */
 #define PRIORITY_FROM_SANDBOX 0x7069636b
+
+/* A socket has one only until its server name is settled. */
+PK_MAP(hellos, SK_STORAGE, int, struct hello, 0, BPF_F_NO_PREALLOC);
 
 static __always_inline struct connection *connection_of(struct __sk_buff *skb, __u64 flags)
 {
@@ -113,10 +117,18 @@ __global int vet_stream(struct __sk_buff *skb, struct pk_slot *slot, struct pack
 	if (keeps_connections() &&
 	    !remember_stream(skb, slot, policy, packet, flow, flags & PK_F_OWN))
 		return false;
-	flow->marks = flags & PK_F_OWN	      ? FLOW_OWN
-		      : flags & PK_F_RESOLVER ? FLOW_RESOLVER
-					      : FLOW_VETTED;
+	flow->marks = (flow->marks & FLOW_HELLO) | (flags & PK_F_OWN	    ? FLOW_OWN
+						    : flags & PK_F_RESOLVER ? FLOW_RESOLVER
+									    : FLOW_VETTED);
 	return true;
+}
+
+static __always_inline void count_sent(struct __sk_buff *skb, struct pk_slot *slot,
+				       struct pk_peer *peer, struct flow *flow, __u32 len,
+				       __u32 pid)
+{
+	count_connection_bytes(slot, peer, PK_RES_EGRESS, len, USER(pid, flow->tools), flow,
+			       settings.budgets ? connection_of(skb, 0) : NULL);
 }
 
 /* A server's clients are counted by address alone, since each has a port of its own. */
@@ -130,7 +142,11 @@ static __always_inline void count_stream(struct __sk_buff *skb, struct pk_slot *
 	remote->port = 0;
 	if (!(flow->marks & FLOW_SERVER))
 		*remote = flow->dest;
-	count_bytes(slot, remote, resource, payload_len(skb, packet), USER(flow->pid, flow->tools));
+	if (resource == PK_RES_EGRESS)
+		count_sent(skb, slot, remote, flow, payload_len(skb, packet), flow->pid);
+	else
+		count_bytes(slot, remote, resource, payload_len(skb, packet),
+			    USER(flow->pid, flow->tools));
 }
 
 /* A loopback port on which nobody listens passed for the sandbox's own, but may lead elsewhere. */
@@ -140,6 +156,56 @@ static __always_inline void mind_nat(struct __sk_buff *skb, const struct packet 
 
 	if (connection && !same_peer(&connection->peer, &packet->dest))
 		connection->inside = false;
+}
+
+static __always_inline struct hello *hello_of(struct __sk_buff *skb, __u64 flags)
+{
+	struct bpf_sock *sk = full_socket(skb);
+
+	return sk ? bpf_sk_storage_get(&hellos, sk, NULL, flags) : NULL;
+}
+
+static __always_inline void forget_hello(struct __sk_buff *skb)
+{
+	struct bpf_sock *sk = full_socket(skb);
+
+	if (sk)
+		bpf_sk_storage_delete(&hellos, sk);
+}
+
+/* For a SYN. A socket can connect again, and then has what was read of its last connection. */
+__global int begin_hello(struct __sk_buff *skb, struct pk_slot *slot, struct flow *flow)
+{
+	struct sock *sk = (struct sock *)address_of(skb->sk);
+	struct hello *hello;
+
+	if (!flow || flow->marks != FLOW_VETTED ||
+	    !needs_server_name(slot, &flow->dest, flow->tools))
+		return PASS;
+	forget_hello(skb);
+	hello = hello_of(skb, BPF_SK_STORAGE_GET_F_CREATE);
+	if (!hello)
+		return DROP;
+	hello->netns = BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum);
+	__sync_fetch_and_or(&flow->marks, FLOW_HELLO);
+	return PASS;
+}
+
+static __always_inline int read_hello(struct __sk_buff *skb, struct pk_slot *slot,
+				      struct packet *packet, struct flow *flow)
+{
+	struct hello *hello = hello_of(skb, 0);
+	int verdict;
+
+	if (hello && hello_is_settled(&hello->stream)) {
+		__sync_fetch_and_and(&flow->marks, ~(__u32)FLOW_HELLO);
+		forget_hello(skb);
+		return PASS;
+	}
+	verdict = server_name_out(skb, slot, packet, flow, hello);
+	if (keeps_connections())
+		name_connection(flow, hello, connection_of(skb, 0));
+	return verdict;
 }
 
 /* This may run in an interrupt, where the current task has nothing to do with it. */
@@ -158,6 +224,11 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 		if (!vet_stream(skb, slot, packet, flow))
 			return DROP;
 	if (flow->marks & FLOW_RESOLVER && dns_segment_out(skb, slot, packet, flow) != PASS &&
+	    !policy->observe)
+		return DROP;
+	if (settings.server_names &&
+	    ((packet->syn && begin_hello(skb, slot, flow) != PASS) ||
+	     (flow->marks & FLOW_HELLO && read_hello(skb, slot, packet, flow) != PASS)) &&
 	    !policy->observe)
 		return DROP;
 	count_stream(skb, slot, packet, flow, PK_RES_EGRESS);
@@ -227,9 +298,11 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 		if (verdict != PASS)
 			return verdict;
 	}
-	if (!(flags & PK_F_OWN))
-		count_bytes(slot, &peer, PK_RES_EGRESS, payload_len(skb, packet),
-			    USER(pid, flow->tools));
+	if (flags & PK_F_OWN)
+		return PASS;
+	if (settings.server_names && refuses_quic(skb, slot, packet, &peer, tools_of(slot, pid)))
+		return DROP;
+	count_sent(skb, slot, &peer, flow, payload_len(skb, packet), pid);
 	return PASS;
 }
 
@@ -365,6 +438,8 @@ static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *
 		return PASS;
 	if (trusted && dns_segment_in(skb, slot, &packet, flow) != PASS)
 		return DROP;
+	if (settings.server_names && flow->marks & FLOW_HELLO)
+		server_name_in(skb, &packet, hello_of(skb, 0));
 	count_stream(skb, slot, &packet, flow, PK_RES_INGRESS);
 	return PASS;
 }

@@ -219,7 +219,7 @@ static uint32_t judge_connect(const struct pk_gate *gate, const struct pk_event 
 	const struct pk_endpoint *dest = &event->net.dest;
 	struct pk_gate_grant *grant = find_grant(gate, &dest->addr);
 	const struct pk_policy *policy = gate->policy;
-	uint32_t lists = lists_covering(policy, dest, event->net.name);
+	uint32_t lists = lists_covering(policy, dest, event->net.hello ? NULL : event->net.name);
 	uint32_t flags = (pk_addr_is_loopback(&dest->addr) ? PK_F_LOOPBACK : 0) |
 			 (is_resolver(policy, event) ? PK_F_RESOLVER : 0);
 
@@ -233,6 +233,37 @@ static uint32_t judge_connect(const struct pk_gate *gate, const struct pk_event 
 	if ((event->flags & PK_F_OWN) && pk_may_be_own(flags, policy->network.loopback))
 		return pk_flags_if_own(flags);
 	return flags;
+}
+
+static uint32_t decide_hello(const struct pk_policy *policy, const struct pk_event *event,
+			     const char *name)
+{
+	const struct pk_endpoint *dest = &event->net.dest;
+	uint32_t lists = 0;
+
+	for (enum pk_dest_list list = 0; list < PK_LISTS; list++)
+		lists |= (uint32_t)pk_dests_cover_hello(pk_policy_dests(policy, list), dest, name)
+			 << list;
+	return pk_flags_of_hello(
+		pk_decide_peer(pk_access_of(lists), tools_with_lists(policy, event->tools),
+			       pk_addr_is_loopback(&dest->addr) ? PK_F_LOOPBACK : 0, dest->port,
+			       policy->network.loopback),
+		event->net.hello);
+}
+
+/* Only a denied hello is an event, and only a connection that was allowed gets as far as one. */
+static uint32_t judge_hello(const struct pk_gate *gate, const struct pk_event *event)
+{
+	const struct pk_policy *policy = gate->policy;
+	enum pk_server_names mode = policy->network.server_names;
+	const char *name = event->net.hello == PK_HELLO_NAMED ? event->net.name : NULL;
+
+	if (!pk_reads_names_on(mode, event->net.dest.port) ||
+	    (event->net.hello == PK_HELLO_NAMELESS && mode != PK_SERVER_NAMES_REQUIRE) ||
+	    judge_connect(gate, event) & (PK_F_DENIED | PK_F_RESOLVER) ||
+	    !decide_hello(policy, event, NULL))
+		return 0;
+	return decide_hello(policy, event, name && !strchr(name, '?') ? name : NULL);
 }
 
 static uint32_t judge_lookup(const struct pk_gate *gate, const struct pk_event *event)
@@ -258,6 +289,7 @@ static void judge_network(const struct pk_gate *gate, struct pk_event *event)
 	if (event->flags & PK_F_PROXY)
 		return;
 	flags = event->kind == PK_EVENT_LOOKUP ? judge_lookup(gate, event)
+		: event->net.hello	       ? judge_hello(gate, event)
 					       : judge_connect(gate, event);
 	if ((flags & PK_F_DENIED) && !gate->policy->observe)
 		flags |= PK_F_PREVENTED;
@@ -335,6 +367,16 @@ int pk_gate_same_tool(const struct pk_tool *tool, const struct pk_policy *in)
 	return -1;
 }
 
+static uint64_t limit_for(const struct pk_policy *policy, const struct pk_event *event)
+{
+	const struct pk_budget *budget;
+
+	if (!event->limit.budget)
+		return pk_limits_of(policy, event)->of[event->limit.resource];
+	budget = pk_policy_budget_named(policy, event->tools, event->limit.budget);
+	return budget ? budget->limit : PK_UNLIMITED;
+}
+
 static bool judge_use(const struct pk_gate *gate, struct pk_event *event)
 {
 	if (event->tools) {
@@ -349,7 +391,7 @@ static bool judge_use(const struct pk_gate *gate, struct pk_event *event)
 	}
 	if (event->kind == PK_EVENT_SAMPLE)
 		return true;
-	event->limit.limit = pk_limits_of(gate->policy, event)->of[event->limit.resource];
+	event->limit.limit = limit_for(gate->policy, event);
 	return event->limit.used > event->limit.limit;
 }
 
@@ -398,7 +440,7 @@ bool pk_gate_judge(struct pk_gate *gate, struct pk_event *event)
 	case PK_EVENT_CONNECT:
 	case PK_EVENT_LOOKUP:
 		judge_network(gate, event);
-		break;
+		return !event->net.hello || event->flags & PK_F_DENIED;
 	case PK_EVENT_FAILURE:
 		/* A connection that the gate refuses never gets to fail. */
 		return gate->policy->observe || !(judge_connect(gate, event) & PK_F_DENIED);

@@ -57,6 +57,7 @@ size_t pk_meter_sample(struct pk_meter *meter, const struct pk_policy *policy,
 		passed[count] = *sample;
 		passed[count].kind = PK_EVENT_LIMIT;
 		passed[count].count = 1;
+		passed[count].limit.budget = NULL;
 		passed[count].limit.resource = i;
 		passed[count].limit.used = used;
 		passed[count++].limit.limit = limits->of[i];
@@ -94,6 +95,9 @@ bool pk_meter_limit(struct pk_meter *meter, const struct pk_event *limit)
 	size_t scope = scope_of(limit);
 	bool known = meter->over[scope] & bit;
 
+	/* No sample has these, and the hooks report each once. */
+	if (limit->limit.budget)
+		return true;
 	meter->changed |= !known;
 	meter->over[scope] |= bit;
 	return !known;

@@ -107,6 +107,13 @@ static void remove_denials(struct advice *advice, const struct pk_view *view)
 			    "remove the names that lead to this address from network.deny");
 }
 
+/* No entry has a name that is missing, or that has a byte which the hooks show as '?'. */
+static bool lacks_server_name(const struct pk_event *event)
+{
+	return event->net.hello &&
+	       (event->net.hello != PK_HELLO_NAMED || strchr(event->net.name ?: "?", '?'));
+}
+
 static void advise_network(struct advice *advice, const struct pk_view *view)
 {
 	const struct pk_policy *policy = advice->policy;
@@ -114,8 +121,9 @@ static void advise_network(struct advice *advice, const struct pk_view *view)
 	const struct pk_event *event = view->event;
 	const struct pk_endpoint *peer = &event->net.dest;
 	bool lookup = event->kind == PK_EVENT_LOOKUP;
-	bool allowed = lookup ? pk_dests_cover_name(allow, view->name)
-			      : pk_dests_cover(allow, peer, view->name);
+	bool allowed = lookup		  ? pk_dests_cover_name(allow, view->name)
+		       : event->net.hello ? pk_dests_cover_hello(allow, peer, view->name)
+					  : pk_dests_cover(allow, peer, view->name);
 	bool explained = event->flags & (PK_F_LISTED | PK_F_TOOL_SCOPE | PK_F_PROXY);
 	__autobuf struct pk_buf dest = {};
 
@@ -130,7 +138,11 @@ static void advise_network(struct advice *advice, const struct pk_view *view)
 	} else if (event->flags & PK_F_PROXY) {
 		pk_buf_printf(advice->out, "add \"%s\" to the proxy's own allowlist",
 			      pk_buf_str(&dest));
-	} else if (!lookup && !explained && pk_dests_cover(allow, peer, NULL)) {
+	} else if (lacks_server_name(event)) {
+		pk_buf_printf(advice->out, "set network.server_names to \"%s\"",
+			      event->net.hello == PK_HELLO_NAMELESS ? "check" : "off");
+	} else if (!lookup && !explained && !event->net.hello &&
+		   pk_dests_cover(allow, peer, NULL)) {
 		pk_buf_puts(advice->out,
 			    "no policy can allow a packet that may be sent on elsewhere, "
 			    "or anything but a query to a DNS server");
@@ -261,7 +273,13 @@ bool pk_describe_remedy(const struct pk_policy *policy, struct pk_view *view, st
 	bool denied = event->flags & (PK_F_DENIED | PK_F_TOOL_SCOPE | PK_F_EXEC_SCOPE);
 	struct advice advice = {policy, out, out->len};
 
-	if (event->kind == PK_EVENT_LIMIT)
+	if (event->kind == PK_EVENT_LIMIT && event->limit.budget)
+		pk_describe(
+			event->tools
+				? "raise \"{budget}\" in tools.{tool}.limits.egress_to above {used}"
+				: "raise \"{budget}\" in limits.egress_to above {used}",
+			view, 0, out);
+	else if (event->kind == PK_EVENT_LIMIT)
 		pk_describe(event->tools ? "raise tools.{tool}.limits.{resource} above {used}"
 					 : "raise limits.{resource} above {used}",
 			    view, 0, out);

@@ -39,10 +39,19 @@ void pk_report_release(struct pk_report *report)
 
 static const char *cause_of(const struct pk_event *event)
 {
+	static const char *const hello_causes[] = {
+		[PK_HELLO_NAMED] = "the server name is not allowed",
+		[PK_HELLO_NAMELESS] = "the connection names no server",
+		[PK_HELLO_UNREADABLE] = "the server name cannot be read",
+	};
+
 	if (event->flags & PK_F_METADATA)
 		return "a cloud metadata address";
 	if (event->flags & PK_F_LISTED)
 		return "denied by the policy";
+	if (event->kind == PK_EVENT_CONNECT && event->net.hello &&
+	    !(event->flags & PK_F_TOOL_SCOPE))
+		return hello_causes[MIN(event->net.hello, PK_HELLO_UNREADABLE)];
 	if (event->flags & PK_F_TOOL_SCOPE)
 		return "outside the scope of tool {tool}";
 	if (event->flags & PK_F_PROXY)
@@ -138,7 +147,7 @@ static uint64_t key_of(const struct pk_view *view)
 		key[1] = event->tools;
 		name = event->exec.script ?: "";
 	} else if (event->kind == PK_EVENT_CONNECT || event->kind == PK_EVENT_SEND) {
-		key[1] = event->net.dest.port;
+		key[1] = (uint64_t)event->net.hello << 16 | event->net.dest.port;
 		key[0] = pk_hash_keyed(key, &event->net.dest.addr, sizeof(struct pk_addr));
 	}
 	if (*name)

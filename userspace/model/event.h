@@ -61,6 +61,7 @@ struct pk_event {
 		struct {
 			struct pk_endpoint dest;
 			uint8_t protocol;     /* IPPROTO_* */
+			uint8_t hello;	      /* CONNECT: enum pk_hello, if it is denied for that */
 			uint16_t family;      /* SOCKET: AF_* */
 			uint32_t ttl;	      /* ANSWER: seconds */
 			const char *name;     /* in lower case, with no final dot */
@@ -101,6 +102,7 @@ struct pk_event {
 			enum pk_resource resource;
 			uint64_t used;
 			uint64_t limit;
+			const char *budget; /* an entry of `egress_to`, as it is written */
 		} limit;
 	};
 };

@@ -181,7 +181,16 @@ static bool get_host(struct pk_view *view, struct pk_value *value)
 
 static bool get_measure(struct pk_view *view, struct pk_value *value)
 {
-	return text(value, pk_resources[view->event->limit.resource].measure);
+	if (!view->event->limit.budget)
+		return text(value, pk_resources[view->event->limit.resource].measure);
+	snprintf(view->line, PK_LINE_MAX, "sent to %s", view->event->limit.budget);
+	return text(value, view->line);
+}
+
+static bool get_hello(struct pk_view *view, struct pk_value *value)
+{
+	value->number = view->event->net.hello;
+	return value->number;
 }
 
 static bool get_error(struct pk_view *view, struct pk_value *value)
@@ -228,6 +237,17 @@ static const char *family_word(uint64_t number)
 	static const char *const words[] = {
 		[AF_INET] = "inet",   [AF_INET6] = "inet6", [AF_PACKET] = "packet",
 		[AF_VSOCK] = "vsock", [AF_XDP] = "xdp",
+	};
+
+	return WORD(words, number);
+}
+
+static const char *hello_word(uint64_t number)
+{
+	static const char *const words[] = {
+		[PK_HELLO_NAMED] = "named",
+		[PK_HELLO_NAMELESS] = "nameless",
+		[PK_HELLO_UNREADABLE] = "unreadable",
 	};
 
 	return WORD(words, number);
@@ -364,6 +384,9 @@ const struct pk_field pk_fields[] = {
 	FLAG("listed", NET, PK_F_LISTED, "Denied by `network.deny`, and not by default."),
 	FLAG("resolver", NET, PK_F_RESOLVER, "To a DNS server, where each query is judged apart."),
 	FLAG("proxy", NET, PK_F_PROXY, "Reported by a filtering proxy."),
+	{"hello", ON(CONNECT), PK_TYPE_WORD,
+	 "It is denied for its TLS hello or HTTP request, which is `named` for the host in `name`, `nameless` or `unreadable`.",
+	 NUMBER(net.hello), .get = get_hello, .word = hello_word},
 	FLAG("search", ON(LOOKUP), PK_F_SEARCH,
 	     "An allowed name under the wrong search domain. No rule sees it."),
 	{"alias_of", ON(LOOKUP), PK_TYPE_NAME, "The allowed name whose CNAME led to this one.",
@@ -401,6 +424,8 @@ const struct pk_field pk_fields[] = {
 	{"used", ON(LIMIT), PK_TYPE_AMOUNT, "The use. A test gives a count, bytes or nanoseconds.",
 	 NUMBER(limit.used)},
 	{"limit", ON(LIMIT), PK_TYPE_AMOUNT, "The limit that it passed.", NUMBER(limit.limit)},
+	{"budget", ON(LIMIT), PK_TYPE_TEXT,
+	 "The entry of `egress_to` that gives that limit, if one does.", TEXT(limit.budget)},
 
 	{"syscall", CALLED, PK_TYPE_TEXT,
 	 "The call's name. A rule on `syscall` that names one has it reported.", TEXT(act.syscall)},

@@ -183,6 +183,15 @@ bool pk_dests_cover(const struct pk_dests *dests, const struct pk_endpoint *endp
 	return false;
 }
 
+bool pk_dests_cover_hello(const struct pk_dests *dests, const struct pk_endpoint *endpoint,
+			  const char *name)
+{
+	for (size_t i = 0; i < dests->count; i++)
+		if (!dests->items[i].from_hosts && pk_dest_covers(&dests->items[i], endpoint, name))
+			return true;
+	return false;
+}
+
 bool pk_dests_cover_name(const struct pk_dests *dests, const char *name)
 {
 	for (size_t i = 0; i < dests->count; i++)

@@ -14,7 +14,7 @@ int pk_read_limits(struct pk_doc_reader *reader, const struct pk_node *node, voi
 		[PK_TYPE_SIZE] = pk_read_size,
 		[PK_TYPE_DURATION] = pk_read_duration,
 	};
-	struct pk_key keys[PK_RESOURCES + 1] = {};
+	struct pk_key keys[PK_RESOURCES + 2] = {[PK_RESOURCES] = {"egress_to"}}; /* see budgets.c */
 
 	for (size_t i = 0; i < PK_RESOURCES; i++)
 		keys[i] = (struct pk_key){pk_resources[i].name, readers[pk_resources[i].type],

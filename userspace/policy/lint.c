@@ -6,11 +6,15 @@
 #include "policy/lint_rule.h"
 #include "policy/scope.h"
 
-static bool acts_on(const struct pk_policy *policy, enum pk_resource resource, uint64_t limit)
+static bool acts_on(const struct pk_policy *policy, enum pk_resource resource, uint64_t limit,
+		    const struct pk_budget *budget)
 {
-	struct pk_event event = {.kind = PK_EVENT_LIMIT, .limit = {resource, limit + 1, limit}};
+	struct pk_event event = {
+		.kind = PK_EVENT_LIMIT,
+		.tools = budget ? budget->tools : 0,
+		.limit = {resource, limit + 1, limit, budget ? budget->dests.items->text : NULL}};
 	char line[PK_LINE_MAX];
-	struct pk_view view = {.event = &event, .line = line};
+	struct pk_view view = {.tool_names = policy->tool_names, .event = &event, .line = line};
 
 	for (size_t i = 0; i < policy->rules->count; i++)
 		if ((policy->rules->items[i].kinds & PK_KIND(PK_EVENT_LIMIT)) &&
@@ -29,7 +33,7 @@ static int lint_limits(struct pk_doc_reader *reader)
 			pk_node_get(pk_node_get(policy->document, "limits"), pk_resources[i].name);
 
 		if (!pk_lint_is_shipped(node) && policy->limits.of[i] != PK_UNLIMITED &&
-		    !acts_on(policy, i, policy->limits.of[i]))
+		    !acts_on(policy, i, policy->limits.of[i], NULL))
 			r = pk_read_warn(reader, node, "no rule acts when limits.%s is passed",
 					 pk_resources[i].name);
 	}
@@ -102,6 +106,24 @@ static int lint_dests(struct pk_doc_reader *reader, const struct pk_node *node,
 	for (size_t i = 0; !r && node && i < list->count; i++, node = node->next)
 		r = lint_dest(reader, node, list, &list->items[i]);
 	return r;
+}
+
+/* A phase may allow more, and a policy that allows nothing is meant for `--allow`. */
+static int lint_budget(struct pk_doc_reader *reader, const struct pk_budget *budget)
+{
+	const struct pk_policy *policy = reader->policy;
+	const struct pk_dest *dest = budget->dests.items;
+
+	if (!acts_on(policy, PK_RES_EGRESS, budget->limit, budget))
+		return pk_read_warn(reader, budget->node,
+				    "no rule acts when the budget for \"%s\" is passed",
+				    dest->text);
+	if (policy->network.allow.count && !policy->phases.count && !may_overlap(policy, dest))
+		return pk_read_warn(
+			reader, budget->node,
+			"nothing counts against \"%s\", as network.allow has no such %s",
+			dest->text, dest->name ? "name" : "address");
+	return 0;
 }
 
 static int by_text(const void *a, const void *b)
@@ -280,6 +302,8 @@ int pk_policy_lint(struct pk_policy *policy)
 	r = lint_dests(&reader, pk_node_get(pk_node_get(policy->document, "network"), "allow"),
 		       &policy->network.allow);
 	r = r ?: lint_limits(&reader);
+	for (size_t i = 0; i < policy->budget_count; i++)
+		r = r ?: lint_budget(&reader, &policy->budgets[i]);
 	r = r ?: lint_files(&reader);
 	r = r ?: lint_spelling(&reader, pk_node_get(policy->document, "exec"), &policy->exec);
 	for (size_t i = 0; i < policy->tool_count; i++) {

@@ -55,6 +55,7 @@ static int start(struct pk_policy **policy, struct pk_doc_reader *reader, struct
 	reader->policy = *policy;
 	reader->arena = &(*policy)->arena;
 	pk_limits_lift(&(*policy)->limits);
+	(*policy)->network.server_names = PK_SERVER_NAMES_WEB;
 	return pk_rules_new(reader);
 }
 
@@ -67,6 +68,7 @@ static int compile(struct pk_doc_reader *reader, const struct pk_node *source, c
 	r = r ?: pk_recorded_add_set(reader, &document);
 	r = r ?: pk_read_object(reader, document, sections, policy);
 	r = r ?: pk_recorded_add_condition(reader);
+	r = r ?: pk_budgets_read(reader, document);
 	r = r ?: pk_network_add_metadata(reader);
 	r = r ?: pk_network_add_hosts(reader);
 	r = r ?: pk_rules_index(reader);

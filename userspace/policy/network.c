@@ -62,8 +62,8 @@ static int add_hosts(struct pk_doc_reader *reader, struct pk_dests *list)
 			for (const struct pk_dest *dest = list->items;
 			     dest < list->items + list->count; dest++) {
 				struct pk_dest address = {
-					dest->text,	  NULL,		  false, cidr,
-					dest->first_port, dest->last_port};
+					dest->text,	 NULL, false, cidr, dest->first_port,
+					dest->last_port, true};
 
 				if (stands_for(dest, host->name, &cidr.addr) &&
 				    all.len < 2 * PK_DESTS_MAX * sizeof(address))
@@ -71,6 +71,7 @@ static int add_hosts(struct pk_doc_reader *reader, struct pk_dests *list)
 			}
 		}
 	}
+	reader->policy->network.has_hosts |= all.len > list->count * sizeof(*list->items);
 	list->count = all.len / sizeof(*list->items);
 	list->items = pk_read_keep(reader, &all);
 	return list->items ? 0 : pk_read_no_memory(reader);
@@ -84,7 +85,31 @@ int pk_network_add_hosts(struct pk_doc_reader *reader)
 
 	for (size_t i = 0; r == 0 && i < policy->tool_count; i++)
 		r = add_hosts(reader, &policy->tools[i].network);
+	for (size_t i = 0; r == 0 && i < policy->budget_count; i++)
+		r = add_hosts(reader, &policy->budgets[i].dests);
 	return r;
+}
+
+static bool has_port(const struct pk_dest *dest, uint16_t port)
+{
+	return dest->first_port <= port && port <= dest->last_port;
+}
+
+bool pk_policy_reads_server_names(const struct pk_policy *policy)
+{
+	enum pk_server_names mode = policy->network.server_names;
+
+	for (enum pk_dest_list list = 0; mode != PK_SERVER_NAMES_OFF && list <= PK_LIST_ALLOW;
+	     list++) {
+		const struct pk_dests *dests = pk_policy_dests(policy, list);
+
+		for (size_t i = 0; i < dests->count; i++)
+			if (dests->items[i].name && (mode != PK_SERVER_NAMES_WEB ||
+						     has_port(&dests->items[i], PK_HTTP_PORT) ||
+						     has_port(&dests->items[i], PK_HTTPS_PORT)))
+				return true;
+	}
+	return false;
 }
 
 static int warn_if_broad(struct pk_doc_reader *reader, const struct pk_node *node,
@@ -174,6 +199,21 @@ static int read_loopback(struct pk_doc_reader *reader, const struct pk_node *nod
 	return 0;
 }
 
+static int read_server_names(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
+{
+	static const char *const names[] = {
+		[PK_SERVER_NAMES_OFF] = "off",
+		[PK_SERVER_NAMES_CHECK] = "check",
+		[PK_SERVER_NAMES_REQUIRE] = "require",
+	};
+	int r = pk_read_choice(reader, node, "mode for server names", names, ARRAY_SIZE(names));
+
+	if (r < 0)
+		return r;
+	*(enum pk_server_names *)target = (enum pk_server_names)r;
+	return 0;
+}
+
 int pk_read_network(struct pk_doc_reader *reader, const struct pk_node *node, void *target)
 {
 	static const struct pk_key keys[] = {
@@ -182,6 +222,8 @@ int pk_read_network(struct pk_doc_reader *reader, const struct pk_node *node, vo
 		{"metadata", read_metadata, offsetof(struct pk_policy, network.metadata)},
 		{"resolvers", read_resolvers, 0},
 		{"loopback", read_loopback, offsetof(struct pk_policy, network.loopback)},
+		{"server_names", read_server_names,
+		 offsetof(struct pk_policy, network.server_names)},
 		{"packet_sockets", pk_read_bool,
 		 offsetof(struct pk_policy, network.packet_sockets)},
 		{},

@@ -25,6 +25,7 @@ struct pk_dest {
 	struct pk_cidr cidr;
 	uint16_t first_port; /* 0 to 65535 where no port was given */
 	uint16_t last_port;
+	bool from_hosts; /* an address that a hosts file gives for the name in `text` */
 };
 
 struct pk_dests {
@@ -37,6 +38,17 @@ struct pk_dests {
 /* A limit is passed when the use is greater. */
 struct pk_limits {
 	uint64_t of[PK_RESOURCES];
+};
+
+/* An entry of `egress_to`. */
+struct pk_budget {
+	struct pk_dests dests; /* the entry, and then its addresses from a hosts file */
+	uint64_t limit;
+	uint64_t id;	/* the same for that entry of that scope in any policy; not 0 */
+	uint32_t tools; /* its tool's bit, or 0 for the sandbox */
+	uint32_t
+		narrower; /* a bit for each of its scope that lies within it, and takes its place */
+	const struct pk_node *node;
 };
 
 /*
@@ -131,6 +143,8 @@ struct pk_policy {
 	bool observe;
 	bool is_recorded; /* see policy/recorded.h; `json` does not say */
 	struct pk_limits limits;
+	struct pk_budget budgets[PK_BUDGETS_MAX]; /* the tools' too */
+	size_t budget_count;
 
 	struct {
 		struct pk_dests allow;
@@ -139,7 +153,9 @@ struct pk_policy {
 		struct pk_endpoint resolvers[PK_RESOLVERS_MAX];
 		size_t resolver_count; /* 0: those of the sandbox's resolv.conf */
 		enum pk_loopback loopback;
+		enum pk_server_names server_names;
 		bool packet_sockets;
+		bool has_hosts; /* some list has an entry that is `from_hosts` */
 	} network;
 
 	bool binds_exec; /* `exec.allow` was given */
@@ -247,6 +263,13 @@ const char *pk_policy_rule_id(const struct pk_policy *policy, size_t index);
 /* "*" is any run of bytes, "?" is one, and a backslash takes the next as it is. */
 bool pk_glob_matches(const char *pattern, const char *text);
 
+/* Both give NULL if it has none. `text` is the entry as it is written. */
+const struct pk_budget *pk_policy_find_budget(const struct pk_policy *policy, uint64_t id);
+const struct pk_budget *pk_policy_budget_named(const struct pk_policy *policy, uint32_t tools,
+					       const char *text);
+
+/* Whether it allows some name on a port on which server names are read. */
+bool pk_policy_reads_server_names(const struct pk_policy *policy);
 /* Whether the sandbox as a whole may look the name up. */
 bool pk_policy_allows_name(const struct pk_policy *policy, const char *name);
 
@@ -259,6 +282,9 @@ bool pk_dest_covers(const struct pk_dest *dest, const struct pk_endpoint *endpoi
 		    const char *name);
 bool pk_dests_cover(const struct pk_dests *dests, const struct pk_endpoint *endpoint,
 		    const char *name);
+/* The same for a server name, which an address from a hosts file does not stand for. */
+bool pk_dests_cover_hello(const struct pk_dests *dests, const struct pk_endpoint *endpoint,
+			  const char *name);
 /* Whatever the port. */
 bool pk_dests_cover_name(const struct pk_dests *dests, const char *name);
 /* Whether `outer` covers all that `inner` does. */

@@ -44,5 +44,7 @@ bool pk_scope_allows(const struct pk_tool *tool, const struct pk_event *event, c
 		return true;
 	if (event->kind == PK_EVENT_LOOKUP)
 		return pk_dests_cover_name(&tool->network, name);
+	if (event->net.hello)
+		return pk_dests_cover_hello(&tool->network, &event->net.dest, name);
 	return pk_dests_cover(&tool->network, &event->net.dest, name);
 }

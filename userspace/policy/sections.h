@@ -22,6 +22,8 @@ pk_read_fn pk_read_rules;
 pk_read_fn pk_read_score;
 
 void pk_limits_lift(struct pk_limits *limits);
+/* After the tools, and before the hosts. */
+int pk_budgets_read(struct pk_doc_reader *reader, const struct pk_node *document);
 /* Puts the clouds' own addresses before those of network.metadata. */
 int pk_network_add_metadata(struct pk_doc_reader *reader);
 /* Adds to each list the addresses of its names that need no DNS. */

@@ -93,6 +93,14 @@ static void name_sets(const struct pk_sandbox *sandbox, uint32_t sets, struct pk
 	event->act.sets = pk_files_name_sets(files, sets, names);
 }
 
+/* A change of policy may have taken the entry away since. */
+static const char *name_budget(const struct pk_sandbox *sandbox, uint64_t id)
+{
+	const struct pk_budget *budget = pk_policy_find_budget(sandbox->binding.policy, id);
+
+	return budget ? budget->dests.items->text : "an entry of an earlier policy";
+}
+
 static bool was_given(const struct pk_sandbox *sandbox, const struct pk_fact *fact)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sandbox->given_sockets); i++)
@@ -134,6 +142,9 @@ bool pk_sandbox_take_record(struct pk_sandbox *sandbox, const struct pk_wire_rec
 			name_entry(sandbox, record->fact.act.entry, &decoded.event);
 		if (decoded.event.kind == PK_EVENT_FILE || decoded.event.kind == PK_EVENT_CHMOD)
 			name_sets(sandbox, record->fact.act.sets, &decoded.event, sets);
+		if (decoded.event.kind == PK_EVENT_LIMIT && record->fact.limit.budget)
+			decoded.event.limit.budget =
+				name_budget(sandbox, record->fact.limit.budget);
 		decoded.event.is_hooked = record->time >= sandbox->policy_changed_at;
 		decoded.event.decided_by = rule_completed(sandbox, record);
 		pk_call_attribute(sandbox, &decoded.event);

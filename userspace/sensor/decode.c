@@ -97,7 +97,10 @@ static void decode_net(const struct pk_fact *fact, struct pk_event *event)
 {
 	event->net.dest = pk_decode_peer(&fact->net.peer);
 	event->net.protocol = (uint8_t)fact->net.protocol;
-	event->net.family = fact->net.family;
+	if (fact->kind == PK_EVENT_CONNECT)
+		event->net.hello = (uint8_t)fact->net.hello;
+	else
+		event->net.family = fact->net.family;
 	if (fact->kind == PK_EVENT_FAILURE)
 		event->error = (uint32_t)fact->net.detail;
 	if (fact->kind == PK_EVENT_ANSWER)
@@ -169,7 +172,8 @@ bool pk_decode_record(const struct pk_wire_record *record, size_t size, struct p
 	case PK_EVENT_LISTEN:
 	case PK_EVENT_SEND:
 		decode_net(fact, event);
-		return true;
+		return event->net.hello != PK_HELLO_NAMED ||
+		       decode_name((const struct pk_dns_record *)record, size, decoded);
 	case PK_EVENT_LOOKUP:
 	case PK_EVENT_ANSWER:
 		decode_net(fact, event);

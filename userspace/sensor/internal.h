@@ -44,6 +44,7 @@ typedef uint16_t pk_program_ref;
 	X(volumes, 1 << 11, 1 << 14)                      \
 	X(interfaces, 1, 1 << 13)                         \
 	X(stream_tables, 1, 1 << 13)                      \
+	X(spent, 1 << 8, 1 << 17)                         \
 	X(programs, INT32_MAX, INT32_MAX)                 \
 	X(trip_programs, INT32_MAX, INT32_MAX)            \
 	X(paths, INT32_MAX, INT32_MAX)                    \

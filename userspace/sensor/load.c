@@ -110,6 +110,9 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->sequences = settings->reloads || sensor->config.only_policy->sequence_count;
 	settings->signals = settings->reloads || sensor->config.only_policy->signals.wanted ||
 			    sensor->config.only_policy->signals.variable_count;
+	settings->server_names =
+		settings->reloads || pk_policy_reads_server_names(sensor->config.only_policy);
+	settings->budgets = settings->reloads || sensor->config.only_policy->budget_count;
 	settings->tool_calls = sensor->config.fleet;
 	pk_hooks_select(sensor);
 	return 0;

@@ -11,6 +11,11 @@
 
 #define PORTS 65536U
 
+/* Here each budget is one more list. */
+#define FIRST_BUDGET 32
+#define LISTS (FIRST_BUDGET + PK_BUDGETS_MAX)
+#define BIT(list) (UINT64_C(1) << (list))
+
 /* No pattern covers one of another family. */
 enum family {
 	IPV4,
@@ -29,20 +34,20 @@ struct pattern {
 struct entry {
 	struct pattern pattern;
 	const struct pk_dest *dest;
-	enum pk_dest_list list; /* PK_LISTS for none */
+	uint32_t list; /* LISTS for none */
 
 	const struct entry *wider;
 	/* Masks of lists, with this pattern or a wider one. */
-	uint32_t on_every_port;
-	uint32_t on_some_port;
-	uint32_t on_every_service; /* port 0 is none */
+	uint64_t on_every_port;
+	uint64_t on_some_port;
+	uint64_t on_every_service; /* port 0 is none */
 	uint64_t ranged; /* the narrowest set, from this one on, that has ranges of ports; or 0 */
 };
 
 /* Where a list's range of ports begins or ends. */
 struct edge {
 	uint32_t port;
-	enum pk_dest_list list;
+	uint32_t list;
 	int step;
 };
 
@@ -99,10 +104,11 @@ static bool covers(const struct entry *wide, const struct entry *narrow)
 
 /* Cuts the ports from `port` up to `end` into aligned blocks, which are prefixes. */
 static int put_ports(const struct builder *builder, uint64_t set, uint32_t port, uint32_t end,
-		     uint32_t lists, uint64_t next)
+		     uint64_t lists, uint64_t next)
 {
-	struct pk_access access = pk_access_of(lists);
-	struct pk_port_rule rule = {access.allowed, access.flags, next};
+	struct pk_access access = pk_access_of((uint32_t)lists);
+	struct pk_port_rule rule = {access.allowed, access.flags, next,
+				    .budgets = (uint32_t)(lists >> FIRST_BUDGET)};
 	int r = 0;
 
 	for (uint32_t size; r == 0 && port < end; port += size) {
@@ -119,11 +125,12 @@ static int put_ports(const struct builder *builder, uint64_t set, uint32_t port,
 }
 
 /* One rule for all ports, and a longer one wherever some ranges add to it. */
-static int put_set(const struct builder *builder, uint64_t set, size_t edge_count, uint32_t always,
+static int put_set(const struct builder *builder, uint64_t set, size_t edge_count, uint64_t always,
 		   uint64_t next)
 {
-	uint32_t from = 0, lists = always, ranges = 0;
-	int depth[PK_LISTS] = {};
+	uint64_t lists = always, ranges = 0;
+	uint32_t from = 0;
+	int depth[LISTS] = {};
 	int r = always || next ? put_ports(builder, set, 0, PORTS, always, next) : 0;
 
 	qsort(builder->edges, edge_count, sizeof(*builder->edges), compare_edges);
@@ -131,8 +138,7 @@ static int put_set(const struct builder *builder, uint64_t set, size_t edge_coun
 		const struct edge *edge = &builder->edges[i];
 
 		depth[edge->list] += edge->step;
-		ranges = depth[edge->list] ? ranges | 1U << edge->list
-					   : ranges & ~(1U << edge->list);
+		ranges = depth[edge->list] ? ranges | BIT(edge->list) : ranges & ~BIT(edge->list);
 		if ((i + 1 < edge_count && edge[1].port == edge->port) ||
 		    (always | ranges) == lists)
 			continue;
@@ -151,7 +157,7 @@ static int put_pattern(const struct builder *builder, const struct entry *entry,
 					 .policy = builder->number};
 	struct pk_text_key text =
 		pk_text_key(builder->number, (const char *)pattern->bytes, pattern->bits / 8);
-	struct pk_wire_name name = {set, pk_access_of(entry->on_some_port)};
+	struct pk_wire_name name = {set, pk_access_of((uint32_t)entry->on_some_port)};
 
 	if (pattern->family != NAME) {
 		memcpy(address.addr, pattern->bytes, sizeof(address.addr));
@@ -159,7 +165,7 @@ static int put_pattern(const struct builder *builder, const struct entry *entry,
 					   BPF_ANY);
 	}
 	/* A name that is denied on only some ports may still be looked up. */
-	name.access.flags = pk_access_of(entry->on_every_service).flags;
+	name.access.flags = pk_access_of((uint32_t)entry->on_every_service).flags;
 	return bpf_map_update_elem(builder->sensor->maps.names, &text, &name, BPF_ANY);
 }
 
@@ -187,12 +193,12 @@ static int install(const struct builder *builder, struct entry *first, const str
 	for (const struct entry *entry = first; entry < end; entry++) {
 		const struct pk_dest *dest = entry->dest;
 
-		if (entry->list == PK_LISTS)
+		if (entry->list == LISTS)
 			continue;
-		first->on_some_port |= 1U << entry->list;
-		first->on_every_service |= pk_dest_has_ports(dest) ? 0 : 1U << entry->list;
+		first->on_some_port |= BIT(entry->list);
+		first->on_every_service |= pk_dest_has_ports(dest) ? 0 : BIT(entry->list);
 		if (!dest->first_port) {
-			first->on_every_port |= 1U << entry->list;
+			first->on_every_port |= BIT(entry->list);
 			continue;
 		}
 		*edge++ = (struct edge){dest->first_port, entry->list, 1};
@@ -204,8 +210,16 @@ static int install(const struct builder *builder, struct entry *first, const str
 		       ?: put_pattern(builder, first, set);
 }
 
-int pk_lpm_install_network(struct pk_sensor *sensor, uint32_t number,
-			   const struct pk_policy *policy)
+static const struct pk_dests *dests_of(const struct pk_policy *policy, uint32_t list)
+{
+	static const struct pk_dests none = {};
+
+	if (list >= FIRST_BUDGET)
+		return &policy->budgets[list - FIRST_BUDGET].dests;
+	return list < PK_LISTS ? pk_policy_dests(policy, list) : &none;
+}
+
+static int install_lists(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy)
 {
 	struct builder builder = {.sensor = sensor, .number = number};
 	__autofree struct entry *entries = NULL;
@@ -216,8 +230,8 @@ int pk_lpm_install_network(struct pk_sensor *sensor, uint32_t number,
 	size_t count = 1;
 	int r;
 
-	for (enum pk_dest_list list = 0; list < PK_LISTS; list++)
-		count += pk_policy_dests(policy, list)->count;
+	for (uint32_t list = 0; list < LISTS; list++)
+		count += dests_of(policy, list)->count;
 	end = entries = calloc(count, sizeof(*entries));
 	builder.edges = edges = calloc(2 * count, sizeof(*edges));
 	if (!entries || !edges)
@@ -225,15 +239,18 @@ int pk_lpm_install_network(struct pk_sensor *sensor, uint32_t number,
 
 	/* An entry of its own keeps IPv4 from falling under a short IPv6 prefix. */
 	r = pk_cidr_parse("0.0.0.0/0", &all_ipv4.cidr);
-	*end++ = (struct entry){pattern_of(&all_ipv4), &all_ipv4, .list = PK_LISTS};
-	for (enum pk_dest_list list = 0; list < PK_LISTS; list++) {
-		const struct pk_dests *dests = pk_policy_dests(policy, list);
+	*end++ = (struct entry){pattern_of(&all_ipv4), &all_ipv4, .list = LISTS};
+	for (uint32_t list = 0; list < LISTS; list++) {
+		const struct pk_dests *dests = dests_of(policy, list);
 
-		for (size_t i = 0; i < dests->count; i++)
-			*end++ = (struct entry){pattern_of(&dests->items[i]), &dests->items[i],
-						.list = list};
+		for (size_t i = 0; i < dests->count; i++) {
+			const struct pk_dest *dest = &dests->items[i];
+
+			if (!(number & PK_AS_WRITTEN) || !(dest->name || dest->from_hosts))
+				*end++ = (struct entry){pattern_of(dest), dest, .list = list};
+		}
 	}
-	qsort(entries, count, sizeof(*entries), compare_entries);
+	qsort(entries, (size_t)(end - entries), sizeof(*entries), compare_entries);
 
 	for (struct entry *first = entries, *next = first; r == 0 && first < end; first = next) {
 		while (next < end && compare_entries(first, next) == 0)
@@ -245,4 +262,14 @@ int pk_lpm_install_network(struct pk_sensor *sensor, uint32_t number,
 		r = install(&builder, first, next);
 	}
 	return r;
+}
+
+int pk_lpm_install_network(struct pk_sensor *sensor, uint32_t number,
+			   const struct pk_policy *policy)
+{
+	int r = install_lists(sensor, number, policy);
+
+	return r || !policy->network.has_hosts
+		       ? r
+		       : install_lists(sensor, number | PK_AS_WRITTEN, policy);
 }

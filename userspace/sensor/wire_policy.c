@@ -93,6 +93,17 @@ static void encode_limits(const struct pk_limits *limits, __s64 out[PK_COUNTED])
 		out[i] = limits ? (__s64)MIN(limits->of[i], INT64_MAX) : INT64_MAX;
 }
 
+static void encode_budgets(const struct pk_policy *policy, struct pk_wire_policy *out)
+{
+	out->budget_count = (uint16_t)policy->budget_count;
+	for (size_t i = 0; i < policy->budget_count; i++) {
+		const struct pk_budget *budget = &policy->budgets[i];
+
+		out->budgets[i] = (struct pk_wire_budget){budget->id, budget->limit, budget->tools,
+							  budget->narrower};
+	}
+}
+
 static uint32_t id_of(const struct pk_tool *tool)
 {
 	return (uint32_t)pk_hash_keyed((uint64_t[2]){}, tool->name, strlen(tool->name)) | 1;
@@ -103,6 +114,9 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 	out->observe = policy->observe;
 	out->loopback = (uint8_t)policy->network.loopback;
 	out->packet_sockets = policy->network.packet_sockets;
+	if (pk_policy_reads_server_names(policy))
+		out->server_names = (uint8_t)policy->network.server_names;
+	out->has_hosts = policy->network.has_hosts;
 	out->names_scripts = policy->names_scripts;
 	out->serial = pk_clock_now();
 	out->binds_exec = policy->binds_exec ? PK_SCOPE_SANDBOX : 0;
@@ -125,6 +139,7 @@ void pk_wire_policy_encode(const struct pk_policy *policy, struct pk_wire_policy
 	for (size_t i = 0; i < policy->tripwire_count; i++)
 		if (!policy->observe || out->tripwires.steps >> i & 1)
 			encode_tripwire(&policy->tripwires[i], i, &out->tripwires);
+	encode_budgets(policy, out);
 	encode_sets(policy, &out->tripwires);
 	encode_signals(&policy->signals, out);
 }

@@ -60,6 +60,26 @@ DEFECTS = {
         "return end <= message->len;",
         ["a_query_is_one_question_and_at_most_edns"],
     ),
+    "server-name-is-not-judged": Defect(
+        "if (!(flags & PK_F_DENIED)) return 0;",
+        "if (!(flags & PK_F_DENIED) || hello == PK_HELLO_NAMED) return 0;",
+        ["test_a_hello_for_a_neighbour_is_a_denied_connection_with_its_name"],
+    ),
+    "resent-hello-may-differ": Defect(
+        "if (byte < 0 || byte == kept->byte)",
+        "if (byte < 0 || kept)",
+        ["a_byte_that_mattered_must_be_sent_again_as_it_was"],
+    ),
+    "second-hello-is-not-read": Defect(
+        "#define TLS_HELLOS_MAX 2",
+        "#define TLS_HELLOS_MAX 1",
+        ["a_retry_keeps_it_reading_and_any_other_reply_settles_it"],
+    ),
+    "budget-forgets-what-was-sent": Defect(
+        "bytes = __sync_fetch_and_add(&entry->bytes, len) + len;",
+        "bytes = len;",
+        ["test_a_budget_covers_all_the_addresses_of_its_name"],
+    ),
     "score-decays-twice-as-fast": Defect(
         "exp2(-(double)",
         "exp2(-2 * (double)",

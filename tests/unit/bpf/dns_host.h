@@ -1,16 +1,7 @@
 /* The hooks' DNS reader, with stand-ins for what the kernel gives it. */
 #pragma once
 
-#include <stdbool.h>
-#include <string.h>
-
-#include "bpf/wire.h"
-
-#define __global static __attribute__((unused))
-#define WITHIN(index, power_of_two) ((index) & ((power_of_two)-1))
-#define bpf_loop(count, callback, context, flags)                                    \
-	for (__u32 step_ = 0; step_ < (count) && !callback(step_, context); step_++) \
-	(void)(flags)
+#include "host.h"
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"

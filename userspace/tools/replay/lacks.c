@@ -87,6 +87,29 @@ static void list_policy_lacks(const struct pk_gate *gate, struct pk_buf *out)
 			    "it holds only the files that its own policy's \"files\" reported\n");
 }
 
+static bool has_same_budget(const struct pk_policy *policy, const struct pk_budget *budget)
+{
+	const struct pk_budget *same = pk_policy_find_budget(policy, budget->id);
+
+	return same && same->limit == budget->limit &&
+	       pk_streq(same->dests.items->text, budget->dests.items->text);
+}
+
+static void list_server_lacks(const struct pk_gate *gate, struct pk_buf *out)
+{
+	const struct pk_policy *policy = gate->policy;
+
+	if (pk_policy_reads_server_names(policy) &&
+	    policy->network.server_names > gate->recorded->network.server_names)
+		pk_buf_puts(out, "it holds only the server names that its own policy denied\n");
+	for (size_t i = 0; i < policy->budget_count; i++)
+		if (!has_same_budget(gate->recorded, &policy->budgets[i]))
+			pk_buf_printf(out,
+				      "it holds only the moments at which its own policy's budgets "
+				      "were passed, so the one for %s may be missed\n",
+				      policy->budgets[i].dests.items->text);
+}
+
 void pk_lacks_add(const struct pk_gate *gate, bool masked, struct pk_buf *lines)
 {
 	__autobuf struct pk_buf found = {};
@@ -94,6 +117,7 @@ void pk_lacks_add(const struct pk_gate *gate, bool masked, struct pk_buf *lines)
 	list_rule_lacks(gate, masked, &found);
 	list_signal_lacks(gate, &found);
 	list_policy_lacks(gate, &found);
+	list_server_lacks(gate, &found);
 	for (const char *line = pk_buf_str(&found), *end; (end = strchr(line, '\n'));
 	     line = end + 1) {
 		size_t len = (size_t)(end + 1 - line);
