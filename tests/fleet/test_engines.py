@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 
 import pytest
-from node import OFFENCE, assert_blameless, kill_of, records, row, run, until
+from node import OFFENCE, assert_blameless, configure, kill_of, records, row, run, until
 
 ROUNDS = int(os.environ.get("ROUNDS", 20))
 LABEL = "--label picket.policy=jobs"
@@ -15,14 +15,19 @@ ROOTLESS = "runuser -u agent -- env -C / XDG_RUNTIME_DIR=/run/user/2000 podman"
 ENGINES = {
     "docker-systemd": "docker",
     "docker-cgroupfs": "docker",
+    "docker-remapped": "docker",
     "podman-systemd": "podman --runtime crun",
     "podman-cgroupfs": "podman --runtime runc --cgroup-manager cgroupfs",
     "podman-rootless": ROOTLESS,
 }
+DOCKERS = {
+    "docker-systemd": {"exec-opts": ["native.cgroupdriver=systemd"]},
+    "docker-cgroupfs": {"exec-opts": ["native.cgroupdriver=cgroupfs"]},
+    "docker-remapped": {"userns-remap": "default"},
+}
 
 
-def start_docker(driver):
-    settings = {"exec-opts": [f"native.cgroupdriver={driver}"], "bridge": "none"}
+def start_docker(settings):
     text = json.dumps(settings | {"runtimes": {"runsc": {"path": "/usr/bin/runsc"}}})
     path = Path("/etc/docker/daemon.json")
     if not path.exists() or path.read_text() != text:
@@ -40,7 +45,7 @@ class Engine:
     def __init__(self, name, archive):
         self.name, self.command = name, ENGINES[name]
         if self.command == "docker":
-            start_docker(name.removeprefix("docker-"))
+            start_docker(DOCKERS[name])
         if self.command == ROOTLESS:
             start_user()
         if not self(f"images -q {IMAGE}"):
@@ -148,6 +153,52 @@ def test_dockers_own_resolver_opens_an_allowed_name(docker):
     fetch = "wget -q -O /tmp/got http://web:8080/busybox"
     assert_blameless(docker.run(f"--rm {LABEL} --dns-search example.com", fetch, network=network))
     docker(f"rm -f {web}")
+
+
+def test_a_network_that_is_connected_later_brings_dockers_resolver(docker):
+    network = docker(f"network create net-{secrets.token_hex(4)}")
+    web = docker.run("-d --network-alias web", "httpd -f -p 8080 -h /bin", network=network)
+    name = docker.run(f"-d {LABEL}", "sleep 3000", network="bridge")
+    docker(f"network connect {network} {name}")
+    docker(f"exec {name} wget -q -O /tmp/got http://web:8080/busybox")
+    docker(f"rm -f {web} {name}")
+    assert_blameless(name)
+
+
+def test_a_build_goes_ahead_and_its_steps_can_be_selected(either, tmp_path):
+    def build(command, status):
+        (tmp_path / "Dockerfile").write_text(f"FROM {IMAGE}\nRUN {command}\n")
+        return either(f"build --no-cache --network none {tmp_path}", status)
+
+    def kills():
+        journal = map(json.loads, run("picket events --json").splitlines())
+        return [
+            r["sandbox"]
+            for r in journal
+            if r["type"] == "kill" and r["sandbox"].get("runtime") == builder
+        ]
+
+    builder = "buildkit" if either.command == "docker" else "buildah"
+    if builder == "buildkit" and "docker/buildx" not in either("buildx version", None):
+        pytest.skip("this Docker has no buildx")
+    build(f"{OFFENCE}; true", 0)
+    assert not kills()
+    configure(select=[{"name": f"{builder}-*", "policy": "jobs"}])
+    try:
+        build("ls /", 0)
+        assert not kills()
+        build(f"{OFFENCE}; true", None)
+        until(kills, "the kill of the step")
+    finally:
+        configure()
+
+
+def test_a_selected_container_with_no_cgroup_does_not_start(archive):
+    podman = Engine("podman-systemd", archive)
+    podman.run("--rm --cgroups disabled", "ls")
+    name = podman.run(f"{LABEL} --cgroups disabled", "ls", None)
+    until(lambda: "no cgroup of its own" in run("picket events --json"), "its gap")
+    assert podman(f"logs {name}", None) == ""
 
 
 def test_a_container_is_watched_on_over_restarts_of_picket_and_found_after_them(docker):

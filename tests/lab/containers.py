@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -99,16 +100,25 @@ class Container:
         resolv=None,
         id=None,
         pod=None,
+        pod_id=None,
+        files=(),
+        shim=None,
     ):
-        """Under a kubelet `labels` are its pod's, unless `pod` has its labels and annotations."""
-        self.pod = pod
+        """
+        Under a kubelet `labels` are its pod's, unless `pod` has its labels and annotations. If
+        `pod_id` is its own `id`, it is the pod's first container. `files` go in the bundle.
+        """
+        self.pod, self.pod_id = pod, pod_id or secrets.token_hex(32)
         self.host, self.name, self.labels, self.image, self.oci = host, name, labels, image, oci
         self.id = id or secrets.token_hex(32)
         self.owner, self.shim, self.shim_args = ROOT, SHIM, []
         self.termination_log = host.dir / f"kubelet/pods/uid/containers/{name}/0a1b2c3d"
-        lay_out, cgroup = LAYOUTS[layout]
+        lay_out, cgroup = (LAYOUTS | RARE_LAYOUTS)[layout]
         self.cgroup = Cgroup(host.cgroup.path / cgroup.format(self.id))
         lay_out(self)
+        self.shim = shim or self.shim
+        for file in files:
+            write(self.bundle / file, b"-")
         if resolv:
             write(self.bundle / "resolv.conf", resolv.encode())
 
@@ -118,17 +128,39 @@ class Container:
         env["COMMAND"] = "\n".join(map(str, command))
         return self.host.lab.start(program, *argv, env=env, **options)
 
-    def create(self, *command):
-        self.cgroup.path.mkdir(parents=True, exist_ok=True)
+    def _shim_path(self):
         shim = self.host.dir / self.shim
         if not shim.exists():
             shim.symlink_to(BIN / "runtime")
-        self.process = self._call(shim, "keep", *self.shim_args, command=command)
+        return shim
+
+    def create(self, *command):
+        self.cgroup.path.mkdir(parents=True, exist_ok=True)
+        options = {"stdin": subprocess.PIPE} if (self.bundle / "in-process").exists() else {}
+        argv = self._shim_path(), "keep", *self.shim_args
+        self.process = self._call(*argv, command=command, **options)
         self.pid = int(wait_until(lambda: self.process.err, "the first process"))
         return self
 
     def begin_start(self):
         return self._call(self.host.runtime, "start", self.id)
+
+    def start_in_pod(self):
+        """As under gVisor: the host gets no process. Only containerd's shim calls the runtime."""
+        if self.shim == "conmon":
+            self._call(self._shim_path(), "idle", *self.shim_args).wait_for_output("up")
+            return self.begin_start().finish()
+        return self._call(self._shim_path(), "call", self.host.runtime, "start", self.id).finish()
+
+    def start_unheld(self):
+        """As a shim does that is its own runtime."""
+        (self.bundle / "exec.fifo").write_bytes(b"-")
+        return self
+
+    def begin_run(self, *command, flags=()):
+        argv = "run", *flags, *self.shim_args, "--bundle", self.bundle, self.id
+        self.process = self._call(self.host.runtime, *argv, command=command)
+        return self
 
     def start(self):
         self.begin_start().succeed()
@@ -146,6 +178,8 @@ class Container:
     def _shim_bundle(self, namespace, spec):
         task = f"io.containerd.runtime.v2.task/{namespace}/{self.id}"
         self.bundle = self.host.dir / "run/containerd" / task
+        socket = self.host.dir / "run/containerd/containerd.sock"
+        self.shim_args = ["-namespace", namespace, "-id", self.id, "-address", socket]
         write(self.bundle / "config.json", spec)
         write(self.bundle / "runtime", f"/usr/bin/{self.oci}".encode())
         (self.bundle / "work").symlink_to(self.host.dir / "lib/containerd" / task)
@@ -165,12 +199,36 @@ class Container:
     def _podman_config(self):
         return json.dumps({"name": self.name, "rootfsImageName": self.image, "labels": self.labels})
 
-    def docker(self):
-        home = self.host.dir / "data-root/containers" / self.id
-        mount = {"destination": "/etc/hostname", "source": str(home / "hostname")}
-        self._shim_bundle("moby", {"mounts": [mount]})
+    def docker(self, namespace="moby", root="data-root"):
+        self.home = self.host.dir / root / "containers" / self.id
+        mount = {"destination": "/etc/hostname", "source": str(self.home / "hostname")}
+        database = self._shim_bundle(namespace, {"mounts": [mount]})
+        bucket = {"image": "", "labels": {"com.docker/engine.bundle.path": "/run/docker"}}
+        self.host.store(database, ["v1", namespace, "containers", self.id], bucket)
+        self.connect("bridge")
+
+    def docker_remapped(self):
+        self.docker("moby-100000.100000", "data-root/100000.100000")
+
+    def docker_renamed(self):
+        """As with `--containerd-namespace`."""
+        self.docker("builds")
+
+    def connect(self, *networks):
+        """Write Docker's state, with the container on these networks."""
         config = {"Name": f"/{self.name}", "Config": {"Image": self.image, "Labels": self.labels}}
-        write(home / "config.v2.json", config)
+        config["ResolvConfPath"] = str(self.home / "resolv.conf")
+        config["NetworkSettings"] = {"Networks": {name: {"EndpointID": "1"} for name in networks}}
+        write(self.home / "config.v2.json", config)
+
+    def bare(self):
+        self.bundle = self.host.dir / "executor" / self.id
+        linux = {"cgroupsPath": self.cgroup.kernel_path}
+        write(self.bundle / "config.json", {"annotations": self.labels, "linux": linux})
+
+    def buildkit(self):
+        self.bare()
+        self.shim_args = ["--log", self.bundle.parent / "runc-log.json"]
 
     def podman(self):
         storage = self._conmon_bundle({"annotations": {"io.container.manager": "libpod"}})
@@ -194,17 +252,24 @@ class Container:
         bucket = {"image": self.image, "labels": labels}
         self.host.store(self._shim_bundle("default", {}), keys, bucket)
 
-    def containerd_pod(self):
-        pod = secrets.token_hex(32)
-        facts = {"container-type": "container", "container-name": self.name, "sandbox-id": pod}
-        facts |= {"image-name": self.image, "sandbox-name": "pod", "sandbox-namespace": "jobs"}
+    def containerd_pod(self, kind="containers", key="io.cri-containerd.sandbox.metadata"):
+        pod = self.pod_id
+        facts = {"container-type": "sandbox", "sandbox-id": pod}
+        facts |= {"sandbox-name": "pod", "sandbox-namespace": "jobs"}
+        if pod != self.id:
+            facts |= {"container-type": "container", "container-name": self.name}
+            facts |= {"image-name": self.image}
         spec = self._pod_spec({CRI + key: value for key, value in facts.items()})
         metadata = json.dumps(
             {"Metadata": {"Config": self.pod or {"annotations": self.labels}}}
         ).encode()
-        extensions = {"io.cri-containerd.sandbox.metadata": b"\n\x04type\x12\x80\0" + metadata}
-        keys = ["v1", "k8s.io", "containers", pod]
+        extensions = {key: b"\n\x04type\x12\x80\0" + metadata}
+        keys = ["v1", "k8s.io", kind, pod]
         self.host.store(self._shim_bundle("k8s.io", spec), keys, {"extensions": extensions})
+
+    def containerd_pod_without_pause(self):
+        """As under a shim's own sandbox controller."""
+        self.containerd_pod("sandboxes", "metadata")
 
     def containerd_pod_in_kind(self):
         """The node is itself a container, of Docker's."""
@@ -213,14 +278,18 @@ class Container:
         self.containerd_pod()
 
     def crio(self):
-        pod = secrets.token_hex(32)
+        pod = self.pod_id
         facts = {"io.container.manager": "cri-o", "io.kubernetes.container.name": self.name}
         facts |= {"io.kubernetes.pod.name": "pod", "io.kubernetes.pod.namespace": "jobs"}
         facts |= {CRIO + "ImageName": self.image, CRIO + "SandboxID": pod}
-        storage = self._conmon_bundle(self._pod_spec(facts), "run/storage")
         kinds = (self.pod or {"labels": self.labels}).items()
-        spec = {"annotations": {CRIO + kind.title(): json.dumps(keys) for kind, keys in kinds}}
-        write(storage / "overlay-containers" / pod / "userdata/config.json", spec)
+        pods = {CRIO + kind.title(): json.dumps(keys) for kind, keys in kinds}
+        if pod == self.id:
+            facts |= pods | {CRIO + "ContainerType": "sandbox"}
+        storage = self._conmon_bundle(self._pod_spec(facts), "run/storage")
+        file = storage / "overlay-containers" / pod / "userdata/config.json"
+        if not file.exists():
+            write(file, {"annotations": pods})
 
 
 PODS = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1.slice"
@@ -240,4 +309,11 @@ LAYOUTS = {
     ),
     "cri-o-systemd": (Container.crio, PODS + "/crio-{}.scope"),
     "cri-o-cgroupfs": (Container.crio, "kubepods/burstable/pod1/crio-{}"),
+}
+RARE_LAYOUTS = {
+    "docker-remapped": (Container.docker_remapped, "system.slice/docker-{}.scope"),
+    "docker-renamed": (Container.docker_renamed, "system.slice/docker-{}.scope"),
+    "containerd-pod-sandboxed": (Container.containerd_pod_without_pause, "kubepods/pod1/{}"),
+    "oci": (Container.bare, "{}"),
+    "buildkit": (Container.buildkit, "{}"),
 }

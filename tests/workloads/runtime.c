@@ -6,8 +6,17 @@
  *   runtime start ID       let that process run the command
  *   runtime exec PID       run the command beside that process, by way of a copy in a memfd
  *   runtime work           only do the sort of thing that a runtime does
+ *   runtime run [ARG]...   `keep` and `start` in one, as BuildKit has it
+ *   runtime call PATH ...  as a shim: run that runtime
+ *   runtime idle [ARG]...  as the conmon of a container that has no process here
+ *
+ * Files in the bundle change the first process. It maps `lib*` as a library. With `in-process` it
+ * makes no exec: for each line on its standard input it does that sort of thing, and says so.
+ * With `elsewhere` the shim leaves its bundle, and with `joins` it enters the cgroup too.
  */
+#include <glob.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/sendfile.h>
@@ -42,6 +51,33 @@ static _Noreturn void run_command(void)
 	err(127, "%s", argv[0]);
 }
 
+static _Noreturn void run_in_process(void)
+{
+	char line[16];
+
+	dprintf(STDOUT_FILENO, "up\n");
+	while (fgets(line, sizeof(line), stdin)) {
+		work(NULL);
+		dprintf(STDOUT_FILENO, "worked\n");
+	}
+	exit(0);
+}
+
+static void map_library(void)
+{
+	glob_t found;
+
+	if (glob("lib*", 0, NULL, &found) == 0 &&
+	    mmap(NULL, 1, PROT_READ, MAP_PRIVATE, must(open(found.gl_pathv[0], O_RDONLY)), 0) ==
+		    MAP_FAILED)
+		err(1, "mmap");
+}
+
+static bool has(const char *file)
+{
+	return access(file, F_OK) == 0;
+}
+
 static int exit_as(pid_t child)
 {
 	int status;
@@ -57,8 +93,13 @@ static int keep(char **argv __attribute__((unused)))
 	char go;
 
 	must(mkfifo("exec.fifo", 0600));
+	if (has("joins")) {
+		must(unshare(CLONE_NEWNS));
+		enter_cgroup();
+	}
 	child = must(fork());
 	if (child) {
+		must(chdir(has("elsewhere") ? "/" : "."));
 		must(setgid(owner));
 		must(setuid(owner));
 		return exit_as(child);
@@ -68,13 +109,39 @@ static int keep(char **argv __attribute__((unused)))
 	int fifo = must(open("exec.fifo", O_RDWR | O_CLOEXEC));
 
 	must(unshare(CLONE_NEWNS));
-	if (access("resolv.conf", F_OK) == 0)
+	map_library();
+	if (has("resolv.conf"))
 		must(mount("resolv.conf", "/etc/resolv.conf", NULL, MS_BIND, NULL));
 	enter_cgroup();
 	dprintf(STDERR_FILENO, "%d\n", getpid());
 	must(read(fifo, &go, 1));
 	must(unlink("exec.fifo"));
+	if (has("in-process"))
+		run_in_process();
 	run_command();
+}
+
+static int run(char **argv __attribute__((unused)))
+{
+	pid_t child = must(fork());
+
+	if (child)
+		return exit_as(child);
+	if (mkdir(getenv("CGROUP") ?: "", 0755) < 0 && errno != EEXIST)
+		err(1, "mkdir");
+	enter_cgroup();
+	run_command();
+}
+
+static int idle(char **argv __attribute__((unused)))
+{
+	dprintf(STDOUT_FILENO, "up\n");
+	return pause();
+}
+
+static int call(char **argv)
+{
+	return must(execv(argv[2], argv + 2));
 }
 
 static int start(char **argv __attribute__((unused)))
@@ -115,8 +182,8 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		int (*run)(char **argv);
-	} verbs[] = {
-		{"keep", keep}, {"start", start}, {"exec", exec}, {"init", init}, {"work", work}};
+	} verbs[] = {{"keep", keep}, {"start", start}, {"exec", exec}, {"init", init},
+		     {"work", work}, {"run", run},     {"call", call}, {"idle", idle}};
 
 	if (argc < 2)
 		errx(2, "usage: runtime VERB [ARG]...");

@@ -1,29 +1,28 @@
 /* Finds out whether one container is selected, and has the daemon adopt it. Either may hang. */
 #pragma once
 
-#include "container/settings.h"
-#include "container/shim.h"
+#include "container/description.h"
 #include "container/tree.h"
 
-enum pk_found {
-	PK_FOUND_NOTHING,    /* the cgroup is empty, or no container's */
-	PK_FOUND_NOT_YET,    /* it is being made, or could not be examined just now */
-	PK_FOUND_UNREADABLE, /* its engine's files are */
-	PK_FOUND_UNSELECTED,
-	PK_FOUND_SELECTED,
-};
-
 struct pk_examination {
-	struct pk_shim shim;	 /* from NOT_YET on, if its pid is not 0 */
-	struct pk_error cause;	 /* for NOT_YET and UNREADABLE */
-	char name[NAME_MAX + 1]; /* these two for SELECTED */
+	struct pk_shim shim;	   /* from WAITING on, if its pid is not 0 */
+	struct pk_error cause;	   /* for NOT_YET, UNKNOWN and UNREADABLE */
+	char changes_in[PATH_MAX]; /* if not empty: after a change there, it may be found otherwise
+				    */
+	char name[NAME_MAX + 1];   /* these two for SELECTED */
 	struct pk_buf request;
 };
 
-/* `held`: its start is. The caller releases `request`. */
+/* In place of `known_for`, for a container whose start is held. */
+#define PK_HELD UINT64_MAX
+
+/* `known_for` is the time since the scan first saw it. The caller releases `request`. */
 enum pk_found pk_examine(const struct pk_container_settings *settings,
-			 const struct pk_container_cgroup *found, bool held,
+			 const struct pk_container_cgroup *found, uint64_t known_for,
 			 struct pk_examination *result);
+/* Writes the request for a container that pk_description_read() has found selected, with `shim`. */
+enum pk_found pk_examine_write_request(const struct pk_container_cgroup *found, bool held,
+				       const cJSON *facts, struct pk_examination *result);
 
 /* Whichever daemon has the state directory, so that a start can wait for a successor. */
 struct pk_adopter {

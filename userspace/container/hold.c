@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "container/child.h"
 #include "container/messages.h"
+#include "container/words.h"
 #include "host/proc.h"
 
 #define ARGS_MAX 256
@@ -84,29 +85,44 @@ static int find_argv(uint32_t thread, uint64_t *address)
 	return 0;
 }
 
-static bool read_text(int memory, uint64_t address, char text[NAME_MAX + 1])
+static void read_word(int memory, uint64_t address, struct pk_buf *line)
 {
-	ssize_t len = pread(memory, text, NAME_MAX + 1, (off_t)address);
+	char text[PATH_MAX];
+	ssize_t len = pread(memory, text, sizeof(text), (off_t)address);
 
-	return len > 0 && memchr(text, '\0', (size_t)len);
+	pk_buf_puts(line, len > 0 && memchr(text, '\0', (size_t)len) ? text : "");
+	pk_buf_putc(line, '\0');
 }
 
-int pk_hold_is_start(uint32_t thread, char id[NAME_MAX + 1])
+int pk_hold_read_start(uint32_t thread, char id[NAME_MAX + 1], struct pk_buf *line)
 {
 	__autoclose int memory = pk_proc_open(thread, "mem", O_RDONLY);
 	uint64_t argv[ARGS_MAX] = {}, address = 0;
 	int r = memory < 0 ? memory : find_argv(thread, &address);
-	size_t count = 0;
+	size_t count = 0, last = 0, verb = 0;
 
 	/* A thread that has been killed starts nothing. */
 	if (r < 0)
 		return r == -ENOENT || r == -ESRCH ? 0 : r;
 	if (!address || pread(memory, argv, sizeof(argv) - sizeof(*argv), (off_t)address) <= 0)
 		return 0;
-	while (argv[count])
-		count++;
-	return count > 2 && read_text(memory, argv[count - 2], id) && pk_streq(id, "start") &&
-	       read_text(memory, argv[count - 1], id) && *id;
+	for (; argv[count]; count++) {
+		verb = PK_TAKE(last, line->len);
+		read_word(memory, argv[count], line);
+	}
+	if (line->failed)
+		return -ENOMEM;
+	if (count <= 2 || pk_choice_index("-h|--help", line->data + last) >= 0)
+		return 0;
+	return (pk_streq(line->data + verb, "start") || pk_line_is_run(line)) &&
+	       pk_text_copy(id, NAME_MAX + 1, line->data + last) && *id;
+}
+
+int pk_hold_is_start(uint32_t thread, char id[NAME_MAX + 1])
+{
+	__autobuf struct pk_buf line = {};
+
+	return pk_hold_read_start(thread, id, &line);
 }
 
 static int refuse_proof(int hold, struct pk_error *error)

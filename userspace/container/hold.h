@@ -1,12 +1,14 @@
 /*
  * Every engine starts a container in two steps: `RUNTIME create` leaves its first process waiting
  * in its cgroup, and `RUNTIME start ID` lets that run the workload. fanotify holds the second exec.
+ * It holds `RUNTIME run ID` too, which is both steps in one.
  */
 #pragma once
 
 #include <limits.h>
 #include <sys/fanotify.h>
 
+#include "base/buf.h"
 #include "base/error.h"
 
 /* Returns the fanotify descriptor. Its last close lets go of all that it holds. */
@@ -25,8 +27,10 @@ int pk_hold_answer(int hold, const struct fanotify_event_metadata *exec, bool al
 
 /* The real uid of whoever made the exec, or UINT32_MAX if that cannot be read. */
 uint32_t pk_hold_caller(const struct fanotify_event_metadata *exec);
-/* Whether the held thread is about to run `... start ID`: 1, 0 or a negative errno. */
+/* Whether the held thread is about to `start` or `run` a container: 1, 0 or a negative errno. */
 int pk_hold_is_start(uint32_t thread, char id[NAME_MAX + 1]);
+/* The same, and gives its arguments, each with a NUL. */
+int pk_hold_read_start(uint32_t thread, char id[NAME_MAX + 1], struct pk_buf *line);
 
 /* Holds an exec of a file of its own making, reads its arguments, and refuses it. */
 int pk_hold_prove(struct pk_error *error);

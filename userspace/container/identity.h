@@ -8,16 +8,22 @@
 /* What is unknown is NULL. All of it belongs to `documents`. */
 struct pk_identity {
 	const char *id;
-	const char *runtime; /* the engine: docker, podman, containerd or cri-o */
+	const char *runtime; /* the engine, such as docker or buildkit */
 	const char *name;
 	const char *image;
 	const char *pod;
 	const char *namespace;
-	const char *own_kernel;	     /* gvisor, kata or firecracker */
+	const char *pod_id;
+	const char *own_kernel;	     /* gvisor, kata, firecracker or krun */
+	const char *resolver;	     /* one that its engine has given it, whatever its files say */
+	const char *cgroup;	     /* as its bundle gives it */
+	const char *changes_in;	     /* a directory: after a change there, it may read otherwise */
 	const char *termination_log; /* the file that the kubelet shows when the container ends */
 	bool holds_a_pod;	     /* it runs nothing, and only keeps a pod's namespaces */
-	bool partial;  /* its engine's files were unreadable, so it may have more labels */
-	cJSON *labels; /* with the annotations, and those of its pod */
+	bool in_process;	     /* its runtime runs the workload itself, with no exec */
+	bool partial;	/* its engine's files were unreadable, so it may have more labels */
+	cJSON *labels;	/* with the annotations, and those of its pod */
+	cJSON *members; /* of a pod with a kernel of its own: the name and image of each */
 	cJSON *documents;
 };
 

@@ -35,14 +35,36 @@ static bool has_label(const cJSON *labels, const struct pk_label_patterns *wante
 	return false;
 }
 
+static bool admits_container(const struct pk_selector *selector, const char *name,
+			     const char *image)
+{
+	return admits(&selector->image, image) && admits(&selector->name, name);
+}
+
+/* The first of a pod's containers that it takes, or that any would if it is NULL. */
+static const cJSON *find_member(const struct pk_selector *selector,
+				const struct pk_identity *identity)
+{
+	const cJSON *member;
+
+	cJSON_ArrayForEach(member, identity->members) {
+		const char *image = pk_get_text(member, "image");
+
+		if (!selector || admits_container(selector, pk_get_text(member, "name"), image) ||
+		    admits_container(selector, identity->name, image))
+			return member;
+	}
+	return NULL;
+}
+
 static bool selects(const struct pk_selector *selector, const struct pk_identity *identity)
 {
 	for (size_t i = 0; i < selector->labels.count; i++)
 		if (!has_label(identity->labels, &selector->labels.items[i]))
 			return false;
-	return admits(&selector->image, identity->image) &&
-	       admits(&selector->name, identity->name) &&
-	       admits(&selector->namespace, identity->namespace);
+	return admits(&selector->namespace, identity->namespace) &&
+	       (admits_container(selector, identity->name, identity->image) ||
+		find_member(selector, identity));
 }
 
 /* Whether what could not be read might have made it match. Only a pod's bundle names it. */
@@ -95,6 +117,7 @@ void pk_select_container(const struct pk_identity *identity,
 			 const struct pk_container_settings *settings, struct pk_buf *out)
 {
 	const struct pk_selector *selector = NULL;
+	const cJSON *member;
 	const char *label = cJSON_GetStringValue(
 		cJSON_GetObjectItemCaseSensitive(identity->labels, POLICY_LABEL));
 
@@ -104,17 +127,29 @@ void pk_select_container(const struct pk_identity *identity,
 	if ((!selector && !label) || (identity->holds_a_pod && !identity->own_kernel))
 		return;
 
+	member = find_member(selector, identity);
 	pk_json_object(out, NULL);
 	put(out, "name", identity->name);
 	/* Whoever runs the host has the last word over whoever labels a container. */
 	put(out, "policy", selector && selector->policy ? selector->policy : label);
 	put(out, "runtime", identity->runtime);
 	put(out, "container_id", identity->id);
-	put(out, "image", identity->image);
+	put(out, "image", member ? pk_get_text(member, "image") : identity->image);
 	put(out, "pod", identity->pod);
 	put(out, "namespace", identity->namespace);
 	put(out, "own_kernel", identity->own_kernel);
+	put(out, "resolver", identity->resolver);
+	if (identity->in_process)
+		pk_json_bool(out, "in_process", true);
 	put(out, "termination_log", identity->termination_log);
 	put_labels(identity->labels, &settings->labels, out);
 	pk_json_object_end(out);
+}
+
+bool pk_select_looks_at_members(const struct pk_container_settings *settings)
+{
+	for (size_t i = 0; i < settings->select.count; i++)
+		if (settings->select.items[i].image.count || settings->select.items[i].name.count)
+			return true;
+	return false;
 }

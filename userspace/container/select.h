@@ -10,3 +10,5 @@
  */
 void pk_select_container(const struct pk_identity *identity,
 			 const struct pk_container_settings *settings, struct pk_buf *out);
+/* Whether a container that joins a pod with a kernel of its own can change the pod's selection. */
+bool pk_select_looks_at_members(const struct pk_container_settings *settings);

@@ -59,11 +59,12 @@ static int read_selectors(struct pk_doc_reader *reader, const struct pk_node *no
 void pk_container_settings_init(struct pk_container_settings *settings)
 {
 	static const char *const runtimes[] = {
-		"{/usr/local,/usr,}/{sbin,bin}/{runc,crun,runsc,youki}",
+		"{/usr/local,/usr,}/{sbin,bin}/{runc,crun,runsc,youki,buildkit-runc}",
 		"/usr/{lib/cri-o-runc/sbin,libexec/crio,libexec/podman}/{runc,crun}",
 		"/var/lib/{rancher/*/data/*,k0s}/bin/runc",
 		"/snap/{docker,microk8s}/current/bin/runc",
 		"/{opt,home/kubernetes}/bin/runc",
+		"/usr{/local,}/bin/{krun,crun-wasm}",
 	};
 
 	*settings = (struct pk_container_settings){

@@ -113,6 +113,8 @@ static void answer(void *context, const struct pk_start *start, bool allow, cons
 	if (start->examiner)
 		kill(start->examiner, SIGKILL);
 	r = pk_hold_answer(gate->shared->hold, &start->event, allow);
+	if (allow && start->selected && gate->scanner > 0)
+		kill(gate->scanner, PK_SCAN_WAKE);
 	if (gap)
 		GAP(gate, "%s", gap);
 	if (r < 0 && r != -ENOENT)

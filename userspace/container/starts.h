@@ -25,7 +25,7 @@ enum pk_start_result {
 	PK_START_PASS,	      /* it is no start, or not selected, or adopted */
 	PK_START_RETRY,	      /* and so is any other end of an examiner */
 	PK_START_TURNED_DOWN, /* by the daemon, which has written the gap */
-	PK_START_UNREADABLE,  /* its engine's files are */
+	PK_START_UNREADABLE,  /* its engine's files are, or its layout is unknown */
 	PK_START_BLIND,	      /* no exec's arguments can be read, so to refuse would stop all */
 };
 

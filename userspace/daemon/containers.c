@@ -14,6 +14,7 @@
 #include "daemon/termination_log.h"
 #include "monitor/waiters.h"
 #include "monitor/watch.h"
+#include "sandbox/resolvers.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/unseen.h"
 
@@ -68,6 +69,13 @@ static uint64_t cgroup_id_of(const cJSON *request)
 static enum pk_slot_kind kind_of(const cJSON *request)
 {
 	return pk_get(request, "container.own_kernel") ? PK_SLOT_OPAQUE : PK_SLOT_CONTAINER;
+}
+
+/* libkrun makes its guest's connections with sockets of the host. */
+static bool has_own_stack(const cJSON *request)
+{
+	return kind_of(request) == PK_SLOT_OPAQUE &&
+	       !pk_streq(pk_get_text(request, "container.own_kernel"), "krun");
 }
 
 static char *write_identity(const cJSON *container)
@@ -245,7 +253,8 @@ static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 
 	if (kernel)
 		pk_sandbox_report_unseen(sandbox, kernel);
-	if (kernel ? !cJSON_IsTrue(pk_get(request, "held")) : !pk_get_count(request, "waiting"))
+	if (kernel ? !cJSON_IsTrue(pk_get(request, "held"))
+		   : !pk_get_count(request, "waiting") && !pk_get(request, "empty"))
 		pk_sandbox_gap(daemon->env, sandbox, 0,
 			       "the container was running before picket found it");
 	if (!pk_policy_set_find(&daemon->policies, policy)) {
@@ -277,6 +286,8 @@ struct start {
 	uint32_t shim;
 	bool has_own_stack;
 	bool can_be_stopped;
+	bool has_resolver;
+	struct pk_addr resolver; /* that its engine has given it */
 	uint64_t ticket;
 };
 
@@ -310,6 +321,10 @@ static void on_settled(void *context, uint64_t ticket)
 	struct pk_sandbox *sandbox = pk_monitor_find(daemon->monitor, start->cgroup_id);
 
 	start->ticket = ticket;
+	if (sandbox && start->has_resolver &&
+	    pk_sandbox_add_resolver(sandbox, &start->resolver) < 0)
+		pk_sandbox_gap(daemon->env, sandbox, 0,
+			       "its new resolver is denied, as picket is out of memory");
 	if (!sandbox || !start->has_own_stack || daemon->stopping)
 		on_gated(start, NULL);
 	else if (pk_daemon_gate_container(daemon, sandbox, start->shim, on_gated, start) < 0)
@@ -360,7 +375,9 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 		pk_sandbox_set_policy(sandbox, pk_containers_binding(daemon, sandbox));
 	/* A start may also find its cgroup still there from the last time. */
 	if (is_new || waiting) {
-		pk_sandbox_start(sandbox, true, waiting);
+		/* A process that will make no exec is the workload already, and gets no pardon. */
+		pk_sandbox_start(sandbox, true,
+				 pk_get(request, "container.in_process") ? 0 : waiting);
 		if (is_new)
 			report_arrival(daemon, sandbox, request);
 		report_revival(daemon, sandbox, pk_revivals_key(pk_get(request, "container")));
@@ -372,8 +389,11 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 					.cgroup_id = cgroup_id_of(request),
 					.waiting = waiting,
 					.shim = (uint32_t)pk_get_count(request, "keeper"),
-					.has_own_stack = kind_of(request) == PK_SLOT_OPAQUE,
+					.has_own_stack = has_own_stack(request),
 					.can_be_stopped = stopped};
+	if (start)
+		start->has_resolver = pk_addr_parse(pk_get_text(request, "container.resolver"),
+						    &start->resolver) == 0;
 	if (!start || pk_monitor_when_settled(daemon->monitor, start->cgroup_id, on_settled, start,
 					      ticket) < 0)
 		return pk_fail(error, -ENOMEM, "out of memory");
