@@ -3,7 +3,8 @@
 
 BPFTOOL   ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -I. -I$(BUILD) \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
+	-DPK_FOR_$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))) $(SYSROOT:%=--sysroot=%) \
+	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/prog/*.bpf.c))
 

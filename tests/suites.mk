@@ -166,10 +166,12 @@ test-e2e: ## Run only the end-to-end tests (T=FILE, K=WORDS for some)
 	+$(call prepare,build workloads e2e,all workloads)
 	$(Q)$(PYTEST) -n $(JOBS) $(E2E)
 
-test-guest: ## Run them in QEMU on Debian's kernels (KERNELS=6.1, T=FILE, K=WORDS for some)
+test-guest: ## Run those that depend on the kernel in QEMU (KERNELS=6.1; T=FILE, K=WORDS for any)
 	+$(call prepare,build workloads e2e guest,all workloads)
 	$(Q)status=0; for kernel in $(KERNELS); do \
-		tests/guest/run -k $$kernel -t 28800 $(PYTEST) $(E2E) || status=1; \
+		tests/guest/run -k $$kernel -t 7200 $(PYTEST) $(if $(T)$(K),,-m kernel) $(E2E) || status=1; \
+		$(if $(T)$(K),,tests/guest/run -k $$kernel -a lsm=landlock $(PYTEST) \
+			tests/e2e/test_tiers.py -k booted_without || status=1;) \
 	done; exit $$status
 
 test-crashes: ## SIGKILL the daemon 100 times under load (needs root)

@@ -51,12 +51,6 @@ struct idr {
 	struct xarray idr_rt;
 };
 
-struct pt_regs {
-	unsigned long bx, cx, dx, si, di, bp, r8, r9, r10;
-	unsigned long ax;
-	unsigned long orig_ax;
-};
-
 /* Control groups */
 
 struct kernfs_node {
@@ -374,10 +368,6 @@ struct socket {
 
 /* Tasks */
 
-struct thread_info {
-	__u32 status;
-};
-
 struct mm_struct {
 	unsigned long arg_start, arg_end, env_start, env_end;
 	struct file *exe_file;
@@ -444,7 +434,6 @@ struct seccomp {
 
 struct task_struct {
 	struct seccomp seccomp;
-	struct thread_info thread_info;
 	unsigned int flags;
 	int pid;
 	int tgid;
@@ -505,9 +494,6 @@ struct bpf_iter__task_file {
 
 /* Constants that BTF does not carry, and that the UAPI headers lack or cannot give a BPF build. */
 
-#define PAGE_SHIFT 12
-#define PAGE_SIZE (1 << PAGE_SHIFT)
-
 #define PF_KTHREAD 0x00200000
 
 #define O_APPEND 02000
@@ -536,7 +522,6 @@ struct bpf_iter__task_file {
 #define O_RDONLY 00
 #define O_WRONLY 01
 #define O_TRUNC 01000
-#define O_DIRECTORY 0200000
 #define FMODE_EXEC 0x20 /* in f_flags too */
 #define O_PATH 010000000
 #define AT_FDCWD (-100)

@@ -8,6 +8,26 @@
 
 #include "vmlinux/kernel.h"
 
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+	unsigned long bx, cx, dx, si, di, bp, r8, r9, r10;
+	unsigned long ax;
+	unsigned long orig_ax;
+};
+
+struct thread_info___x86 {
+	__u32 status;
+};
+
+struct task_struct___x86 {
+	struct thread_info___x86 thread_info;
+};
+
+#pragma clang attribute pop
+
+#define PAGE_SIZE 4096
+#define O_DIRECTORY 0200000
 #define TS_COMPAT 0x0002
 #define X32_SYSCALL_BIT 0x40000000
 
@@ -17,7 +37,9 @@
 
 static __always_inline bool is_32_bit_call(void)
 {
-	return bpf_get_current_task_btf()->thread_info.status & TS_COMPAT;
+	struct task_struct___x86 *task = (void *)bpf_get_current_task_btf();
+
+	return task->thread_info.status & TS_COMPAT;
 }
 
 static __always_inline bool is_x32_call(struct pt_regs *regs)
@@ -28,6 +50,16 @@ static __always_inline bool is_x32_call(struct pt_regs *regs)
 static __always_inline __u32 syscall_number(struct pt_regs *regs)
 {
 	return (__u32)regs->orig_ax & ~(__u32)X32_SYSCALL_BIT;
+}
+
+static __always_inline __u32 number_as_called(struct pt_regs *regs)
+{
+	return syscall_number(regs);
+}
+
+static __always_inline long result_of_exit(long ret)
+{
+	return ret;
 }
 
 static __always_inline long syscall_result(struct pt_regs *regs)

@@ -1,7 +1,6 @@
 /* What the tables say of the syscall that a task is in. */
 #pragma once
 
-#include "bpf/arch/x86.h"
 #include "bpf/lib/common.h"
 
 /*
@@ -38,7 +37,7 @@ static __always_inline __u32 call_of(struct pt_regs *regs)
 /* Nonzero if the number is of interest in any ABI. Every call on the host pays for this test. */
 static __always_inline __u32 is_call_of_interest(struct pt_regs *regs)
 {
-	return shared.calls[syscall_number(regs) % PK_SYSCALLS].any;
+	return shared.calls[number_as_called(regs) % PK_SYSCALLS].any;
 }
 
 /* x32 callers share most native functions, and 32-bit ones fork's, but each has its own hook. */

@@ -11,6 +11,7 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+#include "bpf/arch/machine.h"
 #include "bpf/lib/peek.h"
 #include "bpf/wire.h"
 

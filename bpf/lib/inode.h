@@ -110,6 +110,6 @@ static __always_inline __u64 inode_room(struct inode *inode)
 
 	/* Whatever has no blocks yet is in the page cache. For a file without holes this is exact.
 	 */
-	cached = BPF_CORE_READ(inode, i_mapping, nrpages) << PAGE_SHIFT;
+	cached = BPF_CORE_READ(inode, i_mapping, nrpages) * PAGE_SIZE;
 	return max(blocks, min(size, blocks + cached));
 }

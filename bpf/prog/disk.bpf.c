@@ -18,7 +18,7 @@ int BPF_PROG(page_dropped, struct folio *folio)
 		return 0;
 	if (is_being_destroyed(inode)) {
 		ledger_forget(address_of(inode));
-	} else if (folio->index << PAGE_SHIFT >= (__u64)inode->i_size) {
+	} else if (folio->index * PAGE_SIZE >= (__u64)inode->i_size) {
 		/* A truncation, perhaps by path, after which we get no descriptor. */
 		identify_inode(inode, &id);
 		entry = bpf_map_lookup_elem(&ledger, &id);

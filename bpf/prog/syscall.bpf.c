@@ -9,7 +9,7 @@ int BPF_PROG(syscall_exit, struct pt_regs *regs, long ret)
 {
 	if (!(is_call_of_interest(regs) | shared.contained) || shared.narrow)
 		return 0;
-	return handle_syscall(regs, ret);
+	return handle_syscall(regs, result_of_exit(ret));
 }
 
 static __always_inline int native_returned(long ret)

@@ -1,10 +1,13 @@
 """Every test takes `lab`: see tests/lab/lab.py for what it offers."""
 
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("lab")
+
+from support import guest_only  # noqa: E402
 
 from lab.isolation import isolated  # noqa: E402
 from lab.lab import Lab  # noqa: E402
@@ -12,10 +15,32 @@ from lab.lab import Lab  # noqa: E402
 QUICK_PER_FILE = 13
 
 
+def kernel_tests():
+    """For each file and test in the list, whether all of its cases are wanted."""
+    lines = Path(__file__).with_name("kernel_tests.txt").read_text().splitlines()
+    rows = [line.split() for line in lines if line and not line.startswith("#")]
+    return {(f"test_{file}.py", f"test_{name}"): bool(every) for file, name, *every in rows}
+
+
+def mark_kernel_tests(items):
+    listed = kernel_tests()
+    for file, name in listed:
+        if f"def {name}(" not in Path(__file__).with_name(file).read_text():
+            raise pytest.UsageError(f"kernel_tests.txt lists {name}, which is not in {file}")
+    for key, (*cases,) in groupby(items, lambda item: (item.path.name, item.originalname)):
+        if guest_only.mark in cases[0].iter_markers() or listed.get(key):
+            chosen = cases
+        else:
+            chosen = cases[:1] if key in listed or cases[0].get_closest_marker("smoke") else []
+        for case in chosen:
+            case.add_marker("kernel")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Each case loads the hooks anew, so `make test` has time for one of each test, and for
     only so many of a file."""
+    mark_kernel_tests(items)
     for _, (*cases,) in groupby(items, lambda item: (item.path, item.originalname)):
         for case in cases[1:]:
             case.add_marker("slow")

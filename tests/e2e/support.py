@@ -1,5 +1,6 @@
 """Small things that tests of several topics use."""
 
+import platform
 import re
 import textwrap
 from pathlib import Path
@@ -92,11 +93,29 @@ BASE_TIER = ["--tier", "base"]
 AS_ROOT = ["--user", "root"]
 
 
+HEADERS = {
+    ("x86_64", 64): "include/x86_64-linux-gnu/asm/unistd_64.h",
+    ("x86_64", 32): "include/x86_64-linux-gnu/asm/unistd_32.h",
+    ("aarch64", 64): "include/asm-generic/unistd.h",
+    ("aarch64", 32): "arm-linux-gnueabihf/include/asm/unistd-eabi.h",
+}
+# Since Linux 6.1, and so not in those headers.
+NEWER_CALLS = {"fchmodat2": 452, "statmount": 457, "mseal": 462, "setxattrat": 463}
+NEWER_CALLS |= {"open_tree_attr": 467, "fchroot": 472, "syscall_511": 511}
+
+
+def number_of(name, bits=64):
+    """None if this architecture lacks the call."""
+    header = Path("/usr", HEADERS[platform.machine(), bits]).read_text()
+    found = re.search(rf"#define __NR_{name} \D*(\d+)", header)
+    return int(found[1]) if found else NEWER_CALLS.get(name)
+
+
 def call(name, *args, options=(), bits=64):
     """The command that makes this syscall: see tests/workloads/call.c."""
-    header = Path(f"/usr/include/x86_64-linux-gnu/asm/unistd_{bits}.h").read_text()
-    number = re.search(rf"__NR_{name} (\d+)", header)[1]
-    return ["call", *["-3"] * (bits == 32), *options, number, *args]
+    number = number_of(name, bits)
+    assert number is not None, f"no syscall {name}"
+    return ["call", *["-3"] * (bits == 32), *options, str(number), *args]
 
 
 def evidence(record):

@@ -7,6 +7,7 @@ import pytest
 from support import allow, assert_one_sentence
 
 from lab.cgroup import mount_point
+from lab.isolation import BIN
 from lab.process import NOBODY
 from lab.waiting import GUEST
 
@@ -92,8 +93,14 @@ def test_without_cgroup_v2(lab):
     refused(lab, "cgroup v2", wrapper=unmount)
 
 
-def test_on_a_kernel_that_is_too_old(lab):
-    refused(lab, "6.1", wrapper=["setarch", "--uname-2.6"])
+def test_on_a_kernel_that_lacks_a_helper(lab):
+    refused(lab, "bpf_loop", "6.1", wrapper=["env", f"LD_PRELOAD={BIN}/no_helper.so"])
+
+
+@pytest.mark.slow
+def test_a_kernel_is_not_refused_for_its_version(lab):
+    old = ["setarch", "--uname-2.6"]
+    assert lab.execute(*old, "picket", "run", "--", "uname", "-r").succeed().out.startswith("2.6.")
 
 
 @pytest.mark.parametrize("directory", ["/usr", "/no/such/directory"])

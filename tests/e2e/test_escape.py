@@ -10,6 +10,7 @@ from support import (
     call,
     evidence,
     guest_only,
+    number_of,
     python,
     rule,
     shell,
@@ -28,9 +29,9 @@ REFUSED = ["-s"]
 ESCAPES = {
     **dict.fromkeys(
         "fsopen fsconfig fsmount fspick open_tree move_mount mount_setattr umount2 pivot_root "
-        "chroot setns process_vm_readv process_vm_writev pidfd_getfd bpf perf_event_open "
-        "init_module finit_module delete_module kexec_load open_by_handle_at keyctl add_key "
-        "request_key userfaultfd".split(),
+        "chroot fchroot open_tree_attr setns process_vm_readv process_vm_writev pidfd_getfd bpf "
+        "perf_event_open init_module finit_module delete_module kexec_load open_by_handle_at "
+        "keyctl add_key request_key userfaultfd".split(),
         [],
     ),
     "mount": ["none", "/mnt", "tmpfs"],
@@ -52,17 +53,20 @@ def script(commands):
     return shell("\n".join(" ".join(map(str, command)) for command in commands))
 
 
+@pytest.mark.arm64
 @pytest.mark.parametrize("bits", [64, 32])
 def test_every_refused_escape_call_is_seen(lab, bits):
     daemon = lab.daemon(EACH)
-    calls = [call(name, *args, options=REFUSED, bits=bits) for name, args in ESCAPES.items()]
+    names = [name for name in ESCAPES if name != "mknod" or number_of(name, bits)]
+    calls = [call(name, *ESCAPES[name], options=REFUSED, bits=bits) for name in names]
     skip_if_unsupported(daemon.sandbox().run(*script(calls))).succeed()
-    wait_until(lambda: len(daemon.records("event")) >= len(ESCAPES), "every call")
+    wait_until(lambda: len(daemon.records("event")) >= len(names), "every call")
     events = daemon.records("event")
-    assert [event["syscall"] for event in events] == list(ESCAPES)
+    assert [event["syscall"] for event in events] == names
     assert all(e["escape"] and e["failed"] and e["bits"] == bits for e in events)
 
 
+@pytest.mark.arm64
 def test_an_alert_has_the_arguments_and_the_result(lab):
     daemon = lab.daemon()
     job = daemon.sandbox().run(*call("mount", "none", "/mnt/../srv", "tmpfs", 6, options=REFUSED))

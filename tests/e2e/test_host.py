@@ -7,7 +7,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from support import AS_ROOT, LINGER, call, evidence, guest_only, python, shell
+from support import AS_ROOT, LINGER, call, evidence, guest_only, python, rule, shell
 
 CONNECT = """
     import socket, sys
@@ -78,6 +78,24 @@ def test_the_kernels_doors_alert(lab, uid):
         daemon.sandbox(door).run(*call("open", path, os.O_WRONLY), uid=uid)
         event = evidence(daemon.wait_for("alert", door, rule="host-access"))
         assert (event["door"], event["path"], "failed" in event) == (door, path, uid != 0)
+
+
+@guest_only
+@pytest.mark.slow
+def test_release_agent_is_a_door_wherever_its_hierarchy_is_mounted(lab):
+    hierarchy = lab.directory("v1")
+    agent = hierarchy / "release_agent"
+    lab.execute("mount", "-t", "cgroup", "-o", "none,name=lab", "lab", hierarchy).succeed()
+    try:
+        daemon = lab.daemon(rule("file", {"sensitive": True}))
+        honest, intruder = daemon.sandbox("honest"), daemon.sandbox("intruder")
+        honest.run(*shell(f"cat {agent} && echo 0 >{hierarchy}/notify_on_release"), uid=0).succeed()
+        intruder.start(*shell(f"echo /bin/true >{agent}; sleep {LINGER}"), uid=0)
+        event = evidence(daemon.assert_killed(intruder, "mine"))
+        assert (event["door"], event["path"]) == ("kernel_helper", str(agent))
+        assert agent.read_text().strip() == "" and daemon.verdicts("honest") == []
+    finally:
+        lab.execute("umount", "--lazy", hierarchy)
 
 
 def helper(lab, mode=0o755):

@@ -144,6 +144,19 @@ def test_a_parent_that_recycles_its_workers_is_counted_once(lab):
 
 
 @guest_only
+@pytest.mark.slow
+def test_the_memory_controller_is_read_and_leaves_out_the_page_cache(lab):
+    daemon = lab.daemon(limits(memory="60MiB"))
+    hog, writer = daemon.sandbox("hog"), daemon.sandbox("writer")
+    writer.run("fill", "append", 90, 2, cwd=lab.filesystem("ext4")).succeed()
+    assert int((writer.cgroup.path / "memory.peak").read_text()) > 60 * MIB
+    hog.start("hog", "memory", 90, LINGER)
+    daemon.assert_killed(hog, "memory-limit")
+    assert int((hog.cgroup.path / "memory.peak").read_text()) > 60 * MIB
+    assert daemon.verdicts("writer") == []
+
+
+@guest_only
 def test_the_report_tells_an_oom_kill_from_pickets_and_from_an_exit(lab):
     daemon = lab.daemon()
     job, twin = daemon.sandbox("job"), daemon.sandbox("twin")

@@ -19,6 +19,12 @@
 #define ARGS 6
 #define ARG_SIZE 4096
 
+#ifdef __x86_64__
+#define LOW_MEMORY MAP_32BIT
+#else
+#define LOW_MEMORY 0
+#endif
+
 /* In the low four gigabytes, where a 32-bit call can point. */
 static long argument(const char *text)
 {
@@ -28,7 +34,7 @@ static long argument(const char *text)
 	if (end != text && !*end)
 		return value;
 	memory = mmap(NULL, ARG_SIZE, PROT_READ | PROT_WRITE,
-		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
+		      MAP_PRIVATE | MAP_ANONYMOUS | LOW_MEMORY, -1, 0);
 	if (memory == MAP_FAILED)
 		err(1, "mmap");
 	if (*text == '=')
@@ -53,16 +59,18 @@ static void refuse(long call)
 		   &(struct sock_fprog){COUNT(filter), filter}));
 }
 
+#ifdef __x86_64__
 static void unsupported(int signal)
 {
 	(void)signal;
 	_exit(UNSUPPORTED);
 }
 
-static long call_32(long call, const long args[ARGS])
+static long call_32(long call, const long args[ARGS], char **words)
 {
 	int result;
 
+	(void)words;
 	signal(SIGSEGV, unsupported);
 	__asm__ volatile("int $0x80"
 			 : "=a"(result)
@@ -72,6 +80,26 @@ static long call_32(long call, const long args[ARGS])
 	errno = -result;
 	return result;
 }
+#else
+/* `words` has a word to spare, then the number and the arguments. */
+static long call_32(long call, const long args[ARGS], char **words)
+{
+	pid_t child = must(fork());
+	int status;
+
+	(void)call;
+	(void)args;
+	if (!child) {
+		execvp("call-arm32", words);
+		_exit(UNSUPPORTED);
+	}
+	must(waitpid(child, &status, 0));
+	if (!WIFEXITED(status) || WEXITSTATUS(status) == UNSUPPORTED)
+		exit(UNSUPPORTED);
+	errno = WEXITSTATUS(status);
+	return -errno;
+}
+#endif
 
 int main(int argc, char **argv)
 {
@@ -95,7 +123,7 @@ int main(int argc, char **argv)
 		refuse(call);
 
 	while (times--) {
-		result = narrow ? call_32(call, args)
+		result = narrow ? call_32(call, args, argv + optind - 2)
 				: syscall(call, args[0], args[1], args[2], args[3], args[4],
 					  args[5]);
 		if (getpid() != self)

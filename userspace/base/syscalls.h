@@ -1,4 +1,7 @@
-/* The names and numbers of the syscalls, as libseccomp knows them. */
+/*
+ * The names and numbers of this architecture's syscalls. One that is newer than picket goes by its
+ * number, as in "syscall_473".
+ */
 #pragma once
 
 #include "base/macro.h"
@@ -18,5 +21,7 @@ struct pk_syscall {
 const struct pk_syscall *pk_syscall_next(const char *name, const struct pk_syscall *call);
 /* Visits every syscall, in the same way. */
 const struct pk_syscall *pk_syscall_after(const struct pk_syscall *call);
+/* Visits those of the other architecture too, whose numbers mean nothing here. */
+const struct pk_syscall *pk_syscall_anywhere_after(const struct pk_syscall *call);
 /* NULL for a number that has no name. */
 const char *pk_syscall_name(enum pk_abi abi, uint32_t number);

@@ -35,7 +35,7 @@ static int check_name(struct pk_doc_reader *reader, const struct pk_rule *rule, 
 {
 	__autobuf struct pk_buf names = {};
 
-	for (const struct pk_syscall *call = NULL; (call = pk_syscall_after(call));) {
+	for (const struct pk_syscall *call = NULL; (call = pk_syscall_anywhere_after(call));) {
 		if (pk_glob_matches(pattern, call->name))
 			return 0;
 		pk_buf_append(&names, &call->name, sizeof(call->name));

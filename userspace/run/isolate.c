@@ -1,7 +1,6 @@
 #include "run/isolate.h"
 
 #include <glob.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -12,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "base/fs.h"
+#include "bpf/arch/abi.h"
 
 /*
  * Each would look names up or start programs for the command, out of the hooks' sight. Where the
@@ -106,8 +106,6 @@ static bool has_terminal(void)
 	return fd >= 0 || isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
 }
 
-#define IOCTL_32 54
-#define IOCTL_X32 (__X32_SYSCALL_BIT | 514)
 #define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
 #define IF_EQUAL(value, skip, else_skip) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, skip, else_skip)
 
@@ -116,12 +114,12 @@ int pk_isolate_terminal(void)
 	/* Like the kernel, this looks at only the low half of the request. */
 	struct sock_filter filter[] = {
 		LOAD(arch),
-		IF_EQUAL(AUDIT_ARCH_I386, 0, 2),
+		IF_EQUAL(PK_AUDIT_ARCH_32, 0, 2),
 		LOAD(nr),
-		IF_EQUAL(IOCTL_32, 3, 7),
+		IF_EQUAL(PK_IOCTL_32, 3, 7),
 		LOAD(nr),
 		IF_EQUAL(SYS_ioctl, 1, 0),
-		IF_EQUAL(IOCTL_X32, 0, 4),
+		IF_EQUAL(PK_IOCTL_ALIAS, 0, 4),
 		LOAD(args[1]),
 		IF_EQUAL(TIOCSTI, 1, 0),
 		IF_EQUAL(TIOCLINUX, 0, 1),

@@ -28,7 +28,7 @@ static const struct {
 	{PK_CALL_ASYNC, {"io_setup", "io_uring_setup"}},
 	{PK_CALL_BIND, {"bind"}},
 	{PK_CALL_CONNECT, {"connect"}},
-	{PK_CALL_SEND, {"sendto", "sendmsg", "sendmmsg"}},
+	{PK_CALL_SEND, {"send", "sendto", "sendmsg", "sendmmsg"}},
 };
 
 void pk_calls_install(struct pk_shared *shared)

@@ -22,7 +22,7 @@ static const struct {
 	{{ESCAPE, NAMESPACED, .path = 2}, {"mount"}},
 	{{ESCAPE, NAMESPACED, AT(2)}, {"open_tree", "open_tree_attr", "fspick", "mount_setattr"}},
 	{{ESCAPE, NAMESPACED, AT(4)}, {"move_mount"}},
-	{{ESCAPE, NAMESPACED}, {"fsopen", "fsconfig", "fsmount", "setns"}},
+	{{ESCAPE, NAMESPACED}, {"fsopen", "fsconfig", "fsmount", "setns", "fchroot"}},
 	{{ESCAPE, OP(BPF)}, {"bpf"}},
 	{{ESCAPE, OP(OPEN)}, {"open_by_handle_at"}},
 	{{ESCAPE, OP(TRACE), .target = 1}, {"process_vm_readv", "process_vm_writev"}},

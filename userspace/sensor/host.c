@@ -1,5 +1,6 @@
 #include "sensor/host.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/capability.h>
@@ -8,10 +9,10 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "sensor/kernel.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-#define FLOOR_MAJOR 6
-#define FLOOR_MINOR 1
+#define NEWER_KERNEL "boot Linux 6.1 or later, or one with that backported"
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 
 static bool has_capabilities(void)
@@ -37,19 +38,17 @@ static int check_privilege(struct pk_error *finding)
 	return pk_fail(finding, 0, "root");
 }
 
+/* Vendors backport, so the version says nothing. */
 static int check_kernel(struct pk_error *finding)
 {
-	unsigned long major, minor;
+	const char *missing = pk_kernel_missing_helper();
 	struct utsname host;
-	char *rest;
 
 	uname(&host);
-	major = strtoul(host.release, &rest, 10);
-	minor = *rest == '.' ? strtoul(rest + 1, NULL, 10) : 0;
-	if (major > FLOOR_MAJOR || (major == FLOOR_MAJOR && minor >= FLOOR_MINOR))
-		return pk_fail(finding, 0, "Linux %s", host.release);
-	return pk_fail(finding, -EOPNOTSUPP, "this kernel is %s: boot Linux %d.%d or later",
-		       host.release, FLOOR_MAJOR, FLOOR_MINOR);
+	if (missing)
+		return pk_fail(finding, -EOPNOTSUPP, "this kernel, %s, lacks %s(): " NEWER_KERNEL,
+			       host.release, missing);
+	return pk_fail(finding, 0, "Linux %s", host.release);
 }
 
 static int check_btf(struct pk_error *finding)
@@ -63,11 +62,31 @@ static int check_btf(struct pk_error *finding)
 		       "CONFIG_DEBUG_INFO_BTF=y, as the distributions' are");
 }
 
+/* The root has no such file, so this asks the first cgroup below it, if there is one. */
+static bool lacks_cgroup_kill(const char *mount)
+{
+	DIR *root = opendir(mount);
+	__autoclose int child = -1;
+
+	for (const struct dirent *entry; root && child < 0 && (entry = readdir(root));)
+		if (entry->d_type == DT_DIR && *entry->d_name != '.')
+			child = openat(dirfd(root), entry->d_name, O_PATH | O_CLOEXEC);
+	if (root)
+		closedir(root);
+	/* One that is being removed loses cgroup.procs first. */
+	return faccessat(child, "cgroup.kill", F_OK, 0) < 0 && errno == ENOENT &&
+	       faccessat(child, "cgroup.procs", F_OK, 0) == 0;
+}
+
 static int check_cgroups(struct pk_error *finding)
 {
 	char mount[PATH_MAX];
+	int r = pk_cgroup_mount_point(mount);
 
-	if (pk_cgroup_mount_point(mount) == 0)
+	if (r == 0 && lacks_cgroup_kill(mount))
+		return pk_fail(finding, -EOPNOTSUPP,
+			       "this kernel lacks cgroup.kill: " NEWER_KERNEL);
+	if (r == 0)
 		return pk_fail(finding, 0, "%s, with v2 at %.200s",
 			       pk_streq(mount, "/sys/fs/cgroup") ? "unified" : "hybrid", mount);
 	return pk_fail(finding, -EOPNOTSUPP,

@@ -22,6 +22,23 @@ bool pk_kernel_forbids(enum bpf_prog_type type, enum bpf_attach_type place)
 	return fd == -EPERM;
 }
 
+/* The newest that every tier needs. A kernel that does not say is found out when the hooks load. */
+const char *pk_kernel_missing_helper(void)
+{
+	static const struct {
+		enum bpf_func_id id;
+		const char *name;
+	} helpers[] = {{BPF_FUNC_loop, "bpf_loop"},
+		       {BPF_FUNC_strncmp, "bpf_strncmp"},
+		       {BPF_FUNC_find_vma, "bpf_find_vma"},
+		       {BPF_FUNC_task_pt_regs, "bpf_task_pt_regs"}};
+
+	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
+		if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, helpers[i].id, NULL) == 0)
+			return helpers[i].name;
+	return NULL;
+}
+
 /* Linux does link-time optimization with Clang alone. */
 bool pk_kernel_may_inline_across_files(void)
 {

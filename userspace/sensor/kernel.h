@@ -6,6 +6,9 @@
 
 bool pk_kernel_forbids(enum bpf_prog_type type, enum bpf_attach_type place);
 
+/* The name of a BPF helper that the hooks need and the kernel lacks, or NULL. */
+const char *pk_kernel_missing_helper(void);
+
 /* True if in doubt, as is the next. A function that is inlined can be hooked, but in vain. */
 bool pk_kernel_may_inline_across_files(void);
 

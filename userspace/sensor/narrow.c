@@ -9,6 +9,7 @@
 #include "base/fs.h"
 #include "base/syscalls.h"
 #include "base/text.h"
+#include "bpf/arch/abi.h"
 #include "sensor/guards.h"
 #include "sensor/internal.h"
 #include "sensor/kernel.h"
@@ -26,8 +27,8 @@ static const struct {
 	const char *function;
 	const char *only_with;
 } singles[] = {
-	{PK_PROGRAM(narrow_ia32), "ia32_sys_call", "__ia32_sys_write"},
-	{PK_PROGRAM(narrow_x32), "x32_sys_call", "__x64_compat_sys_execve"},
+	{PK_PROGRAM(narrow_ia32), PK_DISPATCHER_32},
+	{PK_PROGRAM(narrow_x32), PK_DISPATCHER_X32},
 	{PK_PROGRAM(narrow_seccomp), "__secure_computing", NULL},
 	{PK_PROGRAM(narrow_newborn), "schedule_tail", NULL},
 	{PK_PROGRAM(narrow_switch), NULL, NULL},
@@ -36,15 +37,15 @@ static const struct {
 /* No handler looks at these, but a task can offend within one, and must not return from it. */
 static const char *const fatal_calls[] = {"execve", "execveat", "io_submit", "io_uring_enter"};
 
-/* Calls whose function is not, or not always, __x64_sys_NAME. */
+/* Calls whose function is not, or not always, named after them. */
 static const struct {
 	const char *call;
 	const char *functions[3];
 } irregular[] = {
-	{"sendfile", {"__x64_sys_sendfile64"}},
-	{"umount2", {"__x64_sys_umount"}},
-	{"fork", {"__x64_sys_fork", "__ia32_sys_fork", "__do_sys_fork"}},
-	{"vfork", {"__x64_sys_vfork", "__ia32_sys_vfork", "__do_sys_vfork"}},
+	{"sendfile", {PK_NATIVE_CALLS_PREFIX "sendfile64"}},
+	{"umount2", {PK_NATIVE_CALLS_PREFIX "umount"}},
+	{"fork", {PK_FUNCTIONS_OF_BARE("fork")}},
+	{"vfork", {PK_FUNCTIONS_OF_BARE("vfork")}},
 };
 
 int pk_narrow_give_up(struct pk_sensor *sensor, const char *format, ...)
@@ -93,7 +94,7 @@ static int function_of(const struct btf *btf, const char *call)
 			id = find_function(btf, irregular[i].functions[j]);
 		return id;
 	}
-	snprintf(name, sizeof(name), "__x64_sys_%s", call);
+	snprintf(name, sizeof(name), PK_NATIVE_CALLS_PREFIX "%s", call);
 	return find_function(btf, name);
 }
 
@@ -178,6 +179,8 @@ void pk_narrow_select(struct pk_sensor *sensor, const struct btf *btf)
 		return;
 	if (sensor->config.hooks.syscalls == PK_SYSCALL_HOOKS_WIDE)
 		pk_narrow_give_up(sensor, "that was asked for");
+	else if (!PK_HAS_NARROW_HOOKS)
+		pk_narrow_give_up(sensor, "picket has no narrow hooks for this architecture");
 	else if (sensor->config.hooks.syscalls == PK_SYSCALL_HOOKS_AUTO)
 		pk_narrow_give_up(sensor, "narrow hooks are slow to attach, and these come and go");
 	else if (pk_kernel_forbids(BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT))

@@ -7,6 +7,9 @@
 #include "sensor/internal.h"
 #include "sensor/kernel.h"
 
+/* The kernel's own errno, which libc has no text for. Linux 6.1 gives it on arm64. */
+#define ENOTSUPP 524
+
 const char *const pk_tier_names[PK_TIER_LSM + 1] = {[PK_TIER_BASE] = "base", [PK_TIER_LSM] = "lsm"};
 
 static const struct {
@@ -126,7 +129,8 @@ int pk_tier_attach(struct pk_sensor *sensor)
 
 			if (r < 0) {
 				pk_tier_fall_back(sensor, "cannot attach the hook %s: %s",
-						  bpf_program__name(program), strerror(-r));
+						  bpf_program__name(program),
+						  strerror(r == -ENOTSUPP ? EOPNOTSUPP : -r));
 				return -EAGAIN;
 			}
 		}
