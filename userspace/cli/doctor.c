@@ -3,15 +3,20 @@
 #include <sys/prctl.h>
 
 #include "base/fs.h"
+#include "base/helper.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "container/gate_dir.h"
 #include "container/hold.h"
+#include "gvisor/setup.h"
 #include "host/cgroup.h"
 #include "host/landlock.h"
 #include "sensor/host.h"
 #include "sensor/prove.h"
+
+#define DOCKER_SETTINGS "/etc/docker/daemon.json"
+#define SHIM_SETTINGS "/etc/containerd/runsc.toml"
 
 enum grade {
 	GRADE_OK,
@@ -189,10 +194,71 @@ static void examine_start_gate(struct chart *chart, const char *state_dir)
 			examine_runtime(chart, line);
 }
 
+struct gvisor_search {
+	struct chart *chart;
+	const char *state_dir;
+	const char *engine;
+	unsigned int found;
+	unsigned int traced;
+};
+
+/* Without a trace picket still enforces, so no finding is a failure. */
+static void examine_runsc(void *context, const char *name, const char *config)
+{
+	struct gvisor_search *search = context;
+	struct pk_error error = {"it has no --pod-init-config"};
+	char helper[PATH_MAX];
+
+	search->found++;
+	if (!config || pk_trace_config_check(config, search->state_dir, &error) < 0 ||
+	    pk_helper_find(PK_HELPER_GVISOR, helper, &error) < 0) {
+		note(search->chart, GRADE_NOTE, "gvisor", "%s's runtime %s is NOT fully traced: %s",
+		     search->engine, name, error.text);
+		return;
+	}
+	search->traced++;
+	note(search->chart, GRADE_OK, "gvisor", "%s's runtime %s sends its trace, as %s says",
+	     search->engine, name, config);
+}
+
+static void examine_gvisor(struct chart *chart, const char *state_dir)
+{
+	struct gvisor_search search = {chart, state_dir, "Docker", 0, 0};
+
+	pk_trace_find_in_docker(DOCKER_SETTINGS, examine_runsc, &search);
+	search.engine = "containerd";
+	pk_trace_find_in_containerd(SHIM_SETTINGS, examine_runsc, &search);
+	if (search.found ? search.traced == search.found
+			 : access("/usr/bin/runsc", X_OK) < 0 &&
+				   access("/usr/local/bin/runsc", X_OK) < 0)
+		return;
+	note(chart, GRADE_NOTE, "gvisor",
+	     "to see inside gVisor, run 'picket doctor --gvisor-config >" PK_TRACE_CONFIG "'");
+	note(chart, GRADE_NOTE, "gvisor",
+	     "for Docker, give the runtime \"runtimeArgs\": [\"--pod-init-config=" PK_TRACE_CONFIG
+	     "\"] in " DOCKER_SETTINGS);
+	note(chart, GRADE_NOTE, "gvisor",
+	     "for containerd, put pod-init-config = \"" PK_TRACE_CONFIG "\" under [runsc_config] "
+	     "in " SHIM_SETTINGS ", and make that file the runtime's ConfigPath");
+}
+
+static int print_gvisor_config(const char *state_dir)
+{
+	__autobuf struct pk_buf config = {};
+	struct pk_error error;
+
+	if (pk_trace_config_write(state_dir, &config, &error) < 0)
+		return pk_cli_failed(&error);
+	fputs(config.data, stdout);
+	return PK_EXIT_OK;
+}
+
 static int doctor_main(const struct pk_args *args)
 {
 	struct chart chart = {.json = pk_args_has(args, "json")};
 
+	if (pk_args_has(args, "gvisor-config"))
+		return print_gvisor_config(pk_args_state_dir(args));
 	examine_host(&chart);
 	examine_landlock(&chart);
 	if (!chart.failed)
@@ -201,6 +267,7 @@ static int doctor_main(const struct pk_args *args)
 		note(&chart, GRADE_FAIL, "tier", "none: picket cannot enforce here");
 	else
 		examine_start_gate(&chart, pk_args_state_dir(args));
+	examine_gvisor(&chart, pk_args_state_dir(args));
 
 	printf(chart.json ? "[%s]\n" : "%s", pk_buf_str(&chart.text));
 	pk_buf_release(&chart.text);
@@ -212,8 +279,11 @@ const struct pk_command pk_command_doctor = {
 	.summary = "Say what this host can do, and the remedy for each lack",
 	.details =
 		"It loads the hooks and proves each by firing it, holds an exec as the start gate would,\n"
-		"and lists the runtimes that the gate has marked. Exits 1 if picket cannot enforce here.",
+		"lists the runtimes that the gate has marked, and checks that gVisor is set to send its trace.\n"
+		"Exits 1 if picket cannot enforce here.",
 	.options = (const struct pk_option[]){{"json", 0, NULL, "print one JSON array"},
+					      {"gvisor-config", 0, NULL,
+					       "only print the file for runsc's --pod-init-config"},
 					      PK_OPTION_STATE_DIR,
 					      {}},
 	.main = doctor_main,

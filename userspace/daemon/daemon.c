@@ -21,6 +21,7 @@
 #include "daemon/spool.h"
 #include "host/filesystems.h"
 #include "journal/reader.h"
+#include "monitor/traces.h"
 #include "monitor/waiters.h"
 #include "monitor/watch.h"
 #include "sandbox/sandbox.h"
@@ -188,7 +189,7 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 				     daemon->policies.items, error);
 	r = r ?: pk_requested_open(daemon, error);
 	if (r == 0 && config->containers.enabled)
-		r = pk_containers_open(daemon, error);
+		r = pk_containers_open(daemon, error) ?: pk_traces_open(daemon->monitor, error);
 	r = r ?: pk_monitor_start(daemon->monitor, daemon->policies.items, error);
 	return r ?: pk_daemon_resume_gates(daemon, error);
 }

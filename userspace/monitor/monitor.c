@@ -8,6 +8,7 @@
 #include "monitor/children.h"
 #include "monitor/registry.h"
 #include "monitor/takeover.h"
+#include "monitor/traces.h"
 #include "monitor/upkeep.h"
 #include "monitor/waiters.h"
 #include "monitor/watch.h"
@@ -250,6 +251,7 @@ bool pk_monitor_stop(struct pk_monitor *monitor)
 	if (!env || !env->workers)
 		return true;
 	pk_waiters_free(monitor);
+	pk_traces_close(monitor);
 	if (env->started) {
 		/* From here on, what the hooks report is for the next daemon. */
 		event_del(monitor->ring);

@@ -55,6 +55,8 @@ struct pk_monitor {
 	struct pk_buf removed; /* slots, each a uint32_t */
 	uint32_t round_at;
 
+	struct pk_traces *traces; /* or NULL */
+
 	struct pk_waiter *waiters;
 	struct event *waiting;
 

@@ -8,6 +8,7 @@
 #include "host/cgroup.h"
 #include "monitor/children.h"
 #include "monitor/registry.h"
+#include "monitor/traces.h"
 
 /* For watch->reported, beside the id of a directory, and 0 for a missing one. */
 #define UNREPORTED UINT64_MAX
@@ -301,6 +302,7 @@ int pk_monitor_adopt(struct pk_monitor *monitor, const struct pk_adoption *adopt
 		return r;
 	}
 	entry->is_new = is_new;
+	pk_traces_offer(monitor, entry->sandbox);
 	*result = entry->sandbox;
 	return 0;
 }

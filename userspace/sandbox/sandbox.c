@@ -16,6 +16,7 @@
 #include "sandbox/restore.h"
 #include "sandbox/sample.h"
 #include "sandbox/save.h"
+#include "sandbox/trace.h"
 #include "sensor/signal.h"
 
 /* A tripwire's own event, which says more than its cause, is through the ring well within this. */
@@ -103,6 +104,7 @@ void pk_sandbox_start(struct pk_sandbox *sandbox, bool is_new, uint32_t runtime)
 		return;
 	if (!pk_incarnation_begin(sandbox))
 		return;
+	pk_trace_resume(sandbox);
 	/* Only a container's own processes have its files. */
 	pk_inspect_members(
 		sandbox,
@@ -163,8 +165,10 @@ static bool review_kill(struct pk_sandbox *sandbox)
 		return false;
 	now->contained_at = now->contained_at ?: pk_clock_now();
 	pk_enforce_signal(sandbox);
-	if (pk_clock_now() - now->contained_at > EVENT_GRACE)
+	if (pk_clock_now() - now->contained_at > EVENT_GRACE) {
+		pk_trace_flush(sandbox);
 		pk_enforce_cause(sandbox);
+	}
 	return true;
 }
 
@@ -190,7 +194,7 @@ bool pk_sandbox_review(struct pk_sandbox *sandbox, bool caught_up)
 		sandbox->unclaimed = false;
 	}
 	/* Its removal must not overtake its last events. */
-	if (is_removed(sandbox) && !caught_up) {
+	if (is_removed(sandbox) && (!caught_up || pk_trace_lingers(sandbox))) {
 		pk_sandbox_visit_by(sandbox, 0);
 		return false;
 	}
@@ -221,6 +225,7 @@ void pk_sandbox_release(struct pk_sandbox *sandbox, const char *outcome)
 {
 	const struct pk_observer *observer = &sandbox->env->observer;
 
+	pk_trace_flush(sandbox);
 	pk_enforce_end(sandbox, outcome);
 	if (observer->on_release)
 		observer->on_release(observer->context, sandbox);
@@ -234,6 +239,7 @@ void pk_sandbox_release(struct pk_sandbox *sandbox, const char *outcome)
 
 void pk_sandbox_save(struct pk_sandbox *sandbox)
 {
+	pk_trace_flush(sandbox);
 	if (PK_STAGE_IS_WATCHED(sandbox->now.stage))
 		pk_engine_flush_stream(sandbox->now.engine);
 	pk_save_now(sandbox);
@@ -242,6 +248,7 @@ void pk_sandbox_save(struct pk_sandbox *sandbox)
 void pk_sandbox_free(struct pk_sandbox *sandbox)
 {
 	sandbox->released = true;
+	pk_trace_free(sandbox);
 	if (sandbox->kill_timer)
 		event_del(sandbox->kill_timer);
 	if (sandbox->save_timer)

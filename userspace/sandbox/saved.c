@@ -75,6 +75,7 @@ static void code_incarnation(struct pk_codec *codec, struct pk_incarnation *now)
 	pk_codec_number(codec, &now->frozen_for);
 	pk_codec_number(codec, &now->learnt.view);
 	pk_codec_number(codec, &now->oom_kills);
+	pk_codec_number(codec, &now->is_traced);
 	pk_codec_end(codec);
 }
 
