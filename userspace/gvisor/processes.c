@@ -136,7 +136,7 @@ static void tell_call(const struct pk_point *point, const Pk__Point__Call *call,
 	note->result = note->error ? 0 : (uint64_t)call->result->value;
 	note->flags = (known ? flags_of_call(point, known->role, note) : 0) |
 		      (note->error ? PK_F_FAILED : 0);
-	if (note->namespaces && !note->error && known->role == PK_TRACED_CLONE)
+	if (known && known->role == PK_TRACED_CLONE && note->namespaces && !note->error)
 		return;
 	if (note->namespaces & CLONE_NEWUSER && !note->error)
 		point->process->life.has_own_users = true;

@@ -44,15 +44,16 @@ int pk_sandbox_new(struct pk_sandbox_env *env, const struct pk_sandbox_spec *spe
 
 	if (!sandbox)
 		return -ENOMEM;
-	*sandbox = (struct pk_sandbox){.env = env,
-				       .references = 1,
-				       .cgroup_id = spec->cgroup_id,
-				       .cgroup = -EBADF,
-				       .cpu_stat = -1,
-				       .slot = spec->slot ?: calloc(1, sizeof(*spec->slot)),
-				       .has_room = spec->slot,
-				       .is_opaque = spec->slot && spec->slot->kind == PK_SLOT_OPAQUE,
-				       .on_resolved = pk_rebind_resolved};
+	*sandbox =
+		(struct pk_sandbox){.env = env,
+				    .references = 1,
+				    .cgroup_id = spec->cgroup_id,
+				    .cgroup = -EBADF,
+				    .cpu_stat = -1,
+				    .slot = spec->slot ?: calloc(1, sizeof(*spec->slot)),
+				    .has_room = spec->slot,
+				    .is_opaque = spec->slot && spec->slot->kind == PK_SLOT_OPAQUE,
+				    .on_resolved = pk_rebind_resolved};
 	pk_binding_set(&sandbox->binding, spec->binding);
 	if (!sandbox->slot || set_text(&sandbox->name, spec->name) < 0 ||
 	    set_text(&sandbox->directory, spec->directory) < 0 ||

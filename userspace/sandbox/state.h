@@ -55,10 +55,10 @@ struct pk_incarnation {
 	struct pk_buf last_verdict; /* a JSON object */
 	struct pk_buf kill_members; /* of the kill's record, until that is safely written */
 	bool evidence_due;	    /* it is yet to be added to them */
+	bool is_traced;		    /* its own kernel tells us what happens inside */
 	uint64_t offence_at;
 	uint64_t ring_position; /* the end of the last record that the engine was fed */
 	uint64_t frozen_for;	/* a bit for each rule, by its hash, since it was last thawed */
-	bool is_traced;		/* its own kernel tells us what happens inside */
 
 	/* The rest is not saved. */
 	char id[PK_ID_TEXT];
