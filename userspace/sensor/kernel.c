@@ -1,11 +1,14 @@
 #include "sensor/kernel.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <sys/mount.h>
 #include <sys/utsname.h>
 
 #include "base/fs.h"
+
+#define ENOTSUPP 524 /* the kernel's own, which libc lacks */
 
 /*
  * Asks with a program that names no hook, which costs next to nothing: a kernel that would take
@@ -20,6 +23,25 @@ bool pk_kernel_forbids(enum bpf_prog_type type, enum bpf_attach_type place)
 		bpf_prog_load(type, "picket_probe", "GPL", program, ARRAY_SIZE(program), &options);
 
 	return fd == -EPERM;
+}
+
+/* An attachment is slow, so it is tried only where ftrace seems to lack the means. */
+bool pk_kernel_lacks_trampolines(const struct btf *kernel)
+{
+	const struct bpf_insn program[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+					   {.code = BPF_JMP | BPF_EXIT}};
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_LSM_MAC);
+	__autoclose int fd = -1;
+	__autoclose int link = -1;
+
+	if (btf__find_by_name_kind(kernel, "register_ftrace_direct", BTF_KIND_FUNC) > 0)
+		return false;
+	options.attach_btf_id =
+		(__u32)btf__find_by_name_kind(kernel, "bpf_lsm_task_kill", BTF_KIND_FUNC);
+	fd = bpf_prog_load(BPF_PROG_TYPE_LSM, "picket_probe", "GPL", program, ARRAY_SIZE(program),
+			   &options);
+	link = fd < 0 ? fd : bpf_raw_tracepoint_open(NULL, fd);
+	return link == -ENOTSUPP;
 }
 
 /* The newest that every tier needs. A kernel that does not say is found out when the hooks load. */

@@ -4,7 +4,12 @@
 #include <linux/bpf.h>
 #include <stdbool.h>
 
+struct btf;
+
 bool pk_kernel_forbids(enum bpf_prog_type type, enum bpf_attach_type place);
+
+/* Such a kernel loads LSM programs, and then cannot attach them. */
+bool pk_kernel_lacks_trampolines(const struct btf *kernel);
 
 /* The name of a BPF helper that the hooks need and the kernel lacks, or NULL. */
 const char *pk_kernel_missing_helper(void);

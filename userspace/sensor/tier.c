@@ -7,9 +7,6 @@
 #include "sensor/internal.h"
 #include "sensor/kernel.h"
 
-/* The kernel's own errno, which libc has no text for. Linux 6.1 gives it on arm64. */
-#define ENOTSUPP 524
-
 const char *const pk_tier_names[PK_TIER_LSM + 1] = {[PK_TIER_BASE] = "base", [PK_TIER_LSM] = "lsm"};
 
 static const struct {
@@ -110,6 +107,10 @@ uint16_t pk_tier_select(struct pk_sensor *sensor, const struct btf *kernel)
 		pk_tier_fall_back(sensor, "the kernel was built without a place for the hook %s",
 				  unsupported);
 		needed = 0;
+	} else if (needed && pk_kernel_lacks_trampolines(kernel)) {
+		pk_tier_fall_back(sensor,
+				  "the kernel cannot attach LSM programs on this processor");
+		needed = 0;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		for (const pk_program_ref *ref = parts[i].programs; *ref; ref++)
@@ -129,8 +130,7 @@ int pk_tier_attach(struct pk_sensor *sensor)
 
 			if (r < 0) {
 				pk_tier_fall_back(sensor, "cannot attach the hook %s: %s",
-						  bpf_program__name(program),
-						  strerror(r == -ENOTSUPP ? EOPNOTSUPP : -r));
+						  bpf_program__name(program), strerror(-r));
 				return -EAGAIN;
 			}
 		}
