@@ -8,6 +8,13 @@ PK_MAP(spent, HASH, struct pk_spent_key, struct pk_spent, SIZED_AT_LOAD, BPF_F_N
 /* Whose bytes they are, as one argument: a function can have only five. */
 #define USER(pid, tools) ((__u64)(pid) << 32 | (tools))
 
+static __always_inline bool has_budgets(const struct pk_slot *slot)
+{
+	struct pk_wire_policy *policy = settings.budgets && slot ? policy_of(slot) : NULL;
+
+	return policy && policy->budget_count;
+}
+
 struct budget_walk {
 	struct pk_port_key key;
 	__u32 budgets;
@@ -91,7 +98,7 @@ __global int budgets_of_peer(struct pk_slot *slot, struct pk_peer *peer, struct 
 	struct pk_wire_policy *policy = policy_at(number);
 	int budgets = 0;
 
-	if (!policy || !policy->budget_count || !peer)
+	if (!policy || !peer)
 		return 0;
 	if (connection && same_peer(&connection->peer, peer)) {
 		for (__u32 i = 0; i < PK_GRANT_SETS; i++)

@@ -71,6 +71,12 @@ static __always_inline bool keeps_connections(void)
 	return settings.reloads || settings.sequences || settings.budgets;
 }
 
+/* Whether it matters which of its allowed peers a socket sends each datagram to. */
+static __always_inline bool follows_datagrams(void)
+{
+	return settings.sequences || settings.server_names || settings.budgets;
+}
+
 static __always_inline __u32 current_pid(void)
 {
 	return (__u32)(bpf_get_current_pid_tgid() >> 32);

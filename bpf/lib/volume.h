@@ -46,7 +46,7 @@ static __always_inline void count_connection_bytes(struct pk_slot *slot, struct 
 						   struct flow *flow, struct connection *connection)
 {
 	add_to_volumes(slot, peer, resource, len, user);
-	if (settings.budgets && resource == PK_RES_EGRESS && len)
+	if (resource == PK_RES_EGRESS && len && has_budgets(slot))
 		spend_budgets(slot, (__u32)budgets_of_peer(slot, peer, flow, connection), len,
 			      user);
 }

@@ -115,7 +115,7 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 	if (call->type == SOCK_DGRAM && call->protocol != IPPROTO_UDP)
 		peer->port = 0;
 	wildcard = resolve_wildcard(peer);
-	if (settings.sequences && call->type == SOCK_DGRAM &&
+	if (follows_datagrams() && call->type == SOCK_DGRAM &&
 	    __sync_fetch_and_or(&flow->marks, FLOW_AIMED) & FLOW_AIMED &&
 	    !same_peer(&flow->dest, peer))
 		__sync_fetch_and_or(&flow->marks, FLOW_MOVED);

@@ -127,8 +127,11 @@ static __always_inline void count_sent(struct __sk_buff *skb, struct pk_slot *sl
 				       struct pk_peer *peer, struct flow *flow, __u32 len,
 				       __u32 pid)
 {
-	count_connection_bytes(slot, peer, PK_RES_EGRESS, len, USER(pid, flow->tools), flow,
-			       settings.budgets ? connection_of(skb, 0) : NULL);
+	if (has_budgets(slot))
+		count_connection_bytes(slot, peer, PK_RES_EGRESS, len, USER(pid, flow->tools), flow,
+				       connection_of(skb, 0));
+	else
+		add_to_volumes(slot, peer, PK_RES_EGRESS, len, USER(pid, flow->tools));
 }
 
 /* A server's clients are counted by address alone, since each has a port of its own. */
@@ -242,6 +245,16 @@ static __always_inline bool denies_by_rule(const struct pk_slot *slot)
 	return policy && policy->tripwires.denying;
 }
 
+/* A connected socket can be given another address for one datagram, and then go back. */
+__global int correct_peer(struct pk_slot *slot, struct packet *packet, struct flow *flow,
+			  struct pk_peer *peer)
+{
+	if (slot && packet && flow && peer && !same_peer(peer, &packet->dest) &&
+	    !(judge_peer(slot, &packet->dest, flow->tools) & PK_F_DENIED))
+		*peer = packet->dest;
+	return 0;
+}
+
 __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
 			  struct flow *flow, __u32 pid)
 {
@@ -300,6 +313,8 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 	}
 	if (flags & PK_F_OWN)
 		return PASS;
+	if (follows_datagrams() && flow->marks & FLOW_MOVED)
+		correct_peer(slot, packet, flow, &peer);
 	if (settings.server_names && refuses_quic(skb, slot, packet, &peer, tools_of(slot, pid)))
 		return DROP;
 	count_sent(skb, slot, &peer, flow, payload_len(skb, packet), pid);

@@ -294,6 +294,7 @@ def test_quic_is_refused_with_no_score_where_names_are_read(lab, site):
             with socket.socket(type=socket.SOCK_DGRAM) as sock:
                 sock.setsockopt(socket.IPPROTO_UDP, 103, 1200)  # UDP_SEGMENT
                 sock.connect((host, port))
+                sock.sendto(b"", ("192.0.2.7", 9))
                 for _ in range(30):
                     try:
                         sock.send(data)
@@ -368,6 +369,7 @@ def test_a_replay_agrees_and_follows_another_policy(lab, site):
     ]:
         replay = lab.execute("picket", "replay", "--policy", lab.policy(network | mine), recording)
         assert ("mine" in replay.out) == is_killed, replay
+    assert f'"{EVIL}:443"' in lab.execute("picket", "learn", recording).succeed().out
 
 
 # With these, a hello is longer than a segment even on Ethernet.

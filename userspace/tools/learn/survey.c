@@ -197,6 +197,10 @@ static void take_connect(struct pk_survey *survey, const struct pk_event *connec
 		refuse(survey, connect, "{dest}, which network.deny covers");
 	else if (connect->flags & PK_F_PROXY)
 		refuse(survey, connect, "{dest}, which the proxy refused");
+	else if (connect->net.hello == PK_HELLO_NAMED && is_plain_name(connect->net.name))
+		note_dest(survey, connect, connect->net.name);
+	else if (connect->net.hello)
+		refuse(survey, connect, "{dest}, with a server name that no entry can allow");
 	else if (!connect->net.dest.port)
 		refuse(survey, connect,
 		       "{protocol} to {dest}, as allowing it would open every port");
