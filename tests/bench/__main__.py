@@ -5,10 +5,34 @@ import platform
 from lab.isolation import isolated
 from lab.lab import Lab
 
-from . import calls, death, export, interface, neighbours, overhead, packs, replay, scale, startup
+from . import (
+    calls,
+    death,
+    export,
+    interface,
+    journal,
+    neighbours,
+    overhead,
+    packs,
+    replay,
+    scale,
+    startup,
+)
 
 # Each has ROWS, and run(new_lab, rows, options), which prints its table.
-PARTS = [overhead, interface, packs, death, neighbours, startup, calls, scale, export, replay]
+PARTS = [
+    overhead,
+    interface,
+    packs,
+    death,
+    neighbours,
+    startup,
+    calls,
+    scale,
+    export,
+    journal,
+    replay,
+]
 
 
 def main():

@@ -4,6 +4,8 @@ import gzip
 import json
 from datetime import datetime, timedelta
 
+from .waiting import wait_until
+
 START = datetime(2026, 3, 1, 12)
 # Markup, a mention, a terminal escape, a newline, a C1 control, a bidi override, and quotes.
 HOSTILE = "<img src=x onerror=alert(1)><!channel>`\x1b]0;owned\x07\n\x9b2J\u202e\"'\\\ufffd"
@@ -26,6 +28,11 @@ def process(program="curl", pid=40, ppid=30):
     }
 
 
+def summarized(archive):
+    """Whether it ends with an empty gzip member."""
+    return archive.read_bytes().endswith(b"\3" + bytes(9))
+
+
 class Journal:
     """Record N is stamped N seconds after START."""
 
@@ -45,6 +52,14 @@ class Journal:
         if old:
             old.with_suffix(".jsonl.gz").write_bytes(gzip.compress(old.read_bytes()))
             old.unlink()
+
+    def summarize(self):
+        """Has a daemon pack each complete segment and give it its summary."""
+        daemon = self.lab.daemon(state_dir=self.state_dir)
+        for name in sorted({path.name[:20] for path in self.dir.glob("*.jsonl*")})[:-1]:
+            archive = self.dir / f"{name}.jsonl.gz"
+            wait_until(lambda: archive.exists() and summarized(archive), f"the summary of {name}")
+        daemon.close()
 
     def expire(self):
         for segment in self.dir.glob("*.gz"):

@@ -6,9 +6,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"
-#include "journal/filter.h"
 #include "journal/format.h"
-#include "journal/reader.h"
+#include "journal/recent.h"
 
 #define FOLLOW_INTERVAL_MS 100
 #define LAST_MAX 1000000
@@ -198,6 +197,23 @@ static int list_by_api(struct view *view, const char *state_dir, struct pk_error
 	return r < 0 ? pk_fail_errno(error, r, "cannot write the records") : 0;
 }
 
+static bool is_wanted(void *filter, const struct pk_archive_summary *summary)
+{
+	return pk_filter_may_match(filter, summary);
+}
+
+static int open_reader(struct view *view, int dir, struct pk_reader **reader)
+{
+	struct pk_cursor start;
+	int r = view->holding ? pk_recent_find(dir, &view->filter, MAX(view->last, 1), &start) : 0;
+
+	if (r >= 0)
+		r = pk_reader_new(dir, r ? &start : NULL, reader);
+	if (r == 0)
+		pk_reader_choose(*reader, is_wanted, &view->filter);
+	return r;
+}
+
 static int list(struct view *view, const char *state_dir, struct pk_error *error)
 {
 	__autoclose int dir = pk_reader_open_dir(state_dir, error);
@@ -209,7 +225,7 @@ static int list(struct view *view, const char *state_dir, struct pk_error *error
 		return 0;
 	if (dir < 0)
 		return dir;
-	r = pk_reader_new(dir, NULL, &reader);
+	r = open_reader(view, dir, &reader);
 	while (r >= 0) {
 		r = pk_reader_next(reader, &record);
 		if (r > 0 && pk_filter_matches(&view->filter, record) && show(view, record) < 0)

@@ -4,8 +4,6 @@
 
 #include "base/fs.h"
 
-#define SCRATCH "packing.tmp"
-
 static int begin(struct pk_packer *packer, int dir, uint64_t active)
 {
 	__cleanup(pk_segments_release) struct pk_segments list = {};
@@ -25,7 +23,7 @@ static int begin(struct pk_packer *packer, int dir, uint64_t active)
 	in = openat(dir, pk_segment_name(list.items[i], name), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (in < 0)
 		return -errno;
-	out = pk_segment_create(dir, SCRATCH, O_WRONLY | O_TRUNC);
+	out = pk_segment_create(dir, PK_SEGMENT_SCRATCH, O_WRONLY | O_TRUNC);
 	if (out < 0)
 		return out;
 	packer->out = gzdopen(out, "wb3");
@@ -51,7 +49,7 @@ static int finish(struct pk_packer *packer, int dir)
 		return 0;
 	if (gzflush(packer->out, Z_FINISH) != Z_OK)
 		return -EIO;
-	if (fdatasync(packer->out_fd) < 0 || renameat(dir, SCRATCH, dir, packed) < 0 ||
+	if (fdatasync(packer->out_fd) < 0 || renameat(dir, PK_SEGMENT_SCRATCH, dir, packed) < 0 ||
 	    fsync(dir) < 0 || unlinkat(dir, plain, 0) < 0)
 		return -errno;
 	return 0;
@@ -91,7 +89,7 @@ void pk_packer_abort(struct pk_packer *packer, int dir)
 		gzclose(TAKE_PTR(packer->out));
 		pk_closep(&packer->in);
 	}
-	unlinkat(dir, SCRATCH, 0);
+	unlinkat(dir, PK_SEGMENT_SCRATCH, 0);
 }
 
 int pk_archive_trim(int dir, uint64_t active, uint64_t bytes)

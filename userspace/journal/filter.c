@@ -71,3 +71,25 @@ bool pk_filter_matches(const struct pk_filter *filter, const struct pk_record *r
 	       any_matches(filter->sandboxes, pk_get_text(json, "sandbox.name")) ||
 	       any_matches(filter->sandboxes, pk_get_text(json, "sandbox.id"));
 }
+
+static bool any_may_match(const char **patterns, const struct pk_archive_summary *summary,
+			  enum pk_archive_key key)
+{
+	if (is_empty(patterns))
+		return true;
+	for (; *patterns; patterns++)
+		if (strpbrk(*patterns, "*?[\\") ||
+		    pk_archive_summary_may_have(summary, key, *patterns))
+			return true;
+	return false;
+}
+
+bool pk_filter_may_match(const struct pk_filter *filter, const struct pk_archive_summary *summary)
+{
+	return (!filter->types || filter->types & summary->types) &&
+	       summary->gravest >= filter->severity && summary->latest >= filter->since &&
+	       (!filter->until || summary->earliest <= filter->until) &&
+	       any_may_match(filter->rules, summary, PK_ARCHIVE_RULE) &&
+	       any_may_match(filter->calls, summary, PK_ARCHIVE_CALL) &&
+	       any_may_match(filter->sandboxes, summary, PK_ARCHIVE_SANDBOX);
+}

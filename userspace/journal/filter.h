@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "journal/record.h"
+#include "journal/summary.h"
 
 /* A zeroed one lets everything through. */
 struct pk_filter {
@@ -19,3 +19,5 @@ struct pk_filter {
 int pk_filter_add_types(struct pk_filter *filter, const char *names, struct pk_error *error);
 int pk_filter_set_severity(struct pk_filter *filter, const char *name, struct pk_error *error);
 bool pk_filter_matches(const struct pk_filter *filter, const struct pk_record *record);
+/* False only if none of the archive's records matches. */
+bool pk_filter_may_match(const struct pk_filter *filter, const struct pk_archive_summary *summary);

@@ -83,6 +83,8 @@ static void forget_partial(struct pk_lines *lines)
 
 int pk_lines_next(struct pk_lines *lines, const char **line, size_t *len)
 {
+	if (lines->passed)
+		return 0;
 	for (bool fresh = false;;) {
 		const char *start = pk_buf_str(&lines->buf) + lines->used;
 		const char *end = memchr(start, '\n', lines->buf.len - lines->used);

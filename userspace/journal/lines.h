@@ -13,6 +13,7 @@ struct pk_lines {
 	struct pk_buf buf;
 	size_t used;
 	bool overlong; /* inside a line that cannot be a record */
+	bool passed;   /* set by the caller, who wants no more of this segment */
 };
 
 /* Replaces the segment that was open, unless it fails. */

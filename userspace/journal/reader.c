@@ -8,6 +8,8 @@
 struct pk_reader {
 	int dir;
 	const char *needle;
+	pk_reader_wanted_fn *wanted;
+	void *context;
 	struct pk_lines lines;
 	uint64_t segment; /* the one that is open, or 0 */
 	uint64_t seen;	  /* the highest seq that the files have shown to exist */
@@ -94,7 +96,7 @@ static int start_over(struct pk_reader *reader)
 	return cursor_at(reader->dir, false, &reader->cursor);
 }
 
-static int enter(struct pk_reader *reader, uint64_t first)
+static int open_segment(struct pk_reader *reader, uint64_t first)
 {
 	int r = pk_lines_open(&reader->lines, reader->dir, first);
 
@@ -103,6 +105,33 @@ static int enter(struct pk_reader *reader, uint64_t first)
 	reader->segment = first;
 	reader->seen = first - 1;
 	return 0;
+}
+
+static bool pass_over(struct pk_reader *reader)
+{
+	__cleanup(pk_archive_summary_release) struct pk_archive_summary summary = {};
+	uint64_t next = reader->cursor.seq + 1;
+
+	if (!reader->wanted || !reader->lines.packed ||
+	    (reader->needle ? next > reader->segment : next != reader->segment) ||
+	    pk_archive_summary_read(reader->lines.fd, reader->segment, &summary) < 0 ||
+	    summary.broken || reader->wanted(reader->context, &summary))
+		return false;
+	reader->lines.passed = true;
+	reader->seen = summary.last;
+	reader->placed = true;
+	reader->cursor = (struct pk_cursor){summary.last, summary.last_time};
+	return true;
+}
+
+/* From one summary to the next it goes by name, which spares a listing for each. */
+static int enter(struct pk_reader *reader, uint64_t first)
+{
+	int r = open_segment(reader, first);
+
+	while (r == 0 && pass_over(reader) && open_segment(reader, reader->seen + 1) == 0)
+		;
+	return r;
 }
 
 /* The segment to go to from here, or 0. The first is the one that holds the cursor's record. */
@@ -182,6 +211,20 @@ static int next_line(struct pk_reader *reader, const char **line, size_t *len)
 	}
 }
 
+/* The `seq` of a line that begins as picket's own do, and else 0. */
+static uint64_t peek_seq(const char *line, size_t len)
+{
+	static const char head[] = "{\"v\":1,\"seq\":";
+	size_t at = strlen(head);
+	uint64_t seq = 0;
+
+	if (len <= at || memcmp(line, head, at) != 0)
+		return 0;
+	for (; at < len && line[at] >= '0' && line[at] <= '9' && seq < INT64_MAX / 10; at++)
+		seq = seq * 10 + (uint64_t)(line[at] - '0');
+	return at < len && line[at] == ',' ? seq : 0;
+}
+
 /* Leaves the next record past the cursor in reader->record. */
 static int next_record(struct pk_reader *reader)
 {
@@ -190,6 +233,7 @@ static int next_record(struct pk_reader *reader)
 	for (;;) {
 		const char *line = "";
 		size_t len = 0;
+		uint64_t seq;
 		int r;
 
 		pk_record_release(record);
@@ -198,6 +242,11 @@ static int next_record(struct pk_reader *reader)
 			return r;
 		if (reader->needle && !memmem(line, len, reader->needle, strlen(reader->needle)))
 			continue;
+		seq = peek_seq(line, len);
+		if (seq && seq < reader->cursor.seq) {
+			reader->seen = MAX(reader->seen, seq);
+			continue;
+		}
 		r = pk_record_parse(line, len, record);
 		if (r == -EBADMSG)
 			continue;
@@ -255,6 +304,12 @@ int pk_reader_next(struct pk_reader *reader, const struct pk_record **record)
 void pk_reader_narrow(struct pk_reader *reader, const char *text)
 {
 	reader->needle = text;
+}
+
+void pk_reader_choose(struct pk_reader *reader, pk_reader_wanted_fn *wanted, void *context)
+{
+	reader->wanted = wanted;
+	reader->context = context;
 }
 
 struct pk_cursor pk_reader_cursor(const struct pk_reader *reader)

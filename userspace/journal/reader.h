@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "journal/record.h"
+#include "journal/summary.h"
 
 /* The last record dealt with. Its time, unless 0, tells this journal from one made in its place. */
 struct pk_cursor {
@@ -35,6 +35,10 @@ int pk_reader_next(struct pk_reader *reader, const struct pk_record **record);
 
 /* Passes quickly over each line that lacks `text`, which is borrowed; and so can tell of no gap. */
 void pk_reader_narrow(struct pk_reader *reader, const char *text);
+
+/* Passes over each archive whose summary is not `wanted`, unless that would hide a gap. */
+typedef bool pk_reader_wanted_fn(void *context, const struct pk_archive_summary *summary);
+void pk_reader_choose(struct pk_reader *reader, pk_reader_wanted_fn *wanted, void *context);
 
 /* Where the reader stands. */
 struct pk_cursor pk_reader_cursor(const struct pk_reader *reader);

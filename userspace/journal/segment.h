@@ -9,6 +9,7 @@
 #define PK_SEGMENT_PLAIN ".jsonl"
 #define PK_SEGMENT_PACKED ".jsonl.gz"
 #define PK_SEGMENT_NAME 40
+#define PK_SEGMENT_SCRATCH "packing.tmp" /* an archive in the making */
 
 /* Both forms exist for a moment at the end of compression, and hold the same records. */
 struct pk_segment {

@@ -9,6 +9,8 @@
 #include "journal/reader.h"
 
 #define SEGMENT_MAX (UINT64_C(4) << 20)
+/* Unlike compression, it need not keep pace with a flood, and so is not let to slow the writer. */
+#define SUMMARY_STEP ((size_t)64 << 10)
 
 static uint64_t segment_limit(const struct pk_store *store)
 {
@@ -47,6 +49,8 @@ static void close_dir(struct pk_store *store)
 	}
 	if (store->lock >= 0)
 		pk_packer_abort(&store->packer, store->dir);
+	pk_summarizer_abort(&store->summarizer);
+	store->summarizer.done = 0;
 	pk_closep(&store->fd);
 	pk_closep(&store->lock);
 	pk_closep(&store->dir);
@@ -110,7 +114,7 @@ static int activate(struct pk_store *store, uint64_t first)
 	store->fd = TAKE_FD(fd);
 	store->first = first;
 	store->size = (uint64_t)whole;
-	store->to_compress = true;
+	store->to_compress = store->to_pack = true;
 	return 0;
 }
 
@@ -274,10 +278,20 @@ ssize_t pk_store_write(struct pk_store *store, const char *lines, size_t len)
 	return (ssize_t)len;
 }
 
+/* After a failure a segment stays as it is, and the next rotation tries again. */
 void pk_store_compress(struct pk_store *store, size_t bytes)
 {
-	/* After a failure the segment stays plain, and the next rotation tries again. */
-	if (store->to_compress)
-		store->to_compress =
+	int r;
+
+	if (!store->to_compress)
+		return;
+	if (store->to_pack) {
+		store->to_pack =
 			pk_packer_step(&store->packer, store->dir, store->first, bytes) > 0;
+		return;
+	}
+	r = pk_summarizer_step(&store->summarizer, store->dir, SUMMARY_STEP);
+	if (r == PK_SUMMARIZER_WROTE)
+		trim(store, store->size);
+	store->to_compress = r > 0;
 }

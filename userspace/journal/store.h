@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "journal/archive.h"
+#include "journal/summarizer.h"
 
 struct pk_store {
 	char *path;
@@ -22,7 +23,9 @@ struct pk_store {
 	bool sync_failed;
 
 	struct pk_packer packer;
-	bool to_compress; /* there may be something to pack */
+	struct pk_summarizer summarizer;
+	bool to_compress; /* there may be something to pack, or to summarize */
+	bool to_pack;
 };
 
 /* `store` must be closed even if this fails. */
@@ -37,5 +40,5 @@ void pk_store_close(struct pk_store *store);
  */
 ssize_t pk_store_write(struct pk_store *store, const char *lines, size_t len);
 void pk_store_sync(struct pk_store *store);
-/* Does about `bytes` of the compression that is due. */
+/* Does about `bytes` of the compression that is due; or if none is, a little summarizing. */
 void pk_store_compress(struct pk_store *store, size_t bytes);
