@@ -9,6 +9,7 @@ import pytest
 from node import (
     OFFENCE,
     assert_blameless,
+    configure,
     gate_pids,
     kill_of,
     main_pid,
@@ -51,7 +52,9 @@ def test_the_watchdog_replaces_a_stuck_daemon(podman):
 
 def test_the_charts_boot_gate_holds_starts_until_a_daemon_comes(podman):
     unit = "picket-boot-gate.service"
+    configure(host_root="/proc/1/root")
     run("sh deploy/helm/picket/files/install-boot-gate")
+    configure()
     run("systemctl daemon-reload")
     assert unit in run("systemctl show -P Wants multi-user.target")
     assert unit in run("systemctl show -P After containerd")
