@@ -182,13 +182,17 @@ static __always_inline void count_segment(struct __sk_buff *skb, struct pk_slot 
 	count_bytes(slot, &stream->flow.dest, resource, payload_len(skb, packet), 0);
 }
 
+/* An outward packet begins with the two ends. */
+static __always_inline const struct stream_key *key_of(const struct packet *packet)
+{
+	return (const struct stream_key *)packet;
+}
+
 static __always_inline int segment_out(struct __sk_buff *skb, struct pk_slot *slot,
 				       struct pk_wire_interface *interface, void *table,
-				       struct packet *packet)
+				       struct packet *packet, struct stream *stream)
 {
-	/* The packet begins with its source and its destination. */
-	const struct stream_key *key = (const struct stream_key *)packet;
-	struct stream *stream = find_stream(table, slot, key);
+	const struct stream_key *key = key_of(packet);
 	bool opens = packet->syn && !packet->ack;
 	__u32 flags;
 
@@ -273,37 +277,38 @@ static __always_inline bool has_passed_gate(struct __sk_buff *skb, const struct 
 	       socket_is_in(slot, (struct sock *)address_of(sk));
 }
 
-/* Where its addresses cannot be believed, or say nothing of where it will go. */
-__global int is_unsound(struct __sk_buff *skb, struct pk_slot *slot,
-			struct pk_wire_interface *interface, struct packet *packet)
+__global int deny_packet(struct pk_slot *slot, struct packet *packet)
 {
-	return !packet || packet->rerouted || !is_own_source(slot, interface, &packet->source) ||
-	       misplaces_checksum(skb, packet);
+	if (!slot || !packet)
+		return STOP;
+	if (packet->protocol == IPPROTO_IGMP)
+		return stop_unscored(slot);
+	return attempt(slot, &packet->dest, judge_dest(slot, packet) | PK_F_DENIED, packet->protocol, 0) ? NEXT : STOP;
 }
 
 static __always_inline int frame_out(struct __sk_buff *skb, struct pk_slot *slot,
 				     struct pk_wire_interface *interface, void *table)
 {
 	struct packet packet = {};
-	int frame;
+	int frame = parse_frame(skb, &packet);
+	struct stream *stream = NULL;
 
-	if (has_passed_gate(skb, slot))
-		return NEXT;
-	frame = parse_frame(skb, &packet);
 	if (frame >= FRAME_LATER_FRAGMENT)
 		return is_own_arp(skb, slot, interface) ? NEXT : stop_unscored(slot);
-	if (frame == FRAME_WHOLE && is_link_upkeep(skb, slot, interface, &packet))
-		return NEXT;
-	if (frame == FRAME_FIRST_FRAGMENT || is_unsound(skb, slot, interface, &packet)) {
-		if (packet.protocol == IPPROTO_IGMP)
-			return stop_unscored(slot);
-		return attempt(slot, &packet.dest, judge_dest(slot, &packet) | PK_F_DENIED,
-			       packet.protocol, 0)
-			       ? NEXT
-			       : STOP;
-	}
 	if (packet.protocol == IPPROTO_TCP)
-		return segment_out(skb, slot, interface, table, &packet);
+		stream = find_stream(table, slot, key_of(&packet));
+	/* What opened a connection has passed these. */
+	if (!stream || stream->flow.marks & FLOW_SERVER) {
+		if (has_passed_gate(skb, slot) ||
+		    (frame == FRAME_WHOLE && is_link_upkeep(skb, slot, interface, &packet)))
+			return NEXT;
+		if (!is_own_source(slot, interface, &packet.source))
+			return deny_packet(slot, &packet);
+	}
+	if (frame == FRAME_FIRST_FRAGMENT || packet.rerouted || misplaces_checksum(skb, &packet))
+		return deny_packet(slot, &packet);
+	if (packet.protocol == IPPROTO_TCP)
+		return segment_out(skb, slot, interface, table, &packet, stream);
 	return datagram_out(skb, slot, &packet);
 }
 
