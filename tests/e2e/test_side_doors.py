@@ -139,6 +139,9 @@ def test_the_clouds_metadata_addresses_are_marked_in_the_kernel(lab):
         "100.100.100.200",
         "fd00:ec2::254",
         "fd20:ce::254",
+        "169.254.42.42",
+        "fd00:42::42",
+        "fd00:a9fe:a9fe::1",
     ]
     assert [address for address in clouds if not is_marked(address)] == []
     assert not is_marked("192.0.2.7")

@@ -14,6 +14,12 @@ static const char *const cloud_metadata[] = {
 	"169.254.0.23",	      /* Tencent Cloud */
 	"fd00:c1::a9fe:a9fe", /* Oracle Cloud */
 	"fe80::a9fe:a9fe",    /* OpenStack */
+	"169.254.42.42",      /* Scaleway */
+	"fd00:42::42",	      /* the same */
+	"fd00:a9fe:a9fe::1",  /* Akamai (Linode) */
+	"192.0.0.192",	      /* Oracle's older cloud */
+	"fd00:100::100:200",  /* Alibaba Cloud */
+	"100.96.0.96",	      /* Volcengine */
 };
 
 int pk_network_add_metadata(struct pk_doc_reader *reader)
