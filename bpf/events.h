@@ -134,6 +134,7 @@ enum pk_loopback {
 	PK_LOOPBACK_OWN,
 	PK_LOOPBACK_ANY,
 	PK_LOOPBACK_NONE,
+	PK_LOOPBACK_POD,
 };
 
 enum pk_server_names {

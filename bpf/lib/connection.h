@@ -17,7 +17,7 @@ struct connection {
 	struct pk_peer peer;
 	__u8 state;
 	__u8 stream;
-	__u8 inside; /* the other end is the sandbox's own */
+	__u8 inside; /* enum holder: whether the other end is the sandbox's own */
 	__u8 moved;  /* a datagram socket that was connected elsewhere before, and may still be */
 	__u32 tool_ids[PK_TOOLS_MAX];
 	__u64 sets[PK_GRANT_SETS];
@@ -123,7 +123,8 @@ __global int connection_judge(struct pk_slot *slot, __u32 number, struct flow *f
 	for (__u32 i = 0; i < PK_GRANT_SETS; i++)
 		add_access(&access, number, connection->sets[i], connection->peer.port);
 	flags = (__u32)judge_access(&access, slot, number, &connection->peer, flow->tools);
-	own = connection->inside && pk_may_be_own(flags, policy->loopback);
+	own = connection->inside && pk_may_be_own(flags, policy->loopback) &&
+	      (connection->inside != HELD_IN_POD || policy->loopback == PK_LOOPBACK_POD);
 
 	if (flags & PK_F_RESOLVER)
 		marks = FLOW_RESOLVER;

@@ -99,24 +99,43 @@ __global int is_local_address(kernel_ptr net, struct pk_peer *peer)
 	return (int)search.found;
 }
 
+enum holder {
+	HELD_OUTSIDE,
+	HELD_INSIDE,
+	HELD_IN_POD, /* by another container, and the policy counts that as inside */
+};
+
+__global int holder_of(struct pk_slot *slot, kernel_ptr socket)
+{
+	struct pk_slot *holder = slot_at((__u32)find_socket_slot((struct sock *)socket));
+	struct pk_wire_policy *policy;
+
+	if (!slot || !holder)
+		return HELD_OUTSIDE;
+	if (holder->index == slot->index)
+		return HELD_INSIDE;
+	policy = slot->pod && holder->pod == slot->pod ? policy_of(slot) : NULL;
+	return policy && policy->loopback == PK_LOOPBACK_POD ? HELD_IN_POD : HELD_OUTSIDE;
+}
+
 /*
- * Whether what `socket` sends there stays in the sandbox. A port on which nobody listens counts,
+ * Whether what `socket` sends there stays in the sandbox, as an enum holder. A port on which nobody listens counts,
  * as the kernel will refuse as usual; but not at one of the host's own outward addresses.
  */
-static __always_inline bool is_own(void *context, kernel_ptr socket, const struct pk_slot *slot,
+static __always_inline int is_own(void *context, kernel_ptr socket, struct pk_slot *slot,
 				   const struct pk_peer *from, struct pk_peer *to, bool tcp)
 {
 	struct net *net = PEEK((struct sock *)socket, __sk_common.skc_net.net);
 	struct bpf_sock *found = find_socket(context, from, to, tcp);
-	bool own;
+	int own;
 
 	if (found) {
-		own = socket_is_in(slot, (struct sock *)address_of(found));
+		own = holder_of(slot, address_of(found));
 		bpf_sk_release(found);
 	} else {
 		own = peer_is_loopback(to) || PEEK(net, ns.inum) != shared.netns;
 	}
-	return own && (peer_is_loopback(to) || is_local_address((kernel_ptr)net, to));
+	return own && (peer_is_loopback(to) || is_local_address((kernel_ptr)net, to)) ? own : HELD_OUTSIDE;
 }
 
 struct caller_key {

@@ -22,8 +22,9 @@ __global int aims_at_own(struct bpf_sock_addr *call, struct pk_slot *slot, struc
 {
 	struct pk_peer anywhere = {};
 
-	return slot && flow &&
-	       is_own(call, address_of(call->sk), slot, &anywhere, &flow->dest,
+	if (!slot || !flow)
+		return HELD_OUTSIDE;
+	return is_own(call, address_of(call->sk), slot, &anywhere, &flow->dest,
 		      call->type == SOCK_STREAM);
 }
 
@@ -84,6 +85,8 @@ static __always_inline bool remember(struct bpf_sock_addr *call, struct pk_slot 
 	connection->peer = flow->dest;
 	connection->inside = flags & (PK_F_LOOPBACK | PK_F_DENIED) &&
 			     (flow->marks & FLOW_OWN || aims_at_own(call, slot, flow));
+	if (connection->inside && slot->pod)
+		connection->inside = (__u8)aims_at_own(call, slot, flow);
 	connection_begin(slot, policy, flow, connection);
 	if (flags & PK_F_DENIED && !policy->observe &&
 	    !(connection->inside && pk_may_be_own(flags, policy->loopback)))

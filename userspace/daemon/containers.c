@@ -99,6 +99,16 @@ static char *write_identity(const cJSON *container)
 	return out.data;
 }
 
+static uint64_t pod_of(const cJSON *request)
+{
+	const char *namespace = pk_get_text(request, "container.namespace");
+	const char *pod = pk_get_text(request, "container.pod");
+	uint64_t key[2] = {pk_hash_keyed((uint64_t[2]){}, namespace, strlen(namespace))};
+
+	/* A rootless engine's user can claim any pod. */
+	return *pod && pk_get_count(request, "keeper") ? pk_hash_keyed(key, pod, strlen(pod)) : 0;
+}
+
 static int remember(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const cJSON *request,
 		    struct pk_error *error)
 {
@@ -106,6 +116,7 @@ static int remember(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const 
 	const char *log = pk_get_text(request, "container.termination_log");
 	const char *policy = text_or_null(request, "container.policy");
 
+	pk_sandbox_join_pod(sandbox, pod_of(request));
 	forget(container);
 	*container = (struct container){.cgroup_id = cgroup_id_of(request),
 					.key = pk_revivals_key(pk_get(request, "container")),

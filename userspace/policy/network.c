@@ -196,6 +196,7 @@ static int read_loopback(struct pk_doc_reader *reader, const struct pk_node *nod
 		[PK_LOOPBACK_OWN] = "own",
 		[PK_LOOPBACK_ANY] = "any",
 		[PK_LOOPBACK_NONE] = "none",
+		[PK_LOOPBACK_POD] = "pod",
 	};
 	int r = pk_read_choice(reader, node, "loopback mode", names, ARRAY_SIZE(names));
 

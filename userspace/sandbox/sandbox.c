@@ -289,6 +289,11 @@ void pk_sandbox_keep_dead(struct pk_sandbox *sandbox)
 	sandbox->slot->stays_dead = true;
 }
 
+void pk_sandbox_join_pod(struct pk_sandbox *sandbox, uint64_t pod)
+{
+	PK_STORE(sandbox->slot->pod, pod);
+}
+
 int pk_sandbox_identify(struct pk_sandbox *sandbox, const char *name, const char *identity,
 			const char *origin)
 {

@@ -61,6 +61,8 @@ bool pk_sandbox_is_under(const struct pk_sandbox *sandbox, const struct pk_bindi
 void pk_sandbox_record_phase(struct pk_sandbox *sandbox, const char *previous);
 /* From now on a kill is final: it stays contained, and a process that is put in it dies. */
 void pk_sandbox_keep_dead(struct pk_sandbox *sandbox);
+/* `pod` is any number that the containers of one pod share, or 0. */
+void pk_sandbox_join_pod(struct pk_sandbox *sandbox, uint64_t pod);
 /*
  * `identity` is more members for the `sandbox` object of its records, as JSON. `origin` is any
  * text, which pk_sandbox_saved_origin() gives the next daemon.
