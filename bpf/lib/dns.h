@@ -32,6 +32,42 @@ struct pending {
 
 PK_MAP(queries, LRU_HASH, struct pending_key, struct pending, SIZED_AT_LOAD, 0);
 
+/*
+ * A balancer at the socket, such as Cilium's, sends a query to one of the resolver's backends, and
+ * the reply comes from there. These are the addresses that each socket's queries went to.
+ */
+PK_MAP(backends, LRU_HASH, struct caller_key, __u8, SIZED_AT_LOAD, 0);
+
+/* If it was ever pointed anywhere else, a packet's address may be one that the sandbox chose. */
+static __always_inline bool asks_only_resolvers(const struct flow *flow)
+{
+	return (flow->marks & (FLOW_RESOLVER | FLOW_VETTED | FLOW_TAINTED | FLOW_OTHER_DNS |
+			       FLOW_TRANSLATED)) == (FLOW_RESOLVER | FLOW_TRANSLATED);
+}
+
+/* For a packet of a socket that is marked as bound for a DNS server. */
+__global int note_backend(struct __sk_buff *skb, struct flow *flow, struct packet *packet)
+{
+	struct caller_key key = {.socket = bpf_get_socket_cookie(skb)};
+
+	if (!flow || !packet || same_peer(&flow->dest, &packet->dest))
+		return 0;
+	key.peer = packet->dest;
+	bpf_map_update_elem(&backends, &key, &(__u8){true}, BPF_ANY);
+	__sync_fetch_and_or(&flow->marks, FLOW_TRANSLATED);
+	return 0;
+}
+
+__global int is_from_backend(struct __sk_buff *skb, struct flow *flow, struct packet *packet)
+{
+	struct caller_key key = {.socket = bpf_get_socket_cookie(skb)};
+
+	if (!flow || !packet || !asks_only_resolvers(flow))
+		return false;
+	key.peer = packet->source;
+	return bpf_map_lookup_elem(&backends, &key) != NULL;
+}
+
 /* A name that an allowed one is an alias of may be looked up in its place. */
 struct alias_key {
 	__u64 life;

@@ -20,6 +20,8 @@ enum flow_mark {
 	FLOW_MOVED = 1 << 8,	/* and then another, so `dest` need not be that of a packet */
 	FLOW_HELLO = 1 << 9,	/* a stream whose server name is being read */
 	FLOW_NAMED = 1 << 10,	/* that name is now the only one of its connection */
+	FLOW_OTHER_DNS = 1 << 11,  /* it was pointed at a DNS server that is not its resolver */
+	FLOW_TRANSLATED = 1 << 12, /* a query went elsewhere than it was pointed */
 };
 
 struct flow {

@@ -134,6 +134,8 @@ static __always_inline int gate_address(struct bpf_sock_addr *call, struct pk_pe
 		verdict = open_stream(call, slot, policy, flow, flags);
 	else
 		verdict = aim_datagrams(call, slot, policy, flow, flags, sending);
+	if (flags & PK_F_RESOLVER && !is_resolver(slot, peer))
+		__sync_fetch_and_or(&flow->marks, FLOW_OTHER_DNS);
 	if (keeps_connections() && !sending && verdict == PERMIT && peer->port &&
 	    !remember(call, slot, policy, flow, flags))
 		return REFUSE;

@@ -226,6 +226,8 @@ static __always_inline int stream_out(struct __sk_buff *skb, struct pk_slot *slo
 	    (flow->marks == FLOW_OWN && (packet->syn || skb->ifindex != LOOPBACK_IFINDEX)))
 		if (!vet_stream(skb, slot, packet, flow))
 			return DROP;
+	if (flow->marks & FLOW_RESOLVER)
+		note_backend(skb, flow, packet);
 	if (flow->marks & FLOW_RESOLVER && dns_segment_out(skb, slot, packet, flow) != PASS &&
 	    !policy->observe)
 		return DROP;
@@ -307,6 +309,7 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 		__sync_fetch_and_or(&flow->marks, FLOW_REPORTED);
 	}
 	if (flags & PK_F_RESOLVER) {
+		note_backend(skb, flow, packet);
 		verdict = dns_datagram_out(skb, slot, packet, &peer, pid);
 		if (verdict != PASS)
 			return verdict;
@@ -427,7 +430,8 @@ static __always_inline int judge_ingress(struct __sk_buff *skb, struct pk_slot *
 	if (keeps_connections() && !listening && is_cut_off(skb, slot, &packet, flow))
 		return packet.rst ? PASS : DROP;
 	trusted = flow && flow->marks & (FLOW_RESOLVER | FLOW_TAINTED) && !from_inside &&
-		  packet.source.port && is_resolver(slot, &packet.source);
+		  packet.source.port &&
+		  (is_resolver(slot, &packet.source) || is_from_backend(skb, flow, &packet));
 
 	if (packet.protocol != IPPROTO_TCP) {
 		if (trusted && dns_datagram_in(skb, slot, &packet) != PASS)
