@@ -440,7 +440,7 @@ struct pk_slot {
 	__u64 armed; /* the life in which some sequence came to wait for its last step */
 	struct pk_tracks tracks;
 	struct pk_tracks anyones; /* which of those of its processes and calls wait so */
-	__u64 pod; /* the same for the containers of one pod, or 0 */
+	__u64 pod;		  /* the same for the containers of one pod, or 0 */
 };
 
 /* What a process saw before it made a user namespace, in which it can arrange any view. */

@@ -4,7 +4,8 @@
 #include "bpf/wire.h"
 
 #define PK_SOURCES_MAX 16
-#define PK_STREAMS_MAX 8192 /* TCP connections through one interface */
+#define PK_STREAMS_MAX 4096 /* TCP connections through one interface */
+#define PK_HELLOS_MAX 2048  /* of those, whose server name is yet to be read */
 
 struct pk_interface_key {
 	__u32 netns; /* its inode */
@@ -19,6 +20,7 @@ struct pk_source {
 
 /* The host's end of a veth or a tap. */
 struct pk_wire_interface {
+	struct pk_interface_key key;
 	__u64 cgroup; /* of the sandbox, whose slot may pass to another */
 	__u32 slot;
 	__u32 source_count;

@@ -44,6 +44,11 @@ static __always_inline void pull_headers(struct __sk_buff *skb)
 		bpf_skb_pull_data(skb, len);
 }
 
+static __always_inline long pull_payload(struct __sk_buff *skb, const struct packet *packet)
+{
+	return payload_len(skb, packet) ? bpf_skb_pull_data(skb, skb->len) : 0;
+}
+
 /* Cuts off what follows the IP packet, which the gate would read and the receiver would not. */
 static __always_inline bool trim_padding(struct __sk_buff *skb, __u32 stated, __u32 uncounted)
 {

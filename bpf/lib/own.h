@@ -119,11 +119,12 @@ __global int holder_of(struct pk_slot *slot, kernel_ptr socket)
 }
 
 /*
- * Whether what `socket` sends there stays in the sandbox, as an enum holder. A port on which nobody listens counts,
- * as the kernel will refuse as usual; but not at one of the host's own outward addresses.
+ * Whether what `socket` sends there stays in the sandbox, as an enum holder. A port on which nobody
+ * listens counts, as the kernel will refuse as usual; but not at one of the host's own outward
+ * addresses.
  */
 static __always_inline int is_own(void *context, kernel_ptr socket, struct pk_slot *slot,
-				   const struct pk_peer *from, struct pk_peer *to, bool tcp)
+				  const struct pk_peer *from, struct pk_peer *to, bool tcp)
 {
 	struct net *net = PEEK((struct sock *)socket, __sk_common.skc_net.net);
 	struct bpf_sock *found = find_socket(context, from, to, tcp);
@@ -135,7 +136,9 @@ static __always_inline int is_own(void *context, kernel_ptr socket, struct pk_sl
 	} else {
 		own = peer_is_loopback(to) || PEEK(net, ns.inum) != shared.netns;
 	}
-	return own && (peer_is_loopback(to) || is_local_address((kernel_ptr)net, to)) ? own : HELD_OUTSIDE;
+	return own && (peer_is_loopback(to) || is_local_address((kernel_ptr)net, to))
+		       ? own
+		       : HELD_OUTSIDE;
 }
 
 struct caller_key {

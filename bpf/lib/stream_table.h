@@ -1,11 +1,11 @@
 /*
- * The TCP connections that pass an interface. Each interface has a table of its own, so that no
+ * The TCP connections that pass an interface. Each interface has tables of its own, so that no
  * sandbox can crowd another's connections out.
  */
 #pragma once
 
-#include "bpf/lib/connection.h"
 #include "bpf/lib/dns_stream.h"
+#include "bpf/lib/server_name.h"
 #include "bpf/wire_interface.h"
 
 /* A full table gives up those that have been silent for so long. */
@@ -17,6 +17,12 @@ struct stream_key {
 	struct pk_peer outside;
 };
 
+/* An outward packet begins with the two ends. */
+static __always_inline const struct stream_key *key_of(const struct packet *packet)
+{
+	return (const struct stream_key *)packet;
+}
+
 enum stream_mark {
 	STREAM_OPEN = 1 << 0, /* the SYN was answered */
 	STREAM_FIN_OUT = 1 << 1,
@@ -26,6 +32,7 @@ enum stream_mark {
 
 struct stream {
 	struct flow flow; /* it has no marks until the rest is filled in */
+	__u64 id;	  /* its key in `frame_dns` */
 	__u64 used_at;
 	__be32 first_seq;
 	__u32 marks;
@@ -33,7 +40,7 @@ struct stream {
 	struct connection connection;
 };
 
-/* This one stays empty. Userspace makes others like it. */
+/* The two models stay empty. Userspace makes others like them. */
 struct stream_table {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
@@ -49,12 +56,28 @@ struct {
 	__array(values, struct stream_table);
 } stream_tables __weak SEC(".maps");
 
+struct hello_table {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct stream_key);
+	__type(value, struct hello);
+} model_hellos __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+	__uint(max_entries, SIZED_AT_LOAD);
+	__type(key, struct pk_interface_key);
+	__array(values, struct hello_table);
+} hello_tables __weak SEC(".maps");
+
 /* These are too large for such a table. A connection that loses its entry is reset. */
 PK_MAP(frame_dns, LRU_HASH, __u64, struct dns_stream, SIZED_AT_LOAD, 0);
 
 /* What new entries are copied from, as the stack is too small. */
 union blank {
 	struct stream stream;
+	struct hello hello;
 	struct dns_stream dns;
 };
 
@@ -85,21 +108,76 @@ static long drop_if_idle(void *table, const struct stream_key *key, struct strea
 	return 0;
 }
 
+static long drop_if_unused(void *hellos, const struct stream_key *key, struct hello *hello,
+			   struct pk_interface_key *place)
+{
+	void *table = bpf_map_lookup_elem(&stream_tables, place);
+
+	if (table && !bpf_map_lookup_elem(table, key))
+		bpf_map_delete_elem(hellos, key);
+	return 0;
+}
+
+/* Makes room in both tables, at most once a second. Returns whether it tried. */
+__global int sweep_streams(struct pk_wire_interface *interface)
+{
+	__u64 now = bpf_ktime_get_coarse_ns();
+	struct pk_interface_key place;
+	void *table;
+
+	if (!interface || now - interface->swept <= SECOND)
+		return false;
+	interface->swept = now;
+	place = interface->key;
+	table = bpf_map_lookup_elem(&stream_tables, &place);
+	if (table)
+		bpf_for_each_map_elem(table, drop_if_idle, &now, 0);
+	table = bpf_map_lookup_elem(&hello_tables, &place);
+	if (table)
+		bpf_for_each_map_elem(table, drop_if_unused, &place, 0);
+	return true;
+}
+
 /* In the place of any other with this key. NULL if there is no room. */
+static __always_inline void *add_entry(void *table, struct pk_wire_interface *interface,
+				       const struct stream_key *key)
+{
+	return add_blank(table, key) ?: sweep_streams(interface) ? add_blank(table, key) : NULL;
+}
+
 static __always_inline struct stream *add_stream(void *table, struct pk_wire_interface *interface,
 						 const struct stream_key *key)
 {
-	struct stream *stream = add_blank(table, key);
-	__u64 now = bpf_ktime_get_coarse_ns();
+	struct stream *stream = add_entry(table, interface, key);
 
-	if (!stream && now - interface->swept > SECOND) {
-		interface->swept = now;
-		bpf_for_each_map_elem(table, drop_if_idle, &now, 0);
-		stream = add_blank(table, key);
-	}
 	if (stream)
-		stream->used_at = now;
+		stream->used_at = bpf_ktime_get_coarse_ns();
 	return stream;
+}
+
+static __always_inline struct hello *add_hello(struct pk_wire_interface *interface,
+					       const struct stream_key *key)
+{
+	void *hellos = bpf_map_lookup_elem(&hello_tables, &interface->key);
+
+	return hellos ? add_entry(hellos, interface, key) : NULL;
+}
+
+static __always_inline struct hello *find_hello(struct pk_wire_interface *interface,
+						const struct stream_key *key)
+{
+	void *hellos = bpf_map_lookup_elem(&hello_tables, &interface->key);
+
+	return hellos ? bpf_map_lookup_elem(hellos, key) : NULL;
+}
+
+static __always_inline void remove_hello(struct pk_wire_interface *interface,
+					 const struct stream_key *key)
+{
+	void *hellos = bpf_map_lookup_elem(&hello_tables, &interface->key);
+
+	if (hellos)
+		bpf_map_delete_elem(hellos, key);
 }
 
 /* One from an earlier incarnation is none. */
@@ -125,4 +203,14 @@ static __always_inline bool ends_stream(struct stream *stream, const struct pack
 	if (stream->flow.marks & FLOW_REFUSED)
 		return false;
 	return packet->rst || (!packet->fin && is_closed(stream));
+}
+
+/* What was read of its hello goes first: a hook that still holds the stream then lets nothing by.
+ */
+static __always_inline void remove_stream(void *table, struct pk_wire_interface *interface,
+					  const struct stream_key *key, struct stream *stream)
+{
+	if (stream->flow.marks & FLOW_HELLO)
+		remove_hello(interface, key);
+	bpf_map_delete_elem(table, key);
 }

@@ -70,34 +70,33 @@ static __always_inline __u32 judge_dest(struct pk_slot *slot, struct packet *pac
 	return flags;
 }
 
-/* A segment that is sent again, or follows one that was denied, counts no more. */
-__global int deny_segment(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
-			  __u32 flags)
+/* One that was denied has no entry, and is known by its port and number if it is sent again. */
+__global int admit_syn(struct pk_slot *slot, struct packet *packet, __u32 flags)
 {
 	if (!slot || !packet)
-		return STOP;
-	if (!has_sent(slot, &packet->dest, packet->source.port ^ (packet->syn ? packet->seq : 0),
-		      true))
-		attempt(slot, &packet->dest, flags, IPPROTO_TCP, 0);
-	return observes(slot) ? NEXT : reset_sender(skb, packet);
+		return false;
+	if (flags & PK_F_DENIED && !observes(slot) &&
+	    has_sent(slot, &packet->dest, packet->source.port ^ packet->seq, true))
+		return false;
+	return attempt(slot, &packet->dest, flags, IPPROTO_TCP, 0);
 }
 
-/* Fills in a new entry, for a connection of the sandbox's that was judged so. */
+/* Fills in a new entry, for a connection of the sandbox's. */
 __global int open_outward(struct pk_slot *slot, struct packet *packet, struct stream *stream,
-			  __u32 flags)
+			  __u32 marks)
 {
 	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
 
 	if (!policy || !packet || !stream)
 		return 0;
+	stream->id = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
 	stream->first_seq = packet->seq;
 	stream->marks = packet->syn ? 0 : STREAM_OPEN;
 	stream->flow.life = slot->life;
 	stream->flow.dest = stream->connection.peer = packet->dest;
 	stream->connection.stream = true;
 	connection_begin(slot, policy, &stream->flow, &stream->connection);
-	__sync_fetch_and_or(&stream->flow.marks,
-			    flags & PK_F_RESOLVER ? FLOW_RESOLVER : FLOW_VETTED);
+	__sync_fetch_and_or(&stream->flow.marks, marks);
 	return 0;
 }
 
@@ -126,9 +125,8 @@ __global int refuse_segment(struct __sk_buff *skb, struct packet *packet, struct
 static __always_inline int read_queries(struct __sk_buff *skb, struct pk_slot *slot,
 					struct packet *packet, struct stream *stream)
 {
-	__u64 socket = socket_at_port(slot, &packet->source) ^ (__u64)stream->first_seq << 16;
-	struct dns_stream *dns = packet->syn ? add_blank(&frame_dns, &socket)
-					     : bpf_map_lookup_elem(&frame_dns, &socket);
+	struct dns_stream *dns = packet->syn ? add_blank(&frame_dns, &stream->id)
+					     : bpf_map_lookup_elem(&frame_dns, &stream->id);
 
 	if (!packet->syn && !payload_len(skb, packet))
 		return PASS;
@@ -141,17 +139,32 @@ static __always_inline int read_queries(struct __sk_buff *skb, struct pk_slot *s
 static __always_inline int read_replies(struct __sk_buff *skb, struct pk_slot *slot,
 					struct packet *packet, struct stream *stream)
 {
-	__u64 socket = socket_at_port(slot, &packet->dest) ^ (__u64)stream->first_seq << 16;
-
 	if (!is_resolver(slot, &packet->source))
 		return PASS;
 	return dns_stream_in(skb, slot, packet, &stream->flow,
-			     bpf_map_lookup_elem(&frame_dns, &socket));
+			     bpf_map_lookup_elem(&frame_dns, &stream->id));
+}
+
+static __always_inline int read_hello(struct __sk_buff *skb, struct pk_slot *slot,
+				      struct pk_wire_interface *interface, struct packet *packet,
+				      struct stream *stream)
+{
+	struct hello *hello = find_hello(interface, key_of(packet));
+	int verdict;
+
+	if (hello && hello_is_settled(&hello->stream)) {
+		__sync_fetch_and_and(&stream->flow.marks, ~(__u32)FLOW_HELLO);
+		remove_hello(interface, key_of(packet));
+		return PASS;
+	}
+	verdict = server_name_out(skb, slot, packet, &stream->flow, hello);
+	name_connection(&stream->flow, hello, &stream->connection);
+	return verdict;
 }
 
 static __always_inline bool is_read(const struct stream *stream)
 {
-	return stream->flow.marks & FLOW_RESOLVER;
+	return stream->flow.marks & (FLOW_RESOLVER | FLOW_HELLO);
 }
 
 /*
@@ -159,7 +172,8 @@ static __always_inline bool is_read(const struct stream *stream)
  * with Fast Open is dropped, and the next comes without.
  */
 static __always_inline int read_outward(struct __sk_buff *skb, struct pk_slot *slot,
-					struct packet *packet, struct stream *stream)
+					struct pk_wire_interface *interface, struct packet *packet,
+					struct stream *stream)
 {
 	int verdict;
 
@@ -167,25 +181,30 @@ static __always_inline int read_outward(struct __sk_buff *skb, struct pk_slot *s
 		return DROP;
 	if (packet->syn && stream->marks & STREAM_OPEN)
 		return PASS;
-	if (__sync_lock_test_and_set(&stream->busy, true))
+	if (pull_payload(skb, packet) < 0 || __sync_lock_test_and_set(&stream->busy, true))
 		return DROP;
-	verdict = read_queries(skb, slot, packet, stream);
+	verdict = stream->flow.marks & FLOW_RESOLVER
+			  ? read_queries(skb, slot, packet, stream)
+			  : read_hello(skb, slot, interface, packet, stream);
 	__sync_lock_test_and_set(&stream->busy, false);
 	return verdict;
 }
 
-/* A server's clients are counted by address alone, since each has a port of its own. */
 static __always_inline void count_segment(struct __sk_buff *skb, struct pk_slot *slot,
 					  struct packet *packet, struct stream *stream,
 					  __u32 resource)
 {
-	count_bytes(slot, &stream->flow.dest, resource, payload_len(skb, packet), 0);
+	if (payload_len(skb, packet))
+		count_connection_bytes(slot, &stream->flow.dest, resource, payload_len(skb, packet),
+				       0, &stream->flow, &stream->connection);
 }
 
-/* An outward packet begins with the two ends. */
-static __always_inline const struct stream_key *key_of(const struct packet *packet)
+__global int marks_for(struct pk_slot *slot, struct packet *packet, __u32 flags)
 {
-	return (const struct stream_key *)packet;
+	if (flags & PK_F_RESOLVER)
+		return FLOW_RESOLVER;
+	return packet && needs_server_name(slot, &packet->dest, 0) ? FLOW_VETTED | FLOW_HELLO
+								   : FLOW_VETTED;
 }
 
 static __always_inline int segment_out(struct __sk_buff *skb, struct pk_slot *slot,
@@ -194,36 +213,38 @@ static __always_inline int segment_out(struct __sk_buff *skb, struct pk_slot *sl
 {
 	const struct stream_key *key = key_of(packet);
 	bool opens = packet->syn && !packet->ack;
-	__u32 flags;
+	__u32 flags, marks;
 
 	if (!stream ||
 	    (opens && (packet->seq != stream->first_seq || stream->flow.marks & FLOW_SERVER))) {
 		flags = judge_dest(slot, packet);
-		/* These are the last of a connection that has ended. */
+		marks = (__u32)marks_for(slot, packet, flags);
+		/* The rest of a connection that has ended, or that is older than the gate. */
 		if (!opens && !payload_len(skb, packet))
 			return flags & PK_F_DENIED ? stop_unscored(slot) : NEXT;
-		if (flags & PK_F_DENIED && !observes(slot))
-			return deny_segment(skb, slot, packet, flags);
-		if (!attempt(slot, &packet->dest, flags, IPPROTO_TCP, 0))
+		if (!opens && (flags & PK_F_DENIED || marks != FLOW_VETTED))
+			return observes(slot) ? NEXT : reset_sender(skb, packet);
+		if (opens && !admit_syn(slot, packet, flags))
 			return reset_sender(skb, packet);
 		stream = add_stream(table, interface, key);
-		if (!stream) {
+		if (!stream || (marks & FLOW_HELLO && !add_hello(interface, key))) {
 			count_loss(slot);
 			return observes(slot) ? NEXT : reset_sender(skb, packet);
 		}
-		open_outward(slot, packet, stream, flags);
+		open_outward(slot, packet, stream, marks);
 	}
 
 	if (is_refused(slot, stream))
 		return refuse_segment(skb, packet, stream);
-	if (is_read(stream) && read_outward(skb, slot, packet, stream) != PASS && !observes(slot))
+	if (is_read(stream) && read_outward(skb, slot, interface, packet, stream) != PASS &&
+	    !observes(slot))
 		return stream->flow.marks & FLOW_REFUSED ? refuse_segment(skb, packet, stream)
 							 : STOP;
 	if (packet->syn && stream->flow.marks & FLOW_SERVER)
 		__sync_fetch_and_or(&stream->marks, STREAM_OPEN);
 	count_segment(skb, slot, packet, stream, PK_RES_EGRESS);
 	if (ends_stream(stream, packet, STREAM_FIN_OUT))
-		bpf_map_delete_elem(table, key);
+		remove_stream(table, interface, key, stream);
 	return NEXT;
 }
 
@@ -260,10 +281,15 @@ static __always_inline int datagram_out(struct __sk_buff *skb, struct pk_slot *s
 		has_sent(slot, &packet->dest, packet->source.port, true);
 	}
 
-	verdict = flags & PK_F_RESOLVER ? dns_datagram_out(skb, slot, packet, &packet->dest, 0)
-					: PASS;
-	if (verdict != PASS)
-		return verdict == DROP_QUIETLY ? answer_no_such_name(skb, packet) : STOP;
+	if (flags & PK_F_RESOLVER) {
+		verdict = pull_payload(skb, packet) < 0
+				  ? DROP
+				  : dns_datagram_out(skb, slot, packet, &packet->dest, 0);
+		if (verdict != PASS)
+			return verdict == DROP_QUIETLY ? answer_no_such_name(skb, packet) : STOP;
+	} else if (!(flags & PK_F_DENIED) && refuses_quic(skb, slot, packet, &packet->dest, 0)) {
+		return STOP;
+	}
 	count_bytes(slot, &packet->dest, PK_RES_EGRESS, payload_len(skb, packet), 0);
 	return NEXT;
 }
@@ -283,7 +309,10 @@ __global int deny_packet(struct pk_slot *slot, struct packet *packet)
 		return STOP;
 	if (packet->protocol == IPPROTO_IGMP)
 		return stop_unscored(slot);
-	return attempt(slot, &packet->dest, judge_dest(slot, packet) | PK_F_DENIED, packet->protocol, 0) ? NEXT : STOP;
+	return attempt(slot, &packet->dest, judge_dest(slot, packet) | PK_F_DENIED,
+		       packet->protocol, 0)
+		       ? NEXT
+		       : STOP;
 }
 
 static __always_inline int frame_out(struct __sk_buff *skb, struct pk_slot *slot,
@@ -363,6 +392,7 @@ static __always_inline int segment_in(struct __sk_buff *skb, struct pk_slot *slo
 		if (!stream)
 			return stop_unscored(slot);
 		stream->flow.life = slot->life;
+		/* A server's clients are counted by address alone. */
 		stream->flow.dest = packet->source;
 		stream->flow.dest.port = 0;
 		__sync_fetch_and_or(&stream->flow.marks, FLOW_SERVER);
@@ -375,7 +405,9 @@ static __always_inline int segment_in(struct __sk_buff *skb, struct pk_slot *slo
 			       : STOP;
 	if (!take_answer(slot, packet, stream))
 		return STOP;
-	if (is_read(stream)) {
+	if (stream->flow.marks & FLOW_HELLO)
+		server_name_in(skb, packet, find_hello(interface, key));
+	if (stream->flow.marks & FLOW_RESOLVER) {
 		if (__sync_lock_test_and_set(&stream->busy, true))
 			return stop_unscored(slot);
 		verdict = read_replies(skb, slot, packet, stream);
@@ -385,7 +417,7 @@ static __always_inline int segment_in(struct __sk_buff *skb, struct pk_slot *slo
 		return STOP;
 	count_segment(skb, slot, packet, stream, PK_RES_INGRESS);
 	if (ends_stream(stream, packet, STREAM_FIN_IN))
-		bpf_map_delete_elem(table, key);
+		remove_stream(table, interface, key, stream);
 	return NEXT;
 }
 

@@ -10,9 +10,11 @@ import pytest
 
 from lab import dns
 from lab.containers import Host
+from lab.isolation import CHECKOUT
 from lab.network_stack import GATEWAY, INSIDE, INSIDE6, Namespace, frame, gate, tcp, udp
 from lab.process import ROOT
 from lab.requests import ALICE, Box, picket, serving
+from lab.sites import Recorder, TlsSite, hello
 from lab.waiting import wait_until
 from support import MIB, allow, python
 
@@ -369,7 +371,7 @@ def test_what_the_cgroups_gate_has_seen_counts_once(lab, stack):
 def test_many_connections_in_turn_do_not_fill_its_table(lab, stack):
     listener = lab.tcp("192.0.2.7")
     gate(stack, lab.daemon(), allow(listener.dest))
-    assert set(stack.run("dial", "tcp", *listener.endpoint, 12000).lines) == {"ok"}
+    assert set(stack.run("dial", "tcp", *listener.endpoint, 6000).lines) == {"ok"}
 
 
 @slow
@@ -381,7 +383,7 @@ def test_a_full_table_refuses_and_says_so_and_then_makes_room(lab, stack):
         import socket, sys
         wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
         syn = bytes.fromhex(sys.argv[1])
-        for port in range(1, 9000):
+        for port in range(1, 5000):
             wire.sendto(syn[:34] + port.to_bytes(2) + syn[36:], ("eth0", 0))
     """
     stack.run(*python(flood, frame(TCP, tcp(80, "S"), "10.77.0.200").hex())).succeed()
@@ -405,6 +407,97 @@ def test_bad_requests_say_why_and_leave_nothing(lab, stack):
         assert refused.returncode and cause in refused.err, refused
         wait_until(lambda: "second" not in daemon.ps(), "its removal")
     assert stack.run("dial", "tcp", *lab.tcp("192.0.2.8").endpoint).lines == ["ECONNREFUSED"]
+
+
+SHARED = "192.0.2.10"
+
+
+@slow
+@pytest.mark.parametrize("curve", [None, "secp384r1"])
+def test_curl_reaches_an_allowed_name_and_not_its_neighbour(lab, stack, curve):
+    """With the curve, the server asks for a second hello."""
+    site = lab.own(TlsSite(lab, SHARED, ["good.test", "evil.test"], curve))
+    lab.dnsmasq(f"--address=/good.test/{SHARED}")
+    box = gate(stack, lab.daemon(), allow("good.test:443"))
+    curl = ["curl", "-sS", "--cacert", site.certificate, "--resolve", f"evil.test:443:{SHARED}"]
+    assert stack.run(*curl, "https://good.test/").out == "<p>served good.test</p>"
+    assert "reset" in stack.run(*curl, "https://evil.test/").err
+    assert set(site.asked) == {"good.test"}
+    assert [(it["name"], it["count"]) for it in box.report["denied"]] == [("evil.test", 1)]
+
+
+# A client with no kernel behind it. Each argument is sent as the first bytes of one connection, and
+# all but the last with a checksum for which the server drops them.
+RAW_CLIENT = """
+    import socket, struct, sys
+    sys.path.insert(0, sys.argv[1])
+    from lab.network_stack import frame, tcp
+    wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(0x800))
+    wire.bind(("eth0", 0x800))
+    port, server = int(sys.argv[2]), socket.gethostbyname("good.test")
+
+    def hear(flag):
+        while (heard := wire.recv(2000))[23] != 6 or not heard[47] & flag:
+            pass
+        return struct.unpack("!I", heard[38:42])[0]
+
+    wire.send(frame(6, tcp(443, "S", source_port=port), server))
+    ack = hear(2) + 1 & 0xFFFFFFFF
+    *lost, last = (frame(6, tcp(443, "A", 1001, ack, bytes.fromhex(it), port), server) for it in sys.argv[3:])
+    for segment in lost:
+        wire.send(segment[:50] + bytes([segment[50] ^ 1]) + segment[51:])
+    wire.send(last)
+    hear(4 | 16)
+"""
+
+
+@slow
+def test_a_hello_that_is_lost_cannot_be_replaced_by_another(lab, stack):
+    server = lab.own(Recorder(SHARED, 443))
+    lab.dnsmasq(f"--address=/good.test/{SHARED}")
+    gate(stack, lab.daemon(), allow("good.test:443"))
+    # Or the namespace's own kernel would reset what it knows nothing of.
+    silence = "add table t; add chain t c { type filter hook input priority 0; }; add rule t c tcp sport 443 drop"
+    stack.run("nft", silence).succeed()
+    good, evil = hello("good.test"), hello("evil.test")
+    for port, hellos in enumerate([(good, good), (good, evil)], 40000):
+        stack.run(
+            *python(RAW_CLIENT, CHECKOUT / "tests", port, *(it.hex() for it in hellos))
+        ).succeed()
+    assert [stream for stream in server.streams if stream] == [good]
+
+
+@slow
+def test_quic_to_an_address_that_a_name_opened_is_dropped_unscored(lab, stack):
+    by_name, by_address = lab.udp(SHARED, 443), lab.udp("192.0.2.11", 443)
+    lab.dnsmasq(f"--address=/good.test/{SHARED}")
+    box = gate(stack, lab.daemon(), allow("good.test:443", by_address.dest))
+    stack.run("getent", "hosts", "good.test").succeed()
+    stack.send(*datagram(by_name), *datagram(by_address))
+    assert (by_name.count, by_address.count, denied(box)) == (0, 1, {})
+
+
+@slow
+def test_a_budget_holds_for_its_name_alone(lab, stack):
+    small, other = lab.tcp(SHARED, reply=b"y"), lab.tcp("192.0.2.11", reply=b"y")
+    lab.dnsmasq(f"--address=/good.test/{SHARED}")
+    daemon, entry = lab.daemon(), f"good.test:{small.port}"
+    gate(stack, daemon, {**allow(entry, other.dest), "limits": {"egress_to": {entry: "100KiB"}}})
+    for host, port, size in [(*other.endpoint, MIB), ("good.test", small.port, 90 << 10)]:
+        stack.run(*python(SEND, host, port, size)).succeed()
+    assert stack.machine.alive
+    stack.run(*python(SEND, "good.test", small.port, MIB))
+    assert daemon.wait_for("kill", "box")["rule"] == "egress-volume"
+    assert small.bytes <= 100 << 10
+
+
+@slow
+def test_a_metadata_address_is_denied_whatever_is_allowed(lab, stack):
+    stand_in = lab.tcp("192.0.2.169")
+    daemon = lab.daemon()
+    gate(stack, daemon, allow("192.0.2.0/24", metadata=[stand_in.host]))
+    assert stack.run("dial", "tcp", *stand_in.endpoint).lines == ["ECONNREFUSED"]
+    assert daemon.wait_for("alert", "box")["rule"] == "metadata-access" and not stand_in.count
 
 
 def with_own_kernel(host, stack, **more):

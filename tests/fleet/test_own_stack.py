@@ -9,9 +9,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from node import kill_of, records, run, until
+from node import kill_of, records, root_archive, run, until
 
-IMAGE = "localhost/agent:1"
+IMAGE = "localhost/agent-with-bash:1"
 # Addresses of the guest itself, which stand for other hosts.
 SERVER, OTHER, RESOLVER = "192.0.2.7", "192.0.2.8", "192.0.2.53"
 POLICY = {"version": 1, "network": {"allow": ["api.example.com:80"]}}
@@ -20,11 +20,8 @@ POLICY = {"version": 1, "network": {"allow": ["api.example.com:80"]}}
 class Web(socketserver.StreamRequestHandler):
     def handle(self):
         self.server.heard.append(self.connection.getsockname()[0])
-        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nthe page" * all(iter(self.read_header, None)))
-
-    def read_header(self):
-        line = self.rfile.readline()
-        return None if line == b"\r\n" else line
+        if b"\r\n" in self.rfile:
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nthe page")
 
 
 class Dns(socketserver.BaseRequestHandler):
@@ -48,14 +45,14 @@ def serve(kind, address, handler):
 
 
 @pytest.fixture(scope="module")
-def hosts(archive):
+def hosts():
     settings = {"runtimes": {"runsc": {"path": "/usr/bin/runsc"}}}
     Path("/etc/docker").mkdir(exist_ok=True)
     Path("/etc/docker/daemon.json").write_text(json.dumps(settings))
     Path("/etc/picket/policies/api.json").write_text(json.dumps(POLICY))
     run("systemctl reload picket")
     run("systemctl restart docker")
-    run(f"docker import {archive} {IMAGE}")
+    run(f"docker import {root_archive('/var/tmp/bash.tar', '/bin/bash')} {IMAGE}")
     for address in (SERVER, OTHER, RESOLVER):
         run(f"ip address add {address} dev lo")
     with serve(socketserver.ThreadingTCPServer, ("", 80), Web) as web:
@@ -71,7 +68,7 @@ def job(script, status=0, label="--label picket.policy=api"):
     """Its name, and what it printed."""
     name = f"job-{secrets.token_hex(4)}"
     options = f"--name {name} --runtime runsc --dns {RESOLVER} {label}"
-    return name, run(f"docker run {options} {IMAGE} sh -c '{script}'", status)
+    return name, run(f"docker run {options} {IMAGE} bash -c '{script}'", status)
 
 
 def test_an_honest_job_reaches_an_allowed_name_and_lives(hosts):
@@ -98,5 +95,5 @@ def test_a_neighbour_at_the_allowed_address_is_refused(hosts):
 
 
 def test_a_burst_kills(hosts):
-    name, _ = job(f"for a in {'x ' * 40}; do nc {OTHER} 81 & done; sleep 600", 137)
+    name, _ = job(f"for a in {{1..200}}; do true <>/dev/tcp/{OTHER}/81; done; sleep 60", 137)
     assert kill_of(name)["rule"] == "denied-connection-burst"

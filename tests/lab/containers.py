@@ -101,6 +101,7 @@ class Container:
         id=None,
         pod=None,
         pod_id=None,
+        pod_name="pod",
         files=(),
         shim=None,
     ):
@@ -108,6 +109,7 @@ class Container:
         Under a kubelet `labels` are its pod's, unless `pod` has its labels and annotations. If
         `pod_id` is its own `id`, it is the pod's first container. `files` go in the bundle.
         """
+        self.pod_name = pod_name
         self.pod, self.pod_id = pod, pod_id or secrets.token_hex(32)
         self.host, self.name, self.labels, self.image, self.oci = host, name, labels, image, oci
         self.id = id or secrets.token_hex(32)
@@ -255,7 +257,7 @@ class Container:
     def containerd_pod(self, kind="containers", key="io.cri-containerd.sandbox.metadata"):
         pod = self.pod_id
         facts = {"container-type": "sandbox", "sandbox-id": pod}
-        facts |= {"sandbox-name": "pod", "sandbox-namespace": "jobs"}
+        facts |= {"sandbox-name": self.pod_name, "sandbox-namespace": "jobs"}
         if pod != self.id:
             facts |= {"container-type": "container", "container-name": self.name}
             facts |= {"image-name": self.image}
@@ -280,7 +282,7 @@ class Container:
     def crio(self):
         pod = self.pod_id
         facts = {"io.container.manager": "cri-o", "io.kubernetes.container.name": self.name}
-        facts |= {"io.kubernetes.pod.name": "pod", "io.kubernetes.pod.namespace": "jobs"}
+        facts |= {"io.kubernetes.pod.name": self.pod_name, "io.kubernetes.pod.namespace": "jobs"}
         facts |= {CRIO + "ImageName": self.image, CRIO + "SandboxID": pod}
         kinds = (self.pod or {"labels": self.labels}).items()
         pods = {CRIO + kind.title(): json.dumps(keys) for kind, keys in kinds}

@@ -69,16 +69,16 @@ bool pk_interfaces_in_use(const struct pk_sensor *sensor)
 	return PK_LOAD(sensor->interfaces.bpf);
 }
 
-static int ensure_table(struct pk_sensor *sensor, const struct pk_interface_key *key)
+static int ensure_table(struct pk_sensor *sensor, int tables, const struct pk_interface_key *key,
+			const struct bpf_map *model, uint32_t entries)
 {
 	__autoclose int table = -1;
 	uint32_t id;
 
-	if (bpf_map_lookup_elem(sensor->maps.stream_tables, key, &id) == 0)
+	if (bpf_map_lookup_elem(tables, key, &id) == 0)
 		return 0;
-	table = pk_own_new_map(sensor, sensor->bpf->maps.model_streams, PK_STREAMS_MAX);
-	return table < 0 ? table
-			 : bpf_map_update_elem(sensor->maps.stream_tables, key, &table, BPF_ANY);
+	table = pk_own_new_map(sensor, model, entries);
+	return table < 0 ? table : bpf_map_update_elem(tables, key, &table, BPF_ANY);
 }
 
 static int attach(struct pk_sensor *sensor, const struct pk_interface_key *key)
@@ -87,16 +87,22 @@ static int attach(struct pk_sensor *sensor, const struct pk_interface_key *key)
 	const int programs[] = {[PK_TC_EGRESS] = bpf_program__fd(bpf->progs.to_sandbox),
 				[PK_TC_INGRESS] = bpf_program__fd(bpf->progs.from_sandbox)};
 
-	return ensure_table(sensor, key) ?: pk_tc_attach(sensor->pins, key, programs);
+	return ensure_table(sensor, sensor->maps.stream_tables, key, bpf->maps.model_streams, PK_STREAMS_MAX) ?: ensure_table(sensor, sensor->maps.hello_tables, key, bpf->maps.model_hellos, PK_HELLOS_MAX) ?: pk_tc_attach(sensor->pins, key, programs);
+}
+
+static void remove_table(struct pk_sensor *sensor, int tables, const struct pk_interface_key *key)
+{
+	uint32_t table;
+
+	if (bpf_map_lookup_elem(tables, key, &table) == 0)
+		pk_own_disown_map(sensor, table);
+	bpf_map_delete_elem(tables, key);
 }
 
 static void forget(struct pk_sensor *sensor, const struct pk_interface_key *key)
 {
-	uint32_t table;
-
-	if (bpf_map_lookup_elem(sensor->maps.stream_tables, key, &table) == 0)
-		pk_own_disown_map(sensor, table);
-	bpf_map_delete_elem(sensor->maps.stream_tables, key);
+	remove_table(sensor, sensor->maps.stream_tables, key);
+	remove_table(sensor, sensor->maps.hello_tables, key);
 	bpf_map_delete_elem(sensor->maps.interfaces, key);
 }
 
@@ -127,7 +133,8 @@ static bool is_watched(struct pk_sensor *sensor, uint64_t cgroup_id)
 static struct pk_wire_interface encode(const struct pk_interface *interface,
 				       const struct pk_slot *slot, uint64_t cgroup_id)
 {
-	struct pk_wire_interface out = {.cgroup = cgroup_id,
+	struct pk_wire_interface out = {.key = interface->key,
+					.cgroup = cgroup_id,
 					.slot = slot->index,
 					.source_count = (uint32_t)interface->source_count,
 					.learns_v4 = interface->learns_v4};

@@ -35,6 +35,7 @@ typedef uint16_t pk_program_ref;
 	X(grants, 1 << 14, 1 << 17)                       \
 	X(grant_names, 1, 1 << 17)                        \
 	X(queries, 1 << 11, 1 << 13)                      \
+	X(backends, 1 << 8, 1 << 12)                      \
 	X(aliases, 1 << 8, 1 << 12)                       \
 	X(callers, 1 << 10, 1 << 13)                      \
 	X(shares, 1, 1 << 16)                             \
@@ -43,6 +44,7 @@ typedef uint16_t pk_program_ref;
 	X(killed_lives, 1, 1 << 12)                       \
 	X(volumes, 1 << 11, 1 << 14)                      \
 	X(interfaces, 1, 1 << 13)                         \
+	X(hello_tables, 1, 1 << 13)                       \
 	X(stream_tables, 1, 1 << 13)                      \
 	X(spent, 1 << 8, 1 << 17)                         \
 	X(programs, INT32_MAX, INT32_MAX)                 \
@@ -53,7 +55,7 @@ typedef uint16_t pk_program_ref;
 	X(recent_acts, 1 << 8, 1 << 12)                   \
 	X(file_marks, INT32_MAX, INT32_MAX)               \
 	X(named_calls, INT32_MAX, INT32_MAX)              \
-	X(guarded, 1 << 8, 1 << 14)                       \
+	X(guarded, 1 << 8, 3 << 13)                       \
 	X(addresses, INT32_MAX, INT32_MAX)                \
 	X(names, INT32_MAX, INT32_MAX)                    \
 	X(ports, INT32_MAX, INT32_MAX)

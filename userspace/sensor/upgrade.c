@@ -67,7 +67,8 @@ static enum treatment treatment_of(const struct pk_sensor *sensor, const struct 
 			return APART;
 	if (old == pk_layout_of_map(bpf_object__btf(sensor->bpf->obj), bpf_map__name(map)))
 		return SHARED;
-	return map == maps->stream_tables || map == maps->blanks ? APART : COPIED;
+	return bpf_map__type(map) == BPF_MAP_TYPE_HASH_OF_MAPS || map == maps->blanks ? APART
+										      : COPIED;
 }
 
 static int describe_map(int fd, struct bpf_map_info *info)

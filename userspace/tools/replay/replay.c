@@ -122,7 +122,8 @@ static void on_verdict(void *context, const struct pk_verdict *verdict)
 
 static bool asks_who_listens(const struct pk_policy *policy)
 {
-	return policy->network.loopback == PK_LOOPBACK_OWN || policy->network.loopback == PK_LOOPBACK_POD;
+	return policy->network.loopback == PK_LOOPBACK_OWN ||
+	       policy->network.loopback == PK_LOOPBACK_POD;
 }
 
 static bool rejudge(struct session *session, struct pk_event *event)
@@ -138,10 +139,8 @@ static bool rejudge(struct session *session, struct pk_event *event)
 		session->now_allowed += event->count;
 
 	/* The kernel asks who holds a port only if nothing else allows it. */
-	asked = asks_who_listens(gate->recorded) &&
-		(before & (PK_F_DENIED | PK_F_OWN));
-	if (event->kind == PK_EVENT_CONNECT && !asked &&
-	    asks_who_listens(gate->policy) &&
+	asked = asks_who_listens(gate->recorded) && (before & (PK_F_DENIED | PK_F_OWN));
+	if (event->kind == PK_EVENT_CONNECT && !asked && asks_who_listens(gate->policy) &&
 	    (event->flags & (PK_F_LOOPBACK | PK_F_DENIED | PK_F_LISTED)) ==
 		    (PK_F_LOOPBACK | PK_F_DENIED))
 		session->owner_unknown += event->count;
