@@ -67,9 +67,38 @@ static bool is_outranked(const struct pk_record *record, const struct pk_explana
 	       share(record->json, explanation->verdict, "sandbox.id");
 }
 
-static int find_verdict(int journal, const char *id, const char *call,
-			struct pk_explanation *explanation)
+struct question {
+	const char *id;
+	const char *call;
+	uint64_t from;	 /* archives before this one are read only for a verdict's id */
+	uint64_t passed; /* the newest of those with a verdict on the sandbox, and with its kill */
+	uint64_t killed;
+};
+
+static bool may_answer(void *context, const struct pk_archive_summary *summary)
 {
+	struct question *question = context;
+
+	if (question->call &&
+	    !pk_archive_summary_may_have(summary, PK_ARCHIVE_CALL, question->call))
+		return false;
+	if (pk_archive_summary_may_have(summary, PK_ARCHIVE_VERDICT, question->id))
+		return true;
+	if (!pk_archive_summary_may_have(summary, PK_ARCHIVE_JUDGED, question->id))
+		return false;
+	if (summary->first >= question->from)
+		return true;
+	question->passed = summary->first;
+	if (pk_archive_summary_may_have(summary, PK_ARCHIVE_KILLED, question->id))
+		question->killed = summary->first;
+	return false;
+}
+
+/* Returns -EAGAIN unless what it found outranks all that it passed over. */
+static int scan(int journal, struct question *question, struct pk_explanation *explanation)
+{
+	const char *id = question->id, *call = question->call;
+	uint64_t last_kill = 0;
 	__cleanup(pk_reader_freep) struct pk_reader *reader = NULL;
 	__autobuf struct pk_buf needle = {};
 	const struct pk_record *record;
@@ -77,6 +106,8 @@ static int find_verdict(int journal, const char *id, const char *call,
 	size_t prefixed = 0;
 	int r = search(journal, id, &needle, &reader);
 
+	if (r == 0)
+		pk_reader_choose(reader, may_answer, question);
 	while (r >= 0 && best != BY_ID && (r = pk_reader_next(reader, &record)) > 0) {
 		enum match how = match(record, id, call);
 
@@ -84,6 +115,8 @@ static int find_verdict(int journal, const char *id, const char *call,
 		    (how == BY_SANDBOX_KILL && is_outranked(record, explanation)))
 			continue;
 		best = how;
+		if (how == BY_SANDBOX_KILL && !pk_record_is_call_kill(record))
+			last_kill = record->seq;
 		prefixed += how == BY_PREFIX;
 		cJSON_Delete(explanation->verdict);
 		explanation->verdict = cJSON_Duplicate(record->json, true);
@@ -93,9 +126,31 @@ static int find_verdict(int journal, const char *id, const char *call,
 	}
 	if (r < 0)
 		return r;
+	if (best != BY_ID && last_kill < question->passed)
+		return -EAGAIN;
 	if (best == BY_PREFIX && prefixed > 1)
 		return -ENOTUNIQ;
 	return explanation->verdict ? 0 : -ESRCH;
+}
+
+static int find_verdict(int journal, const char *id, const char *call,
+			struct pk_explanation *explanation)
+{
+	struct question question = {id, call, .from = UINT64_MAX};
+	int r;
+
+	/* A name may be used again and again, and stands for only its latest kill. */
+	while ((r = scan(journal, &question, explanation)) == -EAGAIN) {
+		question = (struct question){id, call, .from = question.killed};
+		cJSON_Delete(explanation->verdict);
+		*explanation = (struct pk_explanation){};
+	}
+	return r;
+}
+
+static bool may_have_sandbox(void *id, const struct pk_archive_summary *summary)
+{
+	return pk_archive_summary_may_have(summary, PK_ARCHIVE_SANDBOX, id);
 }
 
 /* Of what was written after the verdict: what had happened before it, and how it all ended. */
@@ -121,6 +176,8 @@ static int gather(int journal, struct pk_explanation *explanation)
 	size_t count = 0;
 	int r = search(journal, sandbox, &needle, &reader);
 
+	if (r == 0)
+		pk_reader_choose(reader, may_have_sandbox, (char *)sandbox);
 	explanation->records = cJSON_CreateArray();
 	while (r >= 0 && *sandbox && (r = pk_reader_next(reader, &record)) > 0) {
 		cJSON *copy;
