@@ -220,7 +220,7 @@ test-fleet: ## Run the .deb under Docker, Podman and, given KUBERNETES=DIR, a ku
 	$(Q)$(if $(filter image,$(T)),tests/fleet/fetch-base $(BUILD)/fleet-base)
 	$(Q)KUBERNETES='$(KUBERNETES)' tests/fleet/boot tests/fleet/main \
 		$(BUILD)/picket_$(DEB_VERSION)_amd64.deb $(if $(K),-k '$(K)') \
-		$(patsubst %,tests/fleet/test_%.py,$(or $(T),engines own_stack feedback tool_calls start_gate kubernetes package))
+		$(patsubst %,tests/fleet/test_%.py,$(or $(T),engines own_stack gvisor feedback tool_calls start_gate kubernetes package))
 
 # Benchmarks, the soak and the demo
 
