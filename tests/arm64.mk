@@ -1,7 +1,8 @@
 # Building for arm64 on x86-64, and running what was built in a guest.
 
 ARM64    := $(BUILD)/arm64
-ARM64_RUN = tests/guest/run -A arm64 -k $$kernel
+# With a clock that counts instructions, a busy host makes no rate or deadline go wrong.
+ARM64_RUN = tests/guest/run -I -A arm64 -k $$kernel
 
 # $(call cross,TARGETS) makes them under $(ARM64). Start the recipe's line with `+`.
 cross = $(Q)scripts/install-packages build cross && root=$$(scripts/fetch-arm64-root) && \
