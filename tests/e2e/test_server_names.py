@@ -288,7 +288,8 @@ def test_quic_is_refused_with_no_score_where_names_are_read(lab, site):
         import socket, sys
         initial = b"\\xc3\\0\\0\\0\\1" + bytes(1195)
         for host, port, data in [
-            ("{GOOD}", 443, initial), ("{GOOD}", 8443, initial), ("{GOOD}", 8443, bytes(1200) + initial),
+            ("{GOOD}", 443, initial), ("{GOOD}", 8443, initial),
+            ("{GOOD}", 8443, bytes(1200) + initial),
             ("{GOOD}", 8443, bytes(1200)), ("192.0.2.7", 443, initial),
         ]:
             with socket.socket(type=socket.SOCK_DGRAM) as sock:
@@ -386,7 +387,8 @@ def real_client(kind, name, certificate):
             import socket, ssl
             context = ssl.create_default_context(cafile="{certificate}")
             context.set_alpn_protocols({PROTOCOLS})
-            peer = context.wrap_socket(socket.create_connection(("{GOOD}", 443)), server_hostname="{name}")
+            plain = socket.create_connection(("{GOOD}", 443))
+            peer = context.wrap_socket(plain, server_hostname="{name}")
             peer.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
             print(peer.recv(4096))
         """
