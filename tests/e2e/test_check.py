@@ -1,5 +1,6 @@
 """`picket check`, `picket test` and the schema, as a user with no privilege meets them."""
 
+import itertools
 import json
 import re
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from support import allow, assert_inert, assert_one_sentence, limits, rule
 
 from lab.process import NOBODY
+from lab.release import release
 
 TOP = Path(__file__).parents[2]
 EXAMPLES = [
@@ -129,3 +131,17 @@ def test_a_rule_may_name_each_syscall_of_linux_6_1(lab):
     for start in range(0, len(names), 100):
         check(names[start : start + 100]).succeed()
     assert "unknown syscall" in check(["llseek"]).err
+
+
+@pytest.mark.slow
+def test_a_shipped_rule_can_be_put_on_any_event_that_the_release_took(lab):
+    old = release()
+    shipped = json.loads(lab.execute(old, "check", "--print", "default").succeed().out)["rules"]
+    refused = []
+    for id, on in itertools.product(
+        [it["id"] for it in shipped], ["exec", "connect", ["file", "fork"]]
+    ):
+        policy = lab.policy({"rules": [{"id": id, "on": on}]})
+        now, before = (lab.execute(it, "check", policy).returncode for it in ("picket", old))
+        refused += [(id, on)] * bool(now and not before)
+    assert len(shipped) > 20 and refused == []

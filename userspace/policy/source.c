@@ -229,6 +229,35 @@ static bool replaces(const struct pk_node *rule, const struct pk_node *same,
 		(pk_node_get(rule, "sequence") && pk_node_get(same, "on")));
 }
 
+static void drop_if_of_default(struct pk_node *object, const char *key)
+{
+	struct pk_node *member = pk_node_get(object, key);
+
+	if (member && pk_streq(member->place.file ?: "", "default"))
+		pk_node_remove(object, member);
+}
+
+/*
+ * A policy can put an inherited rule on other events. These two could go on any in release 0.1.0,
+ * and what they have gained since fits only their own.
+ */
+static void drop_what_fits_no_other_event(struct pk_node *same, const struct pk_node *rule)
+{
+	const struct pk_node *on = pk_node_get(rule, "on");
+	struct pk_node *where = pk_node_get(same, "where");
+
+	if (!same || !on || pk_node_equal(on, pk_node_get(same, "on")))
+		return;
+	if (pk_streq(id_of(rule), "tamper")) {
+		drop_if_of_default(where, "not");
+	} else if (pk_streq(id_of(rule), "file-scope")) {
+		drop_if_of_default(where, "not");
+		drop_if_of_default(where, "unpermitted");
+		drop_if_of_default(same, "by");
+		drop_if_of_default(same, "spacing");
+	}
+}
+
 /* A step that is on nothing changes the inherited one in its place. */
 static void merge_steps(const struct pk_node *same, const struct pk_node *rule)
 {
@@ -269,6 +298,7 @@ static int merge_rules(struct pk_doc_reader *reader, struct pk_node *base, struc
 		next = rule->next;
 		if (same && replaces(rule, same, packs))
 			pk_node_remove(inherited, TAKE_PTR(same));
+		drop_what_fits_no_other_event(same, rule);
 		merge_steps(same, rule);
 		if (same)
 			pk_node_merge(same, rule);
