@@ -222,7 +222,8 @@ def test_dockers_resolver_is_believed_once_docker_has_connected_a_network(lab):
     job, forger = (running(host.run(name, *IDLE, **options)) for name in ("job", "forger"))
     for container in job, forger:
         (container.bundle / "resolv.conf").write_text("nameserver 127.0.0.11\n")
-    job.connect("bridge", "team")
+    time.sleep(2)
+    forger.connect("bridge"), job.connect("bridge", "team")
     time.sleep(2)
     wait_until(lambda: resolves(job), "the new resolver")
     assert job.exec("dial", "tcp", *listener.endpoint).finish().lines == ["ok"]

@@ -207,7 +207,7 @@ class Container:
         database = self._shim_bundle(namespace, {"mounts": [mount]})
         bucket = {"image": "", "labels": {"com.docker/engine.bundle.path": "/run/docker"}}
         self.host.store(database, ["v1", namespace, "containers", self.id], bucket)
-        self.connect("bridge")
+        self.connect()
 
     def docker_remapped(self):
         self.docker("moby-100000.100000", "data-root/100000.100000")
@@ -217,9 +217,9 @@ class Container:
         self.docker("builds")
 
     def connect(self, *networks):
-        """Write Docker's state, with the container on these networks."""
+        """Write Docker's state, with the container on these networks: none until it has started."""
         config = {"Name": f"/{self.name}", "Config": {"Image": self.image, "Labels": self.labels}}
-        config["ResolvConfPath"] = str(self.home / "resolv.conf")
+        config["ResolvConfPath"] = str(self.home / "resolv.conf") if networks else ""
         config["NetworkSettings"] = {"Networks": {name: {"EndpointID": "1"} for name in networks}}
         write(self.home / "config.v2.json", config)
 

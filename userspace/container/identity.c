@@ -100,10 +100,11 @@ static const char *keep_text(struct reading *reading, const char *text)
 static void read_docker_networks(struct reading *reading, const cJSON *config)
 {
 	struct pk_identity *identity = reading->identity;
-	const char *resolv = pk_get_text(config, "ResolvConfPath");
+	/* Docker first saves that path after the start. Until then, the file just read will do. */
+	const char *resolv = text_of(config, "ResolvConfPath") ?: keep_text(reading, reading->path);
 	const cJSON *network;
 
-	if (!*resolv || identity->own_kernel)
+	if (!config || !resolv || identity->own_kernel)
 		return;
 	identity->changes_in =
 		keep_text(reading, path_of(reading, "%.*s", pk_path_up(resolv, 1), resolv));
