@@ -55,6 +55,9 @@ enum pk_found pk_examine(const struct pk_container_settings *settings,
 
 	if (r == -ESRCH || r == -ENOENT || (cgroup >= 0 && !pk_cgroup_is_populated(cgroup)))
 		return PK_FOUND_NOTHING;
+	/* On a busy host a runtime takes many rounds of the scan to make one. */
+	if (r == -EAGAIN && known_for < PK_PARDON_NS)
+		return PK_FOUND_WAITING;
 	if (r < 0 && r != -EPROTO) {
 		pk_fail_errno(&result->cause, r, "cannot find its shim");
 		return PK_FOUND_NOT_YET;

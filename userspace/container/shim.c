@@ -117,8 +117,12 @@ static int consider(uint32_t pid, const char *id, struct pk_shim *shim)
 
 	if (fd < 0 || pk_fs_read_fd(fd, 1 << 20, &line) < 0 || take_process(pid, &line, shim) < 0)
 		return -EAGAIN;
-	/* The parent is still `RUNTIME create`. Among conmon's arguments, that is only a name. */
-	if (pk_line_value(&line, "create") && !pk_text_after(shim->program, "conmon"))
+	/*
+	 * The parent is still `RUNTIME create`, which has no arguments left as it exits. Among
+	 * conmon's arguments, that is only a name.
+	 */
+	if (!line.len ||
+	    (pk_line_value(&line, "create") && !pk_text_after(shim->program, "conmon")))
 		return -EAGAIN;
 	return find_bundle(shim, &line, id);
 }
