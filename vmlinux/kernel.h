@@ -329,6 +329,13 @@ struct sk_buff {
 	__u16 csum_start;
 	__u16 csum_offset;
 	__u16 mac_header;
+	unsigned int end;
+	unsigned char *head;
+};
+
+struct skb_shared_info {
+	__u8 flags;
+	__u8 nr_frags;
 };
 
 struct sock_common {

@@ -27,6 +27,7 @@ struct hello_segment {
 	__u8 syn;
 	__u8 ack;
 	__u8 urgent;
+	__u8 can_change; /* the sender can still write to its bytes */
 };
 
 /* With HELLO_LONG_GAP, it is no byte, and stands for `byte` gaps of that length. */
@@ -170,6 +171,8 @@ __global int hello_admit(struct __sk_buff *skb, struct hello_stream *stream,
 	    (at > stream->read_to && !hello_has_ended(&stream->parser)))
 		return false;
 
+	if (segment->can_change && (at < stream->read_to || !hello_has_ended(&stream->parser)))
+		stream->parser.step = HELLO_UNREADABLE;
 	if (stream->acked >= stream->read_to) {
 		stream->kept_from = stream->kept_to = stream->read_to;
 		stream->kept_count = 0;

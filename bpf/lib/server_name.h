@@ -11,6 +11,8 @@
 
 #define TCP_FLAGS_AT 13
 #define TCP_FLAG_URG 0x20
+#define SKBFL_ZEROCOPY_ENABLE 1
+#define SKBFL_SHARED_FRAG 2
 
 /* Two hellos, or a target and a Host, and then the rest. */
 #define HELLO_FINDINGS_MAX 3
@@ -128,6 +130,22 @@ static __always_inline void describe_segment(struct __sk_buff *skb, const struct
 	};
 }
 
+/*
+ * Whether its pages came by splice() or MSG_ZEROCOPY. Relays splice honest hellos, and their pages
+ * look no different, so only `require` minds.
+ */
+__global int has_borrowed_pages(struct __sk_buff *skb, struct pk_slot *slot)
+{
+	struct pk_wire_policy *policy = slot ? policy_of(slot) : NULL;
+	struct sk_buff *buffer = (struct sk_buff *)address_of(skb);
+	struct skb_shared_info *info;
+
+	if (!policy || policy->server_names != PK_SERVER_NAMES_REQUIRE)
+		return false;
+	info = (struct skb_shared_info *)(PEEK(buffer, head) + PEEK(buffer, end));
+	return PEEK(info, nr_frags) && PEEK(info, flags) & (SKBFL_ZEROCOPY_ENABLE | SKBFL_SHARED_FRAG);
+}
+
 /* Returns -EAGAIN for a segment that is only dropped, or else the flags of a denial, or 0. */
 __global int judge_hello_segment(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
 				 struct flow *flow, struct hello *hello)
@@ -137,6 +155,7 @@ __global int judge_hello_segment(struct __sk_buff *skb, struct pk_slot *slot, st
 	if (!packet || !hello)
 		return -EAGAIN;
 	describe_segment(skb, packet, &segment);
+	segment.can_change = (__u8)has_borrowed_pages(skb, slot);
 	if (!hello_admit(skb, &hello->stream, &segment))
 		return -EAGAIN;
 	for (__u32 i = 0; i < HELLO_FINDINGS_MAX; i++) {

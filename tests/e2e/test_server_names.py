@@ -20,7 +20,7 @@ WAIT = b""  # in place of bytes to send: wait for the server's
 
 # Each line of its input is one connection. It prints how each ended.
 CLIENT = """
-    import errno, json, socket, sys
+    import errno, json, os, socket, sys
     name, port, way = sys.argv[1], int(sys.argv[2]), sys.argv[3]
     peer = (socket.gethostbyname(name), port)
     for line in open(sys.argv[4]):
@@ -32,6 +32,9 @@ CLIENT = """
                     sock.sendto(parts.pop(0), socket.MSG_FASTOPEN, peer)
                 else:
                     sock.connect(peer)
+                if way == "spliced":
+                    file = os.memfd_create("hello")
+                    os.sendfile(sock.fileno(), file, 0, os.write(file, parts.pop(0)))
                 if way == "urgent":
                     sock.send(parts.pop(0), socket.MSG_OOB)
                 for part in parts:
@@ -136,6 +139,14 @@ def test_what_looks_like_tls_and_cannot_be_read_is_denied_and_other_protocols_pa
         "the server name cannot be read",
         "the server name is not allowed",
     ]
+
+
+@pytest.mark.slow
+def test_require_refuses_a_hello_that_its_sender_could_still_change(lab, site):
+    assert_sorted(lab, site(), [hello(GOOD)], [hello(EVIL)], way="spliced")
+    policy = allow(GOOD, server_names="require")
+    assert_sorted(lab, site(8443), [], [hello(GOOD)], policy, way="spliced")
+    assert_sorted(lab, site(9443), [hello(GOOD)], [], policy)
 
 
 @pytest.mark.slow
