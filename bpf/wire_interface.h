@@ -31,6 +31,6 @@ struct pk_wire_interface {
 	/* The hooks write these. */
 	__be32 own_v4;
 	__be32 dhcp_transaction;
-	__be32 dhcp_server;
-	__u64 swept; /* when its table of connections was last searched for room */
+	__u32 has_sockets; /* some of what passes is counted by the gate on the sandbox's cgroup */
+	__u64 swept;	   /* when its table of connections was last searched for room */
 };

@@ -16,7 +16,7 @@ struct grant_place {
 	__u64 index;
 };
 
-/* The names themselves, as keys of `names`, by which a later policy can judge a grant. */
+/* The names themselves, as keys of `names`, for a later policy and for server names. */
 PK_MAP(grant_names, HASH, struct grant_place, struct pk_text_key, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
 #define ALL_PLACES ((1U << PK_GRANT_SETS) - 1)

@@ -366,7 +366,7 @@ static __always_inline void grant(struct pk_slot *slot, struct dns_work *work, s
 		return;
 	}
 	place.index = (__u32)place_answer(entry, work, ttl);
-	if (settings.reloads &&
+	if ((settings.reloads || settings.server_names) &&
 	    bpf_map_update_elem(&grant_names, &place, &work->asked.origin, BPF_ANY)) {
 		bpf_map_delete_elem(&grant_names, &place);
 		count_loss(slot);

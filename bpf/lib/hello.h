@@ -19,7 +19,6 @@
 #define TLS_SERVER_NAME 0
 #define TLS_HELLOS_MAX 2 /* a server may ask for one more */
 
-#define HTTP_METHOD_MAX 64
 #define HTTP_HEAD_MAX (1U << 18)
 #define HTTP_VERSION_MARK 0x20687474702fULL /* " http/" */
 #define HTTP_HOST 0x686f7374U		    /* "host" */
@@ -87,6 +86,7 @@ struct hello_parser {
 	__u8 has_name;
 	__u8 part;	 /* enum hello_part */
 	__u8 has_letter; /* if not, the name is an address */
+	__u8 has_dot;
 	__u8 is_odd;	 /* it has a byte that no name has, which is kept as '?' */
 	__u8 after_host; /* the last line was Host */
 	__u8 has_scheme;
@@ -117,6 +117,7 @@ static __always_inline void hello_clear_name(struct hello_parser *parser)
 {
 	parser->name_len = 0;
 	parser->has_letter = false;
+	parser->has_dot = false;
 	parser->is_odd = false;
 	parser->part = HELLO_IN_HOST;
 }
@@ -127,6 +128,7 @@ __global int hello_add_to_name(struct hello_parser *parser, __u32 given)
 
 	if (!parser)
 		return 0;
+	parser->has_dot |= byte == '.';
 	if (!hello_is_digit(byte) && byte != '.') {
 		parser->has_letter = true;
 		if ((byte < 'a' || byte > 'z') && byte != '-' && byte != '_') {
@@ -352,13 +354,16 @@ __global int hello_take_request_line(struct hello_parser *parser, __u32 byte)
 	if (parser->step == HELLO_METHOD) {
 		if (byte == ' ')
 			parser->step = HELLO_BEFORE_TARGET;
-		else if (byte < ' ' || byte > '~' || ++parser->have > HTTP_METHOD_MAX)
+		else if (byte < ' ' || byte > '~')
 			parser->step = HELLO_DONE;
 		return 0;
 	}
 	if (parser->step == HELLO_BEFORE_TARGET && byte != ' ')
 		parser->step = byte == '/' || byte == '*' ? HELLO_REQUEST_LINE : HELLO_TARGET;
 	if (ends_line) {
+		/* HTTP/0.9 has no version, and some servers take a whole URL in it. */
+		if (parser->has_scheme)
+			hello_end_name(parser);
 		parser->step = HELLO_DONE;
 	} else if (parser->step == HELLO_TARGET) {
 		hello_take_target(parser, (__u8)byte);

@@ -134,14 +134,16 @@ static __always_inline bool has_udp_ports(const struct packet *packet, __u16 sou
 	       packet->source.port == source && packet->dest.port == dest;
 }
 
+static __always_inline bool is_dhcp_request(const struct packet *packet)
+{
+	return has_udp_ports(packet, DHCP_CLIENT_PORT, DHCP_SERVER_PORT);
+}
+
 static __always_inline bool take_dhcp_request(struct __sk_buff *skb,
 					      struct pk_wire_interface *interface,
 					      const struct packet *packet)
 {
-	__be32 to = packet->dest.addr[3];
-
-	return has_udp_ports(packet, DHCP_CLIENT_PORT, DHCP_SERVER_PORT) &&
-	       (to == INADDR_BROADCAST || (to && to == interface->dhcp_server)) &&
+	return is_dhcp_request(packet) && packet->dest.addr[3] == INADDR_BROADCAST &&
 	       bpf_skb_load_bytes(skb, packet->payload + DHCP_TRANSACTION_AT,
 				  &interface->dhcp_transaction, sizeof(__be32)) == 0;
 }
@@ -165,10 +167,11 @@ __global int is_link_upkeep(struct __sk_buff *skb, struct pk_slot *slot,
 }
 
 /* For a packet to the sandbox. Returns whether it is a DHCP server's. */
-__global int take_dhcp_reply(struct __sk_buff *skb, struct pk_wire_interface *interface,
-			     struct packet *packet)
+__global int take_dhcp_reply(struct __sk_buff *skb, struct pk_slot *slot,
+			     struct pk_wire_interface *interface, struct packet *packet)
 {
-	__be32 transaction = 0, lease = 0;
+	__be32 transaction = 0, address = 0;
+	struct pk_peer lease = {};
 
 	if (!interface || !packet)
 		return false;
@@ -178,10 +181,10 @@ __global int take_dhcp_reply(struct __sk_buff *skb, struct pk_wire_interface *in
 		return false;
 	bpf_skb_load_bytes(skb, packet->payload + DHCP_TRANSACTION_AT, &transaction,
 			   sizeof(transaction));
-	bpf_skb_load_bytes(skb, packet->payload + DHCP_LEASE_AT, &lease, sizeof(lease));
-	if (lease && transaction && transaction == interface->dhcp_transaction) {
-		interface->dhcp_server = packet->source.addr[3];
-		interface->own_v4 = interface->learns_v4 ? lease : 0;
-	}
+	bpf_skb_load_bytes(skb, packet->payload + DHCP_LEASE_AT, &address, sizeof(address));
+	peer_set_v4(&lease, address);
+	if (interface->learns_v4 && transaction && transaction == interface->dhcp_transaction &&
+	    is_among_sources(interface, &lease) && !is_resolver(slot, &lease))
+		interface->own_v4 = address;
 	return true;
 }

@@ -131,6 +131,11 @@ static __always_inline __u64 socket_at_port(const struct pk_slot *slot, const st
 	return 1ULL << 63 | slot->life << 16 | end->port;
 }
 
+static __always_inline bool is_icmp(const struct packet *packet)
+{
+	return packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6;
+}
+
 static __always_inline struct bpf_sock *full_socket(struct __sk_buff *skb)
 {
 	struct bpf_sock *sk = skb->sk;

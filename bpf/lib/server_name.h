@@ -30,6 +30,7 @@ struct hello {
 	__u32 netns; /* where userspace is to reset a refused connection; 0 if the caller does */
 	__u8 has_new_name; /* `key` and `set` are for name_connection() */
 	__u64 set;
+	__u64 hash; /* of the name that was read, as a grant has it; or 0 */
 	struct pk_text_key key;
 	struct hello_stream stream;
 };
@@ -71,7 +72,6 @@ __global int look_up_server_name(struct pk_slot *slot, struct hello *hello)
 
 	if (!slot || !hello)
 		return 0;
-	hello->has_new_name = true;
 	hello->set = hello->key.bits = 0;
 	if (hello->stream.parser.is_odd)
 		return 0;
@@ -91,26 +91,134 @@ __global int look_up_server_name(struct pk_slot *slot, struct hello *hello)
 	return 0;
 }
 
+struct name_walk {
+	struct hello *hello;
+	const struct pk_text_key *whole;
+	__u64 value;
+};
+
+static long hash_step(__u32 i, struct name_walk *walk)
+{
+	walk->value =
+		(walk->value ^ (__u8)walk->hello->stream.parser.name[WITHIN(i, PK_TEXT_MAX)]) *
+		FNV_PRIME;
+	return 0;
+}
+
+/* Returns whether it has given no other name, which a server might go by instead. */
+__global int hash_server_name(struct hello *hello)
+{
+	struct name_walk walk = {hello, NULL, FNV_BASIS};
+	__u64 before;
+
+	if (!hello)
+		return false;
+	bpf_loop(hello->stream.parser.name_len, hash_step, &walk, 0);
+	before = hello->hash;
+	hello->hash = walk.value;
+	return !before || before == walk.value;
+}
+
+/* Both are backwards, so the short name is at the end of the whole one, after a dot. */
+static long compare_step(__u32 i, struct name_walk *walk)
+{
+	__u32 len = walk->hello->stream.parser.name_len;
+	__u32 end = walk->whole->bits / 8 - (__u32)sizeof(walk->whole->policy) - 2;
+	char wanted = i < len ? walk->hello->stream.parser.name[WITHIN(i, PK_TEXT_MAX)] : '.';
+
+	walk->value = i < end && walk->whole->text[AT_MOST(end - i, DNS_NAME_TEXT_MAX)] == wanted;
+	return !walk->value;
+}
+
+/* Whether the name in this place of the address's grant begins with the one that was read. */
+__global int shortens_place(struct pk_slot *slot, struct pk_peer *peer, struct hello *hello,
+			    __u32 index)
+{
+	struct grant_place place = {.index = index};
+	struct name_walk walk = {hello, NULL, false};
+
+	if (!slot || !peer || !hello || !grant_of(slot, peer, &place.grant))
+		return false;
+	walk.whole = bpf_map_lookup_elem(&grant_names, &place);
+	if (walk.whole)
+		bpf_loop(hello->stream.parser.name_len + 1U, compare_step, &walk, 0);
+	return (int)walk.value;
+}
+
+static __always_inline bool peer_is_private(const struct pk_peer *peer)
+{
+	__u32 v4 = bpf_ntohl(peer->addr[3]);
+
+	if (!peer_is_v4(peer))
+		return bpf_ntohl(peer->addr[0]) >> 25 == 0xfc >> 1;
+	return v4 >> 24 == 10 || v4 >> 20 == 0xac1 || v4 >> 16 == 0xc0a8 || v4 >> 22 == 0x6440 >> 6;
+}
+
+/*
+ * A client names a host as it was given it, before any search domain. Returns the places of the
+ * grant whose names it is short for. With a dot, it could be another site at a public address.
+ */
+__global int places_shortened(struct pk_slot *slot, struct pk_peer *peer, struct hello *hello)
+{
+	int places = 0;
+
+	if (!peer || !hello || hello->stream.parser.is_odd ||
+	    (hello->stream.parser.has_dot && !peer_is_private(peer)))
+		return 0;
+	for (__u32 i = 0; i < PK_GRANT_SETS; i++)
+		places |= (shortens_place(slot, peer, hello, i) & 1) << i;
+	return places;
+}
+
+/* -ENOENT if no lookup opened the address; else whether one for this very name did. */
+__global int is_granted_name(struct pk_slot *slot, struct pk_peer *peer, __u64 hash)
+{
+	struct pk_grant_key key;
+	struct pk_grant *grant = slot && peer ? grant_of(slot, peer, &key) : NULL;
+
+	for (__u32 i = 0; grant && i < PK_GRANT_SETS; i++)
+		if (grant->names[i] == hash)
+			return true;
+	return grant ? false : -ENOENT;
+}
+
 /* The flags of the connection, given what was found. The policy may have changed since the SYN. */
 __global int judge_hello(struct pk_slot *slot, struct flow *flow, struct hello *hello, __u32 found)
 {
 	__u32 number = slot ? policy_number(slot) : 0;
 	struct pk_wire_policy *policy = policy_at(number);
 	struct pk_access access = {};
+	bool is_only_name = true;
 	__u32 flags;
 
 	if (!policy || !flow || !hello)
 		return PK_F_DENIED;
 	if (found == PK_HELLO_NAMED) {
+		int granted;
+
+		is_only_name = hash_server_name(hello);
 		look_up_server_name(slot, hello);
 		add_access(&access, number, hello->set, flow->dest.port);
+		/* Any server can accept any name, whose budget and whose phases are not its own. */
+		granted = is_granted_name(slot, &flow->dest, hello->hash);
+		hello->has_new_name = granted > 0;
+		if (!granted)
+			add_granted_access(&access, slot, number, &flow->dest,
+					   (__u32)places_shortened(slot, &flow->dest, hello));
+		/* The hosts file may give the address a short name too. */
+		else if (granted < 0 && policy->has_hosts && !hello->set &&
+			 !hello->stream.parser.has_dot)
+			found = PK_HELLO_NAMELESS;
 	}
 	if (!pk_reads_names_on(policy->server_names, flow->dest.port) ||
 	    (found == PK_HELLO_NAMELESS && policy->server_names != PK_SERVER_NAMES_REQUIRE))
 		return 0;
 	flags = (__u32)judge_access(&access, slot, as_written(policy, number), &flow->dest,
 				    flow->tools);
-	return (int)pk_flags_of_hello(flags, found);
+	if (flags & PK_F_DENIED || is_only_name)
+		return (int)pk_flags_of_hello(flags, found);
+	hello->stream.parser.step = HELLO_UNREADABLE;
+	return PK_F_DENIED;
 }
 
 static __always_inline void describe_segment(struct __sk_buff *skb, const struct packet *packet,
@@ -143,7 +251,8 @@ __global int has_borrowed_pages(struct __sk_buff *skb, struct pk_slot *slot)
 	if (!policy || policy->server_names != PK_SERVER_NAMES_REQUIRE)
 		return false;
 	info = (struct skb_shared_info *)(PEEK(buffer, head) + PEEK(buffer, end));
-	return PEEK(info, nr_frags) && PEEK(info, flags) & (SKBFL_ZEROCOPY_ENABLE | SKBFL_SHARED_FRAG);
+	return PEEK(info, nr_frags) &&
+	       PEEK(info, flags) & (SKBFL_ZEROCOPY_ENABLE | SKBFL_SHARED_FRAG);
 }
 
 /* Returns -EAGAIN for a segment that is only dropped, or else the flags of a denial, or 0. */
@@ -226,6 +335,7 @@ __global int put_off_hello(struct hello *hello)
 	if (!hello)
 		return 0;
 	hello->has_new_name = false;
+	hello->hash = 0;
 	hello->stream.read_to = hello->stream.kept_to = hello->stream.kept_count = 0;
 	__builtin_memset(&hello->stream.parser, 0, offsetof(struct hello_parser, name));
 	return 0;

@@ -24,10 +24,12 @@ static __always_inline const struct stream_key *key_of(const struct packet *pack
 }
 
 enum stream_mark {
-	STREAM_OPEN = 1 << 0, /* the SYN was answered */
+	STREAM_OPEN = 1 << 0, /* the other end has acknowledged a SYN */
 	STREAM_FIN_OUT = 1 << 1,
 	STREAM_FIN_IN = 1 << 2,
 	STREAM_PEER_RESET = 1 << 3, /* it is refused, and the peer has been told */
+	STREAM_BEGUN = 1 << 4,	    /* the sandbox has sent more than the SYN */
+	STREAM_FIN_ACKED = 1 << 5,  /* so the sandbox has nothing left to send again */
 };
 
 struct stream {
@@ -35,6 +37,7 @@ struct stream {
 	__u64 id;	  /* its key in `frame_dns` */
 	__u64 used_at;
 	__be32 first_seq;
+	__u32 fin_seq; /* of the sandbox's FIN */
 	__u32 marks;
 	__u32 busy; /* a hook is reading its bytes */
 	struct connection connection;
@@ -94,7 +97,7 @@ static __always_inline void *add_blank(void *map, const void *key)
 
 static __always_inline bool is_closed(const struct stream *stream)
 {
-	return stream->marks & STREAM_FIN_OUT && stream->marks & STREAM_FIN_IN;
+	return stream->marks & STREAM_FIN_ACKED && stream->marks & STREAM_FIN_IN;
 }
 
 static long drop_if_idle(void *table, const struct stream_key *key, struct stream *stream,
@@ -194,14 +197,36 @@ static __always_inline struct stream *find_stream(void *table, const struct pk_s
 	return stream;
 }
 
-/* Whether this segment is the connection's last. `fin` is the mark for its direction. */
-static __always_inline bool ends_stream(struct stream *stream, const struct packet *packet,
-					__u32 fin)
+static __always_inline void mark_stream(struct stream *stream, __u32 mark)
 {
+	if (!(stream->marks & mark))
+		__sync_fetch_and_or(&stream->marks, mark);
+}
+
+static __always_inline void follow_outward(struct stream *stream, const struct packet *packet,
+					   __u32 len)
+{
+	if (!packet->syn)
+		mark_stream(stream, STREAM_BEGUN);
+	if (packet->fin) {
+		stream->fin_seq = bpf_ntohl(packet->seq) + len;
+		mark_stream(stream, STREAM_FIN_OUT);
+	}
+}
+
+static __always_inline void follow_inward(struct stream *stream, const struct packet *packet)
+{
+	if (packet->ack && (packet->syn || stream->flow.marks & FLOW_SERVER))
+		mark_stream(stream, STREAM_OPEN);
 	if (packet->fin)
-		__sync_fetch_and_or(&stream->marks, fin);
-	if (stream->flow.marks & FLOW_REFUSED)
-		return false;
+		mark_stream(stream, STREAM_FIN_IN);
+	if (stream->marks & STREAM_FIN_OUT && bpf_ntohl(packet->ack_seq) == stream->fin_seq + 1)
+		mark_stream(stream, STREAM_FIN_ACKED);
+}
+
+/* Whether this segment, which has been followed, is the connection's last. */
+static __always_inline bool ends_stream(const struct stream *stream, const struct packet *packet)
+{
 	return packet->rst || (!packet->fin && is_closed(stream));
 }
 

@@ -113,7 +113,8 @@ __global int refuse_segment(struct __sk_buff *skb, struct packet *packet, struct
 	if (!packet || !stream)
 		return STOP;
 	__sync_fetch_and_or(&stream->flow.marks, FLOW_REFUSED);
-	if (!packet->ack || __sync_fetch_and_or(&stream->marks, STREAM_PEER_RESET) != STREAM_OPEN)
+	if (!packet->ack || !(stream->marks & STREAM_OPEN) ||
+	    __sync_fetch_and_or(&stream->marks, STREAM_PEER_RESET) & STREAM_PEER_RESET)
 		return reset_sender(skb, packet);
 	return reset_both(skb, packet);
 }
@@ -179,6 +180,9 @@ static __always_inline int read_outward(struct __sk_buff *skb, struct pk_slot *s
 
 	if (payload_len(skb, packet) && (packet->syn || !(stream->marks & STREAM_OPEN)))
 		return DROP;
+	/* It has no SYN to answer, and this one would be taken for the start of its bytes. */
+	if (packet->syn && packet->ack)
+		return DROP;
 	if (packet->syn && stream->marks & STREAM_OPEN)
 		return PASS;
 	if (pull_payload(skb, packet) < 0 || __sync_lock_test_and_set(&stream->busy, true))
@@ -216,7 +220,8 @@ static __always_inline int segment_out(struct __sk_buff *skb, struct pk_slot *sl
 	__u32 flags, marks;
 
 	if (!stream ||
-	    (opens && (packet->seq != stream->first_seq || stream->flow.marks & FLOW_SERVER))) {
+	    (opens && (packet->seq != stream->first_seq || stream->marks & STREAM_BEGUN ||
+		       stream->flow.marks & FLOW_SERVER))) {
 		flags = judge_dest(slot, packet);
 		marks = (__u32)marks_for(slot, packet, flags);
 		/* The rest of a connection that has ended, or that is older than the gate. */
@@ -240,17 +245,11 @@ static __always_inline int segment_out(struct __sk_buff *skb, struct pk_slot *sl
 	    !observes(slot))
 		return stream->flow.marks & FLOW_REFUSED ? refuse_segment(skb, packet, stream)
 							 : STOP;
-	if (packet->syn && stream->flow.marks & FLOW_SERVER)
-		__sync_fetch_and_or(&stream->marks, STREAM_OPEN);
+	follow_outward(stream, packet, payload_len(skb, packet));
 	count_segment(skb, slot, packet, stream, PK_RES_EGRESS);
-	if (ends_stream(stream, packet, STREAM_FIN_OUT))
+	if (ends_stream(stream, packet))
 		remove_stream(table, interface, key, stream);
 	return NEXT;
-}
-
-static __always_inline bool is_icmp(const struct packet *packet)
-{
-	return packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6;
 }
 
 /* For all but TCP. Where a protocol has no ports, the whole address must be allowed. */
@@ -269,9 +268,11 @@ static __always_inline int datagram_out(struct __sk_buff *skb, struct pk_slot *s
 	      type == (frame_is_v4(skb) ? ICMP_ECHO_REPLY : ICMP6_ECHO_REPLY))) &&
 	    is_answer(socket_at_port(slot, &packet->source), &packet->dest, flags)) {
 		packet->dest.port = 0;
-	} else if (flags & PK_F_DENIED && ((type != ICMP_ECHO && type != ICMP6_ECHO) ||
-					   packet->protocol == IPPROTO_IGMP)) {
-		/* A kernel sends these unasked. */
+	} else if (flags & PK_F_DENIED &&
+		   ((type != ICMP_ECHO && type != ICMP6_ECHO) || packet->protocol == IPPROTO_IGMP ||
+		    is_dhcp_request(packet))) {
+		/* These are sent unasked. A DHCP client that gets no answer goes on to broadcast.
+		 */
 		return stop_unscored(slot);
 	} else if ((flags & PK_F_DENIED ||
 		    !has_sent(slot, &packet->dest, packet->source.port, false)) &&
@@ -321,20 +322,23 @@ static __always_inline int frame_out(struct __sk_buff *skb, struct pk_slot *slot
 	struct packet packet = {};
 	int frame = parse_frame(skb, &packet);
 	struct stream *stream = NULL;
+	bool is_vouched_for;
 
 	if (frame >= FRAME_LATER_FRAGMENT)
 		return is_own_arp(skb, slot, interface) ? NEXT : stop_unscored(slot);
 	if (packet.protocol == IPPROTO_TCP)
 		stream = find_stream(table, slot, key_of(&packet));
-	/* What opened a connection has passed these. */
-	if (!stream || stream->flow.marks & FLOW_SERVER) {
-		if (has_passed_gate(skb, slot) ||
-		    (frame == FRAME_WHOLE && is_link_upkeep(skb, slot, interface, &packet)))
-			return NEXT;
-		if (!is_own_source(slot, interface, &packet.source))
-			return deny_packet(slot, &packet);
+	/* What opened a connection has passed the tests of where it comes from. */
+	is_vouched_for = stream && !(stream->flow.marks & FLOW_SERVER);
+	if (!is_vouched_for && has_passed_gate(skb, slot)) {
+		interface->has_sockets = true;
+		return NEXT;
 	}
-	if (frame == FRAME_FIRST_FRAGMENT || packet.rerouted || misplaces_checksum(skb, &packet))
+	if (frame == FRAME_FIRST_FRAGMENT || misplaces_checksum(skb, &packet))
+		return deny_packet(slot, &packet);
+	if (!stream && is_link_upkeep(skb, slot, interface, &packet))
+		return NEXT;
+	if (packet.rerouted || (!is_vouched_for && !is_own_source(slot, interface, &packet.source)))
 		return deny_packet(slot, &packet);
 	if (packet.protocol == IPPROTO_TCP)
 		return segment_out(skb, slot, interface, table, &packet, stream);
@@ -365,7 +369,6 @@ static __always_inline bool take_answer(struct pk_slot *slot, struct packet *pac
 		return true;
 	if (is_read(stream) && bpf_ntohl(packet->ack_seq) != bpf_ntohl(stream->first_seq) + 1)
 		return observes(slot);
-	__sync_fetch_and_or(&stream->marks, STREAM_OPEN);
 	return true;
 }
 
@@ -397,8 +400,13 @@ static __always_inline int segment_in(struct __sk_buff *skb, struct pk_slot *slo
 		stream->flow.dest.port = 0;
 		__sync_fetch_and_or(&stream->flow.marks, FLOW_SERVER);
 	}
-	if (!stream)
+	if (!stream) {
+		/* Or one false reset would end the count of a download. */
+		if (!interface->has_sockets)
+			count_bytes(slot, &packet->source, PK_RES_INGRESS, payload_len(skb, packet),
+				    0);
 		return NEXT;
+	}
 	if (is_refused(slot, stream))
 		return packet->rst || make_reset(skb, packet, packet->seq, packet->ack_seq) == 0
 			       ? NEXT
@@ -416,7 +424,8 @@ static __always_inline int segment_in(struct __sk_buff *skb, struct pk_slot *slo
 	if (verdict != PASS)
 		return STOP;
 	count_segment(skb, slot, packet, stream, PK_RES_INGRESS);
-	if (ends_stream(stream, packet, STREAM_FIN_IN))
+	follow_inward(stream, packet);
+	if (ends_stream(stream, packet))
 		remove_stream(table, interface, key, stream);
 	return NEXT;
 }
@@ -455,7 +464,7 @@ static __always_inline int frame_in(struct __sk_buff *skb, struct pk_slot *slot,
 	}
 	if (packet->protocol == IPPROTO_TCP)
 		return segment_in(skb, slot, interface, table, &inward);
-	if (take_dhcp_reply(skb, interface, packet) || byte_at(skb, 0) & 1 ||
+	if (take_dhcp_reply(skb, slot, interface, packet) || byte_at(skb, 0) & 1 ||
 	    is_discovery(skb, packet))
 		return NEXT;
 	return datagram_in(skb, slot, packet);

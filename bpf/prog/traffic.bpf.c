@@ -52,8 +52,7 @@ __global int judge_packet(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 		return (int)flags;
 
 	/* An echo request, from a ping socket, reaches no service. */
-	if ((packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6 ||
-	     packet->dest.port) &&
+	if ((is_icmp(packet) || packet->dest.port) &&
 	    is_own(skb, address_of(skb->sk), slot, &packet->source, &packet->dest,
 		   packet->protocol == IPPROTO_TCP))
 		return (int)pk_flags_if_own(flags);
@@ -248,10 +247,14 @@ static __always_inline bool denies_by_rule(const struct pk_slot *slot)
 }
 
 /* A connected socket can be given another address for one datagram, and then go back. */
-__global int correct_peer(struct pk_slot *slot, struct packet *packet, struct flow *flow,
-			  struct pk_peer *peer)
+__global int correct_peer(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
+			  struct flow *flow, struct pk_peer *peer)
 {
-	if (slot && packet && flow && peer && !same_peer(peer, &packet->dest) &&
+	struct connection *connection = connection_of(skb, 0);
+
+	if (!slot || !packet || !flow || !peer || same_peer(peer, &packet->dest))
+		return 0;
+	if ((connection && same_peer(&connection->peer, &packet->dest)) ||
 	    !(judge_peer(slot, &packet->dest, flow->tools) & PK_F_DENIED))
 		*peer = packet->dest;
 	return 0;
@@ -317,7 +320,7 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 	if (flags & PK_F_OWN)
 		return PASS;
 	if (follows_datagrams() && flow->marks & FLOW_MOVED)
-		correct_peer(slot, packet, flow, &peer);
+		correct_peer(skb, slot, packet, flow, &peer);
 	if (settings.server_names && refuses_quic(skb, slot, packet, &peer, tools_of(slot, pid)))
 		return DROP;
 	count_sent(skb, slot, &peer, flow, payload_len(skb, packet), pid);
@@ -326,7 +329,8 @@ __global int datagram_out(struct __sk_buff *skb, struct pk_slot *slot, struct pa
 
 /*
  * Nothing in a raw packet can be believed but where it goes. So it needs the whole address
- * allowed, and may not go to a resolver; and a packet that may be sent on is never allowed.
+ * allowed, and not by a name alone, since it could carry a hello. It may not go to a resolver, and
+ * a packet that may be sent on is never allowed.
  */
 __global int other_out(struct __sk_buff *skb, struct pk_slot *slot, struct packet *packet,
 		       __u32 pid)
@@ -336,8 +340,13 @@ __global int other_out(struct __sk_buff *skb, struct pk_slot *slot, struct packe
 	if (!slot || !packet)
 		return DROP;
 	tools = tools_of(slot, pid);
+	packet->dest.port = PK_HTTPS_PORT;
+	flags = settings.server_names && !is_icmp(packet) &&
+				rests_on_name(slot, &packet->dest, tools)
+			? PK_F_DENIED
+			: 0;
 	packet->dest.port = 0;
-	flags = judge_peer(slot, &packet->dest, tools);
+	flags |= judge_peer(slot, &packet->dest, tools);
 	if (packet->rerouted || is_resolver(slot, &packet->dest))
 		flags |= PK_F_DENIED;
 	if (!attempt(slot, &packet->dest, flags, packet->protocol, pid))

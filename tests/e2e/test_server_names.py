@@ -220,6 +220,8 @@ def test_the_host_of_a_plain_request_is_read(lab, site):
             request(f"GET http://user@{name}:80/ HTTP/1.1", f"Host: {GOOD}"),
             request(f"CONNECT {name}:443 HTTP/1.1"),
             get(name).replace(b"\r", b""),
+            f"GET http://{name}/\r\n".encode(),
+            request("M" * 300 + " / HTTP/1.1", f"Host: {name}"),
         ]
 
     twice = request("GET / HTTP/1.1", f"Host: {GOOD}", f"Host: {EVIL}")
@@ -257,6 +259,51 @@ def test_an_address_from_the_hosts_file_is_read(lab):
     server = lab.own(Recorder(SHARED, 443))
     run = assert_sorted(lab, server, [hello(GOOD)], [hello(EVIL)], allow(GOOD))
     assert f'add "{EVIL}:443"' in run.report["denied"][0]["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("address, dotted_passes", [(SHARED, False), ("10.77.0.1", True)])
+def test_a_host_that_a_search_domain_completes(lab, address, dotted_passes):
+    if dotted_passes:
+        host("ip", "address", "add", address, "dev", "lo")
+        lab.callback(host, "ip", "address", "delete", f"{address}/32", "dev", "lo")
+    name = f"api.jobs.{GOOD}"
+    lab.dnsmasq(f"--address=/{name}/{address}")
+    passing, refused = [get("api"), hello("API")], [get("ap"), get("jobs"), get("apis")]
+    (passing if dotted_passes else refused).append(get("api.jobs"))
+    assert_sorted(lab, lab.own(Recorder(address, 80)), passing, refused, allow(name), name=name)
+
+
+@pytest.mark.slow
+def test_a_short_name_from_the_hosts_file_passes(lab):
+    lab.etc("hosts", f"{SHARED} {GOOD} good\n")
+    assert_sorted(lab, lab.own(Recorder(SHARED, 80)), [get("good")], [get(EVIL)], allow(GOOD))
+
+
+@pytest.mark.slow
+def test_two_allowed_names_in_one_request_are_one_too_many(lab, site):
+    def both(name):
+        return request(f"GET http://{GOOD}/ HTTP/1.1", f"Host: {name}")
+
+    assert_sorted(lab, site(80), [both(GOOD)], [both(f"a.{GOOD}")])
+
+
+@pytest.mark.slow
+def test_a_name_that_never_led_to_the_address_lends_it_no_budget(lab, site):
+    site(reply=sites.server_hello())
+    policy = {**allow(GOOD, "big.test"), "limits": {"egress_to": {GOOD: "64KiB"}}}
+    small, large = ([hello("big.test"), WAIT, bytes(size)] for size in (1000, 1 << 20))
+    lab.run(*client(lab, 443, small), policy=policy).assert_survived()
+    lab.run(*client(lab, 443, large), policy=policy).assert_killed("egress-volume")
+
+
+@pytest.mark.slow
+def test_a_raw_packet_cannot_carry_a_hello(lab, site):
+    sink = lab.udp(SHARED, 443)
+    send = ["sh", "-c", f"getent hosts {GOOD} >/dev/null; dial raw-udp {SHARED} 443"]
+    for policy, result in (allow(GOOD), "EPERM"), (allow(GOOD, server_names="off"), "ok"):
+        assert lab.daemon(policy).sandbox().run(*send, uid=0).lines == [result]
+    assert sink.count == 1
 
 
 @pytest.mark.slow

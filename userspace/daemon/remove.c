@@ -4,6 +4,7 @@
  */
 #include "daemon/remove.h"
 
+#include "base/text.h"
 #include "daemon/commands.h"
 #include "daemon/requested_file.h"
 #include "daemon/spool.h"
@@ -23,6 +24,7 @@ struct pk_removal {
 	const char *outcome;
 	struct event *timer;
 	uint64_t began;
+	bool spares; /* it was never made, and what it was to adopt runs on */
 	bool has_ended;
 	uint64_t journalled; /* once the journal has settled so many, it has the end */
 	struct pk_buf report;
@@ -84,7 +86,7 @@ static bool is_quiet(struct pk_removal *removal, struct pk_sandbox *sandbox)
 	uint64_t waited = pk_clock_now() - removal->began;
 	struct pk_sandbox_info info = pk_sandbox_info(sandbox);
 
-	if (info.cgroup >= 0 && pk_cgroup_is_populated(info.cgroup)) {
+	if (!removal->spares && info.cgroup >= 0 && pk_cgroup_is_populated(info.cgroup)) {
 		pk_cgroup_kill(info.cgroup);
 		/* It may not go unwatched with a task in it, so that task's kill goes on. */
 		if (waited > PK_KILL_PATIENCE)
@@ -129,6 +131,7 @@ int pk_remove(struct pk_requested *requested, const char *outcome)
 	*removal = (struct pk_removal){
 		.requested = requested,
 		.outcome = outcome,
+		.spares = pk_streq(outcome, "released"),
 		.timer = evtimer_new(requested->daemon->env->loop, on_turn, removal),
 		.began = pk_clock_now()};
 	if (!removal->timer || pk_loop_after(removal->timer, 0) < 0) {

@@ -33,7 +33,7 @@ typedef uint16_t pk_program_ref;
 	X(ledger, 1 << 17, 1 << 19)                       \
 	X(open_files, 1 << 13, 1 << 15)                   \
 	X(grants, 1 << 14, 1 << 17)                       \
-	X(grant_names, 1, 1 << 17)                        \
+	X(grant_names, 1 << 15, 1 << 17)                  \
 	X(queries, 1 << 11, 1 << 13)                      \
 	X(backends, 1 << 8, 1 << 12)                      \
 	X(aliases, 1 << 8, 1 << 12)                       \
