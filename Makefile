@@ -10,7 +10,7 @@ HARDEN   := -fstack-protector-strong -D_FORTIFY_SOURCE=2 -fPIE
 PK_FLAGS := -std=gnu11 -D_GNU_SOURCE -DPK_VERSION='"$(VERSION)"' -Iuserspace -I. -I$(BUILD)
 PK_LIBS  := -lbpf -lelf -lz -lcjson -lncursesw -ltinfo -levent_extra -levent_core -lm \
 	-lcbor -lseccomp -lcap -lpsl -lutf8proc -lmnl
-HELPER_LIBS := -lcurl -lcrypto -lsqlite3 -lmicrohttpd -lresolv -l:libprotobuf-c.a
+HELPER_LIBS := -lcurl -lcrypto -lsqlite3 -lmicrohttpd -lresolv -lprotobuf-c
 LINK      = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 
 SOURCES := $(wildcard userspace/*/*.c userspace/*/*/*.c exporters/*.c exporters/*/*.c)
