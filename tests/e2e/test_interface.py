@@ -10,6 +10,7 @@ import pytest
 
 from lab import dns
 from lab.containers import Host
+from lab.gvisor import Trace
 from lab.isolation import CHECKOUT
 from lab.network_stack import GATEWAY, INSIDE, INSIDE6, Namespace, frame, gate, tcp, udp
 from lab.process import ROOT
@@ -398,7 +399,11 @@ def test_bad_requests_say_why_and_leave_nothing(lab, stack):
     for uid, flags, cause in [
         (ROOT, ["--interface", "absent"], "no interface called absent"),
         (ROOT, ["--interface", "lo"], "neither a veth nor a tap"),
-        (ROOT, ["--interface", stack.name], "the interface of another sandbox"),
+        (
+            ROOT,
+            ["--interface", stack.name, "--cgroup", stack.sandbox.cgroup.path],
+            "of another sandbox",
+        ),
         (ROOT, ["--interface", stack.name, "--source", "x"], "'x' is no address"),
         (ROOT, ["--source", INSIDE], "name that too"),
         (ALICE, ["--interface", stack.name], "only root"),
@@ -406,10 +411,16 @@ def test_bad_requests_say_why_and_leave_nothing(lab, stack):
         refused = picket(daemon, uid, "create", "second", *flags).finish()
         assert refused.returncode and cause in refused.err, refused
         wait_until(lambda: "second" not in daemon.ps(), "its removal")
+    assert stack.machine.alive
     assert stack.run("dial", "tcp", *lab.tcp("192.0.2.8").endpoint).lines == ["ECONNREFUSED"]
 
 
 SHARED = "192.0.2.10"
+# Or the namespace's own kernel would reset a connection that it knows nothing of.
+SILENCE = (
+    "add table t; add chain t c { type filter hook input priority 0; };"
+    "add rule t c tcp sport %d drop"
+)
 
 
 @slow
@@ -443,7 +454,8 @@ RAW_CLIENT = """
 
     wire.send(frame(6, tcp(443, "S", source_port=port), server))
     ack = hear(2) + 1 & 0xFFFFFFFF
-    *lost, last = (frame(6, tcp(443, "A", 1001, ack, bytes.fromhex(it), port), server) for it in sys.argv[3:])
+    segments = (tcp(443, "A", 1001, ack, bytes.fromhex(it), port) for it in sys.argv[3:])
+    *lost, last = (frame(6, segment, server) for segment in segments)
     for segment in lost:
         wire.send(segment[:50] + bytes([segment[50] ^ 1]) + segment[51:])
     wire.send(last)
@@ -456,15 +468,44 @@ def test_a_hello_that_is_lost_cannot_be_replaced_by_another(lab, stack):
     server = lab.own(Recorder(SHARED, 443))
     lab.dnsmasq(f"--address=/good.test/{SHARED}")
     gate(stack, lab.daemon(), allow("good.test:443"))
-    # Or the namespace's own kernel would reset what it knows nothing of.
-    silence = "add table t; add chain t c { type filter hook input priority 0; }; add rule t c tcp sport 443 drop"
-    stack.run("nft", silence).succeed()
+    stack.run("nft", SILENCE % 443).succeed()
     good, evil = hello("good.test"), hello("evil.test")
     for port, hellos in enumerate([(good, good), (good, evil)], 40000):
         stack.run(
             *python(RAW_CLIENT, CHECKOUT / "tests", port, *(it.hex() for it in hellos))
         ).succeed()
     assert [stream for stream in server.streams if stream] == [good]
+
+
+@slow
+def test_a_syn_with_the_number_of_an_open_connection_is_a_new_one(lab, stack):
+    listener = lab.tcp("192.0.2.7")
+    daemon = lab.daemon()
+    twice = {"id": "twice", "on": "connect", "count": 2, "within": "1m", "action": "alert"}
+    gate(stack, daemon, {**allow(listener.dest), "rules": [twice]})
+    stack.run("nft", SILENCE % listener.port).succeed()
+    syn, ack = (frame(TCP, tcp(listener.port, flags), listener.host) for flags in "SA")
+    stack.send(syn, syn)
+    daemon.assert_no_verdict()
+    stack.send(ack, syn)
+    daemon.wait_for("alert", "box", rule="twice")
+
+
+@slow
+def test_a_false_reset_does_not_end_the_count_of_a_download(lab, stack):
+    listener = lab.tcp("192.0.2.7", reply=bytes(5000))
+    box = gate(stack, lab.daemon(), allow(listener.dest))
+    source = """
+        import socket, sys
+        peer = socket.create_connection(("192.0.2.7", int(sys.argv[1])), source_address=("", 40000))
+        wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        wire.sendto(bytes.fromhex(sys.argv[2]), ("eth0", 0))
+        peer.send(b"x")
+        print(len(peer.recv(5000, socket.MSG_WAITALL)))
+    """
+    reset = frame(TCP, tcp(listener.port, "R"), listener.host)
+    assert stack.run(*python(source, listener.port, reset.hex())).lines == ["5000"]
+    assert box.report["usage"]["ingress_bytes"] == 5000
 
 
 @slow
@@ -500,9 +541,9 @@ def test_a_metadata_address_is_denied_whatever_is_allowed(lab, stack):
     assert daemon.wait_for("alert", "box")["rule"] == "metadata-access" and not stand_in.count
 
 
-def with_own_kernel(host, stack, **more):
+def with_own_kernel(host, stack, policy="jobs"):
     """A container that is yet to start, one of whose processes is behind the interface."""
-    container = host.create("job", "sleep", 600, oci="runsc", policy="jobs", **more)
+    container = host.create("job", "sleep", 600, oci="runsc", policy=policy)
     stack.start("sh", "-c", "echo up; exec sleep 600", cgroup=container.cgroup).wait_for_output(
         "up"
     )
@@ -528,3 +569,28 @@ def test_one_whose_way_out_cannot_be_gated_does_not_start(lab, stack):
     assert with_own_kernel(host, stack).begin_start().finish().returncode
     cause = "may not start: its interface tap0 is no veth to the host"
     wait_until(lambda: any(cause in it["reason"] for it in host.daemon.records("gap")), "the gap")
+
+
+@slow
+def test_one_from_a_warm_pool_is_gated_when_it_is_adopted(lab, stack):
+    host, listener = Host(lab), lab.udp("192.0.2.8")
+    container = with_own_kernel(host, stack, policy=None).start()
+    stack.send(*datagram(listener))
+    box = Box(host.daemon, flags=["--container", container.id], uid=ROOT)
+    stack.send(*datagram(listener))
+    assert (listener.count, box.row["own_kernel"]) == (1, "gvisor")
+
+
+@slow
+def test_under_a_trace_it_may_connect_to_its_own_address(lab, stack):
+    host = Host(lab, {"jobs": {"tools": {"tests": {"entry": ["pytest"], "network": []}}}})
+    container = with_own_kernel(host, stack)
+    trace = Trace(host, container.cgroup)
+    container.start()
+    trace.start("sh")
+    tool = trace.spawn("/bin/pytest")
+    for _ in range(30):
+        trace.connect(tool, INSIDE, 8000)
+    trace.exit(tool)
+    trace.connect(trace.spawn("/bin/pytest"), "10.77.0.3", 8000)
+    assert "10.77.0.3" in host.daemon.wait_for("kill", "job", rule="tool-scope")["reason"]

@@ -7,6 +7,7 @@ import pytest
 from support import LINGER, allow
 
 from lab.containers import Container, Host, write
+from lab.gvisor import Trace
 from lab.waiting import wait_until
 
 IDLE = ["sh", "-c", f"echo up; exec sleep {LINGER * 8}"]
@@ -56,6 +57,20 @@ def test_an_image_selects_a_gvisor_pod_before_that_container_starts(lab, layout)
     assert (row["policy"], row["image"], row["own_kernel"]) == ("firm", "agent:1", "gvisor")
     host.daemon.command("kill", "pod").succeed()
     assert agent.wait() == 137 and web.process.alive
+
+
+@pytest.mark.slow
+def test_a_pod_that_an_image_selects_later_is_still_traced(lab):
+    layout, policies = "containerd-pod-systemd", {"firm": {"files": {"canaries": ["/keys/id"]}}}
+    host = Host(lab, policies, select=[{"image": "agent:*", "policy": "firm"}])
+    pod = make_pod(host, layout, oci="runsc")
+    trace = Trace(host, pod.cgroup)
+    running(pod.start())
+    trace.start("pause")
+    join(pod, "agent:1", layout, oci="runsc").start_in_pod()
+    trace.open(trace.spawn("/bin/cat"), "/keys/id")
+    assert pod.wait() == 137
+    host.daemon.wait_for("kill", "pod", rule="canary")
 
 
 @pytest.mark.slow

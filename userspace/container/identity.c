@@ -153,7 +153,7 @@ static int read_docker(struct reading *reading, const cJSON *config)
 }
 
 /* The containers of a pod that has a kernel of its own have bundles, but no processes here. */
-static void read_members(struct reading *reading, const struct pod_keys *keys)
+static int read_members(struct reading *reading, const struct pod_keys *keys)
 {
 	struct pk_identity *identity = reading->identity;
 	const char *bundle = reading->shim->bundle;
@@ -162,7 +162,7 @@ static void read_members(struct reading *reading, const struct pod_keys *keys)
 
 	identity->pod_id = text_of(reading->annotations, keys->pod_id);
 	if (!identity->holds_a_pod || !identity->own_kernel)
-		return;
+		return 0;
 	identity->changes_in = keep_text(
 		reading, path_of(reading, "%.*s", pk_path_up(bundle, keys->depth), bundle));
 	listing = pk_fs_list(AT_FDCWD, reading->path);
@@ -171,14 +171,21 @@ static void read_members(struct reading *reading, const struct pod_keys *keys)
 		char file[PATH_MAX];
 		const cJSON *facts;
 		cJSON *member;
+		int r;
 
 		snprintf(file, sizeof(file), "%s%s/config.json", entry->d_name,
 			 bundle + pk_path_up(bundle, keys->depth - 1));
+		r = pk_fs_read(dirfd(listing), file, DOCUMENT_MAX, &text);
+		if (r < 0 && r != -ENOENT && r != -ENOTDIR)
+			return r;
 		if (pk_streq(entry->d_name, identity->id) ||
-		    pk_fs_read(dirfd(listing), file, DOCUMENT_MAX, &text) < 0 ||
 		    !strstr(pk_buf_str(&text), identity->id))
 			continue;
-		facts = pk_get(parse(reading, text.data), "annotations");
+		facts = parse(reading, text.data);
+		/* It may be half written. */
+		if (!facts)
+			return -EAGAIN;
+		facts = pk_get(facts, "annotations");
 		if (!says(facts, keys->pod_id, identity->id))
 			continue;
 		member = cJSON_CreateObject();
@@ -186,6 +193,7 @@ static void read_members(struct reading *reading, const struct pod_keys *keys)
 		cJSON_AddStringToObject(member, "image", text_of(facts, keys->image) ?: "");
 		cJSON_AddItemToArray(identity->members, member);
 	}
+	return listing ? 0 : -errno;
 }
 
 /* The bundle is STORAGE/overlay-containers/ID/userdata. */
@@ -234,9 +242,7 @@ static int read_crio(struct reading *reading)
 	identity->holds_a_pod = says(own, CRIO "ContainerType", "sandbox");
 	add_labels(reading, parse(reading, text_of(pod, CRIO "Annotations")));
 	add_labels(reading, parse(reading, text_of(pod, CRIO "Labels")));
-	if (pod)
-		read_members(reading, &crio_keys);
-	return pod ? 0 : -ENOENT;
+	return pod ? read_members(reading, &crio_keys) : -ENOENT;
 }
 
 /* The bundle is STATE/PLUGIN/NAMESPACE/ID, and its `work` leads to the like under containerd's
@@ -281,8 +287,7 @@ static int read_containerd_pod(struct reading *reading)
 	identity->holds_a_pod = says(own, CRI "container-type", "sandbox");
 	if (r < 0 || !pk_get(pod, "Metadata.Config"))
 		return r < 0 ? r : -EBADMSG;
-	read_members(reading, &containerd_keys);
-	return 0;
+	return read_members(reading, &containerd_keys);
 }
 
 static int read_containerd(struct reading *reading)
@@ -315,28 +320,6 @@ static int read_containerd(struct reading *reading)
 		return read_docker(reading, NULL);
 	identity->name = text_of(identity->labels, "nerdctl/name");
 	return r == -ENOENT ? 0 : r;
-}
-
-/* Goes by what the shim was told to run, which nothing in the container can change. */
-static const char *find_own_kernel(struct reading *reading)
-{
-	static const char *const kinds[][2] = {
-		{"runsc", "gvisor"},
-		{"kata", "kata"},
-		{"firecracker", "firecracker"},
-	};
-	const struct pk_shim *shim = reading->shim;
-	char binary[PATH_MAX] = "";
-
-	if (shim->has_libkrun)
-		return "krun";
-	pk_fs_read_small(AT_FDCWD, path_of(reading, "%s/runtime", shim->bundle), binary,
-			 sizeof(binary));
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (strstr(shim->program, kinds[i][0]) || strstr(shim->runtime, kinds[i][0]) ||
-		    strstr(pk_text_basename(binary), kinds[i][0]))
-			return kinds[i][1];
-	return NULL;
 }
 
 /* An annotation will do here: a container that lies only does without its runtime's pardon. */
@@ -425,7 +408,7 @@ int pk_identity_read(const struct pk_shim *shim, const char *id, struct pk_ident
 	if (!reading.spec)
 		return pk_fail(error, -ESRCH, "cannot read %s", reading.path);
 	reading.annotations = pk_get(reading.spec, "annotations");
-	identity->own_kernel = find_own_kernel(&reading);
+	identity->own_kernel = pk_shim_own_kernel(shim, false);
 	identity->in_process = identity->own_kernel ? shim->has_libkrun : runs_wasm(&reading);
 	identity->cgroup = text_of(pk_get(reading.spec, "linux"), "cgroupsPath");
 

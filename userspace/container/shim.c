@@ -242,6 +242,33 @@ static int keep_only_file_access(void)
 	return r;
 }
 
+/* Goes by what the shim was told to run, which nothing in the container can change. */
+const char *pk_shim_own_kernel(const struct pk_shim *shim, bool from_outside)
+{
+	static const char *const kinds[][2] = {
+		{"runsc", "gvisor"},
+		{"kata", "kata"},
+		{"firecracker", "firecracker"},
+	};
+	__autoclose int root = from_outside ? pk_proc_open(shim->pid, "root", O_PATH | O_DIRECTORY)
+					    : open("/", O_PATH | O_CLOEXEC);
+	__autobuf struct pk_buf path = {}, binary = {};
+	__autoclose int found = -1, file = -1;
+
+	if (shim->has_libkrun)
+		return "krun";
+	pk_buf_printf(&path, "%s/runtime", shim->bundle);
+	found = pk_fs_find_file(root, pk_buf_str(&path));
+	file = found < 0 ? found : pk_fs_reopen(found, O_RDONLY | O_NONBLOCK);
+	if (file >= 0)
+		pk_fs_read_fd(file, PATH_MAX, &binary);
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (strstr(shim->program, kinds[i][0]) || strstr(shim->runtime, kinds[i][0]) ||
+		    strstr(pk_text_basename(pk_buf_str(&binary)), kinds[i][0]))
+			return kinds[i][1];
+	return NULL;
+}
+
 int pk_shim_impersonate(const struct pk_shim *shim)
 {
 	__autoclose int root = pk_proc_open(shim->pid, "root", O_PATH | O_DIRECTORY);

@@ -37,5 +37,8 @@ int pk_shim_find_by_id(uint32_t caller, const char *id, struct pk_shim *shim);
 /* For `caller`, which is about to become `RUNTIME run` with these arguments. */
 int pk_shim_of_run(uint32_t caller, const struct pk_buf *line, struct pk_shim *shim);
 
+/* gvisor, kata, firecracker, krun or NULL. `from_outside`: we do not have the shim's view. */
+const char *pk_shim_own_kernel(const struct pk_shim *shim, bool from_outside);
+
 /* Gives this process the shim's view of the files, and no more rights than the shim has. */
 int pk_shim_impersonate(const struct pk_shim *shim);

@@ -71,13 +71,6 @@ static enum pk_slot_kind kind_of(const cJSON *request)
 	return pk_get(request, "container.own_kernel") ? PK_SLOT_OPAQUE : PK_SLOT_CONTAINER;
 }
 
-/* libkrun makes its guest's connections with sockets of the host. */
-static bool has_own_stack(const cJSON *request)
-{
-	return kind_of(request) == PK_SLOT_OPAQUE &&
-	       !pk_streq(pk_get_text(request, "container.own_kernel"), "krun");
-}
-
 static char *write_identity(const cJSON *container)
 {
 	static const char *const keys[] = {"runtime", "container_id", "image",
@@ -400,7 +393,8 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 					.cgroup_id = cgroup_id_of(request),
 					.waiting = waiting,
 					.shim = (uint32_t)pk_get_count(request, "keeper"),
-					.has_own_stack = has_own_stack(request),
+					.has_own_stack = pk_has_own_stack(
+						text_or_null(request, "container.own_kernel")),
 					.can_be_stopped = stopped};
 	if (start)
 		start->has_resolver = pk_addr_parse(pk_get_text(request, "container.resolver"),

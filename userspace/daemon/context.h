@@ -27,7 +27,7 @@ struct pk_daemon {
 	struct pk_gate_link *start_gate;
 	struct event *watchdog;
 	struct event *journal_check;
-	uint64_t journal_remade; /* as it stood when the journal was last guarded */
+	uint64_t journal_remade;	  /* as it stood when the journal was last guarded */
 	struct pk_configmaps *configmaps; /* or NULL */
 	bool reloading;
 	struct pk_buf reload_tickets; /* of those who wait for the next reload to begin */

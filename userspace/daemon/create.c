@@ -5,6 +5,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "container/shim.h"
 #include "container/tree.h"
 #include "daemon/commands.h"
 #include "daemon/feeds.h"
@@ -34,6 +35,7 @@ struct change {
 	cJSON *terms;
 	struct pk_binding binding;
 	struct pk_interface interface; /* if a new sandbox has one */
+	uint32_t shim;		       /* of a container with its own kernel */
 	int result;
 	struct pk_error error;
 };
@@ -121,6 +123,17 @@ static int make_cgroup(const char *path, struct pk_error *error)
 	return 0;
 }
 
+static bool note_own_kernel(struct change *change, int cgroup)
+{
+	const char *id = text_or_null(change->terms, "container");
+	struct pk_shim shim = {};
+
+	if (!id || pk_shim_find(cgroup, id, &shim) < 0)
+		return true;
+	change->shim = shim.uid ? 0 : shim.pid;
+	return set_text(change->terms, "own_kernel", pk_shim_own_kernel(&shim, true));
+}
+
 static int find_cgroup(struct change *change)
 {
 	const char *parent = change->requested->daemon->requested->parent;
@@ -152,7 +165,7 @@ static int find_cgroup(struct change *change)
 						      : strerror(-cgroup));
 	snprintf(id, sizeof(id), "%" PRIu64, pk_cgroup_id(cgroup));
 	if (!set_text(change->terms, "directory", directory) ||
-	    !set_text(change->terms, "cgroup_id", id))
+	    !set_text(change->terms, "cgroup_id", id) || !note_own_kernel(change, cgroup))
 		return pk_fail(&change->error, -ENOMEM, "out of memory");
 	return 0;
 }
@@ -320,6 +333,16 @@ static void on_in_force(struct pk_job *job)
 		on_settled(change, 0);
 }
 
+static void on_container_gated(void *context, const char *cause)
+{
+	struct change *change = context;
+
+	if (cause)
+		change->result =
+			pk_fail(&change->error, -EINVAL, "cannot adopt the container: %s", cause);
+	on_in_force(&change->job);
+}
+
 static void on_written(struct pk_job *job)
 {
 	static const struct pk_job_type type = {.work = gate_interface, .done = on_in_force};
@@ -330,10 +353,15 @@ static void on_written(struct pk_job *job)
 		keep_terms(change);
 	if (change->result == 0 && !daemon->stopping)
 		change->result = put_in_force(change);
-	if (change->result == 0 && !daemon->stopping && change->interface.key.index)
-		pk_workers_submit(daemon->env->workers, job, &type);
-	else
+	if (change->result < 0 || daemon->stopping || change->before)
 		on_in_force(job);
+	else if (change->interface.key.index)
+		pk_workers_submit(daemon->env->workers, job, &type);
+	else if (!pk_has_own_stack(text_or_null(change->terms, "own_kernel")))
+		on_in_force(job);
+	else if (pk_daemon_gate_container(daemon, change->requested->sandbox, change->shim,
+					  on_container_gated, change) < 0)
+		on_container_gated(change, "out of memory");
 }
 
 struct overlap {
@@ -385,6 +413,7 @@ static bool write_identity(cJSON *terms, const struct pk_sandbox *known)
 	identity = cJSON_Parse(pk_buf_str(&before));
 	copy_member(identity, "owner", pk_get(terms, "owner"));
 	set_text(identity, "container_id", text_or_null(terms, "container"));
+	set_text(identity, "own_kernel", text_or_null(terms, "own_kernel"));
 	labels = cJSON_GetObjectItemCaseSensitive(identity, "labels")
 			 ?: cJSON_AddObjectToObject(identity, "labels");
 	cJSON_ArrayForEach(label, pk_get(terms, "labels"))

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "container/select.h"
 #include "daemon/api_helper.h"
 #include "daemon/configmaps.h"
 #include "daemon/containers.h"
@@ -151,6 +152,11 @@ static void on_release(void *daemon, struct pk_sandbox *sandbox)
 	pk_daemon_ungate(daemon, sandbox);
 }
 
+static bool selects_late(void *daemon)
+{
+	return pk_select_looks_at_members(&((struct pk_daemon *)daemon)->config->containers);
+}
+
 static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 {
 	const struct pk_daemon_config *config = daemon->config;
@@ -189,7 +195,8 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 				     daemon->policies.items, error);
 	r = r ?: pk_requested_open(daemon, error);
 	if (r == 0 && config->containers.enabled)
-		r = pk_containers_open(daemon, error) ?: pk_traces_open(daemon->monitor, error);
+		r = pk_containers_open(daemon, error)
+			    ?: pk_traces_open(daemon->monitor, selects_late, daemon, error);
 	r = r ?: pk_monitor_start(daemon->monitor, daemon->policies.items, error);
 	return r ?: pk_daemon_resume_gates(daemon, error);
 }

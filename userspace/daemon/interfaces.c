@@ -6,16 +6,18 @@
 #include "daemon/requested.h"
 #include "host/cgroup.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/trace.h"
 #include "sensor/interfaces.h"
 
 struct gating {
 	struct pk_job job;
-	struct pk_sandbox_env *env;
+	struct pk_daemon *daemon;
 	uint64_t cgroup_id;
 	int cgroup;
 	uint32_t shim;
 	pk_gated_fn *done;
 	void *context;
+	struct pk_buf found; /* each a struct pk_interface */
 	int result;
 	struct pk_error error;
 };
@@ -40,24 +42,30 @@ int pk_interface_of_terms(const cJSON *terms, struct pk_interface *interface,
 
 static void gate(struct pk_job *job)
 {
-	__autobuf struct pk_buf pids = {}, found = {};
+	__autobuf struct pk_buf pids = {};
 	struct gating *it = (struct gating *)job;
 	const struct pk_interface *interfaces;
 	int r = pk_cgroup_processes(it->cgroup, &pids);
 
 	if (r < 0)
 		pk_fail_errno(&it->error, r, "cannot list its processes");
-	r = r ?: pk_interfaces_find_behind(&pids, it->shim, &found, &it->error);
-	interfaces = (const struct pk_interface *)found.data;
-	for (size_t i = 0; r == 0 && i < found.len / sizeof(*interfaces); i++)
-		r = pk_interfaces_gate(it->env->sensor, &interfaces[i], it->cgroup_id, &it->error);
+	r = r ?: pk_interfaces_find_behind(&pids, it->shim, &it->found, &it->error);
+	interfaces = (const struct pk_interface *)it->found.data;
+	for (size_t i = 0; r == 0 && i < it->found.len / sizeof(*interfaces); i++)
+		r = pk_interfaces_gate(it->daemon->env->sensor, &interfaces[i], it->cgroup_id,
+				       &it->error);
 	it->result = r;
 }
 
 static void on_gated(struct pk_job *job)
 {
 	__autofree struct gating *it = (struct gating *)job;
+	struct pk_sandbox *sandbox =
+		it->result < 0 ? NULL : pk_monitor_find(it->daemon->monitor, it->cgroup_id);
 
+	for (size_t at = 0; sandbox && at < it->found.len; at += sizeof(struct pk_interface))
+		pk_trace_note_interface(sandbox, (const void *)(it->found.data + at));
+	pk_buf_release(&it->found);
 	pk_closep(&it->cgroup);
 	it->done(it->context, it->result < 0 ? it->error.text : NULL);
 }
@@ -71,7 +79,7 @@ int pk_daemon_gate_container(struct pk_daemon *daemon, struct pk_sandbox *sandbo
 
 	if (!it)
 		return -ENOMEM;
-	*it = (struct gating){.env = daemon->env,
+	*it = (struct gating){.daemon = daemon,
 			      .cgroup_id = info.cgroup_id,
 			      .cgroup = fcntl(info.cgroup, F_DUPFD_CLOEXEC, 0),
 			      .shim = shim,
@@ -85,7 +93,7 @@ static void ungate(struct pk_job *job)
 {
 	struct gating *it = (struct gating *)job;
 
-	it->result = pk_interfaces_ungate(it->env->sensor, it->cgroup_id);
+	it->result = pk_interfaces_ungate(it->daemon->env->sensor, it->cgroup_id);
 }
 
 static void on_ungated(struct pk_job *job)
@@ -104,7 +112,7 @@ void pk_daemon_ungate(struct pk_daemon *daemon, struct pk_sandbox *sandbox)
 
 	if (!it)
 		return;
-	*it = (struct gating){.env = daemon->env, .cgroup_id = pk_sandbox_info(sandbox).cgroup_id};
+	*it = (struct gating){.daemon = daemon, .cgroup_id = pk_sandbox_info(sandbox).cgroup_id};
 	pk_workers_submit(daemon->env->workers, &it->job, &type);
 }
 

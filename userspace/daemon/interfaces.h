@@ -1,12 +1,20 @@
 /* Which sandboxes have a gate at an interface. Workers put it on and take it off. */
 #pragma once
 
+#include <string.h>
+
 #include "daemon/context.h"
 #include "host/interface.h"
 
 /* The interface that the terms of a sandbox on request name. For any thread. */
 int pk_interface_of_terms(const cJSON *terms, struct pk_interface *interface,
 			  struct pk_error *error);
+
+/* `own_kernel` may be NULL. libkrun makes its guest's connections with sockets of the host. */
+static inline bool pk_has_own_stack(const char *own_kernel)
+{
+	return own_kernel && strcmp(own_kernel, "krun") != 0;
+}
 
 /* `cause` is NULL if all went well. */
 typedef void pk_gated_fn(void *context, const char *cause);

@@ -11,7 +11,6 @@
 #include "daemon/feeds.h"
 #include "daemon/requested.h"
 #include "daemon/revivals.h"
-#include "gvisor/setup.h"
 #include "sensor/own.h"
 
 #define JOURNAL_CHECK (500 * PK_MSEC)
@@ -42,9 +41,9 @@ static int own_programs(struct pk_sensor *sensor)
 /* Not the state directory as a whole, which may hold what is none of ours. */
 int pk_daemon_own_files(const struct pk_daemon *daemon, struct pk_error *error)
 {
-	static const char *const state[] = {"journal",	       "cursors",	 "lock",
-					    PK_SAVED_DIR,      "start-gate",	 PK_CONTAINERS_DIR,
-					    PK_CONTROL_SOCKET, PK_REQUESTED_DIR, PK_TRACE_SOCKET};
+	static const char *const state[] = {"journal",	       "cursors",	"lock",
+					    PK_SAVED_DIR,      "start-gate",	PK_CONTAINERS_DIR,
+					    PK_CONTROL_SOCKET, PK_REQUESTED_DIR};
 	struct pk_sensor *sensor = daemon->env->sensor;
 	const char *const others[] = {daemon->state.pins.data, daemon->config->policy_dir,
 				      daemon->config->file};

@@ -75,6 +75,13 @@ int pk_requested_attach(struct pk_requested *requested, struct pk_sandbox *sandb
 	return 0;
 }
 
+static enum pk_slot_kind kind_of(const cJSON *terms)
+{
+	if (pk_get(terms, "own_kernel"))
+		return PK_SLOT_OPAQUE;
+	return pk_get(terms, "container") ? PK_SLOT_CONTAINER : PK_SLOT_PLAIN;
+}
+
 int pk_requested_adopt(struct pk_requested *requested, const struct pk_binding *binding,
 		       struct pk_error *error)
 {
@@ -90,9 +97,7 @@ int pk_requested_adopt(struct pk_requested *requested, const struct pk_binding *
 			     &(struct pk_adoption){.directory = pk_get_text(terms, "directory"),
 						   .cgroup_id = pk_terms_cgroup_id(terms),
 						   .name = requested->name,
-						   .kind = pk_get(terms, "container")
-								   ? PK_SLOT_CONTAINER
-								   : PK_SLOT_PLAIN,
+						   .kind = kind_of(terms),
 						   .binding = binding,
 						   .identity = pk_get_text(terms, "identity"),
 						   .origin = origin.data},

@@ -19,8 +19,8 @@ struct pk_requested {
 	struct pk_daemon *daemon;
 	/*
 	 * What its file has besides the policy: name, owner, gid, groups, token, directory,
-	 * cgroup_id, home, container, identity, policy_name, allow, hide, lease, record, interface
-	 * and sources.
+	 * cgroup_id, home, container, own_kernel, identity, policy_name, allow, hide, lease,
+	 * record, interface and sources.
 	 */
 	cJSON *terms;
 	const char *name; /* within `terms` */

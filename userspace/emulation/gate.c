@@ -11,6 +11,7 @@
 #include "policy/scope.h"
 
 #define PROCESSES_MAX (1U << 20)
+#define TRACED_PROCESSES_MAX (1U << 16)
 
 #define VERDICT_FLAGS                                                                       \
 	(PK_F_DENIED | PK_F_PREVENTED | PK_F_TOOL_SCOPE | PK_F_EXEC_SCOPE | PK_F_METADATA | \
@@ -68,7 +69,8 @@ static void set_tools(struct pk_gate *gate, uint32_t pid, uint32_t tools)
 {
 	struct pk_gate_process *process = find_process(gate, pid);
 
-	if (!process && HASH_COUNT(gate->processes) < PROCESSES_MAX) {
+	if (!process &&
+	    HASH_COUNT(gate->processes) < (gate->is_live ? TRACED_PROCESSES_MAX : PROCESSES_MAX)) {
 		process = calloc(1, sizeof(*process));
 		if (!process)
 			return;

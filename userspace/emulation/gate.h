@@ -8,13 +8,14 @@
 #include "model/event.h"
 #include "policy/policy.h"
 
-/* Set the first four members and zero the rest. */
+/* Set the first five members and zero the rest. */
 struct pk_gate {
 	const struct pk_policy *policy;
 	const struct pk_policy *recorded; /* the one that numbered the tools of samples */
 	struct pk_resolv resolv;	  /* only its search domains matter */
 	bool follows_a_run; /* the hooks judged the events under `recorded`, and saw more than text
 			     */
+	bool is_live;	    /* it serves a trace, in the daemon */
 
 	struct pk_gate_process *processes;
 	struct pk_gate_grant *grants;

@@ -178,7 +178,7 @@ void pk_report_note_denial(struct pk_report *report, const struct pk_policy *pol
 	struct pk_denial *denial;
 
 	HASH_FIND(hh, report->denials, &key, sizeof(key), denial);
-	if (!denial && HASH_COUNT(report->denials) < PK_DENIALS_MAX) {
+	if (!denial && HASH_COUNT(report->denials) < pk_event_share(view->event, PK_DENIALS_MAX)) {
 		write_denial(policy, view, &members);
 		denial = members.failed ? NULL : add_denial(report, key, members.data);
 	}

@@ -46,12 +46,13 @@ static bool is_due(struct pk_stream *stream, uint64_t interval, const struct pk_
 	return true;
 }
 
-static bool pay(struct pk_stream *stream, const struct pk_stream_policy *policy, uint64_t now)
+static bool pay(struct pk_stream *stream, const struct pk_stream_policy *policy,
+		const struct pk_event *event, uint64_t now)
 {
 	uint64_t price = PK_SEC / policy->rate;
 	uint64_t until = MAX(stream->paid_until, now) + price;
 
-	if (until - now > price * policy->burst)
+	if (until - now > price * pk_event_share(event, policy->burst))
 		return false;
 	stream->paid_until = until;
 	return true;
@@ -81,7 +82,7 @@ void pk_stream_offer(struct pk_stream *stream, const struct pk_stream_policy *po
 		return;
 	if (event->kind == PK_EVENT_SAMPLE && !is_due(stream, policy->sample_interval, event, now))
 		return;
-	if (pay(stream, policy, now) && emit(stream, view))
+	if (pay(stream, policy, view->event, now) && emit(stream, view))
 		return;
 	stream->changed = true;
 	if (!stream->dropped++)

@@ -95,6 +95,9 @@ void pk_on_close(const struct pk_point *point, void *message)
 	pk_note_set_path(note, "", close->path);
 	note->call = (uint32_t)pk_traced_call_number("close");
 	hash = pk_note_path_hash(note);
+	/* One that it inherited may have been opened only to write. */
+	if (!file.path && hash == point->reader->written[hash % PK_READER_SLOTS])
+		return;
 	if (hash != (file.path ?: point->reader->opened[hash % PK_READER_SLOTS]))
 		tell_open(point, file.flags);
 }

@@ -113,3 +113,10 @@ static inline bool pk_event_is_known(const struct pk_event *event)
 	return event->kind < PK_EVENT_KINDS &&
 	       (event->kind != PK_EVENT_LIMIT || event->limit.resource < PK_RESOURCES);
 }
+
+/* How much of some room it may fill: a sandbox's own kernel must leave a part to the host's gate.
+ */
+static inline uint64_t pk_event_share(const struct pk_event *event, uint64_t room)
+{
+	return event->traced && event->kind != PK_EVENT_CONNECT ? room - room / 4 : room;
+}

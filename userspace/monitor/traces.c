@@ -27,11 +27,13 @@
 #define LEVELS 4
 /* A kill needs a descriptor too. */
 #define SPARE_FDS 256
+#define PAUSE (100 * PK_MSEC)
 
 struct stream {
 	struct pk_traces *traces;
 	uint64_t cgroups[LEVELS];
 	uint64_t sandbox; /* the id of its cgroup, once it is attached */
+	bool is_unclaimed_pod;
 	int notes;
 	int helper;
 	struct event *death;
@@ -40,10 +42,13 @@ struct stream {
 
 struct pk_traces {
 	struct pk_monitor *monitor;
+	bool (*selects_late)(void *context);
+	void *context;
 	int program;
 	int listener;
 	int ready; /* an epoll of the streams' notes */
 	struct event *arrival;
+	struct event *pause; /* of that */
 	struct event *reading;
 	struct stream *streams;
 	size_t count;
@@ -95,6 +100,7 @@ static void attach(struct stream *stream)
 		struct pk_sandbox *sandbox = sandbox_at(stream->traces, stream->cgroups[i]);
 
 		if (sandbox) {
+			stream->is_unclaimed_pod = false;
 			stream->sandbox = pk_trace_attach(sandbox) == 0 ? stream->cgroups[i] : 0;
 			return;
 		}
@@ -128,6 +134,8 @@ static void read_notes(struct stream *stream)
 
 		if (size < 0 && errno == EAGAIN)
 			return;
+		if (size > 0 && stream->is_unclaimed_pod && traces->selects_late(traces->context))
+			continue;
 		/* What the hooks saw before this act, such as the answer to a lookup, goes first.
 		 */
 		pk_ring_drain(traces->monitor->env.sensor, RING_BATCH);
@@ -152,7 +160,7 @@ static void on_notes(evutil_socket_t fd, short what __maybe_unused, void *contex
  * The peer is `runsc create`, which has joined the container's cgroup to start the kernel there.
  * It stays until it has our answer to its greeting, and then hands the socket to that kernel.
  */
-static int locate_peer(const struct pk_traces *traces, int connection, uint64_t cgroups[LEVELS])
+static int locate_peer(struct stream *stream, int connection)
 {
 	__autobuf struct pk_buf text = {}, path = {};
 	socklen_t len = sizeof(struct ucred);
@@ -170,14 +178,15 @@ static int locate_peer(const struct pk_traces *traces, int connection, uint64_t 
 	own = pk_proc_field(pk_buf_str(&text), "0::");
 	if (r < 0 || !own)
 		return r ?: -ENOENT;
-	pk_buf_printf(&path, "%s%.*s", traces->monitor->env.cgroup_mount, (int)strcspn(own, "\n"),
-		      own);
+	pk_buf_printf(&path, "%s%.*s", stream->traces->monitor->env.cgroup_mount,
+		      (int)strcspn(own, "\n"), own);
+	stream->is_unclaimed_pod = strstr(pk_buf_str(&path), "kubepods");
 	for (size_t i = 0; i < LEVELS && !path.failed; i++) {
 		__autoclose int cgroup = pk_cgroup_open(AT_FDCWD, path.data);
 
 		if (cgroup < 0)
 			return i ? 0 : cgroup;
-		cgroups[i] = pk_cgroup_id(cgroup);
+		stream->cgroups[i] = pk_cgroup_id(cgroup);
 		pk_buf_puts(&path, "/..");
 	}
 	return path.failed ? -ENOMEM : 0;
@@ -221,7 +230,7 @@ static int add_stream(struct pk_traces *traces, int connection)
 	*stream = (struct stream){.traces = traces, .notes = -1, .helper = -1};
 	DL_APPEND(traces->streams, stream);
 	traces->count++;
-	r = locate_peer(traces, connection, stream->cgroups) ?: start_helper(stream, connection);
+	r = locate_peer(stream, connection) ?: start_helper(stream, connection);
 	if (r < 0)
 		free_stream(stream);
 	else
@@ -234,9 +243,18 @@ static void on_arrival(evutil_socket_t fd, short what __maybe_unused, void *cont
 {
 	__autoclose int connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
 	int r = connection < 0 ? 0 : add_stream(context, connection);
+	struct pk_traces *traces = context;
 
+	/* It stays in the queue, and would wake us again at once. */
+	if (connection < 0 && errno != EAGAIN && pk_loop_after(traces->pause, PAUSE) == 0)
+		event_del(traces->arrival);
 	if (r < 0)
 		pk_log("cannot take the trace of a gVisor container: %s", strerror(-r));
+}
+
+static void on_paused(evutil_socket_t fd __maybe_unused, short what __maybe_unused, void *traces)
+{
+	event_add(((struct pk_traces *)traces)->arrival, NULL);
 }
 
 static int start_listening(struct pk_traces *traces)
@@ -257,13 +275,16 @@ static int start_listening(struct pk_traces *traces)
 	traces->arrival =
 		event_new(loop, traces->listener, EV_READ | EV_PERSIST, on_arrival, traces);
 	traces->reading = event_new(loop, traces->ready, EV_READ | EV_PERSIST, on_notes, NULL);
-	return !traces->arrival || !traces->reading || event_add(traces->arrival, NULL) < 0 ||
+	traces->pause = evtimer_new(loop, on_paused, traces);
+	return !traces->pause || !traces->arrival || !traces->reading ||
+			       event_add(traces->arrival, NULL) < 0 ||
 			       event_add(traces->reading, NULL) < 0
 		       ? -ENOMEM
 		       : 0;
 }
 
-int pk_traces_open(struct pk_monitor *monitor, struct pk_error *error)
+int pk_traces_open(struct pk_monitor *monitor, bool (*selects_late)(void *context), void *context,
+		   struct pk_error *error)
 {
 	struct pk_traces *traces = monitor->traces = calloc(1, sizeof(*traces));
 	int r;
@@ -271,6 +292,8 @@ int pk_traces_open(struct pk_monitor *monitor, struct pk_error *error)
 	if (!traces)
 		return pk_fail(error, -ENOMEM, "out of memory");
 	traces->monitor = monitor;
+	traces->selects_late = selects_late;
+	traces->context = context;
 	traces->listener = traces->ready = -1;
 	traces->program = pk_helper_open(PK_HELPER_GVISOR, error);
 	if (traces->program < 0) {
@@ -292,6 +315,7 @@ void pk_traces_close(struct pk_monitor *monitor)
 	if (traces->listener >= 0)
 		unlinkat(monitor->config.state_dir, PK_TRACE_SOCKET, 0);
 	event_freep(&traces->arrival);
+	event_freep(&traces->pause);
 	event_freep(&traces->reading);
 	/* They die side by side. */
 	DL_FOREACH(traces->streams, stream)

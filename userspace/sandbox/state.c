@@ -79,6 +79,7 @@ void pk_sandbox_unref(struct pk_sandbox *sandbox)
 	event_freep(&sandbox->save_timer);
 	pk_buf_release(&sandbox->to_inspect);
 	pk_buf_release(&sandbox->to_refuse);
+	pk_buf_release(&sandbox->own_addresses);
 	pk_buf_release(&sandbox->saved_processes);
 	pk_buf_release(&sandbox->saved_tallies);
 	pk_closep(&sandbox->cpu_stat);

@@ -88,7 +88,7 @@ struct pk_incarnation {
 struct pk_sandbox {
 	struct pk_sandbox_env *env;
 	unsigned int references; /* the monitor's, and one for each job */
-	bool released;
+	unsigned int troubles;
 
 	/* Only these may be used on a worker. */
 	uint64_t cgroup_id;
@@ -105,12 +105,14 @@ struct pk_sandbox {
 
 	struct pk_slot *slot; /* with no room in the kernel, one of our own that no hook fills */
 	bool has_room;
-	bool is_opaque;	       /* it has a kernel of its own */
-	bool gated;	       /* it has a gate of its own, and is under no watch */
-	bool inherited;	       /* pk_rebind_finish() is yet to be called */
-	bool unclaimed;	       /* it is removed, and the hooks may take its slot */
-	uint64_t cause_ticket; /* slot->cause stays until the journal has settled this many */
-	unsigned int troubles;
+	bool released;
+	bool has_interface_gate;
+	bool is_opaque;		     /* it has a kernel of its own */
+	bool gated;		     /* it has a gate of its own, and is under no watch */
+	bool inherited;		     /* pk_rebind_finish() is yet to be called */
+	bool unclaimed;		     /* it is removed, and the hooks may take its slot */
+	uint64_t cause_ticket;	     /* slot->cause stays until the journal has settled this many */
+	struct pk_buf own_addresses; /* behind its gated interfaces, each a struct pk_addr */
 
 	struct pk_binding binding;
 	struct pk_binding next_binding; /* while a change is under way */

@@ -1,5 +1,6 @@
 #include "sandbox/trace.h"
 
+#include "host/interface.h"
 #include "sandbox/events.h"
 #include "sandbox/incarnation.h"
 #include "sandbox/records.h"
@@ -140,7 +141,7 @@ int pk_trace_attach(struct pk_sandbox *sandbox)
 	if (!trace || !trace->timer)
 		return -ENOMEM;
 	trace->incarnation = PK_LOAD(sandbox->slot->life);
-	trace->is_open = true;
+	trace->is_open = trace->gate.is_live = true;
 	trace->gap_at = pk_clock_now() + SILENCE_MAX;
 	pk_trace_flush(sandbox);
 	pk_trace_free(sandbox);
@@ -150,6 +151,15 @@ int pk_trace_attach(struct pk_sandbox *sandbox)
 		set_traced(sandbox, true);
 	set_timer(sandbox);
 	return 0;
+}
+
+void pk_trace_note_interface(struct pk_sandbox *sandbox, const struct pk_interface *interface)
+{
+	sandbox->has_interface_gate = true;
+	for (size_t i = 0; i < interface->source_count; i++)
+		if (interface->sources[i].bits == 128)
+			pk_buf_append(&sandbox->own_addresses, &interface->sources[i].addr,
+				      sizeof(struct pk_addr));
 }
 
 static bool is_named(const struct pk_policy *policy, const char *syscall)

@@ -3,6 +3,7 @@
 
 #include "gvisor/note.h"
 
+struct pk_interface;
 struct pk_sandbox;
 
 /* -EINVAL: it has no kernel of its own. -EBUSY: it has a stream already. */
@@ -11,6 +12,8 @@ int pk_trace_attach(struct pk_sandbox *sandbox);
 bool pk_trace_take(struct pk_sandbox *sandbox, const struct pk_trace_note *note, size_t size);
 /* The stream has ended. That is a `gap`, unless the sandbox does too. */
 void pk_trace_detach(struct pk_sandbox *sandbox);
+/* That interface is gated, so its connections are counted there. */
+void pk_trace_note_interface(struct pk_sandbox *sandbox, const struct pk_interface *interface);
 
 /* The rest is for this folder. Each may be called for any sandbox. */
 

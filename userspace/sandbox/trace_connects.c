@@ -40,12 +40,21 @@ static bool is_decisive(const struct pk_sandbox *sandbox, const struct pk_event 
 	return false;
 }
 
+static bool stays_inside(const struct pk_sandbox *sandbox, const struct pk_addr *addr)
+{
+	for (size_t at = 0; at < sandbox->own_addresses.len; at += sizeof(*addr))
+		if (memcmp(sandbox->own_addresses.data + at, addr, sizeof(*addr)) == 0)
+			return true;
+	return pk_addr_is_loopback(addr);
+}
+
 /* Where there is a gate, it has counted this one already, or will with a run of others. */
 static void feed_traced_alone(struct pk_sandbox *sandbox, struct pk_event *event)
 {
 	struct pk_trace *trace = sandbox->trace;
-	bool is_local = pk_addr_is_loopback(&event->net.dest.addr);
-	bool is_gated = is_local ? trace->host_sees_loopback : trace->host_sees_egress;
+	bool is_local = stays_inside(sandbox, &event->net.dest.addr);
+	bool is_gated = is_local ? trace->host_sees_loopback
+				 : trace->host_sees_egress || sandbox->has_interface_gate;
 
 	/* To connect a datagram socket sends nothing, and resolvers do it to sort addresses. */
 	if (event->net.protocol != IPPROTO_TCP)
@@ -129,7 +138,7 @@ void pk_connects_take_traced(struct pk_sandbox *sandbox, const struct pk_event *
 
 	if (index < 0) {
 		await_other(sandbox, event,
-			    pk_addr_is_loopback(&event->net.dest.addr) ? WAIT : WAIT_FOR_PACKET);
+			    stays_inside(sandbox, &event->net.dest.addr) ? WAIT : WAIT_FOR_PACKET);
 		return;
 	}
 	feed_joined(sandbox, &trace->waiting[index].event, event);
