@@ -343,9 +343,24 @@ static void on_container_gated(void *context, const char *cause)
 	on_in_force(&change->job);
 }
 
-static void on_written(struct pk_job *job)
+/* Returns false if it has no interface to gate. */
+static bool start_gating(struct change *change)
 {
 	static const struct pk_job_type type = {.work = gate_interface, .done = on_in_force};
+	struct pk_daemon *daemon = change->requested->daemon;
+
+	if (change->interface.key.index)
+		pk_workers_submit(daemon->env->workers, &change->job, &type);
+	else if (!pk_has_own_stack(text_or_null(change->terms, "own_kernel")))
+		return false;
+	else if (pk_daemon_gate_container(daemon, change->requested->sandbox, change->shim,
+					  on_container_gated, change) < 0)
+		on_container_gated(change, "out of memory");
+	return true;
+}
+
+static void on_written(struct pk_job *job)
+{
 	struct change *change = (struct change *)job;
 	struct pk_daemon *daemon = change->requested->daemon;
 
@@ -353,15 +368,8 @@ static void on_written(struct pk_job *job)
 		keep_terms(change);
 	if (change->result == 0 && !daemon->stopping)
 		change->result = put_in_force(change);
-	if (change->result < 0 || daemon->stopping || change->before)
+	if (change->result < 0 || daemon->stopping || change->before || !start_gating(change))
 		on_in_force(job);
-	else if (change->interface.key.index)
-		pk_workers_submit(daemon->env->workers, job, &type);
-	else if (!pk_has_own_stack(text_or_null(change->terms, "own_kernel")))
-		on_in_force(job);
-	else if (pk_daemon_gate_container(daemon, change->requested->sandbox, change->shim,
-					  on_container_gated, change) < 0)
-		on_container_gated(change, "out of memory");
 }
 
 struct overlap {
