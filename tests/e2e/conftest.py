@@ -12,7 +12,7 @@ from support import guest_only  # noqa: E402
 from lab.isolation import isolated  # noqa: E402
 from lab.lab import Lab  # noqa: E402
 
-QUICK_PER_FILE = 10
+QUICK_PER_FILE = 9
 
 
 def kernel_tests():

@@ -23,7 +23,7 @@ from support import LINGER, MIB, allow, evidence, limits, phoning, python, shell
 GREP = "unexpected-network"
 QUIET = {"rules": [{"id": "denied-connection-burst", "enabled": False}]}
 # A field of `processes`, of `ledger`, of `queries`, and of a record.
-RENAMED = [b"unshared", b"written_before", b"sent", b"netns"]
+RENAMED = [b"unshared", b"written_before", b"sent", b"ack_seq"]
 
 
 def altered_build(lab, names):
