@@ -554,9 +554,13 @@ def with_own_kernel(host, stack, policy="jobs"):
 def test_a_container_with_its_own_kernel_is_gated_from_its_start_to_its_end(lab, stack):
     allowed, listener = lab.udp("192.0.2.7"), lab.udp("192.0.2.8")
     host = Host(lab, {"jobs": allow(allowed.dest)})
-    container = with_own_kernel(host, stack).start()
+    container = with_own_kernel(host, stack)
+    # The scan finds it before its start.
+    host.daemon.wait_for("start", "job")
+    container.start()
     stack.send(*datagram(allowed), *datagram(listener), *datagram(allowed, source="10.77.0.3"))
     assert (allowed.count, listener.count) == (1, 0)
+    assert not [gap for gap in host.daemon.records("gap") if "before picket" in gap["reason"]]
     host.daemon.command("kill", "job").succeed()
     container.wait()
     wait_until(lambda: stack.send(*datagram(listener)) or listener.count, "the gate to go")
@@ -575,10 +579,12 @@ def test_one_whose_way_out_cannot_be_gated_does_not_start(lab, stack):
 def test_one_from_a_warm_pool_is_gated_when_it_is_adopted(lab, stack):
     host, listener = Host(lab), lab.udp("192.0.2.8")
     container = with_own_kernel(host, stack, policy=None).start()
+    stack.ip("address flush dev eth0")
     stack.send(*datagram(listener))
     box = Box(host.daemon, flags=["--container", container.id], uid=ROOT)
     stack.send(*datagram(listener))
     assert (listener.count, box.row["own_kernel"]) == (1, "gvisor")
+    host.daemon.wait_for("gap", "box", reason="its network was in use before picket gated it")
 
 
 @slow

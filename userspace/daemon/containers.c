@@ -248,6 +248,16 @@ static void alert(struct pk_sandbox *sandbox, const char *rule, const struct pk_
 	pk_sandbox_add_verdict(sandbox, PK_ACTION_ALERT, rule, pk_buf_str(reason));
 }
 
+/* gVisor's processes are there before its start, so only its interface shows: see interfaces.c. */
+static bool was_running(const cJSON *request)
+{
+	const char *kernel = text_or_null(request, "container.own_kernel");
+
+	if (kernel)
+		return !cJSON_IsTrue(pk_get(request, "held")) && !pk_streq(kernel, "gvisor");
+	return !pk_get_count(request, "waiting") && !pk_get(request, "empty");
+}
+
 static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 			   const cJSON *request)
 {
@@ -257,8 +267,7 @@ static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 
 	if (kernel)
 		pk_sandbox_report_unseen(sandbox, kernel);
-	if (kernel ? !cJSON_IsTrue(pk_get(request, "held"))
-		   : !pk_get_count(request, "waiting") && !pk_get(request, "empty"))
+	if (was_running(request))
 		pk_sandbox_gap(daemon->env, sandbox, 0,
 			       "the container was running before picket found it");
 	if (!pk_policy_set_find(&daemon->policies, policy)) {

@@ -18,6 +18,7 @@ struct gating {
 	pk_gated_fn *done;
 	void *context;
 	struct pk_buf found; /* each a struct pk_interface */
+	bool is_first;
 	int result;
 	struct pk_error error;
 };
@@ -47,6 +48,7 @@ static void gate(struct pk_job *job)
 	const struct pk_interface *interfaces;
 	int r = pk_cgroup_processes(it->cgroup, &pids);
 
+	it->is_first = !pk_interfaces_has_any(it->daemon->env->sensor, it->cgroup_id);
 	if (r < 0)
 		pk_fail_errno(&it->error, r, "cannot list its processes");
 	r = r ?: pk_interfaces_find_behind(&pids, it->shim, &it->found, &it->error);
@@ -57,14 +59,29 @@ static void gate(struct pk_job *job)
 	it->result = r;
 }
 
+/* As it starts, gVisor takes the addresses off the veth, for its own stack. */
+static bool was_in_use(const struct pk_interface *interface)
+{
+	for (size_t i = 0; i < interface->source_count; i++)
+		if (interface->sources[i].bits == 128)
+			return false;
+	return true;
+}
+
 static void on_gated(struct pk_job *job)
 {
 	__autofree struct gating *it = (struct gating *)job;
 	struct pk_sandbox *sandbox =
 		it->result < 0 ? NULL : pk_monitor_find(it->daemon->monitor, it->cgroup_id);
 
-	for (size_t at = 0; sandbox && at < it->found.len; at += sizeof(struct pk_interface))
-		pk_trace_note_interface(sandbox, (const void *)(it->found.data + at));
+	for (size_t at = 0; sandbox && at < it->found.len; at += sizeof(struct pk_interface)) {
+		const struct pk_interface *interface = (const void *)(it->found.data + at);
+
+		pk_trace_note_interface(sandbox, interface);
+		if (it->is_first && was_in_use(interface))
+			pk_sandbox_gap(it->daemon->env, sandbox, 0,
+				       "its network was in use before picket gated it");
+	}
 	pk_buf_release(&it->found);
 	pk_closep(&it->cgroup);
 	it->done(it->context, it->result < 0 ? it->error.text : NULL);
