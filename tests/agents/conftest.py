@@ -4,17 +4,4 @@ import pytest
 
 pytest.register_assert_rewrite("lab")
 
-from lab.isolation import isolated  # noqa: E402
-from lab.lab import Lab  # noqa: E402
-
-
-@pytest.fixture(scope="session")
-def subtree():
-    with isolated() as top:
-        yield top
-
-
-@pytest.fixture
-def lab(subtree):
-    with Lab(subtree) as lab:
-        yield lab
+from lab.fixtures import lab, subtree  # noqa: E402, F401

@@ -8,28 +8,20 @@ pytest.register_assert_rewrite("lab", "control_plane")
 
 from control_plane import PROGRAMS, Cluster  # noqa: E402
 
-from lab.isolation import isolated  # noqa: E402
+from lab.fixtures import lab, subtree  # noqa: E402, F401
 from lab.lab import Lab  # noqa: E402
 
 
-@pytest.fixture(scope="session")
-def subtree():
+@pytest.fixture(scope="session", autouse=True)
+def programs():
     if missing := [name for name in PROGRAMS if not shutil.which(name)]:
         pytest.exit(f"KUBERNETES=DIR must hold {missing}", 2)
-    with isolated() as top:
-        yield top
-
-
-@pytest.fixture
-def lab(subtree):
-    with Lab(subtree) as lab:
-        yield lab
 
 
 @pytest.fixture(scope="session")
-def control_plane(subtree):
-    with Lab(subtree) as lab:
-        yield Cluster(lab)
+def control_plane(subtree):  # noqa: F811
+    with Lab(subtree) as shared:
+        yield Cluster(shared)
 
 
 @pytest.fixture

@@ -9,8 +9,7 @@ pytest.register_assert_rewrite("lab")
 
 from support import guest_only  # noqa: E402
 
-from lab.isolation import isolated  # noqa: E402
-from lab.lab import Lab  # noqa: E402
+from lab.fixtures import lab, subtree  # noqa: E402, F401
 
 QUICK_PER_FILE = 9
 
@@ -48,19 +47,3 @@ def pytest_collection_modifyitems(items):
     for _, (*tests,) in groupby(quick, lambda item: item.path):
         for test in tests[QUICK_PER_FILE:]:
             test.add_marker("slow")
-
-
-@pytest.fixture(scope="session")
-def subtree():
-    with isolated() as top:
-        yield top
-
-
-@pytest.fixture
-def lab(subtree):
-    with Lab(subtree) as lab:
-        yield lab
-        # pytest shows this only for a test that failed.
-        for process in lab.processes[:50]:
-            if process.err and "ps" not in process.args:
-                print(f"{process.args[3:6]} said: {process.err[-2000:]!a}")
