@@ -80,6 +80,16 @@ DEFECTS = {
         "bytes = len;",
         ["test_a_budget_covers_all_the_addresses_of_its_name"],
     ),
+    "interface-believes-any-source": Defect(
+        "!is_vouched_for && !is_own_source(slot, interface, &packet.source)",
+        "!is_vouched_for && !interface",
+        ["test_sources_can_be_given"],
+    ),
+    "interface-counts-a-resent-syn": Defect(
+        "packet->source.port ^ packet->seq",
+        "bpf_get_prandom_u32()",
+        ["test_a_syn_that_is_sent_again_counts_once"],
+    ),
     "score-decays-twice-as-fast": Defect(
         "exp2(-(double)",
         "exp2(-2 * (double)",
