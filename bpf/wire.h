@@ -148,6 +148,8 @@ struct pk_shared {
 	__u64 clock_offset;	/* from the hooks' clock to that of files' times */
 	__u32 netns;		/* picket's network namespace */
 	__u32 own_file_removed; /* so a new file can take the place of one, and have no mark */
+	__u32 slots_ready;	/* those below this have a page */
+	__u32 pad;
 
 	/* Written often, so kept away from the above. */
 	__u64 lives;	    /* the last life given out */
@@ -185,14 +187,13 @@ struct pk_settings {
 	 * So one set is in force at every instant.
 	 */
 	__u32 generation;
-	__u32 slots;
 	__u32 loader;	      /* the pid that loaded them */
 	__u32 list_head_type; /* the id of struct hlist_head, if there is bpf_rdonly_cast() */
 	__u16 lsm;	      /* enum pk_lsm_part: those that are among them */
 	__u16 files;	  /* a policy may have `files`; if not, the verifier is spared that code */
 	__u16 reloads;	  /* likewise, there may be more than one policy */
 	__u16 scripts;	  /* and one may have `names_scripts` */
-	__u32 tool_calls; /* and processes may come in from outside, as calls */
+	__u32 fleet; /* there may be more than one sandbox, and processes may come in as calls */
 	__u16 sequences;  /* a policy may have some for the hooks to decide */
 	__u16 signals;	  /* or may want a signal or a variable */
 	__u16 server_names; /* or have those read */
@@ -382,6 +383,9 @@ PK_WIRE_SIZE(pk_wire_watch, 32);
  */
 #define PK_CLAIM_DAEMON (1ULL << 63) /* with that daemon's generation */
 #define PK_CLAIM_TAKEN (~0ULL)	     /* the hooks are clearing it */
+
+#define PK_SLOT_PAGE 1024 /* the kernel makes room for so many at a time */
+#define PK_SLOT_PAGES 36
 
 /* One sandbox. Userspace maps these, so both sides use atomics where both write. */
 struct pk_slot {

@@ -37,7 +37,7 @@ __global int charge_tools(struct pk_slot *slot, __u32 tools, __u32 resource, __s
 static __always_inline void charge(struct pk_slot *slot, __u32 tools, __u32 call, __u32 resource,
 				   __s64 amount)
 {
-	if (settings.tool_calls && call)
+	if (settings.fleet && call)
 		charge_tool_call(slot, call, resource, amount);
 	if (tools)
 		charge_tools(slot, tools, resource, amount);

@@ -6,14 +6,29 @@
 
 #include "bpf/lib/common.h"
 
-PK_MAP(slots, ARRAY, __u32, struct pk_slot, SIZED_AT_LOAD, BPF_F_MMAPABLE);
+/* The first page of slots. Userspace adds others, so that memory follows use. */
+struct slot_page {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, PK_SLOT_PAGE);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct pk_slot);
+} slots __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, PK_SLOT_PAGES);
+	__type(key, __u32);
+	__array(values, struct slot_page);
+} slot_pages __weak SEC(".maps");
+
 /* From the id of a sandbox's top cgroup to its slot. */
 PK_MAP(cgroups, HASH, __u64, __u32, SIZED_AT_LOAD, 0);
 /* A closed socket can outlive its sandbox, so the incarnations that ended in a kill are listed. */
 PK_MAP(killed_lives, LRU_HASH, __u64, __u8, SIZED_AT_LOAD, 0);
 PK_MAP(processes, HASH, __u32, struct pk_wire_process, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 
-/* The first page of policies. Userspace adds others, so that memory follows use. */
+/* The same for policies. */
 struct policy_page {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, PK_POLICY_PAGE);
@@ -87,9 +102,14 @@ __global int find_packet(struct __sk_buff *skb)
 	return FIND_SLOT(bpf_skb_ancestor_cgroup_id(skb, level));
 }
 
-static __always_inline struct pk_slot *slot_at(__u32 index)
+/* The kernel inlines both lookups. To put a page in place takes a while, which `run` is spared. */
+static __always_inline struct pk_slot *slot_at(__u32 number)
 {
-	return bpf_map_lookup_elem(&slots, &index);
+	__u32 index = number / PK_SLOT_PAGE;
+	void *page = settings.fleet ? bpf_map_lookup_elem(&slot_pages, &index) : &slots;
+
+	index = number % PK_SLOT_PAGE;
+	return page ? bpf_map_lookup_elem(page, &index) : NULL;
 }
 
 static __always_inline struct pk_slot *current_slot(void)
@@ -110,7 +130,6 @@ static __always_inline struct pk_slot *slot_if_living(__u32 index, __u64 life)
 	return slot && slot->life == life ? slot : NULL;
 }
 
-/* The kernel inlines both lookups. To put a page in place takes a while, which `run` is spared. */
 static __always_inline struct pk_wire_policy *policy_at(__u32 number)
 {
 	__u32 index = number / PK_POLICY_PAGE;

@@ -13,7 +13,7 @@ static __always_inline struct pk_wire_tool_call *tool_call_at(__u64 life, __u32 
 {
 	struct pk_tool_call_key key = {.life = life, .number = number};
 
-	return settings.tool_calls && number ? bpf_map_lookup_elem(&tool_calls, &key) : NULL;
+	return settings.fleet && number ? bpf_map_lookup_elem(&tool_calls, &key) : NULL;
 }
 
 static __always_inline struct pk_wire_tool_call *tool_call_of(const struct pk_wire_process *process)
@@ -24,7 +24,7 @@ static __always_inline struct pk_wire_tool_call *tool_call_of(const struct pk_wi
 static __always_inline __u32 call_number_of(const struct pk_slot *slot, __u32 pid)
 {
 	struct pk_wire_process *process =
-		settings.tool_calls && slot->calls ? process_in(slot, pid) : NULL;
+		settings.fleet && slot->calls ? process_in(slot, pid) : NULL;
 
 	return process ? process->call : 0;
 }

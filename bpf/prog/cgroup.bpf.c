@@ -6,7 +6,7 @@
 #define RECLAIM_PATIENCE (4 * SECOND)
 
 /* The sandboxes that have a slot and have not been removed. Its size is the limit on them. */
-PK_MAP(occupants, HASH, __u64, __u8, SIZED_AT_LOAD, 0);
+PK_MAP(occupants, HASH, __u64, __u8, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 PK_MAP(new_path, PERCPU_ARRAY, __u32, struct pk_cgroup_path, 1, 0);
 
 struct {
@@ -61,7 +61,7 @@ struct search {
 
 static long consider_slot(__u32 step, struct search *best)
 {
-	__u32 index = (shared.next_to_take + step) % settings.slots;
+	__u32 index = (shared.next_to_take + step) % shared.slots_ready;
 	struct pk_slot *slot = slot_at(index);
 	__u64 claim = slot ? slot->claim : 0;
 	__u32 loss;
@@ -82,7 +82,7 @@ __global int take_removed_slot(void)
 	struct search best = {.loss = LOSS_TOO_GREAT};
 	struct pk_slot *slot;
 
-	bpf_loop(settings.slots, consider_slot, &best, 0);
+	bpf_loop(shared.slots_ready, consider_slot, &best, 0);
 	slot = slot_at(best.index);
 	if (!slot || !best.claim)
 		return -ENOSPC;
@@ -103,7 +103,7 @@ static __always_inline int take_slot(void)
 	for (int tries = 0; tries < 3 && index == -EAGAIN; tries++) {
 		if (bpf_map_pop_elem(&free_slots, &index) == 0)
 			break;
-		index = shared.slots_used < settings.slots
+		index = shared.slots_used < shared.slots_ready
 				? (int)__sync_fetch_and_add(&shared.slots_used, 1)
 				: take_removed_slot();
 	}

@@ -36,7 +36,7 @@ int BPF_PROG(task_exec, struct task_struct *task, int old_pid, struct linux_binp
 	if (is_runtimes_exec(slot, task, work->invoked))
 		return 0;
 
-	if (settings.tool_calls && process && process->newcomer)
+	if (settings.fleet && process && process->newcomer)
 		name_tool_call(slot, fact->pid);
 	if (process) {
 		process->preparing = process->newcomer = false;

@@ -43,6 +43,7 @@ def main():
     parser.add_argument("--milliseconds", type=int, default=50, help="for each measurement")
     parser.add_argument("--mean", action="store_true", help="of the batches, and not their median")
     parser.add_argument("--wide", action="store_true", help="also picket with the wide hook")
+    parser.add_argument("--profile", action="store_true", help="where the cost of work goes")
     parser.add_argument(
         "--peer",
         nargs=3,

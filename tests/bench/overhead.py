@@ -13,12 +13,16 @@ from lab.isolation import CHECKOUT, STAGE
 from lab.process import NOBODY
 from lab.waiting import GUEST, wait_until
 
+from . import profile
 from .table import duration, ratio, show
 
 PORT = 5000
 BY_ADDRESS = ("192.0.2.10", PORT)
 BY_NAME = ("api.good.test", PORT)
-POLICY = {"network": {"allow": ["%s:%d" % BY_ADDRESS, "%s:%d" % BY_NAME], "resolvers": [RESOLVER]}}
+POLICY = {
+    "extends": "agent",
+    "network": {"allow": ["%s:%d" % BY_ADDRESS, "%s:%d" % BY_NAME], "resolvers": [RESOLVER]},
+}
 TRUE = STAGE / "true" if GUEST else "/bin/true"
 ENGINE = [f"build/userspace/engine/{c.stem}.o" for c in CHECKOUT.glob("userspace/engine/*.c")]
 
@@ -97,8 +101,8 @@ def start_servers(lab, cpu):
         os.sched_setaffinity(server.pid, {cpu})
 
 
-def furnish(lab, cpu):
-    """Start the servers, and return the directory to work in."""
+def furnish(lab):
+    """Returns the directory to work in."""
     disk = lab.filesystem("ext4", 640)
     for part in "Makefile", "deploy", "userspace", "bpf":
         lab.execute("cp", "-r", CHECKOUT / part, disk).succeed()
@@ -106,7 +110,6 @@ def furnish(lab, cpu):
     if GUEST:
         lab.mount("/etc/passwd", "--bind", shutil.copy("/etc/passwd", lab.dir))
         shutil.copy("/bin/busybox", TRUE)
-    start_servers(lab, cpu)
     return disk
 
 
@@ -123,7 +126,11 @@ def run(new_lab, rows, options):
         return float(job.out.split()[options.mean])
 
     with new_lab() as shared:
-        disk = furnish(shared, cpu)
+        disk = furnish(shared)
+        if options.profile:
+            show_profiles(new_lab, rows, cpu, measure)
+            return
+        start_servers(shared, cpu)
         for _ in range(options.rounds):
             for condition in conditions:
                 with new_lab() as lab:
@@ -138,6 +145,22 @@ def run(new_lab, rows, options):
     show_costs(rows, times)
     if len(resident) > 1:
         show_monitors(rows, times, resident)
+
+
+def show_profiles(new_lab, rows, cpu, measure):
+    shares = {}
+    for condition, place in (unwatched, "unwatched"), (watched, "inside"):
+        with new_lab() as lab:
+            box, _ = condition(lab)[place]
+            for row in rows:
+                profiler = profile.Profiler(lab)
+                # Servers that had to wait for perf would give up.
+                with new_lab() as brief:
+                    start_servers(brief, cpu)
+                    cost = measure(row, box)
+                shares[row, place] = profiler.stop(cost)
+    for row in rows:
+        profile.show_excess(ROWS[row][0], shares[row, "inside"], shares[row, "unwatched"])
 
 
 def show_costs(rows, times):

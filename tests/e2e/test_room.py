@@ -19,6 +19,7 @@ from lab.waiting import wait_until
 
 BURST = "denied-connection-burst"
 MOST = 4096
+SO_MANY = ["--max-sandboxes", MOST]
 IDLE = shell(f"echo up; exec sleep {LINGER * 8}")
 OPEN = ["--on-failure", "open"]
 TRIPWIRE = rule("exec", {"program": "false"})
@@ -112,12 +113,53 @@ def small_daemon(lab, policy=None, flags=()):
     return daemon, lambda: daemon.start(env={"PATH": f"{wrapper.parent}:/usr/bin:/bin"})
 
 
+# Room that grows with use
+
+
+def make_children(daemon, numbers):
+    return [daemon.sandbox(f"job-{i}") for i in numbers]
+
+
+def test_room_grows_with_use_and_a_restart_finds_it(lab, peers):
+    daemon = lab.daemon(peers.policy)
+    at_first = Footprint(daemon).map_memory()
+    for count in 3000, 6000:
+        *_, last = make_children(daemon, range(count - 3000, count))
+        wait_until(lambda: daemon.status()["sandboxes"] == count, "every sandbox to be taken")
+    assert Footprint(daemon).map_memory() > at_first + (8 << 20)
+    peers.assert_gated(last)
+    sleeper = last.start(*IDLE).wait_for_output("up")
+
+    daemon.stop(signal.SIGKILL)
+    *_, newest = make_children(daemon, range(6000, 9000))
+    peers.assert_gated(newest)
+    daemon.start()
+    assert daemon.status()["sandboxes"] == 9000 and sleeper.alive
+    for sandbox in last, newest:
+        sandbox.start(*burst(peers.denied))
+        daemon.assert_killed(sandbox, BURST)
+    assert gaps(daemon, "NOT watched") == []
+
+
+@pytest.mark.slow
+def test_more_than_the_room_that_is_ready_are_blocked_until_a_daemon_adds_some(lab, peers):
+    daemon = lab.daemon(peers.policy)
+    daemon.stop()
+    children = make_children(daemon, range(2 * MOST))
+    peers.assert_gated(children[MOST - 1])
+    assert peers.tried_by(children[-1]) == ["EPERM", "EPERM"]
+    daemon.start()
+    assert daemon.status()["sandboxes"] == 2 * MOST
+    peers.assert_gated(children[-1])
+    assert f"{MOST} at a time" in wait_for_gap(daemon, "NOT watched at first")["reason"]
+
+
 # One sandbox too many
 
 
 def test_one_sandbox_too_many_is_blocked_and_then_adopted(lab, peers):
     port = free_port()
-    daemon = lab.daemon(peers.policy, ["--metrics", f"127.0.0.1:{port}"])
+    daemon = lab.daemon(peers.policy, [*SO_MANY, "--metrics", f"127.0.0.1:{port}"])
 
     def has_metric(value):
         return scrape(port).get("picket_sandboxes_unwatched") == value
@@ -272,7 +314,7 @@ def test_a_connection_is_not_cut_while_its_sandbox_is_adopted(lab, peers):
 @pytest.mark.parametrize("how", AWAY)
 @pytest.mark.slow
 def test_removed_sandboxes_free_their_room_with_no_daemon_to_do_it(lab, peers, how):
-    daemon = lab.daemon(peers.policy | TRIPWIRE)
+    daemon = lab.daemon(peers.policy | TRIPWIRE, SO_MANY)
     old, known = daemon.sandbox("old"), daemon.sandbox("known")
     known.run("true").succeed()
     daemon.wait_for("start", "known")
@@ -300,7 +342,7 @@ def test_removed_sandboxes_free_their_room_with_no_daemon_to_do_it(lab, peers, h
 
 
 def test_a_stopped_daemon_that_held_every_sandbox_leaves_room(lab, peers):
-    daemon = lab.daemon(peers.policy)
+    daemon = lab.daemon(peers.policy, SO_MANY)
     sandboxes = fill(daemon, MOST)
     send_away(daemon, "stopped")
     for sandbox in sandboxes:
@@ -360,7 +402,7 @@ def full_disk(lab):
 @pytest.mark.slow
 def test_killed_sandboxes_free_their_room_while_the_journal_is_full(lab, peers):
     state_dir, fill_up = full_disk(lab)
-    daemon = lab.daemon(peers.policy | TRIPWIRE, state_dir=state_dir)
+    daemon = lab.daemon(peers.policy | TRIPWIRE, SO_MANY, state_dir)
     fill_up()
     for first in range(0, 5000, 250):
         lab.execute("crowd", daemon.watched, first, 250, "false")

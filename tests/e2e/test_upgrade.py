@@ -248,6 +248,21 @@ def test_the_gate_holds_and_the_counts_stay_true_under_load(lab, old):
         assert daemon.ps()[sandbox.name]["denials"] == 1
 
 
+@pytest.mark.slow
+def test_sandboxes_on_every_page_of_slots_keep_their_counts(lab, old):
+    denied = lab.tcp("192.0.2.8")
+    daemon = lab.daemon(start=False).start(**old)
+    jobs = [daemon.sandbox(f"job-{i}") for i in range(4000)][::999]
+    for job in jobs:
+        assert job.run("dial", "udp", *denied.endpoint).lines == ["EPERM"]
+    daemon.stop()
+    upgrade(daemon)
+    for job in jobs:
+        assert job.run("dial", "udp", *denied.endpoint).lines == ["EPERM"]
+    rows = daemon.ps()
+    assert [rows[job.name]["denials"] for job in jobs] == [2] * len(jobs)
+
+
 def test_a_build_whose_constants_differ_starts_afresh_and_says_so(lab):
     listener = lab.tcp("192.0.2.8")
     swapped = {b"PK_EVENT_FORK": b"PK_EVENT_EXIT", b"PK_EVENT_EXIT": b"PK_EVENT_FORK"}

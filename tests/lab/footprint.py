@@ -15,6 +15,10 @@ def _fields(path):
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
+def _number(octets):
+    return int.from_bytes(bytes(int(octet, 16) for octet in octets), "little")
+
+
 class Footprint:
     def __init__(self, daemon):
         self.pid = daemon.process.pid
@@ -38,15 +42,11 @@ class Footprint:
 
     def map_memory(self):
         """Bytes in all its maps. Before Linux 6.4 the kernel only guesses, from their capacity."""
-        sizes = {}
-        for info in Path(f"/proc/{self.pid}/fdinfo").iterdir():
-            try:
-                fields = _fields(info)
-            except FileNotFoundError:
-                continue
-            if "map_id" in fields:
-                sizes[fields["map_id"]] = int(fields["memlock"])
-        return sum(sizes.values())
+        ids = {found["id"] for found in self.maps().values()}
+        for pages in "slot_pages", "policy_pages":
+            ids |= {_number(entry["value"]) for entry in self.entries(pages)}
+        listed = json.loads(host("bpftool", "-j", "map", stdout=PIPE).stdout)
+        return sum(found["bytes_memlock"] for found in listed if found["id"] in ids)
 
     def maps(self):
         """As bpftool describes each pinned map, by name."""

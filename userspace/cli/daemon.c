@@ -66,6 +66,7 @@ static int read_flags(const struct pk_args *args, struct pk_daemon_config *confi
 	    pk_cli_export_settings(args, &config->export, error) < 0 ||
 	    read_count(args, "max-sandboxes-per-user", PK_SANDBOXES_MAX,
 		       &config->sandboxes_per_user, error) < 0 ||
+	    read_count(args, "max-sandboxes", PK_SANDBOXES_MAX, &config->sandboxes, error) < 0 ||
 	    read_count(args, "max-processes", PK_PID_MAX_LIMIT, &config->processes, error) < 0 ||
 	    read_count(args, "max-kills-per-minute", PK_CAP_MAX, &config->kills_per_minute, error) <
 		    0)
@@ -83,6 +84,7 @@ static int read_config(const void *args, struct pk_daemon_config *config, struct
 					    .policy = "default",
 					    .journal_size = PK_JOURNAL_SIZE_DEFAULT,
 					    .sandboxes_per_user = PK_SANDBOXES_PER_USER,
+					    .sandboxes = PK_SANDBOXES_MAX,
 					    .processes = PK_PROCESSES_DEFAULT};
 	pk_container_settings_init(&config->containers);
 	r = file ? pk_config_load(file, config, error) : 0;
@@ -150,6 +152,7 @@ const struct pk_command pk_command_daemon = {
 			 "past this many, freeze offenders instead"},
 			{"journal-size", 0, "SIZE",
 			 "the most that the journal may take (default: 256MiB)"},
+			{"max-sandboxes", 0, "N", "the most that it takes (default: 32768)"},
 			{"max-processes", 0, "N",
 			 "the size of the kernel's table of processes (default: 131072)"},
 			PK_OPTIONS_EXPORT,

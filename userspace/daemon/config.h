@@ -22,6 +22,7 @@ struct pk_daemon_config {
 	struct pk_strings watches;
 	struct pk_container_settings containers;
 	uint64_t journal_size;
+	uint64_t sandboxes;
 	uint64_t processes;
 	uint64_t kills_per_minute; /* 0: no cap */
 	cJSON *export;		   /* as exporters/settings.h reads it, or NULL */

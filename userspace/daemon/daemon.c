@@ -120,22 +120,21 @@ static int open_state(struct pk_daemon *daemon, struct pk_error *error)
 }
 
 /* A kill needs a descriptor too, so the sandboxes must never use them all up. */
-static uint32_t most_sandboxes(void)
+static uint32_t most_sandboxes(uint64_t wanted)
 {
 	enum {
-		EACH = 2,
 		SPARE = 256
 	};
 	struct rlimit files;
-	uint32_t most;
+	uint64_t most;
 
-	if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
-	    files.rlim_cur >= EACH * PK_SANDBOXES_MAX + SPARE)
-		return PK_SANDBOXES_MAX;
-	most = (uint32_t)(MAX(files.rlim_cur, SPARE + EACH) - SPARE) / EACH;
-	pk_log("warning: with a limit of %u open files, the daemon takes %u sandboxes and not %d",
-	       (unsigned int)files.rlim_cur, most, PK_SANDBOXES_MAX);
-	return most;
+	getrlimit(RLIMIT_NOFILE, &files);
+	most = MAX(files.rlim_cur, SPARE + 2) - SPARE;
+	most -= MIN(most / 2, PK_CPU_STATS_HELD);
+	if (most < wanted)
+		pk_log("with a limit of %u open files, the daemon takes %u sandboxes and not %u",
+		       (unsigned int)files.rlim_cur, (unsigned int)most, (unsigned int)wanted);
+	return (uint32_t)MIN(most, wanted);
 }
 
 static void on_verdict(void *daemon, struct pk_sandbox *sandbox, const struct pk_verdict *verdict)
@@ -161,7 +160,7 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 {
 	const struct pk_daemon_config *config = daemon->config;
 	struct pk_monitor_config monitor = {
-		.sandboxes = most_sandboxes(),
+		.sandboxes = most_sandboxes(config->sandboxes),
 		.processes = (uint32_t)config->processes,
 		.fleet = true,
 		.state_dir = daemon->state.dir,

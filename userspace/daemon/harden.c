@@ -47,7 +47,7 @@ static int drop_capabilities(void)
 	return r;
 }
 
-/* Each sandbox holds two descriptors. */
+/* Each sandbox holds a descriptor, and one that is gated by itself, or traced, a few more. */
 static void raise_file_limit(void)
 {
 	struct rlimit files;

@@ -164,10 +164,13 @@ static void list(struct pk_job *job)
 static void report_waiting(struct pk_monitor *monitor, uint64_t count,
 			   const struct pk_entry *newest)
 {
+	uint32_t capacity = pk_slots_capacity(monitor->env.sensor);
 	__autobuf struct pk_buf text = {};
 
-	pk_buf_printf(&text, "a daemon takes at most %u sandboxes, and %" PRIu64 " more came: ",
-		      pk_slots_capacity(monitor->env.sensor), count);
+	pk_buf_printf(&text, "a daemon takes at most %u sandboxes, ", capacity);
+	if (capacity > PK_SLOTS_AHEAD)
+		pk_buf_printf(&text, "%d at a time, ", PK_SLOTS_AHEAD);
+	pk_buf_printf(&text, "and %" PRIu64 " more came: ", count);
 	if (newest)
 		pk_buf_printf(&text, "%zu NOT watched until others end, such as %s",
 			      monitor->waiting_count, pk_sandbox_info(newest->sandbox).path);
@@ -187,8 +190,12 @@ static int give_slot(struct pk_monitor *monitor, const struct child *child, int 
 	const struct pk_wire_watch *watch = &child->watch->watched.wire;
 	bool had_slot = pk_slots_find(sensor, child->id);
 	struct pk_slot *slot;
-	int r = pk_slots_adopt(sensor, cgroup, watch->policy, watch->id, PK_SLOT_PLAIN, &slot);
+	int r;
 
+	/* At a start any number may be there. If this fails, the rest wait for the next try. */
+	if (!monitor->env.started)
+		pk_slots_grow(sensor);
+	r = pk_slots_adopt(sensor, cgroup, watch->policy, watch->id, PK_SLOT_PLAIN, &slot);
 	if (r < 0)
 		return r;
 	if (entry)

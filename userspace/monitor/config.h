@@ -3,7 +3,8 @@
 
 #include "sandbox/binding.h"
 
-#define PK_SANDBOXES_MAX 4096
+#define PK_SANDBOXES_MAX 32768
+_Static_assert(PK_SANDBOXES_MAX + PK_SANDBOXES_MAX / 8 <= PK_SLOT_PAGES * PK_SLOT_PAGE, "no room");
 #define PK_PROCESSES_DEFAULT (1 << 17)
 
 struct pk_monitor_config {

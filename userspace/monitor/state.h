@@ -30,6 +30,7 @@ struct pk_upkeep_job {
 	struct pk_job job;
 	struct pk_monitor *monitor; /* while a worker has it */
 	uint64_t due;
+	int result;
 	bool haste, reclaim, trim;
 };
 
@@ -65,7 +66,7 @@ struct pk_monitor {
 	bool census_out;
 	uint64_t census_due; /* not before this */
 
-	struct pk_upkeep_job measure, sweep;
+	struct pk_upkeep_job measure, sweep, growth;
 	struct event *measure_timer;
 	bool trim_due; /* the loading of a policy has left much memory free */
 	uint64_t reclaimed_at;

@@ -1,6 +1,7 @@
 #include "monitor/upkeep.h"
 
 #include <malloc.h>
+#include <string.h>
 
 #include "monitor/registry.h"
 #include "sensor/ring.h"
@@ -82,6 +83,34 @@ static void start_sweep(struct pk_monitor *monitor, uint64_t now)
 	pk_workers_submit(monitor->env.workers, &task->job, &type);
 }
 
+static void grow(struct pk_job *job)
+{
+	struct pk_upkeep_job *task = (struct pk_upkeep_job *)job;
+
+	task->result = pk_slots_grow(task->monitor->env.sensor);
+}
+
+static void on_grown(struct pk_job *job)
+{
+	struct pk_upkeep_job *task = (struct pk_upkeep_job *)job;
+	struct pk_monitor *monitor = TAKE_PTR(task->monitor);
+
+	if (task->result < 0 && !task->due)
+		pk_log("warning: cannot make room for more sandboxes: %s", strerror(-task->result));
+	monitor->env.totals.failures += task->result < 0;
+	task->due = task->result < 0 ? pk_clock_now() + PK_SEC : 0;
+	monitor->listing.wanted |= monitor->waiting_count && task->result == 0;
+}
+
+static void grow_if_due(struct pk_monitor *monitor, uint64_t now)
+{
+	static const struct pk_job_type type = {.work = grow, .done = on_grown};
+
+	if (pk_slots_are_short(monitor->env.sensor) && now >= monitor->growth.due &&
+	    PK_TAKE(monitor->growth.monitor, monitor) == NULL)
+		pk_workers_submit(monitor->env.workers, &monitor->growth.job, &type);
+}
+
 static void report_skipped(struct pk_monitor *monitor)
 {
 	uint64_t skipped = pk_sensor_skipped(monitor->env.sensor);
@@ -97,6 +126,7 @@ bool pk_upkeep_tick(struct pk_monitor *monitor)
 {
 	uint64_t now = pk_clock_now();
 
+	grow_if_due(monitor, now);
 	if (is_busy(monitor) && now >= monitor->measure.due &&
 	    !evtimer_pending(monitor->measure_timer, NULL))
 		pk_loop_after(monitor->measure_timer, 0);

@@ -11,6 +11,8 @@
 #include "sensor/slots.h"
 
 #define PK_TICK (50 * PK_MSEC)
+/* So many busy sandboxes hold a second descriptor. */
+#define PK_CPU_STATS_HELD 1024
 
 struct pk_sandbox;
 
@@ -72,5 +74,6 @@ struct pk_sandbox_env {
 	/* By slot: when to visit its sandbox next. Apart, so that idle ones stay out of cache. */
 	uint64_t *due;
 	uint64_t busy_at; /* when a sandbox was last seen to do anything */
+	uint32_t cpu_stats_held;
 	bool reclaim_due;
 };

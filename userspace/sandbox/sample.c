@@ -23,7 +23,9 @@
 
 struct reading {
 	struct pk_sandbox_job base;
+	int cpu_stat;	   /* the sandbox's, for as long as this takes */
 	uint64_t cpu_usec; /* as last read, and then as read now */
+	bool may_hold;
 	bool has_run;
 	bool has_memory; /* from the memory controller */
 	uint64_t memory;
@@ -279,9 +281,11 @@ static void read_cgroup(struct pk_job *job)
 	uint64_t before = reading->cpu_usec;
 	uint64_t anon, shmem;
 	char text[4096];
-	int r = pk_cgroup_read_cpu(sandbox->cgroup, &sandbox->cpu_stat, &reading->cpu_usec);
+	int r = pk_cgroup_read_cpu(sandbox->cgroup, &reading->cpu_stat, &reading->cpu_usec);
 
 	reading->has_run = reading->cpu_usec != before;
+	if (!reading->may_hold)
+		pk_closep(&reading->cpu_stat);
 	if (reading->has_run)
 		r = pk_fs_read_small(sandbox->cgroup, "memory.stat", text, sizeof(text));
 	reading->result = pk_cgroup_is_gone(r) ? 0 : r;
@@ -322,6 +326,8 @@ static void on_read(struct pk_job *job)
 	struct pk_sandbox *sandbox = reading->base.sandbox;
 
 	sandbox->sample = NULL;
+	sandbox->cpu_stat = reading->cpu_stat;
+	sandbox->env->cpu_stats_held -= reading->may_hold && reading->cpu_stat < 0;
 	sandbox->sample_cost = job->cost;
 	if (pk_sandbox_job_matters(&reading->base))
 		take_reading(sandbox, reading);
@@ -331,6 +337,19 @@ static void on_read(struct pk_job *job)
 static void on_late_reading(struct pk_job *job)
 {
 	pk_records_trouble(((struct reading *)job)->base.sandbox, PK_TROUBLE_CGROUP, -ETIMEDOUT);
+}
+
+/* One that may come back with a descriptor counts as holding it. */
+static void lend_cpu_stat(struct pk_sandbox *sandbox, struct reading *reading)
+{
+	struct pk_sandbox_env *env = sandbox->env;
+
+	reading->cpu_stat = TAKE_FD(sandbox->cpu_stat);
+	env->cpu_stats_held -= reading->cpu_stat >= 0;
+	reading->may_hold =
+		pk_clock_now() < sandbox->now.busy_at + IDLE_INTERVAL_MAX &&
+		env->cpu_stats_held < MIN(PK_CPU_STATS_HELD, pk_slots_capacity(env->sensor));
+	env->cpu_stats_held += reading->may_hold;
 }
 
 void pk_sample_take(struct pk_sandbox *sandbox)
@@ -347,6 +366,7 @@ void pk_sample_take(struct pk_sandbox *sandbox)
 		return;
 	}
 	reading->cpu_usec = sandbox->now.cpu_usec;
+	lend_cpu_stat(sandbox, reading);
 	sandbox->sample = pk_sandbox_submit(sandbox, &reading->base, &type);
 }
 

@@ -82,6 +82,7 @@ void pk_sandbox_unref(struct pk_sandbox *sandbox)
 	pk_buf_release(&sandbox->own_addresses);
 	pk_buf_release(&sandbox->saved_processes);
 	pk_buf_release(&sandbox->saved_tallies);
+	sandbox->env->cpu_stats_held -= sandbox->cpu_stat >= 0;
 	pk_closep(&sandbox->cpu_stat);
 	pk_closep(&sandbox->cgroup);
 	if (!sandbox->has_room)

@@ -92,9 +92,9 @@ struct pk_sandbox {
 
 	/* Only these may be used on a worker. */
 	uint64_t cgroup_id;
-	int cgroup;   /* a negative errno if it is gone, or while it has no room */
-	int cpu_stat; /* held, as opening it costs several times what reading it does; or -1 */
+	int cgroup; /* a negative errno if it is gone, or while it has no room */
 
+	int cpu_stat; /* held while it is busy, as opening costs more than reading; or -1 */
 	char *name;
 	char *directory;
 	const char *path; /* the end of that, within the hierarchy */

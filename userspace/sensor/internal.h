@@ -9,6 +9,7 @@
 #include "base/buf.h"
 #include "base/syscalls.h"
 #include "sensor/sensor.h"
+#include "sensor/slot_pages.h"
 
 /* Generated from the hooks. It uses the types of bpf/wire.h without including that. */
 #include "picket.skel.h"
@@ -19,7 +20,8 @@ typedef uint16_t pk_program_ref;
 
 /* Each map that userspace touches or sizes: its name, and its entries for `run` and a daemon. */
 #define PK_MAPS(X)                                        \
-	X(slots, BY_SANDBOXES, BY_SLOTS)                  \
+	X(slots, BY_SANDBOXES, PK_SLOT_PAGE) \
+	X(slot_pages, PK_SLOT_PAGES, PK_SLOT_PAGES) \
 	X(cgroups, BY_SANDBOXES, BY_SLOTS)                \
 	X(free_slots, BY_SANDBOXES, BY_SLOTS)             \
 	X(processes, BY_PROCESSES, BY_PROCESSES)          \
@@ -95,8 +97,9 @@ struct pk_sensor {
 	} maps; /* descriptors, which the object owns */
 
 	struct pk_shared *shared;
-	struct pk_slot *slots;
-	uint32_t slot_count;
+	struct pk_slot_pages slots;
+	pthread_mutex_t slots_lock; /* for adding pages */
+	uint32_t slot_count;	    /* the most that there may come to be */
 	uint32_t generation;
 	uint32_t predecessor;	      /* the generation that was in force when we came, or 0 */
 	bool inherited;		      /* its maps, or what they held, are ours */
@@ -194,6 +197,11 @@ int pk_own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd);
 /* Makes a map like the model, to go within a map. It is ours from one daemon to the next. */
 int pk_own_new_map(struct pk_sensor *sensor, const struct bpf_map *model, uint32_t entries);
 void pk_own_disown_map(struct pk_sensor *sensor, uint32_t id);
+
+/* slot_pages.c */
+int pk_slots_open(struct pk_sensor *sensor);
+/* Adds pages until there are so many slots, or the most that there may be. */
+int pk_slots_make_room(struct pk_sensor *sensor, uint32_t count);
 
 /* tables.c */
 int pk_tables_open(struct pk_sensor *sensor);

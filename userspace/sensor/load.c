@@ -85,6 +85,7 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 
 	for (const struct map *map = maps; map < maps + ARRAY_SIZE(maps); map++)
 		bpf_map__set_max_entries(map_of(sensor, map), entries_for(map, &sensor->config));
+	bpf_map__set_autocreate(sensor->bpf->maps.slot_pages, sensor->config.fleet);
 
 	/* Random, so that programs left by a start that died half way can never come into force. */
 	while (!sensor->generation)
@@ -98,9 +99,8 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot read the kernel's types");
 
-	sensor->slot_count = bpf_map__max_entries(sensor->bpf->maps.slots);
+	sensor->slot_count = bpf_map__max_entries(sensor->bpf->maps.cgroups);
 	settings = &sensor->bpf->rodata->settings;
-	settings->slots = sensor->slot_count;
 	settings->generation = sensor->generation;
 	settings->loader = (uint32_t)getpid();
 	settings->files = !sensor->config.only_policy ||
@@ -113,7 +113,7 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	settings->server_names =
 		settings->reloads || pk_policy_reads_server_names(sensor->config.only_policy);
 	settings->budgets = settings->reloads || sensor->config.only_policy->budget_count;
-	settings->tool_calls = sensor->config.fleet;
+	settings->fleet = sensor->config.fleet;
 	pk_hooks_select(sensor);
 	return 0;
 }
@@ -167,22 +167,17 @@ static int load_object(struct pk_sensor *sensor, struct pk_error *error)
 	return pk_fail_errno(error, r, "cannot load the hooks (set PICKET_DEBUG=1 to see why)");
 }
 
-static void *map_memory(int fd, size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-	return memory == MAP_FAILED ? NULL : memory;
-}
-
 static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 {
+	int r;
+
 	for (const struct map *map = maps; map < maps + ARRAY_SIZE(maps); map++)
 		*(int *)((char *)sensor + map->member) = bpf_map__fd(map_of(sensor, map));
 
 	sensor->shared = &sensor->bpf->bss->shared;
-	sensor->slots = map_memory(sensor->maps.slots, sensor->slot_count * sizeof(*sensor->slots));
-	if (!sensor->slots || pk_ring_open(sensor) < 0)
-		return pk_fail_errno(error, -errno, "cannot map the hooks' memory");
+	r = pk_slots_open(sensor) ?: pk_ring_open(sensor);
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot map the hooks' memory");
 	/* Counting from the clock keeps lives apart from those of maps that were here before. */
 	if (!sensor->shared->lives)
 		sensor->shared->lives = pk_clock_now();
@@ -213,7 +208,7 @@ static struct pk_sensor *new_sensor(const struct pk_sensor_config *config)
 
 	if (sensor)
 		*sensor = (struct pk_sensor){
-			.config = *config, .pins = -1, .pinned_links = -1, .narrow.preemption = -1};
+			.config = *config, .slots_lock = PTHREAD_MUTEX_INITIALIZER, .pins = -1, .pinned_links = -1, .narrow.preemption = -1};
 	return sensor;
 }
 
@@ -265,8 +260,7 @@ void pk_sensor_close(struct pk_sensor *sensor)
 	pk_pins_close(sensor);
 	pk_upgrade_close(sensor);
 	pk_ring_close(sensor);
-	if (sensor->slots)
-		munmap(sensor->slots, sensor->slot_count * sizeof(*sensor->slots));
+	pk_slot_pages_unmap(&sensor->slots);
 	if (sensor->shared)
 		__atomic_compare_exchange_n(&sensor->shared->monitor,
 					    &(uint32_t){(uint32_t)getpid()}, 0, false,
@@ -314,5 +308,5 @@ uint32_t pk_sensor_slot_count(const struct pk_sensor *sensor)
 
 struct pk_slot *pk_sensor_slot(const struct pk_sensor *sensor, uint32_t index)
 {
-	return index < sensor->slot_count ? &sensor->slots[index] : NULL;
+	return index < sensor->slot_count ? pk_slot_pages_at(&sensor->slots, index) : NULL;
 }

@@ -51,10 +51,12 @@ static bool is_level_in_use(struct pk_sensor *sensor, uint32_t level)
 		if (watch.level == level)
 			return true;
 	/* One whose depth is not known could be at any. */
-	for (const struct pk_slot *slot = sensor->slots;
-	     slot < sensor->slots + pk_slots_used(sensor); slot++)
+	for (uint32_t i = 0; i < pk_slots_used(sensor); i++) {
+		const struct pk_slot *slot = pk_sensor_slot(sensor, i);
+
 		if (PK_LOAD(slot->cgroup) && (slot->level ?: level) == level)
 			return true;
+	}
 	return false;
 }
 
@@ -101,7 +103,7 @@ int pk_slots_add_level(struct pk_sensor *sensor, uint32_t level)
 /* Hooks that race for the last slot can take the count past the end. */
 uint32_t pk_slots_used(const struct pk_sensor *sensor)
 {
-	return MIN(PK_LOAD(sensor->shared->slots_used), sensor->slot_count);
+	return MIN(PK_LOAD(sensor->shared->slots_used), PK_LOAD(sensor->shared->slots_ready));
 }
 
 void pk_slots_policies_in_use(struct pk_sensor *sensor, bool *used)
@@ -114,7 +116,7 @@ void pk_slots_policies_in_use(struct pk_sensor *sensor, bool *used)
 		for (struct pk_cgroup_path key = {}; next_watch(maps[i], &key, &watch);)
 			used[watch.policy % PK_POLICY_NUMBERS] = true;
 	for (uint32_t i = 0; i < slots; i++)
-		used[PK_LOAD(sensor->slots[i].policy) % PK_POLICY_NUMBERS] = true;
+		used[PK_LOAD(pk_sensor_slot(sensor, i)->policy) % PK_POLICY_NUMBERS] = true;
 }
 
 int pk_slots_adopt(struct pk_sensor *sensor, int cgroup, uint32_t policy, uint64_t watch,

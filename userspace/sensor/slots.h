@@ -47,6 +47,11 @@ void pk_slots_free(struct pk_sensor *sensor, struct pk_slot *slot);
 
 /* The most sandboxes that can live at once. There are more slots, to hold removed ones. */
 uint32_t pk_slots_capacity(const struct pk_sensor *sensor);
+/* The hooks cannot add slots, so this many can come at once, or while no daemon runs. */
+#define PK_SLOTS_AHEAD 4096
+/* Whether the hooks should be given more slots. The second does that, and takes its time. */
+bool pk_slots_are_short(const struct pk_sensor *sensor);
+int pk_slots_grow(struct pk_sensor *sensor);
 /* Whether an accepted Unix connection was made from a sandbox, be it one with no slot. */
 bool pk_slots_is_from_sandbox(struct pk_sensor *sensor, int connection, bool of_any_picket);
 

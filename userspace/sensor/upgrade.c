@@ -10,7 +10,6 @@
  * One that dies just after it misses what they did in the last instant.
  */
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "sensor/internal.h"
 #include "sensor/layout.h"
@@ -25,10 +24,9 @@
 
 /* A map of the old build's, as memory. */
 struct old_array {
-	char *data;
+	struct pk_slot_pages pages;
 	char *seen; /* as it was at the last copy */
 	uint32_t count;
-	size_t stride;
 	struct pk_conversion conversion;
 };
 
@@ -53,7 +51,7 @@ static enum treatment treatment_of(const struct pk_sensor *sensor, const struct 
 {
 	const typeof(sensor->bpf->maps) *maps = &sensor->bpf->maps;
 	/* The last two are made from the slots. */
-	const struct bpf_map *const apart[] = {maps->policies, maps->policy_pages, maps->watched,
+	const struct bpf_map *const apart[] = {maps->policies, maps->policy_pages, maps->slot_pages, maps->watched,
 					       maps->guarded,  maps->cgroups,	   maps->occupants};
 	uint64_t old = pk_layout_of_map(sensor->upgrade->btf, bpf_map__name(map));
 
@@ -80,16 +78,20 @@ static int describe_map(int fd, struct bpf_map_info *info)
 static int prepare_map(struct pk_sensor *sensor, struct bpf_map *map)
 {
 	enum treatment treatment = treatment_of(sensor, map);
-	__autoclose int fd = treatment == APART ? -1 : pk_pins_open_map(sensor->upgrade->dir, map);
+	__autoclose int fd = -1;
 	struct bpf_map_info old;
-	int r = describe_map(fd, &old);
+	int r;
 
-	if (treatment == APART || r < 0)
-		return treatment == APART ? 0 : r;
+	/* The size of `cgroups` is the number of slots, and that of `slots` only a page's. */
+	if (map == sensor->bpf->maps.slots ||
+	    (treatment == APART && map != sensor->bpf->maps.cgroups))
+		return 0;
+	fd = pk_pins_open_map(sensor->upgrade->dir, map);
+	r = describe_map(fd, &old);
+	if (r < 0)
+		return r;
 	if (treatment == SHARED)
 		return bpf_map__reuse_fd(map, fd);
-	if (map == sensor->bpf->maps.slots && old.max_entries > bpf_map__max_entries(map))
-		bpf_map__set_max_entries(sensor->bpf->maps.cgroups, old.max_entries);
 	return bpf_map__set_max_entries(map, MAX(old.max_entries, bpf_map__max_entries(map)));
 }
 
@@ -127,23 +129,16 @@ int pk_upgrade_open(struct pk_sensor *sensor, int dir, bool in_force)
 }
 
 static int open_array(struct pk_sensor *sensor, struct old_array *array, const struct bpf_map *map,
-		      const char *type)
+		      int more_pages, const char *type)
 {
 	const struct btf *old = sensor->upgrade->btf, *new = bpf_object__btf(sensor->bpf->obj);
 	__autoclose int fd = pk_pins_open_map(sensor->upgrade->dir, map);
-	struct bpf_map_info info;
-	void *data;
-	int r = describe_map(fd, &info);
+	int r = pk_slot_pages_map(&array->pages, fd, more_pages);
 
 	if (r < 0)
 		return r;
-	array->count = info.max_entries;
-	array->stride = roundup(info.value_size, sizeof(uint64_t));
-	data = mmap(NULL, array->count * array->stride, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (data == MAP_FAILED)
-		return -errno;
-	array->data = data;
-	array->seen = calloc(array->count, array->stride);
+	array->count = MIN(pk_slot_pages_room(&array->pages), sensor->slot_count);
+	array->seen = calloc(array->count, array->pages.stride);
 	if (!array->seen)
 		return -ENOMEM;
 	return pk_conversion_plan(&array->conversion, old, pk_layout_struct(old, type), new,
@@ -152,8 +147,7 @@ static int open_array(struct pk_sensor *sensor, struct old_array *array, const s
 
 static void close_array(struct old_array *array)
 {
-	if (array->data)
-		munmap(array->data, array->count * array->stride);
+	pk_slot_pages_unmap(&array->pages);
 	free(array->seen);
 	pk_conversion_release(&array->conversion);
 }
@@ -161,14 +155,14 @@ static void close_array(struct old_array *array)
 /* Whether an element has changed since the last call, and if so, from what to what. */
 static bool take_change(struct old_array *array, uint32_t index, void *before, void *after)
 {
-	const char *data = array->data + index * array->stride;
-	char *seen = array->seen + index * array->stride;
+	const char *data = pk_slot_pages_at(&array->pages, index);
+	char *seen = array->seen + index * array->pages.stride;
 
-	if (memcmp(seen, data, array->stride) == 0)
+	if (memcmp(seen, data, array->pages.stride) == 0)
 		return false;
 	pk_convert(&array->conversion, seen, before);
 	/* By words, so that no counter is torn. */
-	for (size_t i = 0; i < array->stride / sizeof(uint64_t); i++)
+	for (size_t i = 0; i < array->pages.stride / sizeof(uint64_t); i++)
 		((uint64_t *)seen)[i] = PK_LOAD(((const uint64_t *)data)[i]);
 	pk_convert(&array->conversion, seen, after);
 	return true;
@@ -179,7 +173,7 @@ static uint32_t *old_word(const struct old_array *array, uint32_t index, size_t 
 {
 	int source = pk_conversion_source(&array->conversion, offset);
 
-	return source < 0 ? NULL : (uint32_t *)(array->data + index * array->stride + source);
+	return source < 0 ? NULL : (uint32_t *)((char *)pk_slot_pages_at(&array->pages, index) + source);
 }
 
 /* Both builds' hooks may have counted, so the new count gains what the old one has. */
@@ -214,7 +208,7 @@ static void copy_shared(struct pk_sensor *sensor)
 
 static void copy_slot(struct pk_sensor *sensor, uint32_t index)
 {
-	struct pk_slot *live = &sensor->slots[index], before, after;
+	struct pk_slot *live = pk_sensor_slot(sensor, index), before, after;
 	struct old_array *slots = &sensor->upgrade->slots;
 	uint64_t cgroup = PK_LOAD(live->cgroup);
 
@@ -348,6 +342,7 @@ int pk_upgrade_begin(struct pk_sensor *sensor)
 {
 	const typeof(sensor->bpf->maps) *maps = &sensor->bpf->maps;
 	struct pk_upgrade *upgrade = sensor->upgrade;
+	__autoclose int slot_pages = -1;
 	struct bpf_map *map;
 	int r = 0;
 
@@ -361,8 +356,11 @@ int pk_upgrade_begin(struct pk_sensor *sensor)
 		pk_upgrade_close(sensor);
 		return r;
 	}
-	r = r ?: open_array(sensor, &upgrade->shared, maps->bss, "pk_shared");
-	r = r ?: open_array(sensor, &upgrade->slots, maps->slots, "pk_slot");
+	/* An earlier build may have all its slots in one array. */
+	slot_pages = pk_pins_open_map(upgrade->dir, maps->slot_pages);
+	r = r ?: open_array(sensor, &upgrade->shared, maps->bss, -1, "pk_shared");
+	r = r ?: open_array(sensor, &upgrade->slots, maps->slots, slot_pages, "pk_slot");
+	r = r ?: pk_slots_make_room(sensor, upgrade->slots.count);
 	if (r == 0)
 		copy_slots(sensor);
 	return r ?: copy_maps(upgrade, false);
@@ -376,7 +374,7 @@ void pk_upgrade_switch(struct pk_sensor *sensor, uint64_t in_force)
 
 	upgrade->switching = true;
 	for (uint32_t i = 0; i < pk_slots_used(sensor); i++)
-		pk_slots_default_policy(sensor, &sensor->slots[i]);
+		pk_slots_default_policy(sensor, pk_sensor_slot(sensor, i));
 	PK_STORE(sensor->shared->upgrading, true);
 	free_unused_slots(sensor, SLOTS_FOR_SWITCH);
 	/* Each copy has less to do than the one before, and so misses less. */
@@ -385,7 +383,7 @@ void pk_upgrade_switch(struct pk_sensor *sensor, uint64_t in_force)
 	copy_slots(sensor);
 
 	PK_STORE(sensor->shared->in_force, in_force);
-	PK_STORE(*(uint32_t *)upgrade->shared.data, 0);
+	PK_STORE(*(uint32_t *)upgrade->shared.pages.data[0], 0);
 
 	for (int pass = 0; pass < 2; pass++) {
 		if (pass)

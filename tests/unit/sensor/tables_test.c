@@ -86,13 +86,13 @@ static void tables_last_while_they_are_held_or_named(void **state)
 	assert_int_equal(entries(sensor), two);
 
 	sensor->shared->slots_used = 1;
-	sensor->slots[0].policy = pk_tables_number(after);
+	pk_sensor_slot(sensor, 0)->policy = pk_tables_number(after);
 	pk_tables_unref(before);
 	pk_tables_unref(after);
 	pk_tables_sweep(sensor);
 	assert_int_equal(entries(sensor), one);
 
-	sensor->slots[0].policy = 0;
+	pk_sensor_slot(sensor, 0)->policy = 0;
 	pk_tables_sweep(sensor);
 	assert_int_equal(entries(sensor), none);
 }
@@ -210,7 +210,7 @@ static void a_set_of_marks_lasts_until_its_slot_has_a_later_one(void **state)
 	__policy struct pk_policy *policy = nth_policy(0);
 	__autoclose int root = open("/", O_PATH | O_CLOEXEC);
 	__autobuf struct pk_buf identities = {};
-	struct pk_slot *slot = &sensor->slots[1];
+	struct pk_slot *slot = pk_sensor_slot(sensor, 1);
 	int marks = sensor->maps.file_marks;
 	const size_t each = 2; /* a mark and the summary */
 	uint64_t first, second;
