@@ -190,12 +190,12 @@ struct pk_settings {
 	__u32 loader;	      /* the pid that loaded them */
 	__u32 list_head_type; /* the id of struct hlist_head, if there is bpf_rdonly_cast() */
 	__u16 lsm;	      /* enum pk_lsm_part: those that are among them */
-	__u16 files;	  /* a policy may have `files`; if not, the verifier is spared that code */
-	__u16 reloads;	  /* likewise, there may be more than one policy */
-	__u16 scripts;	  /* and one may have `names_scripts` */
-	__u32 fleet; /* there may be more than one sandbox, and processes may come in as calls */
-	__u16 sequences;  /* a policy may have some for the hooks to decide */
-	__u16 signals;	  /* or may want a signal or a variable */
+	__u16 files;   /* a policy may have `files`; if not, the verifier is spared that code */
+	__u16 reloads; /* likewise, there may be more than one policy */
+	__u16 scripts; /* and one may have `names_scripts` */
+	__u32 fleet;   /* there may be more than one sandbox, and processes may come in as calls */
+	__u16 sequences;    /* a policy may have some for the hooks to decide */
+	__u16 signals;	    /* or may want a signal or a variable */
 	__u16 server_names; /* or have those read */
 	__u16 budgets;	    /* or have `egress_to` */
 };

@@ -6,6 +6,7 @@ import signal
 from support import BASE_TIER, LINGER, call, evidence, guest_only, limits
 from support import phoning, python, rule, shell
 
+from lab.containers import Host
 from lab.process import lingering
 from lab.waiting import wait_until
 
@@ -137,6 +138,30 @@ def test_a_rule_on_an_unhooked_call_brings_the_wide_hook(lab):
     assert job.run(*call("getsid")).lines == ["ok"]
     assert job.run(*call("getpriority")).out == ""
     daemon.assert_killed(job, "mine")
+
+
+@guest_only
+def test_seccomp_is_hooked_only_once_a_policy_wants_its_refusals(lab):
+    path = lab.policy(NO_ESCAPES | {"seccomp_refusals": False})
+    daemon = narrow_daemon(lab, path)
+    assert "narrow-narrow_seccomp" not in syscall_hooks(daemon)
+    refused = call("chroot", "/", options=["-s"])
+    job, offender = daemon.sandbox(), daemon.sandbox("offender")
+    assert job.run(*refused).lines == ["EPERM"]
+    assert offender.run(*call("chroot", "/")).out == ""
+    daemon.assert_killed(offender, "escape-syscall")
+
+    rewrite(daemon, path, NO_ESCAPES)
+    assert not syscall_hooks(daemon) & WIDE_HOOK
+    assert job.run(*refused).out == ""
+    daemon.assert_killed(job, "escape-syscall")
+
+
+@guest_only
+def test_containers_get_the_narrow_hooks(lab):
+    host = Host(lab, {"jobs": NO_ESCAPES})
+    assert "narrow-write" in syscall_hooks(host.daemon), host.daemon.process
+    assert not syscall_hooks(host.daemon) & WIDE_HOOK
 
 
 @guest_only

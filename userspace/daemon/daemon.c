@@ -178,8 +178,9 @@ static int start_monitor(struct pk_daemon *daemon, struct pk_error *error)
 	};
 	int r;
 
-	/* A watched directory keeps the hooks attached for as long as we run. */
-	if (monitor.hooks.syscalls == PK_SYSCALL_HOOKS_AUTO && config->watches.count)
+	/* On a host that is there to run sandboxes, the hooks may stay for as long as we run. */
+	if (monitor.hooks.syscalls == PK_SYSCALL_HOOKS_AUTO &&
+	    (config->watches.count || config->containers.enabled))
 		monitor.hooks.syscalls = PK_SYSCALL_HOOKS_NARROW;
 	r = pk_monitor_new(&monitor, &daemon->monitor, error);
 	if (r < 0)

@@ -30,6 +30,7 @@ static const struct pk_key sections[] = {
 	{PK_LINKS_KEY, pk_read_links, offsetof(struct pk_policy, links)},
 	[FIRST_OF_A_PHASE] = {"description", pk_read_note, 0},
 	{"mode", read_mode, offsetof(struct pk_policy, observe)},
+	{"seccomp_refusals", pk_read_bool, offsetof(struct pk_policy, seccomp_refusals)},
 	{"limits", pk_read_limits, offsetof(struct pk_policy, limits)},
 	{"network", pk_read_network, 0},
 	{"files", pk_read_files, offsetof(struct pk_policy, files)},
@@ -55,6 +56,7 @@ static int start(struct pk_policy **policy, struct pk_doc_reader *reader, struct
 	reader->policy = *policy;
 	reader->arena = &(*policy)->arena;
 	pk_limits_lift(&(*policy)->limits);
+	(*policy)->seccomp_refusals = true;
 	(*policy)->network.server_names = PK_SERVER_NAMES_WEB;
 	return pk_rules_new(reader);
 }

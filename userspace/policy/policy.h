@@ -141,7 +141,8 @@ struct pk_policy {
 	/* With whose credentials its names are looked up in the filesystem. NULL for root's. */
 	const struct pk_credentials *reader;
 	bool observe;
-	bool is_recorded; /* see policy/recorded.h; `json` does not say */
+	bool seccomp_refusals; /* the hooks must see the calls that seccomp refuses */
+	bool is_recorded;      /* see policy/recorded.h; `json` does not say */
 	struct pk_limits limits;
 	struct pk_budget budgets[PK_BUDGETS_MAX]; /* the tools' too */
 	size_t budget_count;

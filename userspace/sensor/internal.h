@@ -20,8 +20,8 @@ typedef uint16_t pk_program_ref;
 
 /* Each map that userspace touches or sizes: its name, and its entries for `run` and a daemon. */
 #define PK_MAPS(X)                                        \
-	X(slots, BY_SANDBOXES, PK_SLOT_PAGE) \
-	X(slot_pages, PK_SLOT_PAGES, PK_SLOT_PAGES) \
+	X(slots, BY_SANDBOXES, PK_SLOT_PAGE)              \
+	X(slot_pages, PK_SLOT_PAGES, PK_SLOT_PAGES)       \
 	X(cgroups, BY_SANDBOXES, BY_SLOTS)                \
 	X(free_slots, BY_SANDBOXES, BY_SLOTS)             \
 	X(processes, BY_PROCESSES, BY_PROCESSES)          \
@@ -70,9 +70,11 @@ typedef uint16_t pk_program_ref;
 struct pk_narrow {
 	char why_not[160]; /* empty for as long as they may serve */
 	bool attached;
-	pthread_t loop;	    /* the thread that attached them */
-	const char *wanted; /* a call that a rule names, and that they do not hook */
-	int preemption;	    /* for pk_kernel_preempts() */
+	pthread_t loop;	     /* the thread that attached them */
+	const char *wanted;  /* a call that a rule names, and that they do not hook */
+	bool seccomp_wanted; /* by some policy */
+	bool seccomp_hooked;
+	int preemption; /* for pk_kernel_preempts() */
 	struct pk_narrow_call {
 		int function; /* its id in the kernel's BTF, or 0 if it needs no hook */
 		int handler;
@@ -190,6 +192,8 @@ void pk_narrow_attach(struct pk_sensor *sensor);
 void pk_narrow_tend(struct pk_sensor *sensor);
 /* Sees to it that this call reaches the handlers. On a worker, it may wait for the one above. */
 int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call);
+/* The same for all the calls that seccomp refuses. */
+int pk_narrow_require_seccomp(struct pk_sensor *sensor);
 int pk_narrow_give_up(struct pk_sensor *sensor, const char *format, ...) __printf(2, 3);
 
 /* own.c: for pk_own_settle() to claim. */

@@ -207,8 +207,11 @@ static struct pk_sensor *new_sensor(const struct pk_sensor_config *config)
 	struct pk_sensor *sensor = calloc(1, sizeof(*sensor));
 
 	if (sensor)
-		*sensor = (struct pk_sensor){
-			.config = *config, .slots_lock = PTHREAD_MUTEX_INITIALIZER, .pins = -1, .pinned_links = -1, .narrow.preemption = -1};
+		*sensor = (struct pk_sensor){.config = *config,
+					     .slots_lock = PTHREAD_MUTEX_INITIALIZER,
+					     .pins = -1,
+					     .pinned_links = -1,
+					     .narrow.preemption = -1};
 	return sensor;
 }
 

@@ -197,27 +197,48 @@ void pk_narrow_select(struct pk_sensor *sensor, const struct btf *btf)
 		pk_narrow_give_up(sensor, "the kernel offers no hook for %s", missing);
 }
 
+static int attach_single(struct pk_sensor *sensor, struct bpf_program *program)
+{
+	return pk_hooks_keep(sensor, PK_LINKS_NARROW, bpf_program__name(program),
+			     bpf_raw_tracepoint_open(NULL, bpf_program__fd(program)));
+}
+
+/* It costs each call of a filtered task, so it waits until some policy wants it. */
+static int hook_seccomp(struct pk_sensor *sensor)
+{
+	struct pk_narrow *narrow = &sensor->narrow;
+	int r;
+
+	if (narrow->seccomp_hooked || !__atomic_load_n(&narrow->seccomp_wanted, __ATOMIC_SEQ_CST))
+		return 0;
+	r = attach_single(sensor, sensor->bpf->progs.narrow_seccomp);
+	PK_STORE(narrow->seccomp_hooked, r == 0);
+	return r;
+}
+
 static int check_wanted(struct pk_sensor *sensor)
 {
 	const char *call = __atomic_load_n(&sensor->narrow.wanted, __ATOMIC_SEQ_CST);
+	int r;
 
-	return call && !pk_sensor_why_wide(sensor)
-		       ? pk_narrow_give_up(sensor, "a rule names the syscall %s", call)
-		       : 0;
+	if (pk_sensor_why_wide(sensor))
+		return 0;
+	if (call)
+		return pk_narrow_give_up(sensor, "a rule names the syscall %s", call);
+	r = sensor->narrow.attached ? hook_seccomp(sensor) : 0;
+	return r < 0 ? pk_narrow_give_up(sensor, "cannot hook seccomp: %s", strerror(-r)) : 0;
 }
 
-/* The links are the loop's to change, so that it never waits for a worker. */
-int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call)
+/*
+ * Waits for the wide hook, or for `enough`. The links are the loop's to change, so that it never
+ * waits for a worker.
+ */
+static int await_loop(struct pk_sensor *sensor, const bool *enough)
 {
 	struct pk_narrow *narrow = &sensor->narrow;
 	uint64_t deadline = pk_clock_now() + LOOP_PATIENCE;
 
-	if (call->abi != PK_ABI_64 || call->number >= PK_NATIVE_CALLS ||
-	    narrow->calls[call->number].function)
-		return 0;
-	__atomic_compare_exchange_n(&narrow->wanted, &(const char *){NULL}, call->name, false,
-				    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-	while (__atomic_load_n(&narrow->attached, __ATOMIC_SEQ_CST)) {
+	while (__atomic_load_n(&narrow->attached, __ATOMIC_SEQ_CST) && !PK_LOAD(*enough)) {
 		if (pthread_equal(narrow->loop, pthread_self()))
 			return check_wanted(sensor);
 		if (pk_clock_now() > deadline)
@@ -225,6 +246,24 @@ int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call)
 		usleep(10000);
 	}
 	return 0;
+}
+
+int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call)
+{
+	struct pk_narrow *narrow = &sensor->narrow;
+
+	if (call->abi != PK_ABI_64 || call->number >= PK_NATIVE_CALLS ||
+	    narrow->calls[call->number].function)
+		return 0;
+	__atomic_compare_exchange_n(&narrow->wanted, &(const char *){NULL}, call->name, false,
+				    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	return await_loop(sensor, &(bool){false});
+}
+
+int pk_narrow_require_seccomp(struct pk_sensor *sensor)
+{
+	__atomic_store_n(&sensor->narrow.seccomp_wanted, true, __ATOMIC_SEQ_CST);
+	return await_loop(sensor, &sensor->narrow.seccomp_hooked);
 }
 
 /* A map for the stubs to jump through. The kernel empties it once nobody holds it. */
@@ -287,12 +326,13 @@ static int attach_all(struct pk_sensor *sensor, const char **what)
 
 	/* These first, since a kernel is likelier to refuse them. */
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(singles); i++) {
-		int program = bpf_program__fd(pk_program(sensor, singles[i].program));
+		struct bpf_program *program = pk_program(sensor, singles[i].program);
 
-		*what = bpf_program__name(pk_program(sensor, singles[i].program));
-		if (program >= 0)
-			r = pk_hooks_keep(sensor, PK_LINKS_NARROW, *what,
-					  bpf_raw_tracepoint_open(NULL, program));
+		*what = bpf_program__name(program);
+		if (program == sensor->bpf->progs.narrow_seccomp)
+			r = hook_seccomp(sensor);
+		else if (bpf_program__autoload(program))
+			r = attach_single(sensor, program);
 	}
 	for (int i = 0; r == 0 && i < PK_NARROW_HANDLERS; i++)
 		r = attach_calls(sensor, i, what);

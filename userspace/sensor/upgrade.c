@@ -51,8 +51,9 @@ static enum treatment treatment_of(const struct pk_sensor *sensor, const struct 
 {
 	const typeof(sensor->bpf->maps) *maps = &sensor->bpf->maps;
 	/* The last two are made from the slots. */
-	const struct bpf_map *const apart[] = {maps->policies, maps->policy_pages, maps->slot_pages, maps->watched,
-					       maps->guarded,  maps->cgroups,	   maps->occupants};
+	const struct bpf_map *const apart[] = {maps->policies, maps->policy_pages, maps->slot_pages,
+					       maps->watched,  maps->guarded,	   maps->cgroups,
+					       maps->occupants};
 	uint64_t old = pk_layout_of_map(sensor->upgrade->btf, bpf_map__name(map));
 
 	if (!old || !pk_pins_outlives_us(map))
@@ -173,7 +174,8 @@ static uint32_t *old_word(const struct old_array *array, uint32_t index, size_t 
 {
 	int source = pk_conversion_source(&array->conversion, offset);
 
-	return source < 0 ? NULL : (uint32_t *)((char *)pk_slot_pages_at(&array->pages, index) + source);
+	return source < 0 ? NULL
+			  : (uint32_t *)((char *)pk_slot_pages_at(&array->pages, index) + source);
 }
 
 /* Both builds' hooks may have counted, so the new count gains what the old one has. */
