@@ -109,6 +109,7 @@ struct pk_ring_marks {
 };
 
 #define PK_CAP_MAX 1024
+#define PK_SLOT_HINTS 4096
 
 /* The latest automatic kills, which the cap on kills goes by. */
 struct pk_recent_kills {
@@ -149,7 +150,8 @@ struct pk_shared {
 	__u32 netns;		/* picket's network namespace */
 	__u32 own_file_removed; /* so a new file can take the place of one, and have no mark */
 	__u32 slots_ready;	/* those below this have a page */
-	__u32 pad;
+	__u32 forbids_files;	/* some policy has done so */
+	__u64 slot_hints[PK_SLOT_HINTS]; /* by a hash: a cgroup's id << 16 | its slot, or 0 */
 
 	/* Written often, so kept away from the above. */
 	__u64 lives;	    /* the last life given out */

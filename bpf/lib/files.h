@@ -57,6 +57,13 @@ static __always_inline bool has_lists_or_sets(const struct pk_slot *slot)
 	return has_lists(slot) || has_sets(slot);
 }
 
+/* Whether it could be a door to the host, or a change to picket's own files. */
+static __always_inline bool always_matters(struct inode *inode, __u32 mode, bool writes)
+{
+	return (mode & S_IFMT) == S_IFBLK || is_kernel_interface(magic_of(inode)) ||
+	       (shared.owns_files && writes);
+}
+
 /* The test that an ordinary open ends at. It builds no path. Without `all`, only offences count. */
 static __always_inline bool may_matter(struct pk_slot *slot, struct file *file, bool all)
 {
@@ -65,8 +72,7 @@ static __always_inline bool may_matter(struct pk_slot *slot, struct file *file, 
 	struct inode *inode = PEEK(file, f_inode);
 	__u32 mode = PEEK(inode, i_mode);
 
-	if ((mode & S_IFMT) == S_IFBLK || is_kernel_interface(magic_of(inode)) ||
-	    (shared.owns_files && writes) || (policy && policy->forbids_files))
+	if (always_matters(inode, mode, writes) || (policy && policy->forbids_files))
 		return true;
 	if (!policy || !all)
 		return false;

@@ -87,8 +87,7 @@ __global int ration(struct pk_slot *slot, struct pk_fact *fact, __u64 size)
 
 	if (!slot || !fact)
 		return REFUSED;
-	if (fact->kind == PK_EVENT_LIMIT ||
-	    (fact->kind >= PK_NOTE_BORN && fact->kind != PK_NOTE_ENTERED))
+	if (fact->kind == PK_EVENT_LIMIT)
 		return URGENT;
 
 	lane = AT_MOST(lane_of(fact), PK_LANES - 1);
@@ -159,10 +158,9 @@ __global int describe(struct pk_slot *slot, struct pk_wire_record *record)
 	return 0;
 }
 
-/* Both return whether the record went. */
-__global int report(struct pk_slot *slot, struct pk_fact *fact)
+/* All of these return whether the record went. */
+static __always_inline bool send_short(struct pk_slot *slot, struct pk_fact *fact, int admission)
 {
-	int admission = admit(slot, fact, sizeof(struct pk_wire_record));
 	struct pk_wire_record *record;
 
 	if (!slot || !fact || admission == REFUSED)
@@ -176,6 +174,11 @@ __global int report(struct pk_slot *slot, struct pk_fact *fact)
 	describe(slot, record);
 	bpf_ringbuf_submit(record, wakeup_for(admission));
 	return true;
+}
+
+__global int report(struct pk_slot *slot, struct pk_fact *fact)
+{
+	return send_short(slot, fact, admit(slot, fact, sizeof(struct pk_wire_record)));
 }
 
 /* For a record with a tail, which the caller has built and filled the fact of. */
@@ -197,9 +200,10 @@ static __always_inline bool report_long(struct pk_slot *slot, struct pk_wire_rec
 	return send_long(slot, record, size, admit(slot, &record->fact, size));
 }
 
-static __always_inline bool note(struct pk_slot *slot, __u32 kind, __u32 pid)
+/* An enum pk_note meets no tripwire, so the verifier is spared those. */
+__global int note(struct pk_slot *slot, __u32 kind)
 {
-	struct pk_fact fact = {.kind = (__u16)kind, .count = 1, .pid = pid};
+	struct pk_fact fact = {.kind = (__u16)kind, .count = 1};
 
-	return report(slot, &fact);
+	return send_short(slot, &fact, URGENT);
 }

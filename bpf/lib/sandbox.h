@@ -45,27 +45,47 @@ struct {
 
 #define NO_SLOT (-1)
 
-/* Asks only about the depths at which some sandbox sits: usually there is one. */
-#define FIND_BY_LEVEL(map, id_at_level)                                     \
-	({                                                                  \
-		void *found_ = NULL;                                        \
-		for (__u32 i_ = 0; i_ < PK_LEVELS_MAX && !found_; i_++) {   \
-			int level = (int)shared.levels[i_];                 \
-			__u64 id_;                                          \
-			if (i_ >= shared.level_count)                       \
-				break;                                      \
-			id_ = level ? (id_at_level) : 0;                    \
-			if (id_)                                            \
-				found_ = bpf_map_lookup_elem(&(map), &id_); \
-		}                                                           \
-		found_;                                                     \
+/*
+ * The first result that is not `none`. It asks only about the depths at which some sandbox sits:
+ * usually there is one.
+ */
+#define FIND_BY_LEVEL(at_level, none) \
+	({ \
+		typeof(none) found_ = (none); \
+		for (__u32 i_ = 0; i_ < PK_LEVELS_MAX && found_ == (none); i_++) { \
+			int level = (int)shared.levels[i_]; \
+			if (i_ >= shared.level_count) \
+				break; \
+			if (level) \
+				found_ = (at_level); \
+		} \
+		found_; \
 	})
 
-#define FIND_SLOT(id_at_level)                                      \
-	({                                                          \
-		__u32 *slot_ = FIND_BY_LEVEL(cgroups, id_at_level); \
-		slot_ ? (int)*slot_ : NO_SLOT;                      \
-	})
+/* The newest sandbox whose id leads here is found with no lookup in `cgroups`. */
+static __always_inline __u64 *hint_for(__u64 id)
+{
+	return &shared.slot_hints[WITHIN(id * 0x9e3779b97f4a7c15 >> 48, PK_SLOT_HINTS)];
+}
+
+static __always_inline __u64 hint_of(__u64 id, __u32 index)
+{
+	return id << 16 | index;
+}
+
+/* For the id of a sandbox's top cgroup. */
+static __always_inline int find_top(__u64 id)
+{
+	__u64 hint = *(volatile __u64 *)hint_for(id);
+	__u32 *index;
+
+	if (!id)
+		return NO_SLOT;
+	if (hint >> 16 == id)
+		return (__u16)hint;
+	index = bpf_map_lookup_elem(&cgroups, &id);
+	return index ? (int)*index : NO_SLOT;
+}
 
 static __always_inline bool is_v2(struct cgroup *cgroup)
 {
@@ -89,17 +109,17 @@ static __always_inline __u64 ancestor_id(struct cgroup *cgroup, int level)
 
 __global int find_cgroup(kernel_ptr cgroup)
 {
-	return FIND_SLOT(ancestor_id((struct cgroup *)cgroup, level));
+	return FIND_BY_LEVEL(find_top(ancestor_id((struct cgroup *)cgroup, level)), NO_SLOT);
 }
 
 __global int find_current(void)
 {
-	return FIND_SLOT(bpf_get_current_ancestor_cgroup_id(level));
+	return FIND_BY_LEVEL(find_top(bpf_get_current_ancestor_cgroup_id(level)), NO_SLOT);
 }
 
 __global int find_packet(struct __sk_buff *skb)
 {
-	return FIND_SLOT(bpf_skb_ancestor_cgroup_id(skb, level));
+	return FIND_BY_LEVEL(find_top(bpf_skb_ancestor_cgroup_id(skb, level)), NO_SLOT);
 }
 
 /* The kernel inlines both lookups. To put a page in place takes a while, which `run` is spared. */

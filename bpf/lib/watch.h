@@ -11,11 +11,15 @@ PK_MAP(watched_paths, HASH, struct pk_cgroup_path, struct pk_wire_watch, SIZED_A
        BPF_F_NO_PREALLOC);
 PK_MAP(watched, HASH, __u64, struct pk_wire_watch, SIZED_AT_LOAD, 0);
 
+static __always_inline struct pk_wire_watch *watch_of(__u64 id)
+{
+	return id ? bpf_map_lookup_elem(&watched, &id) : NULL;
+}
+
 /* That of the directory whose child the cgroup is, or is within. */
 static __always_inline struct pk_wire_watch *watch_over(struct cgroup *cgroup)
 {
-	return FIND_BY_LEVEL(watched,
-			     level > PEEK(cgroup, level) ? 0 : ancestor_id(cgroup, level - 1));
+	return FIND_BY_LEVEL(watch_of(level > PEEK(cgroup, level) ? 0 : ancestor_id(cgroup, level - 1)), NULL);
 }
 
 static __always_inline struct cgroup *current_cgroup(void)

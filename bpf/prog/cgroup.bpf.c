@@ -2,6 +2,8 @@
 #include "bpf/lib/report.h"
 #include "bpf/lib/watch.h"
 
+_Static_assert(PK_SLOT_PAGES * PK_SLOT_PAGE <= 1 << 16, "a hint has no room for the slot");
+
 /* A daemon that is running reclaims what a sandbox has left well within this. */
 #define RECLAIM_PATIENCE (4 * SECOND)
 
@@ -34,6 +36,7 @@ __global int clear_slot(struct pk_slot *slot)
 	life = slot->life;
 	if (slot->contained)
 		bpf_map_update_elem(&killed_lives, &life, &yes, BPF_ANY);
+	__sync_val_compare_and_swap(hint_for(id), hint_of(id, slot->index), 0);
 	bpf_map_delete_elem(&cgroups, &id);
 	bpf_map_delete_elem(&occupants, &id);
 	if (__sync_lock_test_and_set(&slot->contained, false))
@@ -140,6 +143,7 @@ static __always_inline int make_sandbox(struct cgroup *cgroup, __u32 policy, __u
 	slot->claim = id;
 	/* This cannot fail: the map has an entry ready for each slot. */
 	bpf_map_update_elem(&cgroups, &id, &index, BPF_ANY);
+	*hint_for(id) = hint_of(id, index);
 	slot->cgroup = id;
 	return (int)index;
 }
@@ -156,7 +160,7 @@ static __always_inline bool has_room_for_notes(void)
 
 static __always_inline void announce(struct pk_slot *slot, __u32 kind)
 {
-	if (!slot || !has_room_for_notes() || !note(slot, kind, 0))
+	if (!slot || !has_room_for_notes() || !note(slot, kind))
 		__sync_fetch_and_add(&shared.missed_notes, 1);
 }
 
@@ -175,9 +179,7 @@ static __always_inline void announce_watch_change(void)
 
 static __always_inline struct pk_wire_watch *watch_of_parent(struct cgroup *cgroup)
 {
-	__u64 parent = ancestor_id((struct cgroup *)address_of(cgroup), cgroup->level - 1);
-
-	return bpf_map_lookup_elem(&watched, &parent);
+	return watch_of(ancestor_id((struct cgroup *)address_of(cgroup), cgroup->level - 1));
 }
 
 /* If the new cgroup is at a watched path, it is watched from now on. Only a daemon can gate it. */

@@ -136,10 +136,15 @@ SEC("lsm/file_open")
 int BPF_PROG(lsm_open, struct file *file)
 {
 	struct file *opened = (struct file *)address_of(file);
-	struct pk_slot *slot = current_slot();
-	bool by_ring = slot && has_sets(slot) && current_guard()->operation != PK_OP_OPEN &&
-		       !(file->f_flags & FMODE_EXEC);
+	bool by_ring = current_guard()->operation != PK_OP_OPEN && !(file->f_flags & FMODE_EXEC);
+	struct pk_slot *slot;
 
+	/* Most opens end here, whoever makes them. */
+	if (!by_ring && !shared.forbids_files && !always_matters((struct inode *)address_of(file->f_inode), file->f_inode->i_mode,
+			    file->f_mode & (FMODE_WRITE | FMODE_CREATED)))
+		return 0;
+	slot = current_slot();
+	by_ring = by_ring && slot && has_sets(slot);
 	return VERDICT(slot && may_matter(slot, opened, by_ring) &&
 		       refuse_file(address_of(file->f_path.dentry), address_of(file->f_path.mnt),
 				   PK_OP_OPEN,

@@ -37,7 +37,7 @@ static __always_inline void watch_totals(struct pk_slot *slot)
 	slot->peak_tasks = max(slot->peak_tasks, tasks);
 	if (policy && tasks + slot->zombies > policy->limits[PK_TOOLS_MAX][PK_RES_TASKS] &&
 	    !slot->census_asked)
-		slot->census_asked = note(slot, PK_NOTE_CENSUS, 0);
+		slot->census_asked = (__u32)note(slot, PK_NOTE_CENSUS);
 }
 
 /* Files a process. If there is no room, userspace counts the sandbox's members from then on. */
@@ -186,7 +186,7 @@ static __always_inline void process_fork(struct pk_slot *slot, struct task_struc
 	process->lacks = ~powers_of(child);
 
 	added = process_add(slot, pid, process);
-	note(slot, PK_EVENT_FORK, pid);
+	report(slot, &(struct pk_fact){.kind = PK_EVENT_FORK, .count = 1, .pid = pid});
 	if (added)
 		count_new_tasks(slot, parent_pid, process, 1, 1);
 }

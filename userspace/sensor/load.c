@@ -8,6 +8,7 @@
 #include "sensor/guards.h"
 #include "sensor/host.h"
 #include "sensor/internal.h"
+#include "sensor/loader.h"
 #include "sensor/own.h"
 #include "sensor/ring.h"
 #include "sensor/types.h"
@@ -118,31 +119,13 @@ static int open_object(struct pk_sensor *sensor, int types, struct pk_error *err
 	return 0;
 }
 
-/* The verifier's log goes to a buffer of each program's own, which shows who was refused. */
-static int load_object(struct pk_sensor *sensor, struct pk_error *error)
+static int load_object(struct pk_sensor *sensor, struct pk_loader *loader, struct pk_error *error)
 {
-	enum {
-		LOG_SIZE = 256,
-		PROGRAMS_MAX = 128
-	};
-	__autofree char(*logs)[LOG_SIZE] = calloc(PROGRAMS_MAX, LOG_SIZE);
-	struct bpf_program *program;
 	const char *rejected = NULL;
-	size_t i = 0;
-	int r;
+	int r = pk_loader_load(loader, sensor->bpf->skeleton, &rejected);
 
-	bpf_object__for_each_program(program, sensor->bpf->obj)
-		if (logs && i < PROGRAMS_MAX && !getenv("PICKET_DEBUG"))
-			bpf_program__set_log_buf(program, logs[i++], LOG_SIZE);
-
-	r = picket__load(sensor->bpf);
 	if (r == 0)
 		return 0;
-
-	i = 0;
-	bpf_object__for_each_program(program, sensor->bpf->obj)
-		if (logs && i < PROGRAMS_MAX && logs[i++][0])
-			rejected = bpf_program__name(program);
 	if (!pk_sensor_why_wide(sensor) && !(rejected && pk_text_after(rejected, "lsm_"))) {
 		pk_narrow_give_up(sensor, "the kernel rejects the hook %s: %s",
 				  rejected ?: "narrow_call or another like it", strerror(-r));
@@ -184,14 +167,21 @@ static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 	return 0;
 }
 
-static int start(struct pk_sensor *sensor, struct pk_error *error)
+static int open_and_load(struct pk_sensor *sensor, struct pk_error *error)
 {
 	__autoclose int types = memfd_create("picket-types", MFD_CLOEXEC);
-	int r = types < 0 ? pk_fail_errno(error, -errno, "cannot make a file in memory")
-			  : open_object(sensor, types, error);
+	__cleanup(pk_loader_freep) struct pk_loader *loader = NULL;
+	int r = types < 0 ? -errno : pk_loader_new(&loader);
 
-	r = r ?: load_object(sensor, error);
-	r = r ?: connect_maps(sensor, error);
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot prepare to load the hooks");
+	return open_object(sensor, types, error) ?: load_object(sensor, loader, error);
+}
+
+static int start(struct pk_sensor *sensor, struct pk_error *error)
+{
+	int r = open_and_load(sensor, error) ?: connect_maps(sensor, error);
+
 	if (r == 0 && sensor->config.pins)
 		r = pk_pins_keep(sensor, error);
 	if (r == 0 && (r = pk_upgrade_begin(sensor)) < 0)

@@ -203,6 +203,8 @@ int pk_wire_policy_store(struct pk_sensor *sensor, uint32_t number,
 			r = add_page(sensor);
 		pthread_mutex_unlock(&pages->lock);
 	}
+	if (encoded && encoded->forbids_files)
+		PK_STORE(sensor->shared->forbids_files, true);
 	return r
 		       ?: bpf_map_update_elem(pages->fds[page], &place,
 					      encoded ?: &(struct pk_wire_policy){}, BPF_ANY);
