@@ -15,7 +15,8 @@ $(BPF_OBJECTS): $(BUILD)/%.o: %.c
 	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-unused-parameter -MMD -MP -c -o $@ $<
 
 # A member for each enum whose values are kept in a map or a record.
-$(BUILD)/wire_enums.h: bpf/events.h bpf/wire.h bpf/lib/flow.h bpf/lib/stream_table.h
+$(BUILD)/wire_enums.h: bpf/events.h bpf/wire.h bpf/wire_record.h bpf/lib/flow.h \
+	 bpf/lib/stream_table.h
 	$(call say,GEN,$@)
 	@mkdir -p $(@D)
 	$(Q)sed -En 's/^enum (\w+) \{$$/enum \1 \1;/p' $^ >$@

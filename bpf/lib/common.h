@@ -13,7 +13,7 @@
 
 #include "bpf/arch/machine.h"
 #include "bpf/lib/peek.h"
-#include "bpf/wire.h"
+#include "bpf/wire_record.h"
 
 #define SECOND 1000000000ULL
 

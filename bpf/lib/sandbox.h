@@ -49,17 +49,17 @@ struct {
  * The first result that is not `none`. It asks only about the depths at which some sandbox sits:
  * usually there is one.
  */
-#define FIND_BY_LEVEL(at_level, none) \
-	({ \
-		typeof(none) found_ = (none); \
+#define FIND_BY_LEVEL(at_level, none)                                              \
+	({                                                                         \
+		typeof(none) found_ = (none);                                      \
 		for (__u32 i_ = 0; i_ < PK_LEVELS_MAX && found_ == (none); i_++) { \
-			int level = (int)shared.levels[i_]; \
-			if (i_ >= shared.level_count) \
-				break; \
-			if (level) \
-				found_ = (at_level); \
-		} \
-		found_; \
+			int level = (int)shared.levels[i_];                        \
+			if (i_ >= shared.level_count)                              \
+				break;                                             \
+			if (level)                                                 \
+				found_ = (at_level);                               \
+		}                                                                  \
+		found_;                                                            \
 	})
 
 /* The newest sandbox whose id leads here is found with no lookup in `cgroups`. */

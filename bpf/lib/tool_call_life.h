@@ -97,7 +97,7 @@ __global int name_tool_call(struct pk_slot *slot, __u32 pid)
 		fact_of(work)->tool_call.number = process->call;
 		fact_of(work)->tool_call.launched = call->launched;
 		send_long(slot, &work->record.head,
-			    offsetof(struct pk_act_record, path) + sizeof(*label), URGENT);
+			  offsetof(struct pk_act_record, path) + sizeof(*label), URGENT);
 	}
 	act_end(work);
 	return 0;
@@ -114,7 +114,8 @@ __global int report_call_gone(struct pk_slot *slot, __u32 number, __u32 was_cont
 	fact_of(work)->tool_call.number = number;
 	fact_of(work)->tool_call.was_contained = was_contained;
 	bpf_probe_read_kernel(work->record.path, sizeof(*call), call);
-	send_long(slot, &work->record.head, offsetof(struct pk_act_record, path) + sizeof(*call), URGENT);
+	send_long(slot, &work->record.head, offsetof(struct pk_act_record, path) + sizeof(*call),
+		  URGENT);
 	act_end(work);
 	return 0;
 }

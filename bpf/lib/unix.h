@@ -1,7 +1,7 @@
 /* Unix sockets as files: a runtime's, picket's own, and those under a denied path. */
 #pragma once
 
-#include "bpf/lib/files.h"
+#include "bpf/lib/file_calls.h"
 
 #define TALK (PK_ACCESS_READ | PK_ACCESS_WRITE)
 

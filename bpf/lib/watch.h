@@ -19,7 +19,8 @@ static __always_inline struct pk_wire_watch *watch_of(__u64 id)
 /* That of the directory whose child the cgroup is, or is within. */
 static __always_inline struct pk_wire_watch *watch_over(struct cgroup *cgroup)
 {
-	return FIND_BY_LEVEL(watch_of(level > PEEK(cgroup, level) ? 0 : ancestor_id(cgroup, level - 1)), NULL);
+	return FIND_BY_LEVEL(
+		watch_of(level > PEEK(cgroup, level) ? 0 : ancestor_id(cgroup, level - 1)), NULL);
 }
 
 static __always_inline struct cgroup *current_cgroup(void)

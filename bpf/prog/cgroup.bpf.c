@@ -2,7 +2,7 @@
 #include "bpf/lib/report.h"
 #include "bpf/lib/watch.h"
 
-_Static_assert(PK_SLOT_PAGES * PK_SLOT_PAGE <= 1 << 16, "a hint has no room for the slot");
+_Static_assert(PK_SLOT_PAGES *PK_SLOT_PAGE <= 1 << 16, "a hint has no room for the slot");
 
 /* A daemon that is running reclaims what a sandbox has left well within this. */
 #define RECLAIM_PATIENCE (4 * SECOND)

@@ -140,7 +140,8 @@ int BPF_PROG(lsm_open, struct file *file)
 	struct pk_slot *slot;
 
 	/* Most opens end here, whoever makes them. */
-	if (!by_ring && !shared.forbids_files && !always_matters((struct inode *)address_of(file->f_inode), file->f_inode->i_mode,
+	if (!by_ring && !shared.forbids_files &&
+	    !always_matters((struct inode *)address_of(file->f_inode), file->f_inode->i_mode,
 			    file->f_mode & (FMODE_WRITE | FMODE_CREATED)))
 		return 0;
 	slot = current_slot();

@@ -7,6 +7,7 @@ from lab.lab import Lab
 
 from . import (
     calls,
+    capacity,
     death,
     export,
     interface,
@@ -17,11 +18,13 @@ from . import (
     replay,
     scale,
     startup,
+    task,
 )
 
 # Each has ROWS, and run(new_lab, rows, options), which prints its table.
 PARTS = [
     overhead,
+    task,
     interface,
     packs,
     death,
@@ -29,6 +32,7 @@ PARTS = [
     startup,
     calls,
     scale,
+    capacity,
     export,
     journal,
     replay,
@@ -42,7 +46,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--milliseconds", type=int, default=50, help="for each measurement")
     parser.add_argument("--mean", action="store_true", help="of the batches, and not their median")
-    parser.add_argument("--wide", action="store_true", help="also picket with the wide hook")
+    parser.add_argument("--wide", action="store_true", help="also picket with its other hooks")
     parser.add_argument("--profile", action="store_true", help="where the cost of work goes")
     parser.add_argument(
         "--peer",

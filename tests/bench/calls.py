@@ -1,4 +1,4 @@
-"""What a harness pays for a sandbox and for a call, beside one `picket run` for each."""
+"""What a harness pays for a sandbox and for a call, beside a command that only starts another."""
 
 import statistics
 
@@ -8,37 +8,40 @@ from .startup import elapsed
 from .table import duration, ratio, show
 
 ROWS = {"calls": "picket create, exec, set and rm"}
-POLICY = {"phases": {"one": {}, "two": {"limits": {"processes": 99}}}, "phase": "one"}
+POLICY = {
+    "extends": "agent",
+    "phases": {"one": {}, "two": {"limits": {"processes": 99}}},
+    "phase": "one",
+}
 
 
 def run(new_lab, rows, options):
     with new_lab() as lab:
-        daemon = serving(lab)
-        member = " ".join(map(str, as_user(ALICE)))
+        daemon = serving(lab, "--policy", "agent")
 
-        def command(name, rest=""):
-            return f"{member} picket {name} --state-dir {daemon.state_dir} box {rest}"
+        def picket(command, *rest):
+            return ["picket", command, "--state-dir", daemon.state_dir, *rest]
 
         # With none, the hooks on syscalls would come and go.
         daemon.command("create", "other").succeed()
         steps = {
-            "true, unwatched": f"{member} true",
-            "picket create": command("create", f"--policy {lab.policy(POLICY)}"),
-            "its first exec": command("exec", "true"),
-            "a later exec": command("exec", "true"),
-            "picket set --phase": command("set", "--phase two"),
-            "picket rm": command("rm"),
-            "picket run -- true": "picket run -- true",
+            "env true": ["env", "true"],
+            "picket create": picket("create", "box", "--policy", lab.policy(POLICY)),
+            "its first exec": picket("exec", "box", "true"),
+            "a later exec": picket("exec", "box", "true"),
+            "picket set --phase": picket("set", "box", "--phase", "two"),
+            "picket rm": picket("rm", "box"),
+            "picket run --daemon": picket("run", "--daemon", "true"),
         }
         times = {name: [] for name in steps}
         for _ in range(options.rounds):
-            for name, words in steps.items():
-                times[name].append(elapsed(lab, words))
+            for name, argv in steps.items():
+                times[name].append(elapsed(lab, *argv, within=as_user(ALICE)))
     show(
-        "From start to exit, with the move into a cgroup that launches it",
-        ["command", "median", "to picket run"],
+        "From start to exit, for a user who is not root",
+        ["command", "median", "to env true"],
         *(
-            [name, duration(statistics.median(t)), ratio(t, times["picket run -- true"])]
+            [name, duration(statistics.median(t)), ratio(t, times["env true"])]
             for name, t in times.items()
         ),
     )

@@ -64,6 +64,11 @@ def watched_wide(lab):
     return {"picket, wide": (daemon.sandbox(), daemon.process)}
 
 
+def watched_without_refusals(lab):
+    daemon = lab.daemon(POLICY | {"seccomp_refusals": False})
+    return {"picket, no seccomp_refusals": (daemon.sandbox(), daemon.process)}
+
+
 def peer(name, ready, command):
     def condition(lab):
         box = lab.unwatched()
@@ -116,7 +121,12 @@ def furnish(lab):
 def run(new_lab, rows, options):
     # Client and server share one CPU, so that the cost is work done and not wake-ups.
     cpu = max(os.sched_getaffinity(0))
-    conditions = [unwatched, empty_hook, watched, *[watched_wide] * options.wide]
+    conditions = [
+        unwatched,
+        empty_hook,
+        watched,
+        *[watched_wide, watched_without_refusals] * options.wide,
+    ]
     conditions += [peer(*given) for given in options.peer]
     times, resident = defaultdict(list), {}
 

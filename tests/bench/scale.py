@@ -30,7 +30,7 @@ COMMANDS, COMMANDS_A_SECOND = 1000, 250
 # The daemon looks at an idle sandbox ever less often, down to once in 8 s.
 SETTLE_SECONDS, IDLE_SECONDS = 8, 8
 
-NETWORK = {"network": {"allow": ["%s:%d" % SERVER]}}
+NETWORK = {"extends": "agent", "network": {"allow": ["%s:%d" % SERVER]}}
 FEW, FEW_RULES = "100 sandboxes", "100, with 10 rules"
 # Each has its sandboxes that work, those that stand by, a policy, and what it is compared with.
 CONDITIONS = {
@@ -71,11 +71,6 @@ class Fleet:
     def wait(self):
         wait_until(lambda: sum(len(c.out) for c in self.crowds) == self.commands, "commands", 300)
 
-    def share_of_a_core(self, seconds):
-        began, used = time.monotonic_ns(), self.footprint.cpu()
-        time.sleep(seconds)
-        return (self.footprint.cpu() - used) / (time.monotonic_ns() - began)
-
     def cost_of_an_event(self, idle):
         """The daemon's CPU time under a steady load, sampling included, beyond its idle share."""
         before = self.daemon.status()
@@ -95,7 +90,7 @@ class Fleet:
 
 def measure(lab, fleet, cpu, milliseconds):
     time.sleep(SETTLE_SECONDS)
-    figures = {"idle": fleet.share_of_a_core(IDLE_SECONDS)}
+    figures = {"idle": fleet.footprint.share_of_a_core(IDLE_SECONDS)}
     figures["event"] = fleet.cost_of_an_event(figures["idle"])
     figures["resident"], figures["maps"] = fleet.held()
     figures["each"] = (sum(fleet.held()) - sum(fleet.empty)) / fleet.count

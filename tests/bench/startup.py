@@ -1,41 +1,37 @@
-"""What `picket run` adds to a command, and how much of that is the kernel's."""
+"""What `picket run` adds to a command, beside the first release."""
 
-import re
 import statistics
-import time
+
+from lab.release import COMMIT, release
 
 from .table import duration, ratio, show
 
 ROWS = {"start": "picket run -- true"}
-LOADING = "of that, loading programs: the verifier and the JIT"
 
 
-def elapsed(lab, command):
-    start = time.monotonic_ns()
-    # With a timeout, wait() would poll.
-    assert lab.start(*command.split()).wait() == 0, command
-    return time.monotonic_ns() - start
-
-
-def time_in_loads(lab, command):
-    trace = lab.execute("strace", "-T", "-e", "trace=bpf", *command.split()).succeed().err
-    seconds = re.findall(r"^bpf\(BPF_PROG_LOAD.*<([0-9.]+)>$", trace, re.MULTILINE)
-    assert seconds, trace
-    return sum(map(float, seconds)) * 1e9
+def elapsed(lab, *argv, within=()):
+    """Nanoseconds from the fork to the wait. `within` is a command that execs the timer."""
+    return float(lab.execute(*within, "measure", "command", 0, *argv).succeed().out.split()[-1])
 
 
 def run(new_lab, rows, options):
-    times = {"env true": [], ROWS["start"]: [], LOADING: []}
+    first = f"the same of {COMMIT}"
+    commands = {
+        ROWS["start"]: ["picket", "run", "--", "true"],
+        "on one CPU": ["taskset", "-c", 0, "picket", "run", "--", "true"],
+        "with --policy agent": ["picket", "run", "--policy", "agent", "--", "true"],
+        first: [release(), "run", "--", "true"],
+    }
+    times = {name: [] for name in commands}
     with new_lab() as lab:
         for _ in range(options.rounds):
-            for command in "env true", ROWS["start"]:
-                times[command].append(elapsed(lab, command))
-            times[LOADING].append(time_in_loads(lab, ROWS["start"]))
+            for name, argv in commands.items():
+                times[name].append(elapsed(lab, *argv))
     show(
-        "From start to exit, with the move into a cgroup that launches it",
-        ["command", "median", "fastest", "to loading"],
+        "From start to exit",
+        ["command", "median", "fastest", f"to {COMMIT}"],
         *(
-            [command, duration(statistics.median(t)), duration(min(t)), ratio(t, times[LOADING])]
-            for command, t in times.items()
+            [name, duration(statistics.median(t)), duration(min(t)), ratio(t, times[first])]
+            for name, t in times.items()
         ),
     )

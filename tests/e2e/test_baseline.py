@@ -4,9 +4,9 @@ import json
 import os
 
 import pytest
-import usual_task
 from support import allow, assert_one_sentence, executable, python, rule, shell
 
+from lab import usual_task
 from lab.process import NOBODY
 from lab.requests import Box, serving
 

@@ -57,3 +57,11 @@ def test_hooks_that_the_kernel_skipped_are_a_gap(lab):
     daemon = lab.daemon(start=False).start(env={"LD_PRELOAD": "/run/lab/bin/skip_hook.so"})
     gap = daemon.wait_for("gap")
     assert gap["lost"] == 3 and "skipped hooks" in gap["reason"]
+
+
+@pytest.mark.parametrize("hook", ["gate_egress", "task_fork", "ask_level"])
+def test_a_hook_that_the_verifier_rejects_stops_the_start_and_is_named(lab, hook):
+    env = {"LD_PRELOAD": "/run/lab/bin/reject_hook.so", "REJECT_HOOK": hook}
+    run = lab.execute("picket", "run", "--", "echo", "ran", env=env)
+    assert (run.returncode, run.out) == (125, "")
+    assert f"rejects the hook {hook}" in run.err

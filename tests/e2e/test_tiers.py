@@ -15,13 +15,13 @@ def runs_bpf_lsm():
     return "bpf" in Path("/sys/kernel/security/lsm").read_text().split(",")
 
 
-def assert_falls_back(lab, **options):
+def assert_falls_back(lab, why="the hook lsm_signal does not run", **options):
     """picket says why it has the base tier, which lets a canary be opened and then kills."""
     key, notes = lab.work / "key", lab.work / "notes"
     key.write_text("secret")
     notes.write_text("notes")
     doctor = lab.execute("picket", "doctor", **options).succeed()
-    assert "base, because the hook lsm_signal does not run" in doctor.out
+    assert f"base, because {why}" in doctor.out
     options["policy"] = {"files": {"canaries": [str(key)]}}
     assert lab.run("cat", notes, **options).assert_survived().out == "notes"
     run = lab.run(*lingering("cat", key), **options).assert_killed("canary")
@@ -36,6 +36,11 @@ def test_a_kernel_booted_without_the_bpf_lsm_gets_the_base_tier(lab):
 
 def test_lsm_hooks_that_attach_and_never_run_give_way_to_the_base_tier(lab):
     assert_falls_back(lab, env={"LD_PRELOAD": f"{BIN}/mute_hook.so", "MUTE_HOOK": "lsm_signal"})
+
+
+def test_an_lsm_hook_that_the_verifier_rejects_gives_way_to_the_base_tier(lab):
+    env = {"LD_PRELOAD": f"{BIN}/reject_hook.so", "REJECT_HOOK": "lsm_signal"}
+    assert_falls_back(lab, "the kernel rejects the hook lsm_signal", env=env)
 
 
 @pytest.fixture

@@ -34,6 +34,11 @@ class Footprint:
         assert ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)) == 0
         return time.clock_gettime_ns(clock.value)
 
+    def share_of_a_core(self, seconds):
+        began, used = time.monotonic_ns(), self.cpu()
+        time.sleep(seconds)
+        return (self.cpu() - used) / (time.monotonic_ns() - began)
+
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 

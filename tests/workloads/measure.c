@@ -156,6 +156,7 @@ static const struct work {
 	{"connect", 50, tcp_cycle, NULL},	   {"bulk", 16, send_mib, new_connection},
 	{"lookup", 20, look_up_and_connect, NULL}, {"filtered", 5000, call_getppid, be_filtered},
 	{"writer", 1, write_500_mib, new_file},	   {"build", 1, fork_exec, NULL},
+	{"command", 1, fork_exec, NULL},
 };
 
 static int by_value(const void *a, const void *b)

@@ -58,7 +58,7 @@ static void forget(struct container *container)
 
 static const char *text_or_null(const cJSON *json, const char *path)
 {
-	return cJSON_GetStringValue(pk_get(json, path));
+	return pk_get_text_or_null(json, path);
 }
 
 static uint64_t cgroup_id_of(const cJSON *request)

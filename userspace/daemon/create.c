@@ -1,27 +1,23 @@
 #include "daemon/create.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "base/fs.h"
 #include "base/text.h"
 #include "container/shim.h"
-#include "container/tree.h"
 #include "daemon/commands.h"
 #include "daemon/feeds.h"
 #include "daemon/interfaces.h"
+#include "daemon/placement.h"
 #include "daemon/remove.h"
 #include "daemon/requested.h"
 #include "daemon/requested_file.h"
 #include "daemon/spool.h"
-#include "host/cgroup.h"
 #include "monitor/waiters.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/status.h"
 #include "sensor/interfaces.h"
 
 #define DEADLINE (20 * PK_SEC)
-#define SHORT_ID 12
 /* For one user. Each may hold a worker for as long as a filesystem of that user's likes. */
 #define BUSY_MAX 64
 
@@ -50,27 +46,12 @@ static void free_change(struct change *change)
 }
 PK_DEFINE_CLEANUP(struct change *, free_change)
 
-static const char *text_or_null(const cJSON *json, const char *path)
-{
-	return cJSON_GetStringValue(pk_get(json, path));
-}
-
-static bool copy_member(cJSON *to, const char *key, const cJSON *value)
-{
-	return !value || pk_terms_set(to, key, cJSON_Duplicate(value, true));
-}
-
-static bool set_text(cJSON *to, const char *key, const char *text)
-{
-	return !text || pk_terms_set(to, key, cJSON_CreateString(text));
-}
-
 /* A new policy that has the present phase goes on in it. */
 static int bind_policy(struct change *change, const cJSON *details)
 {
 	const struct pk_daemon *daemon = change->requested->daemon;
-	const char *phase = text_or_null(change->request, "phase");
-	const char *text = text_or_null(details, "policy");
+	const char *phase = pk_get_text_or_null(change->request, "phase");
+	const char *text = pk_get_text_or_null(details, "policy");
 	const struct pk_policy *before = change->before;
 
 	if (before && !text && !pk_get(details, "policy_name"))
@@ -81,93 +62,6 @@ static int bind_policy(struct change *change, const cJSON *details)
 		return 0;
 	pk_binding_release(&change->binding);
 	return pk_terms_bind(daemon, change->terms, text, phase, &change->binding, &change->error);
-}
-
-struct search {
-	const char *id;
-	cJSON *terms;
-	unsigned int found;
-};
-
-static bool consider_container(void *context, const struct pk_container_cgroup *cgroup)
-{
-	struct search *search = context;
-
-	if (!pk_text_after(cgroup->id, search->id) ||
-	    (search->found && pk_streq(cgroup->id, pk_get_text(search->terms, "container"))))
-		return false;
-	set_text(search->terms, "directory", cgroup->path);
-	set_text(search->terms, "container", cgroup->id);
-	return ++search->found > 1;
-}
-
-static int find_container(struct change *change, const char *id)
-{
-	struct search search = {id, change->terms, 0};
-
-	if (strlen(id) >= SHORT_ID)
-		pk_tree_walk(NULL, NULL, consider_container, &search);
-	if (search.found == 1)
-		return 0;
-	return pk_fail(
-		&change->error, -EINVAL,
-		"%s running container has an id that starts with '%s': give at least %d digits",
-		search.found ? "more than one" : "no", id, SHORT_ID);
-}
-
-static int make_cgroup(const char *path, struct pk_error *error)
-{
-	if (mkdir(path, 0755) < 0 && errno != EEXIST)
-		return pk_fail_errno(error, -EIO, "cannot make the cgroup %s (%s)", path,
-				     strerror(errno));
-	return 0;
-}
-
-static bool note_own_kernel(struct change *change, int cgroup)
-{
-	const char *id = text_or_null(change->terms, "container");
-	struct pk_shim shim = {};
-
-	if (!id || pk_shim_find(cgroup, id, &shim) < 0)
-		return true;
-	change->shim = shim.uid ? 0 : shim.pid;
-	return set_text(change->terms, "own_kernel", pk_shim_own_kernel(&shim, true));
-}
-
-static int find_cgroup(struct change *change)
-{
-	const char *parent = change->requested->daemon->requested->parent;
-	const char *container = text_or_null(change->request, "container");
-	const char *home = pk_get_text(change->terms, "home");
-	char path[PATH_MAX + 16], id[24];
-	__autofree char *directory = NULL;
-	__autoclose int cgroup = -1;
-	int r = 0;
-
-	if (container && !pk_get(change->terms, "directory"))
-		r = find_container(change, container);
-	r = r ?: make_cgroup(parent, &change->error) ?: make_cgroup(home, &change->error);
-	pk_cgroup_count_memory_below(parent);
-	pk_cgroup_count_memory_below(home);
-	snprintf(path, sizeof(path), "%s/sandbox", home);
-	if (r == 0 && !pk_get(change->terms, "directory"))
-		r = make_cgroup(path, &change->error);
-	else
-		pk_text_copy(path, sizeof(path), pk_get_text(change->terms, "directory"));
-	if (r < 0)
-		return r;
-
-	directory = realpath(path, NULL);
-	cgroup = directory ? pk_cgroup_open(AT_FDCWD, directory) : -errno;
-	if (cgroup < 0)
-		return pk_fail(&change->error, -EINVAL, "cannot adopt %s: %s", path,
-			       cgroup == -EMEDIUMTYPE ? "it is not a cgroup v2 directory"
-						      : strerror(-cgroup));
-	snprintf(id, sizeof(id), "%" PRIu64, pk_cgroup_id(cgroup));
-	if (!set_text(change->terms, "directory", directory) ||
-	    !set_text(change->terms, "cgroup_id", id) || !note_own_kernel(change, cgroup))
-		return pk_fail(&change->error, -ENOMEM, "out of memory");
-	return 0;
 }
 
 static void hide_all(cJSON *terms, const cJSON *paths)
@@ -185,7 +79,7 @@ static int take_details(struct change *change, const cJSON *details)
 	bool is_whole = true;
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		is_whole &= copy_member(change->terms, keys[i], pk_get(details, keys[i]));
+		is_whole &= pk_terms_copy(change->terms, keys[i], pk_get(details, keys[i]));
 	hide_all(change->terms, pk_get(details, "hide"));
 	return is_whole ? 0 : pk_fail(&change->error, -ENOMEM, "out of memory");
 }
@@ -201,7 +95,10 @@ static void prepare(struct pk_job *job)
 	if (r == 0 && pk_get(change->request, "interface") &&
 	    pk_interface_of_terms(change->terms, &change->interface, &change->error) < 0)
 		r = -EINVAL;
-	change->result = r == 0 && !change->before ? find_cgroup(change) : r;
+	if (r == 0 && !change->before)
+		r = pk_placement_find(change->requested->daemon, change->request, change->terms,
+				      &change->shim, &change->error);
+	change->result = r;
 }
 
 static void write_file(struct pk_job *job)
@@ -309,7 +206,7 @@ static void keep_terms(struct change *change)
 		if (pk_streq(member->string, "hide"))
 			hide_all(terms, member);
 		else if (!pk_streq(member->string, "name"))
-			copy_member(terms, member->string, member);
+			pk_terms_copy(terms, member->string, member);
 }
 
 static void gate_interface(struct pk_job *job)
@@ -351,7 +248,7 @@ static bool start_gating(struct change *change)
 
 	if (change->interface.key.index)
 		pk_workers_submit(daemon->env->workers, &change->job, &type);
-	else if (!pk_has_own_stack(text_or_null(change->terms, "own_kernel")))
+	else if (!pk_has_own_stack(pk_get_text_or_null(change->terms, "own_kernel")))
 		return false;
 	else if (pk_daemon_gate_container(daemon, change->requested->sandbox, change->shim,
 					  on_container_gated, change) < 0)
@@ -372,86 +269,6 @@ static void on_written(struct pk_job *job)
 		on_in_force(job);
 }
 
-struct overlap {
-	const char *path;
-	const char *found;
-};
-
-static void find_within(void *context, struct pk_sandbox *sandbox)
-{
-	struct pk_sandbox_info info = pk_sandbox_info(sandbox);
-	struct overlap *overlap = context;
-	const char *rest = pk_text_after(info.path, overlap->path);
-
-	if (rest && *rest == '/' && !info.removed)
-		overlap->found = info.name;
-}
-
-static int check_adoptable(struct change *change, const struct pk_sandbox *known)
-{
-	struct pk_daemon *daemon = change->requested->daemon;
-	const char *directory = pk_get_text(change->terms, "directory");
-	struct overlap overlap = {pk_text_after(directory, daemon->env->cgroup_mount) ?: directory,
-				  NULL};
-	const struct pk_requested *other;
-
-	for (other = daemon->requested->by_name; other; other = other->by_name.next)
-		if (pk_terms_cgroup_id(other->terms) == pk_terms_cgroup_id(change->terms))
-			return pk_fail(&change->error, -EEXIST, "%s is the sandbox %s already",
-				       directory, other->name);
-	if (known && pk_sandbox_info(known).slot == PK_NO_SLOT)
-		return pk_fail(&change->error, -EDQUOT, "the daemon has no room to watch %s",
-			       directory);
-	pk_monitor_for_each(daemon->monitor, find_within, &overlap);
-	return overlap.found ? pk_fail(&change->error, -EINVAL, "cannot adopt %s: it holds %s",
-				       directory, overlap.found)
-			     : 0;
-}
-
-/* Its records go on saying which container it is. */
-static bool write_identity(cJSON *terms, const struct pk_sandbox *known)
-{
-	__cleanup(cJSON_Deletep) cJSON *identity = NULL;
-	__autobuf struct pk_buf before = {};
-	__autofree char *text = NULL;
-	const cJSON *label;
-	cJSON *labels;
-
-	pk_buf_printf(&before, "{%s}", (known ? pk_sandbox_info(known).identity : NULL) ?: "");
-	identity = cJSON_Parse(pk_buf_str(&before));
-	copy_member(identity, "owner", pk_get(terms, "owner"));
-	set_text(identity, "container_id", text_or_null(terms, "container"));
-	set_text(identity, "own_kernel", text_or_null(terms, "own_kernel"));
-	labels = cJSON_GetObjectItemCaseSensitive(identity, "labels")
-			 ?: cJSON_AddObjectToObject(identity, "labels");
-	cJSON_ArrayForEach(label, pk_get(terms, "labels"))
-		copy_member(labels, label->string, label);
-	text = cJSON_PrintUnformatted(identity);
-	if (text)
-		text[strlen(text) - 1] = '\0';
-	return text && set_text(terms, "identity", text + 1);
-}
-
-static int place(struct change *change)
-{
-	struct pk_daemon *daemon = change->requested->daemon;
-	struct pk_sandbox *known;
-	int r = 0;
-
-	pk_monitor_catch_up(daemon->monitor);
-	known = pk_monitor_find(daemon->monitor, pk_terms_cgroup_id(change->terms));
-	if (pk_get(change->request, "cgroup") || pk_get(change->request, "container"))
-		r = check_adoptable(change, known);
-	if (r < 0)
-		return r;
-	if (known && pk_sandbox_info(known).is_container && !pk_get(change->terms, "container"))
-		cJSON_AddTrueToObject(change->terms, "container");
-	if (!write_identity(change->terms, known))
-		return pk_fail(&change->error, -ENOMEM, "out of memory");
-	keep_terms(change);
-	return 0;
-}
-
 static void on_prepared(struct pk_job *job)
 {
 	static const struct pk_job_type type = {.work = write_file, .done = on_written};
@@ -461,11 +278,15 @@ static void on_prepared(struct pk_job *job)
 	if (job->is_late || daemon->stopping)
 		change->result = pk_fail(&change->error, -EAGAIN, "the daemon is stopping");
 	if (change->result == 0 && !change->before)
-		change->result = place(change);
-	if (change->result < 0)
+		change->result =
+			pk_placement_check(daemon, change->request, change->terms, &change->error);
+	if (change->result < 0) {
 		finish(change, 0);
-	else
-		pk_workers_submit(daemon->env->workers, job, &type);
+		return;
+	}
+	if (!change->before)
+		keep_terms(change);
+	pk_workers_submit(daemon->env->workers, job, &type);
 }
 
 static void on_late(struct pk_job *job)
@@ -489,7 +310,7 @@ static int start(struct pk_requested *requested, const cJSON *request, struct pk
 		change->terms = cJSON_Duplicate(requested->terms, true);
 	}
 	if (!change || !change->request || !change->terms ||
-	    !set_text(change->terms, "policy_dir", daemon->config->policy_dir))
+	    !pk_terms_set_text(change->terms, "policy_dir", daemon->config->policy_dir))
 		return pk_fail(error, -ENOMEM, "out of memory");
 	if (requested->sandbox)
 		change->before = pk_policy_ref(pk_sandbox_binding(requested->sandbox)->policy);
@@ -522,22 +343,22 @@ static int check_room(struct pk_daemon *daemon, uid_t owner, bool is_new, struct
 static cJSON *draft_terms(struct pk_daemon *daemon, const cJSON *request)
 {
 	static const char *const keys[] = {"name", "token", "lease", "record", "interface"};
-	const char *container = text_or_null(request, "container");
+	const char *container = pk_get_text_or_null(request, "container");
 	struct pk_sandbox *known = container ? pk_commands_lookup(daemon, container) : NULL;
 	__cleanup(cJSON_Deletep) cJSON *terms = cJSON_CreateObject();
 	__autobuf struct pk_buf home = {};
 	bool is_whole = cJSON_AddNumberToObject(terms, "owner", pk_request_user(request));
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		is_whole &= copy_member(terms, keys[i], pk_get(request, keys[i]));
+		is_whole &= pk_terms_copy(terms, keys[i], pk_get(request, keys[i]));
 	pk_buf_printf(&home, "%s/%s" PK_HOME_SUFFIX, daemon->requested->parent,
 		      pk_get_text(request, "name"));
-	is_whole &= !home.failed && set_text(terms, "home", home.data) &&
-		    set_text(terms, "policy_name", daemon->config->policy) &&
-		    set_text(terms, "directory",
-			     known && pk_sandbox_info(known).is_container
-				     ? pk_sandbox_info(known).directory
-				     : text_or_null(request, "cgroup"));
+	is_whole &= !home.failed && pk_terms_set_text(terms, "home", home.data) &&
+		    pk_terms_set_text(terms, "policy_name", daemon->config->policy) &&
+		    pk_terms_set_text(terms, "directory",
+				      known && pk_sandbox_info(known).is_container
+					      ? pk_sandbox_info(known).directory
+					      : pk_get_text_or_null(request, "cgroup"));
 	return is_whole ? TAKE_PTR(terms) : NULL;
 }
 

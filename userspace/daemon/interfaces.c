@@ -41,20 +41,25 @@ int pk_interface_of_terms(const cJSON *terms, struct pk_interface *interface,
 	return pk_interface_find(pk_get_text(terms, "interface"), interface, error);
 }
 
+static const struct pk_interface *found_at(const struct gating *it, size_t index)
+{
+	return index < it->found.len / sizeof(struct pk_interface)
+		       ? (const struct pk_interface *)it->found.data + index
+		       : NULL;
+}
+
 static void gate(struct pk_job *job)
 {
 	__autobuf struct pk_buf pids = {};
 	struct gating *it = (struct gating *)job;
-	const struct pk_interface *interfaces;
 	int r = pk_cgroup_processes(it->cgroup, &pids);
 
 	it->is_first = !pk_interfaces_has_any(it->daemon->env->sensor, it->cgroup_id);
 	if (r < 0)
 		pk_fail_errno(&it->error, r, "cannot list its processes");
 	r = r ?: pk_interfaces_find_behind(&pids, it->shim, &it->found, &it->error);
-	interfaces = (const struct pk_interface *)it->found.data;
-	for (size_t i = 0; r == 0 && i < it->found.len / sizeof(*interfaces); i++)
-		r = pk_interfaces_gate(it->daemon->env->sensor, &interfaces[i], it->cgroup_id,
+	for (size_t i = 0; r == 0 && found_at(it, i); i++)
+		r = pk_interfaces_gate(it->daemon->env->sensor, found_at(it, i), it->cgroup_id,
 				       &it->error);
 	it->result = r;
 }
@@ -74,11 +79,9 @@ static void on_gated(struct pk_job *job)
 	struct pk_sandbox *sandbox =
 		it->result < 0 ? NULL : pk_monitor_find(it->daemon->monitor, it->cgroup_id);
 
-	for (size_t at = 0; sandbox && at < it->found.len; at += sizeof(struct pk_interface)) {
-		const struct pk_interface *interface = (const void *)(it->found.data + at);
-
-		pk_trace_note_interface(sandbox, interface);
-		if (it->is_first && was_in_use(interface))
+	for (size_t i = 0; sandbox && found_at(it, i); i++) {
+		pk_trace_note_interface(sandbox, found_at(it, i));
+		if (it->is_first && was_in_use(found_at(it, i)))
 			pk_sandbox_gap(it->daemon->env, sandbox, 0,
 				       "its network was in use before picket gated it");
 	}

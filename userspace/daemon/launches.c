@@ -18,10 +18,10 @@
 static struct pk_launch launch_of(const cJSON *request)
 {
 	return (struct pk_launch){(uint32_t)pk_get_count(request, "number"),
-				  cJSON_GetStringValue(pk_get(request, "id")),
-				  cJSON_GetStringValue(pk_get(request, "tool")),
-				  cJSON_GetStringValue(pk_get(request, "traceparent")),
-				  cJSON_GetStringValue(pk_get(request, "landlock")),
+				  pk_get_text_or_null(request, "id"),
+				  pk_get_text_or_null(request, "tool"),
+				  pk_get_text_or_null(request, "traceparent"),
+				  pk_get_text_or_null(request, "landlock"),
 				  strtoull(pk_get_text(request, "lists"), NULL, 10)};
 }
 

@@ -29,6 +29,16 @@ bool pk_terms_set(cJSON *terms, const char *key, cJSON *value)
 	return false;
 }
 
+bool pk_terms_copy(cJSON *terms, const char *key, const cJSON *value)
+{
+	return !value || pk_terms_set(terms, key, cJSON_Duplicate(value, true));
+}
+
+bool pk_terms_set_text(cJSON *terms, const char *key, const char *text)
+{
+	return !text || pk_terms_set(terms, key, cJSON_CreateString(text));
+}
+
 static struct pk_credentials *credentials_of(const cJSON *terms)
 {
 	const cJSON *groups = pk_get(terms, "groups"), *group;
@@ -70,14 +80,13 @@ int pk_terms_bind(const struct pk_daemon *daemon, cJSON *terms, const char *text
 	__autofree struct pk_credentials *owner = credentials_of(terms);
 	__autofree const char **allowed =
 		calloc((size_t)cJSON_GetArraySize(allow) + 1, sizeof(*allowed));
-	struct compilation it = {
-		.name = pk_get_text(terms, "policy_name"),
-		.text = text,
-		.options = {.dir = cJSON_GetStringValue(pk_get(terms, "policy_dir")),
-			    .allow.items = allowed,
-			    .phase = phase,
-			    .is_recorded = cJSON_IsTrue(pk_get(terms, "record"))},
-		.error = error};
+	struct compilation it = {.name = pk_get_text(terms, "policy_name"),
+				 .text = text,
+				 .options = {.dir = pk_get_text_or_null(terms, "policy_dir"),
+					     .allow.items = allowed,
+					     .phase = phase,
+					     .is_recorded = cJSON_IsTrue(pk_get(terms, "record"))},
+				 .error = error};
 	int r;
 
 	if (!owner || !allowed)

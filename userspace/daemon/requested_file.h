@@ -9,6 +9,9 @@
 uint64_t pk_terms_cgroup_id(const cJSON *terms);
 /* Puts `value` in the place of any member of that name. False if memory ran out. */
 bool pk_terms_set(cJSON *terms, const char *key, cJSON *value);
+/* The same, but both leave the terms alone if they are given NULL. */
+bool pk_terms_copy(cJSON *terms, const char *key, const cJSON *value);
+bool pk_terms_set_text(cJSON *terms, const char *key, const char *text);
 
 /*
  * Compiles a policy for its owner, and installs it. It is `text`; or if that is NULL, the one

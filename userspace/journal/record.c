@@ -155,10 +155,14 @@ const cJSON *pk_get(const cJSON *json, const char *path)
 	return NULL;
 }
 
+const char *pk_get_text_or_null(const cJSON *json, const char *path)
+{
+	return cJSON_GetStringValue(pk_get(json, path));
+}
+
 const char *pk_get_text(const cJSON *json, const char *path)
 {
-	json = pk_get(json, path);
-	return cJSON_IsString(json) ? json->valuestring : "";
+	return pk_get_text_or_null(json, path) ?: "";
 }
 
 double pk_get_number(const cJSON *json, const char *path)

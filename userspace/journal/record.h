@@ -67,6 +67,7 @@ void pk_record_release(struct pk_record *record);
  */
 const cJSON *pk_get(const cJSON *json, const char *path);
 const char *pk_get_text(const cJSON *json, const char *path);
+const char *pk_get_text_or_null(const cJSON *json, const char *path);
 double pk_get_number(const cJSON *json, const char *path);
 uint64_t pk_get_count(const cJSON *json, const char *path);
 

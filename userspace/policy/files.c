@@ -191,6 +191,11 @@ uint32_t pk_files_forbidden(const struct pk_files *files, const char *path)
 	return forbidden(files, path, false);
 }
 
+bool pk_set_is_packs(const char *name)
+{
+	return strchr(name, '.');
+}
+
 uint32_t pk_files_sets(const struct pk_files *files, const char *path)
 {
 	struct pk_match match = pk_automaton_run(&files->automaton, path);

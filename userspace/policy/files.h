@@ -87,6 +87,7 @@ const struct pk_file_pattern *pk_files_pattern_against(const struct pk_files *fi
 const struct pk_file_pattern *pk_files_pattern_at(const struct pk_files *files, uint32_t number);
 /* What the lists forbid of the path: enum pk_access_bit. */
 uint32_t pk_files_forbidden(const struct pk_files *files, const char *path);
+bool pk_set_is_packs(const char *name);
 /* A bit for each watched set that the path is in. */
 uint32_t pk_files_sets(const struct pk_files *files, const char *path);
 /* Writes their names with blanks between, and returns them; NULL for none. */

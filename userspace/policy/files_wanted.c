@@ -61,7 +61,7 @@ static uint32_t sets_wanted(const struct pk_files *files, const struct pk_rule *
 	uint32_t visible = 0;
 
 	for (size_t set = 0; set < files->set_count; set++)
-		if (condition->sees_packs || !strchr(files->set_names[set], '.'))
+		if (condition->sees_packs || !pk_set_is_packs(files->set_names[set]))
 			visible |= 1U << set;
 	return (uint32_t)passing(&act, &condition->where, false) & visible & files->filled_sets;
 }

@@ -69,7 +69,7 @@ static uint64_t interval_of(const struct pk_sandbox *sandbox)
 	uint64_t idle = time - MIN(now->busy_at, time);
 	uint64_t interval = needs_haste(sandbox)
 				    ? MIN(MAX(idle / 4, PK_TICK / 2), RELAXED_INTERVAL)
-				    : MIN(MAX(idle, RELAXED_INTERVAL), IDLE_INTERVAL_MAX);
+				    : MIN(MAX(4 * idle, RELAXED_INTERVAL), IDLE_INTERVAL_MAX);
 
 	if (wall <= wall_limit && now->usage.of[PK_RES_PROCESSES])
 		interval = MIN(interval, wall_limit - wall);

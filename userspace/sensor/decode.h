@@ -1,7 +1,7 @@
 /* From the hooks' records to the engine's events. */
 #pragma once
 
-#include "bpf/wire.h"
+#include "bpf/wire_record.h"
 #include "model/event.h"
 
 /* An event, with room for the strings that cannot be borrowed from the record. */

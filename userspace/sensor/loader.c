@@ -16,11 +16,20 @@
 #define THREADS_MAX 8
 
 static const char *const sections[] = {
-	"tp_btf/",	   "fexit/",	      "lsm/",
-	"iter/",	   "fexit",	      "raw_tp",
-	"cgroup/connect4", "cgroup/connect6", "cgroup/sendmsg4",
-	"cgroup/sendmsg6", "cgroup/setsockopt", "cgroup/sock_create",
-	"cgroup_skb/egress", "cgroup_skb/ingress",
+	"tp_btf/",
+	"fexit/",
+	"lsm/",
+	"iter/",
+	"fexit",
+	"raw_tp",
+	"cgroup/connect4",
+	"cgroup/connect6",
+	"cgroup/sendmsg4",
+	"cgroup/sendmsg6",
+	"cgroup/setsockopt",
+	"cgroup/sock_create",
+	"cgroup_skb/egress",
+	"cgroup_skb/ingress",
 };
 
 struct load {
@@ -80,7 +89,8 @@ int pk_loader_new(struct pk_loader **result)
 		enum bpf_attach_type attach;
 		enum bpf_prog_type type;
 		int r = libbpf_prog_type_by_name(sections[i], &type, &attach)
-				?: libbpf_register_prog_handler(sections[i], type, attach, &options);
+				?: libbpf_register_prog_handler(sections[i], type, attach,
+								&options);
 
 		if (r < 0)
 			return r;
@@ -174,7 +184,8 @@ int pk_loader_load(struct pk_loader *loader, struct bpf_object_skeleton *skeleto
 
 	r = bpf_object__load_skeleton(skeleton);
 	if (r < 0) {
-		/* It stops at the first stub that is refused: for its hook, or for want of rights. */
+		/* It stops at the first stub that is refused: for its hook, or for want of rights.
+		 */
 		load = load_at(loader, loader->loads.len / sizeof(*load) - 1);
 		if (load && r != -EPERM)
 			*rejected = bpf_program__name(load->program);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "bpf/wire.h"
+#include "bpf/wire_record.h"
 #include "sensor/convert.h"
 #include "sensor/layout.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/wire.h"
+#include "bpf/wire_record.h"
 #include "sensor/choice.h"
 
 struct pk_sensor;

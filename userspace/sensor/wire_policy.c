@@ -72,7 +72,7 @@ static void encode_sets(const struct pk_policy *policy, struct pk_wire_tripwires
 
 	for (size_t i = 0; i < files->set_count - pk_recorded_has_writes(policy); i++) {
 		out->seen_sets |= 1U << i;
-		out->own_sets |= strchr(files->set_names[i], '.') ? 0 : 1U << i;
+		out->own_sets |= pk_set_is_packs(files->set_names[i]) ? 0 : 1U << i;
 	}
 	out->strict_sets = (out->own_sets | files->wanted.strictly) & out->seen_sets;
 }

@@ -9,7 +9,7 @@ from lab.footprint import Footprint
 from lab.isolation import isolated
 from lab.lab import Lab
 
-from . import resources
+from . import harness, resources
 from .checks import CHECKS, Evidence
 from .faults import Faults
 from .jobs import make_jobs
@@ -36,6 +36,7 @@ def show_figures(seen, load, faults, seconds):
         "minutes": f"{seconds / 60:.1f}",
         "sandboxes": len(seen.runs),
         "most at once": load.most_live,
+        "on request": sum(run.job.on_request for run in seen.runs),
         "offenders": len(seen.offenders),
         **{f"daemon: {name}": count for name, count in sorted(faults.counts.items())},
         "records": len(seen.records),
@@ -61,7 +62,9 @@ def judge(outcomes):
 
 def soak(lab, options):
     denied = lab.tcp("192.0.2.8")
-    jobs = make_jobs(lab, denied)
+    honest, offenders, flooder = make_jobs(lab, denied)
+    twin, leak = harness.make_jobs(lab)
+    jobs = [*honest, twin], [*offenders, leak], flooder
     faults = lab.own(Faults(lab, random.Random(options.seed)))
     daemon = faults.daemon
     load = Load(lab, daemon, jobs, random.Random(options.seed))

@@ -7,6 +7,8 @@ import threading
 import time
 from collections import Counter
 
+from lab.requests import serving
+
 from .jobs import policy
 
 INTERVAL_SECONDS = 6
@@ -19,7 +21,7 @@ class Faults:
         self._editions = itertools.count()
         self._policy = lab.dir / "policy.json"
         self._write_policy()
-        self.daemon = lab.daemon(self._policy)
+        self.daemon = serving(lab, "--policy", self._policy)
         self.counts = Counter()
         self.crashes = []  # when each SIGKILL was sent
         self._failure = self._thread = None

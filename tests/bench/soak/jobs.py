@@ -14,7 +14,7 @@ FLOOD_EXECS = 4000
 FLOOD_EVENTS = 3 * FLOOD_EXECS + 2
 
 # `rule` is what must kill it, if anything; otherwise it must print `output`.
-Job = namedtuple("Job", "name script rule output", defaults=(None, None))
+Job = namedtuple("Job", "name script rule output on_request", defaults=(None, None, False))
 
 
 def policy(edition):

@@ -3,6 +3,7 @@
 import shutil
 import time
 
+from .harness import RequestedRun
 from .jobs import LINGER
 
 OFFENDER_SHARE = 0.2
@@ -15,16 +16,13 @@ LIVE_MAX = 500
 class Run:
     """One sandbox, and what was seen of it from outside."""
 
-    def __init__(self, daemon, name, job, disk, stay, nested):
+    def __init__(self, daemon, name, job, directory, stay, nested):
         self.name, self.job = name, job
         self.began, self.ended = time.monotonic(), None
-        self._dir = disk / name
-        self._dir.mkdir()
-        self._dir.chmod(0o777)
         self._sandbox = daemon.sandbox(name)
         place = self._sandbox.child("inner") if nested else self._sandbox
         script = f"{job.script}; exec sleep {LINGER if job.rule else stay:.2f}"
-        self._process = place.start("sh", "-ec", script, cwd=self._dir)
+        self._process = place.start("sh", "-ec", script, cwd=directory)
 
     def has_ended(self):
         """An offender has when nothing is left of it, without our help."""
@@ -36,7 +34,6 @@ class Run:
         self.output, self.errors = self._process.out, self._process.err
         self._sandbox.cgroup.destroy()
         self._sandbox.lab.processes.remove(self._process)
-        shutil.rmtree(self._dir)
         self.ended = time.monotonic()
         return True
 
@@ -46,20 +43,25 @@ class Load:
         self._daemon, self._rng = daemon, rng
         self._honest, self._offenders, self._flooder = jobs
         self._disks = [lab.filesystem(kind, 512) for kind in ("ext4", "tmpfs")]
-        self._live = []
+        self._live = {}  # each with its directory
         self.runs = []
         self.most_live = 0
 
     def start(self, job, stay=0):
         name = f"{job.name}-{len(self.runs)}"
         disk, nested = self._rng.choice(self._disks), self._rng.random() < NESTED_SHARE
-        self.runs.append(Run(self._daemon, name, job, disk, stay, nested))
-        self._live.append(self.runs[-1])
+        directory = disk / name
+        directory.mkdir()
+        directory.chmod(0o777)
+        terms = self._daemon, name, job, directory, stay
+        self.runs.append(RequestedRun(*terms) if job.on_request else Run(*terms, nested))
+        self._live[self.runs[-1]] = directory
         self.most_live = max(self.most_live, len(self._live))
 
     def _reap(self):
         time.sleep(0.02)
-        self._live = [run for run in self._live if not run.has_ended()]
+        for run in [run for run in self._live if run.has_ended()]:
+            shutil.rmtree(self._live.pop(run))
 
     def finish(self):
         while self._live:

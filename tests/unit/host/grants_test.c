@@ -1,7 +1,7 @@
 /* From lists of files to Landlock's grants, over a real tree, for a user who owns part of it. */
 #include "engine/rig.h"
+#include "scratch.h"
 
-#include <ftw.h>
 #include <stdio.h>
 
 #include "base/fs.h"
@@ -40,18 +40,12 @@ static int make_tree(void **state)
 	return chmod(tree->path, 0755) || symlinkat("/etc", tree->root, "link");
 }
 
-static int remove_one(const char *path, const struct stat *info __maybe_unused,
-		      int type __maybe_unused, struct FTW *place __maybe_unused)
-{
-	return remove(path);
-}
-
 static int remove_tree(void **state)
 {
 	__autofree struct tree *tree = *state;
 
 	close(tree->root);
-	return nftw(tree->path, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+	return scratch_remove(tree->path);
 }
 
 static int by_path(const void *left, const void *right)

@@ -1,7 +1,7 @@
 /* What a policy's names lead to for a user who is not root. */
 #include "engine/rig.h"
+#include "scratch.h"
 
-#include <ftw.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -57,12 +57,6 @@ static int make_tree(void **state)
 	return 0;
 }
 
-static int remove_one(const char *path, const struct stat *info __maybe_unused,
-		      int type __maybe_unused, struct FTW *place __maybe_unused)
-{
-	return remove(path);
-}
-
 static int remove_tree(void **state)
 {
 	__autofree struct tree *tree = *state;
@@ -70,7 +64,7 @@ static int remove_tree(void **state)
 	close(tree->root);
 	free(tree->stranger);
 	free(tree->member);
-	return nftw(tree->path, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+	return scratch_remove(tree->path);
 }
 
 static struct pk_policy *policy_of(const struct pk_credentials *reader, const char *members)

@@ -1,6 +1,6 @@
 #include "engine/rig.h"
+#include "scratch.h"
 
-#include <ftw.h>
 #include <stdio.h>
 
 #include "base/fs.h"
@@ -22,19 +22,13 @@ static int make_tree(void **state)
 	return tree->root < 0;
 }
 
-static int remove_one(const char *path, const struct stat *info __maybe_unused,
-		      int type __maybe_unused, struct FTW *place __maybe_unused)
-{
-	return remove(path);
-}
-
 static int remove_tree(void **state)
 {
 	__autofree struct tree *tree = *state;
 
 	close(tree->root);
 	pk_buf_release(&tree->known);
-	return nftw(tree->path, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+	return scratch_remove(tree->path);
 }
 
 /* Both return the inode. */
