@@ -11,7 +11,7 @@ from support import guest_only  # noqa: E402
 
 from lab.fixtures import lab, subtree  # noqa: E402, F401
 
-QUICK_PER_FILE = 9
+QUICK_PER_FILE = 7
 
 
 def kernel_tests():

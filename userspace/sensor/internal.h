@@ -202,7 +202,7 @@ int pk_own_object(struct pk_sensor *sensor, enum pk_guarded_kind kind, int fd);
 int pk_own_new_map(struct pk_sensor *sensor, const struct bpf_map *model, uint32_t entries);
 void pk_own_disown_map(struct pk_sensor *sensor, uint32_t id);
 
-/* slot_pages.c */
+/* slot_growth.c */
 int pk_slots_open(struct pk_sensor *sensor);
 /* Adds pages until there are so many slots, or the most that there may be. */
 int pk_slots_make_room(struct pk_sensor *sensor, uint32_t count);

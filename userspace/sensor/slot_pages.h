@@ -16,6 +16,7 @@ struct pk_slot_pages {
 
 /* Maps the array `first`, and the pages after it in `rest`, which may be negative. */
 int pk_slot_pages_map(struct pk_slot_pages *pages, int first, int rest);
+int pk_slot_pages_add(struct pk_slot_pages *pages, int fd);
 void pk_slot_pages_unmap(struct pk_slot_pages *pages);
 
 /* How many slots they have. Another thread may be adding a page. */
