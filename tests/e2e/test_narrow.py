@@ -158,10 +158,17 @@ def test_seccomp_is_hooked_only_once_a_policy_wants_its_refusals(lab):
 
 
 @guest_only
-def test_containers_get_the_narrow_hooks(lab):
-    host = Host(lab, {"jobs": NO_ESCAPES})
+def test_containers_have_the_narrow_hooks_until_one_is_under_a_policy_that_needs_more(lab):
+    host = Host(lab, {"jobs": NO_ESCAPES, "needy": rule("syscall", {"syscall": "getpriority"})})
+    assert host.run("offender", *lingering(*call("chroot", "/")), policy="jobs").wait() == 137
+    host.daemon.wait_for("kill", "offender", rule="escape-syscall")
+    assert host.run("honest", *call("getpriority"), policy="jobs").wait() == 0
     assert "narrow-write" in syscall_hooks(host.daemon), host.daemon.process
     assert not syscall_hooks(host.daemon) & WIDE_HOOK
+
+    assert host.run("needy", *lingering(*call("getpriority")), policy="needy").wait() == 137
+    host.daemon.wait_for("kill", "needy", rule="mine")
+    assert syscall_hooks(host.daemon) == WIDE_HOOK
 
 
 @guest_only

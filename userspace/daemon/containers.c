@@ -134,14 +134,18 @@ static int take(struct pk_daemon *daemon, const cJSON *request, struct pk_sandbo
 {
 	__autofree char *identity = write_identity(pk_get(request, "container"));
 	__autofree char *origin = cJSON_PrintUnformatted(request);
+	const struct pk_binding *binding = binding_for(daemon, request);
+	int r = pk_binding_require_hooks(binding, daemon->env, error);
 
+	if (r < 0)
+		return r;
 	return pk_monitor_adopt(
 		daemon->monitor,
 		&(struct pk_adoption){.directory = pk_get_text(request, "cgroup"),
 				      .cgroup_id = cgroup_id_of(request),
 				      .name = pk_get_text(request, "container.name"),
 				      .kind = kind_of(request),
-				      .binding = binding_for(daemon, request),
+				      .binding = binding,
 				      .identity = identity,
 				      .origin = origin},
 		sandbox, error);

@@ -85,10 +85,10 @@ void pk_policy_set_log_warnings(const struct pk_policy_set *set)
 int pk_policy_set_bind(struct pk_policy_set *set, const struct pk_sandbox_env *env,
 		       struct pk_error *error)
 {
-	int r = 0;
+	int r = pk_binding_install(&set->items[0], env, error);
 
-	for (size_t i = 0; r == 0 && i < set->count; i++)
-		r = pk_binding_install(&set->items[i], env, error);
+	for (size_t i = 1; r == 0 && i < set->count; i++)
+		r = pk_binding_offer(&set->items[i], env, error);
 	return r;
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 
-int pk_binding_install(struct pk_binding *binding, const struct pk_sandbox_env *env,
-		       struct pk_error *error)
+int pk_binding_offer(struct pk_binding *binding, const struct pk_sandbox_env *env,
+		     struct pk_error *error)
 {
 	int r = pk_tables_get(env->sensor, binding->policy, &env->resolv, &binding->tables);
 
@@ -11,6 +11,24 @@ int pk_binding_install(struct pk_binding *binding, const struct pk_sandbox_env *
 		return pk_fail_errno(error, r, "cannot install the policy %s in the kernel",
 				     binding->policy->name);
 	return 0;
+}
+
+int pk_binding_require_hooks(const struct pk_binding *binding, const struct pk_sandbox_env *env,
+			     struct pk_error *error)
+{
+	int r = pk_tables_require_hooks(env->sensor, binding->tables);
+
+	if (r < 0)
+		return pk_fail_errno(error, r, "cannot hook the calls that the policy %s names",
+				     binding->policy->name);
+	return 0;
+}
+
+int pk_binding_install(struct pk_binding *binding, const struct pk_sandbox_env *env,
+		       struct pk_error *error)
+{
+	return pk_binding_offer(binding, env, error)
+		       ?: pk_binding_require_hooks(binding, env, error);
 }
 
 void pk_binding_set(struct pk_binding *binding, const struct pk_binding *to)

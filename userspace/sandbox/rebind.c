@@ -291,6 +291,7 @@ void pk_rebind_resolved(struct pk_sandbox *sandbox, const struct pk_binding *bin
 bool pk_rebind(struct pk_sandbox *sandbox, const struct pk_binding *binding)
 {
 	const struct pk_binding *latest = &sandbox->binding;
+	int r;
 
 	if (sandbox->next_binding.policy)
 		latest = &sandbox->next_binding;
@@ -298,6 +299,11 @@ bool pk_rebind(struct pk_sandbox *sandbox, const struct pk_binding *binding)
 		latest = &((struct change *)sandbox->rebinding)->binding;
 	if (sandbox->unclaimed || pk_binding_equal(latest, binding))
 		return false;
+	r = pk_tables_require_hooks(sandbox->env->sensor, binding->tables);
+	if (r < 0) {
+		pk_records_trouble(sandbox, PK_TROUBLE_POLICY, r);
+		return false;
+	}
 	if (!sandbox->has_room)
 		return swap(sandbox, binding) == 0;
 	pk_binding_set(&sandbox->next_binding, binding);

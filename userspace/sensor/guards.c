@@ -114,19 +114,15 @@ void pk_guards_set_named(struct pk_shared *shared, const struct pk_call_key *cal
 int pk_guards_name(struct pk_sensor *sensor, uint32_t number, const struct pk_policy *policy,
 		   struct pk_buf *calls)
 {
-	int r = policy->seccomp_refusals ? pk_narrow_require_seccomp(sensor) : 0;
-
-	if (r < 0)
-		return r;
 	for (const struct pk_syscall *call = NULL; (call = pk_syscall_after(call));) {
 		struct pk_call_key key = {PK_KEY_BITS(key), (uint16_t)number, call->number,
 					  call->abi};
 		struct pk_named_call named = naming_of(policy, call->name);
+		int r;
 
 		if (!named.outcomes)
 			continue;
-		r = pk_narrow_require(sensor, call);
-		r = r ?: bpf_map_update_elem(sensor->maps.named_calls, &key, &named, BPF_ANY);
+		r = bpf_map_update_elem(sensor->maps.named_calls, &key, &named, BPF_ANY);
 		if (r < 0)
 			return r;
 		pk_buf_append(calls, &key, sizeof(key));

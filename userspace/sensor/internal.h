@@ -191,7 +191,7 @@ void pk_narrow_select(struct pk_sensor *sensor, const struct btf *btf);
 void pk_narrow_attach(struct pk_sensor *sensor);
 void pk_narrow_tend(struct pk_sensor *sensor);
 /* Sees to it that this call reaches the handlers. On a worker, it may wait for the one above. */
-int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call);
+int pk_narrow_require(struct pk_sensor *sensor, const struct pk_call_key *call);
 /* The same for all the calls that seccomp refuses. */
 int pk_narrow_require_seccomp(struct pk_sensor *sensor);
 int pk_narrow_give_up(struct pk_sensor *sensor, const char *format, ...) __printf(2, 3);

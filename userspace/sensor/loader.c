@@ -76,13 +76,24 @@ static int defer(struct bpf_program *program, struct bpf_prog_load_opts *options
 	return bpf_program__set_insns(program, stub, ARRAY_SIZE(stub));
 }
 
+/* libbpf 1.1 frees its table with the last handler, and then uses it for the next. */
+static int keep_one_handler(void)
+{
+	static const char unused[] = "picket_unused";
+
+	return libbpf_prog_type_by_name(unused, &(enum bpf_prog_type){0},
+					&(enum bpf_attach_type){0})
+		       ? libbpf_register_prog_handler(unused, BPF_PROG_TYPE_UNSPEC, 0, NULL)
+		       : 0;
+}
+
 int pk_loader_new(struct pk_loader **result)
 {
 	__cleanup(pk_loader_freep) struct pk_loader *loader = calloc(1, sizeof(*loader));
 	LIBBPF_OPTS(libbpf_prog_handler_opts, options, .cookie = (long)loader,
 		    .prog_prepare_load_fn = defer);
 
-	if (!loader)
+	if (!loader || keep_one_handler() < 0)
 		return -ENOMEM;
 	/* Left to itself, libbpf prints the verifier's log. */
 	for (size_t i = 0; i < ARRAY_SIZE(sections) && !getenv("PICKET_DEBUG"); i++) {

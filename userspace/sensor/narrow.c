@@ -248,14 +248,15 @@ static int await_loop(struct pk_sensor *sensor, const bool *enough)
 	return 0;
 }
 
-int pk_narrow_require(struct pk_sensor *sensor, const struct pk_syscall *call)
+int pk_narrow_require(struct pk_sensor *sensor, const struct pk_call_key *call)
 {
 	struct pk_narrow *narrow = &sensor->narrow;
 
 	if (call->abi != PK_ABI_64 || call->number >= PK_NATIVE_CALLS ||
 	    narrow->calls[call->number].function)
 		return 0;
-	__atomic_compare_exchange_n(&narrow->wanted, &(const char *){NULL}, call->name, false,
+	__atomic_compare_exchange_n(&narrow->wanted, &(const char *){NULL},
+				    pk_syscall_name(PK_ABI_64, call->number), false,
 				    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 	return await_loop(sensor, &(bool){false});
 }

@@ -20,6 +20,7 @@ struct pk_tables {
 	uint32_t number;
 	int status; /* INSTALLING, and then how that ended */
 	uint64_t digest;
+	bool seccomp_refusals;
 	uint32_t tool_ids[PK_TOOLS_MAX];
 	struct pk_buf calls;   /* a struct pk_call_key for each that its rules name */
 	struct pk_buf content; /* empty unless it is in the index, where others can find it */
@@ -210,6 +211,7 @@ int pk_tables_get(struct pk_sensor *sensor, const struct pk_policy *policy,
 	}
 	if (r == INSTALLING) {
 		tables->digest = policy->digest;
+		tables->seccomp_refusals = policy->seccomp_refusals;
 		install_and_tell(sensor, tables, policy, &resolvers);
 		r = tables->status;
 	}
@@ -217,6 +219,16 @@ int pk_tables_get(struct pk_sensor *sensor, const struct pk_policy *policy,
 	if (r == 0)
 		*result = TAKE_PTR(tables);
 	return r;
+}
+
+int pk_tables_require_hooks(struct pk_sensor *sensor, const struct pk_tables *tables)
+{
+	const struct pk_call_key *calls = (const struct pk_call_key *)tables->calls.data;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < tables->calls.len / sizeof(*calls); i++)
+		r = pk_narrow_require(sensor, &calls[i]);
+	return r == 0 && tables->seccomp_refusals ? pk_narrow_require_seccomp(sensor) : r;
 }
 
 struct pk_tables *pk_tables_ref(struct pk_tables *tables)

@@ -15,11 +15,16 @@ struct pk_tables;
  * that it was read from. `resolv` serves sandboxes for which neither they nor the policy name
  * resolvers. -ENOSPC: some 65,000 different policies are in use.
  *
- * It blocks, even on a filesystem, and may run on several workers at once. Where narrow hooks
- * serve, it may wait for the loop to call pk_sensor_tend().
+ * It blocks, even on a filesystem, and may run on several workers at once.
  */
 int pk_tables_get(struct pk_sensor *sensor, const struct pk_policy *policy,
 		  const struct pk_resolv *resolv, struct pk_tables **result);
+
+/*
+ * Sees to it that the hooks get each call that the policy wants, before a sandbox is put under it.
+ * Where narrow hooks serve, a worker may wait here for the loop to call pk_sensor_tend().
+ */
+int pk_tables_require_hooks(struct pk_sensor *sensor, const struct pk_tables *tables);
 
 /* From any thread, and they never wait. Both accept NULL. */
 struct pk_tables *pk_tables_ref(struct pk_tables *tables);
