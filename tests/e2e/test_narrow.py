@@ -166,9 +166,10 @@ def test_containers_have_the_narrow_hooks_until_one_is_under_a_policy_that_needs
     assert "narrow-write" in syscall_hooks(host.daemon), host.daemon.process
     assert not syscall_hooks(host.daemon) & WIDE_HOOK
 
-    assert host.run("needy", *lingering(*call("getpriority")), policy="needy").wait() == 137
-    host.daemon.wait_for("kill", "needy", rule="mine")
-    assert syscall_hooks(host.daemon) == WIDE_HOOK
+    for name in "first", "later":
+        assert host.run(name, *lingering(*call("getpriority")), policy="needy").wait() == 137
+        host.daemon.wait_for("kill", name, rule="mine")
+        wait_until(lambda: not syscall_hooks(host.daemon), "no hook while nothing is watched")
 
 
 @guest_only
