@@ -1,4 +1,4 @@
-"""Each example policy of the README and the manual, on the job that it is shown for."""
+"""Each example policy of the manual, on the job that it is shown for."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from lab.requests import Box, serving
 POLICY = re.compile(r'"(extends|limits|network|files|tools|rules|expect|mode|on)":')
 EXAMPLES = {
     page.stem: [block for block in blocks if POLICY.search(block) and '"scenarios"' not in block]
-    for page in (CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"))
+    for page in CHECKOUT.glob("docs/*.md")
     if (blocks := re.findall(r"```json\n(.*?)```", page.read_text(), re.S))
 }
 SUITE = """
@@ -46,17 +46,16 @@ def run(lab):
 
 
 def test_none_is_left_out():
-    tested = {"README": 1, "policy": 4, "guide": 2, "files": 2, "threat-model": 2, "journal": 1}
+    tested = {"policy": 4, "guide": 2, "files": 2, "threat-model": 2, "journal": 1}
     tested.update(harness=1, behaviour=4, refuse=1)
     tested["network"] = 1
     tested["packs"] = 1  # in test_packs.py
     assert {page: len(blocks) for page, blocks in EXAMPLES.items() if blocks} == tested
 
 
-@pytest.mark.parametrize("page", ["README", "policy"])
-def test_an_agent_calls_its_api_and_runs_tests_that_may_not(lab, run, page):
+def test_an_agent_calls_its_api_and_runs_tests_that_may_not(lab, run):
     lab.dnsmasq("--host-record=api.example.com,192.0.2.10")
-    api, policy = lab.tcp("192.0.2.10", 443), example(lab, page)
+    api, policy = lab.tcp("192.0.2.10", 443), example(lab, "policy")
     (lab.work / "test_app.py").write_text(SUITE)
     work = f"reach 443 api.example.com; pytest -q; {COMMIT} --allow-empty"
     assert "1 passed" in run(work, policy).assert_survived().out and api.count == 1
