@@ -11,11 +11,13 @@ _Static_assert(PK_SLOT_PAGES *PK_SLOT_PAGE <= 1 << 16, "a hint has no room for t
 PK_MAP(occupants, HASH, __u64, __u8, SIZED_AT_LOAD, BPF_F_NO_PREALLOC);
 PK_MAP(new_path, PERCPU_ARRAY, __u32, struct pk_cgroup_path, 1, 0);
 
+/* The first may be shared with an earlier daemon that had fewer slots. The second has room for all.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_STACK);
 	__uint(max_entries, SIZED_AT_LOAD);
 	__type(value, __u32);
-} free_slots SEC(".maps");
+} free_slots SEC(".maps"), more_free_slots SEC(".maps");
 
 /* From the first word to the last. The compiler has no memset() for what is this large. */
 static __always_inline void clear_words(void *object, __u32 size)
@@ -104,7 +106,8 @@ static __always_inline int take_slot(void)
 	int index = -EAGAIN;
 
 	for (int tries = 0; tries < 3 && index == -EAGAIN; tries++) {
-		if (bpf_map_pop_elem(&free_slots, &index) == 0)
+		if (bpf_map_pop_elem(&free_slots, &index) == 0 ||
+		    bpf_map_pop_elem(&more_free_slots, &index) == 0)
 			break;
 		index = shared.slots_used < shared.slots_ready
 				? (int)__sync_fetch_and_add(&shared.slots_used, 1)
@@ -126,7 +129,8 @@ static __always_inline int make_sandbox(struct cgroup *cgroup, __u32 policy, __u
 	if (r < 0)
 		return r == -EEXIST ? -EEXIST : -ENOSPC;
 	index = (__u32)take_slot();
-	slot = slot_at(index);
+	/* Two may have raced for the last. */
+	slot = index < shared.slots_ready ? slot_at(index) : NULL;
 	if (!slot) {
 		bpf_map_delete_elem(&occupants, &id);
 		return -ENOSPC;
@@ -317,7 +321,9 @@ int ask_free(struct bpf_raw_tracepoint_args *call)
 	__u32 index = (__u32)call->args[0];
 
 	clear_slot(slot_at(index));
-	return (int)bpf_map_push_elem(&free_slots, &index, 0);
+	if (bpf_map_push_elem(&free_slots, &index, 0) == 0)
+		return 0;
+	return (int)bpf_map_push_elem(&more_free_slots, &index, 0);
 }
 
 /* The kernel takes no more programs for one hook of one cgroup. */

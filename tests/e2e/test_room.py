@@ -154,6 +154,37 @@ def test_more_than_the_room_that_is_ready_are_blocked_until_a_daemon_adds_some(l
     assert f"{MOST} at a time" in wait_for_gap(daemon, "NOT watched at first")["reason"]
 
 
+def test_new_limits_hold_from_a_restart_and_all_the_room_can_be_used_again(lab, peers):
+    daemon = lab.daemon(peers.policy, ["--max-sandboxes", 8, "--max-processes", 2048])
+    old = daemon.sandbox("old")
+    peers.assert_gated(old)
+    sleeper = old.start(*IDLE).wait_for_output("up")
+
+    def restart(sandboxes, processes):
+        daemon.stop()
+        daemon.flags[-3], daemon.flags[-1] = sandboxes, processes
+        daemon.start()
+        wait_until(lambda: len(list(daemon.state_dir.glob("pins/maps-*"))) == 1, "the new maps")
+        assert daemon.status()["sandboxes_max"] == sandboxes
+        row = daemon.ps()["old"]
+        assert (row["denials"], row["usage"]["processes"]) == (1, 1) and sleeper.alive
+
+    restart(40, 4096)
+    assert Footprint(daemon).maps()["processes"]["max_entries"] == 4096
+    for wave in range(3):
+        children = make_children(daemon, range(39 * wave, 39 * wave + 39))
+        peers.assert_gated(children[-1])
+        for child in children:
+            child.cgroup.destroy()
+        wait_until(lambda: daemon.status()["sandboxes"] == 1, "their ends")
+    assert gaps(daemon, "NOT watched") == []
+
+    restart(2, 4096)
+    fits, extra = make_children(daemon, range(2))
+    peers.assert_gated(fits)
+    assert peers.tried_by(extra) == ["EPERM", "EPERM"]
+
+
 # One sandbox too many
 
 
@@ -332,7 +363,8 @@ def test_removed_sandboxes_free_their_room_with_no_daemon_to_do_it(lab, peers, h
 
     bring_back(daemon, how)
     gap = wait_for_gap(daemon, "removed sandboxes")
-    assert gap["lost"] == 5004 - (MOST + MOST // 8) and "0 of them" in gap["reason"]
+    # The daemon may have gone before it added the page with the spare slots.
+    assert 5004 - gap["lost"] in (MOST, MOST + MOST // 8) and "0 of them" in gap["reason"]
     assert daemon.wait_for("kill", "offender")["rule"] == "mine"
     daemon.wait_for("end", "known")
     wait_until(lambda: daemon.status()["sandboxes"] == 2, "the removed ones to be let go")

@@ -19,47 +19,48 @@ typedef uint16_t pk_program_ref;
 #define PK_PROGRAM(name) offsetof(struct picket, progs.name)
 
 /* Each map that userspace touches or sizes: its name, and its entries for `run` and a daemon. */
-#define PK_MAPS(X)                                        \
-	X(slots, BY_SANDBOXES, PK_SLOT_PAGE)              \
-	X(slot_pages, PK_SLOT_PAGES, PK_SLOT_PAGES)       \
-	X(cgroups, BY_SANDBOXES, BY_SLOTS)                \
-	X(free_slots, BY_SANDBOXES, BY_SLOTS)             \
-	X(processes, BY_PROCESSES, BY_PROCESSES)          \
-	X(tool_calls, 1, 1 << 14)                         \
-	X(occupants, BY_SANDBOXES, BY_SANDBOXES)          \
-	X(watched_paths, 1, PK_WATCHES_MAX)               \
-	X(watched, 1, 2 * PK_WATCHES_MAX)                 \
-	X(policies, PK_POLICY_PAGE, PK_POLICY_PAGE)       \
-	X(policy_pages, PK_POLICY_PAGES, PK_POLICY_PAGES) \
-	X(ring, 1 << 21, 1 << 22)                         \
-	X(ledger, 1 << 17, 1 << 19)                       \
-	X(open_files, 1 << 13, 1 << 15)                   \
-	X(grants, 1 << 14, 1 << 17)                       \
-	X(grant_names, 1 << 15, 1 << 17)                  \
-	X(queries, 1 << 11, 1 << 13)                      \
-	X(backends, 1 << 8, 1 << 12)                      \
-	X(aliases, 1 << 8, 1 << 12)                       \
-	X(callers, 1 << 10, 1 << 13)                      \
-	X(shares, 1, 1 << 16)                             \
-	X(repeats, 1 << 10, 1 << 13)                      \
-	X(origins, 1, 1 << 13)                            \
-	X(killed_lives, 1, 1 << 12)                       \
-	X(volumes, 1 << 11, 1 << 14)                      \
-	X(interfaces, 1, 1 << 13)                         \
-	X(hello_tables, 1, 1 << 13)                       \
-	X(stream_tables, 1, 1 << 13)                      \
-	X(spent, 1 << 8, 1 << 17)                         \
-	X(programs, INT32_MAX, INT32_MAX)                 \
-	X(trip_programs, INT32_MAX, INT32_MAX)            \
-	X(paths, INT32_MAX, INT32_MAX)                    \
-	X(pattern_pages, INT32_MAX, INT32_MAX)            \
-	X(pattern_notes, INT32_MAX, INT32_MAX)            \
-	X(recent_acts, 1 << 8, 1 << 12)                   \
-	X(file_marks, INT32_MAX, INT32_MAX)               \
-	X(named_calls, INT32_MAX, INT32_MAX)              \
-	X(guarded, 1 << 8, 3 << 13)                       \
-	X(addresses, INT32_MAX, INT32_MAX)                \
-	X(names, INT32_MAX, INT32_MAX)                    \
+#define PK_MAPS(X)                                         \
+	X(slots, BY_SANDBOXES, PK_SLOT_PAGE)               \
+	X(slot_pages, PK_SLOT_PAGES, PK_SLOT_PAGES)        \
+	X(cgroups, BY_SANDBOXES, BY_SLOTS)                 \
+	X(free_slots, BY_SANDBOXES, BY_SLOTS)              \
+	X(more_free_slots, 1, PK_SLOT_PAGES *PK_SLOT_PAGE) \
+	X(processes, BY_PROCESSES, BY_PROCESSES)           \
+	X(tool_calls, 1, 1 << 14)                          \
+	X(occupants, BY_SANDBOXES, BY_SANDBOXES)           \
+	X(watched_paths, 1, PK_WATCHES_MAX)                \
+	X(watched, 1, 2 * PK_WATCHES_MAX)                  \
+	X(policies, PK_POLICY_PAGE, PK_POLICY_PAGE)        \
+	X(policy_pages, PK_POLICY_PAGES, PK_POLICY_PAGES)  \
+	X(ring, 1 << 21, 1 << 22)                          \
+	X(ledger, 1 << 17, 1 << 19)                        \
+	X(open_files, 1 << 13, 1 << 15)                    \
+	X(grants, 1 << 14, 1 << 17)                        \
+	X(grant_names, 1 << 15, 1 << 17)                   \
+	X(queries, 1 << 11, 1 << 13)                       \
+	X(backends, 1 << 8, 1 << 12)                       \
+	X(aliases, 1 << 8, 1 << 12)                        \
+	X(callers, 1 << 10, 1 << 13)                       \
+	X(shares, 1, 1 << 16)                              \
+	X(repeats, 1 << 10, 1 << 13)                       \
+	X(origins, 1, 1 << 13)                             \
+	X(killed_lives, 1, 1 << 12)                        \
+	X(volumes, 1 << 11, 1 << 14)                       \
+	X(interfaces, 1, 1 << 13)                          \
+	X(hello_tables, 1, 1 << 13)                        \
+	X(stream_tables, 1, 1 << 13)                       \
+	X(spent, 1 << 8, 1 << 17)                          \
+	X(programs, INT32_MAX, INT32_MAX)                  \
+	X(trip_programs, INT32_MAX, INT32_MAX)             \
+	X(paths, INT32_MAX, INT32_MAX)                     \
+	X(pattern_pages, INT32_MAX, INT32_MAX)             \
+	X(pattern_notes, INT32_MAX, INT32_MAX)             \
+	X(recent_acts, 1 << 8, 1 << 12)                    \
+	X(file_marks, INT32_MAX, INT32_MAX)                \
+	X(named_calls, INT32_MAX, INT32_MAX)               \
+	X(guarded, 1 << 8, 3 << 13)                        \
+	X(addresses, INT32_MAX, INT32_MAX)                 \
+	X(names, INT32_MAX, INT32_MAX)                     \
 	X(ports, INT32_MAX, INT32_MAX)
 
 #define PK_MAP_MEMBER(name, ...) int name;

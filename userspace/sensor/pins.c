@@ -40,8 +40,10 @@ bool pk_pins_outlives_us(const struct bpf_map *map)
 	       bpf_map__type(map) != BPF_MAP_TYPE_PERCPU_ARRAY;
 }
 
-static uint64_t layout_of(const struct bpf_object *object)
+/* A map's size is fixed, so other limits make another layout, which is upgraded to like any. */
+static uint64_t layout_of(const struct pk_sensor *sensor)
 {
+	const struct bpf_object *object = sensor->bpf->obj;
 	const struct btf *btf = bpf_object__btf(object);
 	uint64_t layout = pk_layout_of_type(btf, pk_layout_struct(btf, "pk_shared")) +
 			  pk_layout_of_enums(btf);
@@ -50,7 +52,7 @@ static uint64_t layout_of(const struct bpf_object *object)
 	bpf_object__for_each_map(map, object)
 		if (pk_pins_outlives_us(map))
 			layout += pk_layout_of_map(btf, bpf_map__name(map));
-	return layout;
+	return layout + ((uint64_t)sensor->config.sandboxes << 32 | sensor->config.processes);
 }
 
 int pk_pins_open_map(int dir, const struct bpf_map *map)
@@ -207,7 +209,7 @@ int pk_pins_reuse(struct pk_sensor *sensor, struct pk_error *error)
 		return pk_fail_errno(error, -errno, "cannot open %s", root);
 
 	snprintf(sensor->maps_name, sizeof(sensor->maps_name), "maps-%016" PRIx64,
-		 layout_of(sensor->bpf->obj));
+		 layout_of(sensor));
 	snprintf(sensor->links_name, sizeof(sensor->links_name), "links-%08x", sensor->generation);
 	r = reuse_own_layout(sensor);
 	sensor->pinned = sensor->inherited;

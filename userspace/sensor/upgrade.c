@@ -47,6 +47,20 @@ enum treatment {
 	COPIED,
 };
 
+static int describe_map(int fd, struct bpf_map_info *info)
+{
+	*info = (struct bpf_map_info){};
+	return fd < 0 ? fd : bpf_obj_get_info_by_fd(fd, info, &(uint32_t){sizeof(*info)});
+}
+
+static bool has_grown(const struct pk_sensor *sensor, const struct bpf_map *map)
+{
+	__autoclose int fd = pk_pins_open_map(sensor->upgrade->dir, map);
+	struct bpf_map_info old;
+
+	return describe_map(fd, &old) == 0 && old.max_entries < bpf_map__max_entries(map);
+}
+
 static enum treatment treatment_of(const struct pk_sensor *sensor, const struct bpf_map *map)
 {
 	const typeof(sensor->bpf->maps) *maps = &sensor->bpf->maps;
@@ -61,6 +75,8 @@ static enum treatment treatment_of(const struct pk_sensor *sensor, const struct 
 	/* These hold the numbers of policies beside what belongs to sandboxes. */
 	if (map == maps->slots || map == maps->file_marks || map == maps->watched_paths)
 		return COPIED;
+	if (map == maps->processes && has_grown(sensor, map))
+		return COPIED;
 	for (size_t i = 0; i < ARRAY_SIZE(apart); i++)
 		if (map == apart[i] || bpf_map__type(map) == BPF_MAP_TYPE_LPM_TRIE)
 			return APART;
@@ -68,12 +84,6 @@ static enum treatment treatment_of(const struct pk_sensor *sensor, const struct 
 		return SHARED;
 	return bpf_map__type(map) == BPF_MAP_TYPE_HASH_OF_MAPS || map == maps->blanks ? APART
 										      : COPIED;
-}
-
-static int describe_map(int fd, struct bpf_map_info *info)
-{
-	*info = (struct bpf_map_info){};
-	return fd < 0 ? fd : bpf_obj_get_info_by_fd(fd, info, &(uint32_t){sizeof(*info)});
 }
 
 static int prepare_map(struct pk_sensor *sensor, struct bpf_map *map)
@@ -263,15 +273,18 @@ static void free_unused_slots(struct pk_sensor *sensor, unsigned int count)
 {
 	struct pk_upgrade *upgrade = sensor->upgrade;
 	uint32_t *used = old_word(&upgrade->shared, 0, offsetof(struct pk_shared, slots_used));
+	uint32_t *ready = old_word(&upgrade->shared, 0, offsetof(struct pk_shared, slots_ready));
+	uint32_t end = MIN(upgrade->slots.count, ready ? PK_LOAD(*ready) : UINT32_MAX);
 
-	for (; used && count && PK_LOAD(*used) < upgrade->slots.count; count--) {
+	for (; used && count && PK_LOAD(*used) < end; count--) {
 		uint32_t index = PK_ADD(*used, 1) - 1;
 		uint32_t *own = old_word(&upgrade->slots, index, offsetof(struct pk_slot, index));
 
-		if (index >= upgrade->slots.count || !own)
+		if (index >= end || !own)
 			break;
 		*own = index;
-		bpf_map_update_elem(sensor->maps.free_slots, NULL, &index, BPF_ANY);
+		if (bpf_map_update_elem(sensor->maps.free_slots, NULL, &index, BPF_ANY) < 0)
+			bpf_map_update_elem(sensor->maps.more_free_slots, NULL, &index, BPF_ANY);
 	}
 }
 
