@@ -150,6 +150,16 @@ static int load_object(struct pk_sensor *sensor, struct pk_loader *loader, struc
 	return pk_fail_errno(error, r, "cannot load the hooks (set PICKET_DEBUG=1 to see why)");
 }
 
+/* Where the map is an earlier daemon's, a recent libbpf leaves the skeleton a private copy. */
+static int map_global_data(struct pk_sensor *sensor)
+{
+	const struct bpf_map *map = sensor->bpf->maps.bss;
+	void *data = mmap(sensor->bpf->bss, bpf_map__value_size(map), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_FIXED, bpf_map__fd(map), 0);
+
+	return data == MAP_FAILED ? -errno : 0;
+}
+
 static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 {
 	int r;
@@ -158,7 +168,7 @@ static int connect_maps(struct pk_sensor *sensor, struct pk_error *error)
 		*(int *)((char *)sensor + map->member) = bpf_map__fd(map_of(sensor, map));
 
 	sensor->shared = &sensor->bpf->bss->shared;
-	r = pk_slots_open(sensor) ?: pk_ring_open(sensor);
+	r = map_global_data(sensor) ?: pk_slots_open(sensor) ?: pk_ring_open(sensor);
 	if (r < 0)
 		return pk_fail_errno(error, r, "cannot map the hooks' memory");
 	/* Counting from the clock keeps lives apart from those of maps that were here before. */
