@@ -35,3 +35,16 @@ def pause():
     file.unlink(missing_ok=True)
     drop_in.unlink()
     run("systemctl daemon-reload")
+
+
+@pytest.fixture(scope="module")
+def wide_hook():
+    """For the daemons that start from now on. While its other CPU is busy, an emulated guest takes
+    minutes to attach the narrow hooks, which picket forgoes if it cannot read debugfs."""
+    drop_in = Path("/run/systemd/system/picket.service.d/wide.conf")
+    drop_in.parent.mkdir(exist_ok=True)
+    drop_in.write_text("[Service]\nInaccessiblePaths=/sys/kernel/debug\n")
+    run("systemctl daemon-reload")
+    yield
+    drop_in.unlink()
+    run("systemctl daemon-reload")

@@ -20,6 +20,8 @@ from node import (
 )
 from test_engines import LABEL, Engine
 
+pytestmark = pytest.mark.usefixtures("wide_hook")
+
 WAYS_DOWN = {
     "stopped": "systemctl stop picket",
     "killed": "systemctl kill --signal KILL picket",
@@ -72,7 +74,8 @@ def test_a_start_that_waits_too_long_fails_and_the_next_daemon_says_so(engines):
     for engine, name in zip(engines, names):
         said = f"{name}, which is selected, was refused"
         until(lambda: said in run("picket events --json"), "its gap")
-        assert "busybox" in engine(f"start -a {name}")
+        engine(f"start {name}")
+        assert engine(f"wait {name}") == "0" and "busybox" in engine(f"logs {name}")
 
 
 def test_doctor_holds_an_exec_and_names_the_marked_runtimes():
