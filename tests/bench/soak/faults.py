@@ -13,6 +13,8 @@ from .jobs import policy
 
 INTERVAL_SECONDS = 6
 DOWN_SECONDS = 2
+# glibc counts the blocks in each thread's cache as in use, and they would hide a small leak.
+NO_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
 
 class Faults:
@@ -21,7 +23,7 @@ class Faults:
         self._editions = itertools.count()
         self._policy = lab.dir / "policy.json"
         self._write_policy()
-        self.daemon = serving(lab, "--policy", self._policy)
+        self.daemon = serving(lab, "--policy", self._policy, start=False).start(env=NO_CACHES)
         self.counts = Counter()
         self.crashes = []  # when each SIGKILL was sent
         self._failure = self._thread = None
@@ -46,7 +48,7 @@ class Faults:
         assert self.daemon.stop(how).returncode == status, self.daemon.process
         self.daemon.process.close()
         time.sleep(self._rng.uniform(0, DOWN_SECONDS))
-        self.daemon.start()
+        self.daemon.start(env=NO_CACHES)
 
     def crash(self):
         self.crashes.append(time.monotonic())

@@ -6,9 +6,9 @@ from lab.footprint import Footprint
 
 # The other maps are arrays, or caches that forget their oldest entry: all are of a fixed size.
 COUNTABLE = ("hash", "lpm_trie")
-# Beside these, nothing may be more than it was. malloc keeps some freed blocks ready, each of which
-# can hold a page resident, and the kernel does the same with the entries of maps.
-SLACK = {"heap in use, KiB": 256, "private memory, KiB": 2048, "map memory, KiB": 512}
+# Beside these, nothing may be more than it was. A page stays resident for as long as one block in
+# it is in use, and the kernel keeps some freed entries of maps ready.
+SLACK = {"heap in use, KiB": 64, "private memory, KiB": 2048, "map memory, KiB": 512}
 PATIENCE_SECONDS = 20
 
 
