@@ -34,26 +34,27 @@ static bool feeds(const struct pk_pipe_end *writer, const struct pk_pipe_end *re
 /* The end itself, and all that are upstream of it, or else downstream. */
 static uint64_t connected(const struct pk_pipes *pipes, size_t start, bool upstream)
 {
+	uint64_t all = UINT64_MAX >> (PK_PIPE_ENDS - pipes->count);
 	uint64_t found = UINT64_C(1) << start;
 
 	for (uint64_t todo = found; todo;) {
 		const struct pk_pipe_end *end = &pipes->ends[__builtin_ctzll(todo)];
 
 		todo &= todo - 1;
-		for_each_in(i, ~found) if (upstream ? feeds(&pipes->ends[i], end)
-						    : feeds(end, &pipes->ends[i])) todo |=
+		for_each_in(i, all & ~found) if (upstream ? feeds(&pipes->ends[i], end)
+							  : feeds(end, &pipes->ends[i])) todo |=
 			UINT64_C(1) << i;
 		found |= todo;
 	}
 	return found;
 }
 
-/* A loop that runs one program again and again needs only one place. */
+/* A loop that runs one program again and again needs only one place. `count` is a new one. */
 static size_t place_for(const struct pk_pipes *pipes, const struct pk_event *exec)
 {
 	size_t best = 0;
 
-	for (size_t i = 0; i < PK_PIPE_ENDS; i++) {
+	for (size_t i = 0; i < pipes->count; i++) {
 		const struct pk_pipe_end *end = &pipes->ends[i], *other = &pipes->ends[best];
 
 		if (!end->running && end->exec.exec.input_pipe == exec->exec.input_pipe &&
@@ -63,12 +64,22 @@ static size_t place_for(const struct pk_pipes *pipes, const struct pk_event *exe
 		if (end->running != other->running ? other->running : end->order < other->order)
 			best = i;
 	}
-	return best;
+	return pipes->count < PK_PIPE_ENDS ? pipes->count : best;
 }
 
-static size_t add(struct pk_pipes *pipes, const struct pk_event *exec)
+static bool grow(struct pk_pipes *pipes)
 {
-	size_t place = place_for(pipes, exec);
+	struct pk_pipe_end *ends = reallocarray(pipes->ends, pipes->count + 1, sizeof(*ends));
+
+	if (!ends)
+		return false;
+	pipes->ends = ends;
+	pipes->count++;
+	return true;
+}
+
+static void put(struct pk_pipes *pipes, size_t place, const struct pk_event *exec)
+{
 	struct pk_pipe_end *end = &pipes->ends[place];
 
 	*end = (struct pk_pipe_end){.exec = *exec, .order = ++pipes->added, .running = true};
@@ -78,7 +89,6 @@ static size_t add(struct pk_pipes *pipes, const struct pk_event *exec)
 	pk_text_copy(end->program, sizeof(end->program), exec->program ?: "");
 	pk_text_copy(end->command, sizeof(end->command), exec->exec.command ?: "");
 	pk_text_copy(end->call, sizeof(end->call), exec->call ?: "");
-	return place;
 }
 
 static struct pk_event pair(const struct pk_pipe_end *reader, const struct pk_pipe_end *feeder,
@@ -104,19 +114,19 @@ void pk_pipes_note(struct pk_pipes *pipes, const struct pk_event *event, pk_pipe
 
 	if (event->flags & PK_F_PREVENTED)
 		return;
-	for (size_t i = 0; pipes->ends && i < PK_PIPE_ENDS; i++)
+	for (size_t i = 0; i < pipes->count; i++)
 		pipes->ends[i].running &= pipes->ends[i].exec.pid != event->pid;
 	if (event->kind != PK_EVENT_EXEC || !(event->exec.input_pipe | event->exec.output_pipe))
 		return;
-	pipes->ends = pipes->ends ?: calloc(PK_PIPE_ENDS, sizeof(*pipes->ends));
-	if (!pipes->ends)
+	place = place_for(pipes, event);
+	if (place == pipes->count && !grow(pipes))
 		return;
 
-	place = add(pipes, event);
+	put(pipes, place, event);
 	feeders = connected(pipes, place, true);
 	for_each_in(reader, connected(pipes, place, false))
 	{
-		for (size_t i = 0; pipes->ends[reader].running && i < PK_PIPE_ENDS; i++) {
+		for (size_t i = 0; pipes->ends[reader].running && i < pipes->count; i++) {
 			struct pk_event pipe;
 
 			if (!(feeders >> i & 1) || i == reader || ++pairs > PAIRS_MAX)

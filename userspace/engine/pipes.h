@@ -8,6 +8,7 @@
 /* A zeroed one is empty. */
 struct pk_pipes {
 	struct pk_pipe_end *ends;
+	size_t count;
 	uint64_t added;
 };
 
