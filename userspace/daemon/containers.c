@@ -56,11 +56,6 @@ static void forget(struct container *container)
 	*container = (struct container){};
 }
 
-static const char *text_or_null(const cJSON *json, const char *path)
-{
-	return pk_get_text_or_null(json, path);
-}
-
 static uint64_t cgroup_id_of(const cJSON *request)
 {
 	return strtoull(pk_get_text(request, "cgroup_id"), NULL, 10);
@@ -79,8 +74,8 @@ static char *write_identity(const cJSON *container)
 	struct pk_buf out = {};
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (text_or_null(container, keys[i]))
-			pk_json_string(&out, keys[i], text_or_null(container, keys[i]));
+		if (pk_get_text_or_null(container, keys[i]))
+			pk_json_string(&out, keys[i], pk_get_text_or_null(container, keys[i]));
 	if (cJSON_IsObject(labels) && labels->child) {
 		pk_json_object(&out, "labels");
 		cJSON_ArrayForEach(label, labels)
@@ -107,7 +102,7 @@ static int remember(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const 
 {
 	struct container *container = &daemon->containers->by_slot[pk_sandbox_info(sandbox).slot];
 	const char *log = pk_get_text(request, "container.termination_log");
-	const char *policy = text_or_null(request, "container.policy");
+	const char *policy = pk_get_text_or_null(request, "container.policy");
 
 	pk_sandbox_join_pod(sandbox, pod_of(request));
 	forget(container);
@@ -125,7 +120,8 @@ static int remember(struct pk_daemon *daemon, struct pk_sandbox *sandbox, const 
 
 static const struct pk_binding *binding_for(const struct pk_daemon *daemon, const cJSON *request)
 {
-	return pk_policy_set_find(&daemon->policies, text_or_null(request, "container.policy"))
+	return pk_policy_set_find(&daemon->policies,
+				  pk_get_text_or_null(request, "container.policy"))
 		       ?: pk_policy_set_find(&daemon->policies, "default");
 }
 
@@ -255,7 +251,7 @@ static void alert(struct pk_sandbox *sandbox, const char *rule, const struct pk_
 /* gVisor's processes are there before its start, so only its interface shows: see interfaces.c. */
 static bool was_running(const cJSON *request)
 {
-	const char *kernel = text_or_null(request, "container.own_kernel");
+	const char *kernel = pk_get_text_or_null(request, "container.own_kernel");
 
 	if (kernel)
 		return !cJSON_IsTrue(pk_get(request, "held")) && !pk_streq(kernel, "gvisor");
@@ -265,8 +261,8 @@ static bool was_running(const cJSON *request)
 static void report_arrival(struct pk_daemon *daemon, struct pk_sandbox *sandbox,
 			   const cJSON *request)
 {
-	const char *kernel = text_or_null(request, "container.own_kernel");
-	const char *policy = text_or_null(request, "container.policy");
+	const char *kernel = pk_get_text_or_null(request, "container.own_kernel");
+	const char *policy = pk_get_text_or_null(request, "container.policy");
 	__autobuf struct pk_buf text = {};
 
 	if (kernel)
@@ -406,8 +402,8 @@ int pk_request_adopt(struct pk_daemon *daemon, const cJSON *request, struct pk_b
 					.cgroup_id = cgroup_id_of(request),
 					.waiting = waiting,
 					.shim = (uint32_t)pk_get_count(request, "keeper"),
-					.has_own_stack = pk_has_own_stack(
-						text_or_null(request, "container.own_kernel")),
+					.has_own_stack = pk_has_own_stack(pk_get_text_or_null(
+						request, "container.own_kernel")),
 					.can_be_stopped = stopped};
 	if (start)
 		start->has_resolver = pk_addr_parse(pk_get_text(request, "container.resolver"),
