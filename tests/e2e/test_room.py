@@ -346,7 +346,10 @@ def test_a_connection_is_not_cut_while_its_sandbox_is_adopted(lab, peers):
 @pytest.mark.slow
 def test_removed_sandboxes_free_their_room_with_no_daemon_to_do_it(lab, peers, how):
     daemon = lab.daemon(peers.policy | TRIPWIRE, SO_MANY)
+    held = Footprint(daemon).map_memory
+    at_first = held()
     old, known = daemon.sandbox("old"), daemon.sandbox("known")
+    wait_until(lambda: held() > at_first + (2 << 20), "the page with the spare slots")
     known.run("true").succeed()
     daemon.wait_for("start", "known")
     send_away(daemon, how)
@@ -363,8 +366,7 @@ def test_removed_sandboxes_free_their_room_with_no_daemon_to_do_it(lab, peers, h
 
     bring_back(daemon, how)
     gap = wait_for_gap(daemon, "removed sandboxes")
-    # The daemon may have gone before it added the page with the spare slots.
-    assert 5004 - gap["lost"] in (MOST, MOST + MOST // 8) and "0 of them" in gap["reason"]
+    assert gap["lost"] == 5004 - (MOST + MOST // 8) and "0 of them" in gap["reason"]
     assert daemon.wait_for("kill", "offender")["rule"] == "mine"
     daemon.wait_for("end", "known")
     wait_until(lambda: daemon.status()["sandboxes"] == 2, "the removed ones to be let go")
