@@ -48,3 +48,9 @@ def wide_hook():
     yield
     drop_in.unlink()
     run("systemctl daemon-reload")
+
+
+def pytest_runtest_logreport(report):
+    """A run takes an hour, so a failure is shown at once."""
+    if report.failed:
+        print(f"\n{report.longreprtext}", flush=True)
