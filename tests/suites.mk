@@ -168,6 +168,7 @@ test-e2e: ## Run only the end-to-end tests (T=FILE, K=WORDS for some)
 
 test-guest: ## Run those that depend on the kernel in QEMU (KERNELS=6.1; T=FILE, K=WORDS for any)
 	+$(call prepare,build workloads e2e guest,all workloads)
+	$(Q)$(if $(filter upgrade,$(or $(T),upgrade)),PYTHONPATH=tests $(PYTHON) -m lab.release)
 	$(Q)status=0; for kernel in $(KERNELS); do \
 		tests/guest/run -k $$kernel -t 7200 $(PYTEST) $(if $(T)$(K),,-m kernel) $(E2E) || status=1; \
 		$(if $(T)$(K),,tests/guest/run -k $$kernel -a lsm=landlock $(PYTEST) \

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -35,3 +36,8 @@ def release():
             if not BINARY.exists():
                 _build()
     return BINARY
+
+
+if __name__ == "__main__":
+    with suppress(pytest.skip.Exception):
+        release()
