@@ -10,8 +10,17 @@ pytest.register_assert_rewrite("lab")
 from support import guest_only  # noqa: E402
 
 from lab.fixtures import lab, subtree  # noqa: E402, F401
+from lab.picket import Daemon  # noqa: E402
+from lab.waiting import GUEST  # noqa: E402
 
 QUICK_PER_FILE = 7
+
+
+@pytest.fixture(autouse=True)
+def wide_hook_in_guests(request, monkeypatch):
+    """An emulated guest takes most of a minute to attach and remove the narrow hooks."""
+    if GUEST and not request.node.get_closest_marker("narrow"):
+        monkeypatch.setattr(Daemon, "default_flags", ["--syscall-hooks", "wide"])
 
 
 def kernel_tests():

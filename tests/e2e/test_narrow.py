@@ -3,12 +3,15 @@
 import json
 import signal
 
+import pytest
 from support import BASE_TIER, LINGER, call, evidence, guest_only, limits
 from support import phoning, python, rule, shell
 
 from lab.containers import Host
 from lab.process import lingering
 from lab.waiting import wait_until
+
+pytestmark = pytest.mark.narrow
 
 WIDE = ["--syscall-hooks", "wide"]
 WIDE_HOOK = {"wide-syscall_exit"}

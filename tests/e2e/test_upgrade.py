@@ -20,6 +20,9 @@ from lab.release import release
 from lab.waiting import PATIENCE, wait_until
 from support import LINGER, MIB, allow, evidence, limits, phoning, python, shell
 
+# The release has no --syscall-hooks.
+pytestmark = pytest.mark.narrow
+
 GREP = "unexpected-network"
 QUIET = {"rules": [{"id": "denied-connection-burst", "enabled": False}]}
 # A field of `processes`, of `ledger`, of `queries`, and of a record.

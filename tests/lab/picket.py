@@ -62,6 +62,9 @@ class Sandbox:
 class Daemon:
     """`picket daemon` on a --watch directory and a --state-dir of its own."""
 
+    # They come first, so that `flags` override them.
+    default_flags = ()
+
     def __init__(self, lab, flags, state_dir=None):
         self.lab = lab
         self.watched = lab.cgroup.child(lab.unique("watched")).delegate()
@@ -72,7 +75,8 @@ class Daemon:
 
     def start(self, **options):
         """Return once it is enforcing."""
-        self.process = self.lab.start("picket", "daemon", *self.flags, **options)
+        flags = *self.default_flags, *self.flags
+        self.process = self.lab.start("picket", "daemon", *flags, **options)
         wait_until(lambda: not self.process.alive or self.command("ps").returncode == 0, "ps")
         assert self.process.alive, self.process
         return self
