@@ -80,6 +80,7 @@ static void *serve(void *context)
 		before = pk_clock_read(CLOCK_THREAD_CPUTIME_ID);
 		job->type->work(job);
 		job->cost = pk_clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+		__atomic_store_n(&job->has_returned, true, __ATOMIC_RELAXED);
 
 		pthread_mutex_lock(&workers->mutex);
 		first = !workers->finished;
@@ -147,9 +148,10 @@ static void on_check(evutil_socket_t fd __maybe_unused, short what __maybe_unuse
 	if (stalled)
 		rouse_thread(workers, THREADS_MAX);
 
+	/* One that only waits for the loop is not late, however long that was busy. */
 	DL_FOREACH2(workers->pending, job, pending_next)
 	if (job->type->late && now > job->submitted + job->type->deadline &&
-	    !PK_TAKE(job->is_late, true))
+	    !__atomic_load_n(&job->has_returned, __ATOMIC_RELAXED) && !PK_TAKE(job->is_late, true))
 		job->type->late(job);
 	if (workers->pending)
 		pk_loop_after(workers->check, CHECK_INTERVAL);

@@ -11,7 +11,7 @@ struct pk_job_type {
 	void (*work)(struct pk_job *job);
 	/* On the loop, once the work has returned. It owns the job again. */
 	void (*done)(struct pk_job *job);
-	/* On the loop, at most once, if `done` has not come within `deadline`. May be NULL. */
+	/* On the loop, at most once, if the work has not returned by `deadline`. May be NULL. */
 	void (*late)(struct pk_job *job);
 	uint64_t deadline;
 	bool routine; /* it gives way to all that are not */
@@ -24,6 +24,7 @@ struct pk_job {
 	uint64_t cost; /* the CPU time that the work took */
 
 	uint64_t submitted;
+	bool has_returned;
 	struct pk_job *prev, *next;		    /* in a queue */
 	struct pk_job *pending_prev, *pending_next; /* until `done` */
 };

@@ -62,6 +62,31 @@ static void stuck_jobs_are_late_once_and_hold_up_no_other(void **state __maybe_u
 	close(gate[0]);
 }
 
+static void on_done_slowly(struct pk_job *job)
+{
+	usleep(30000);
+	on_done(job);
+}
+
+static void a_job_that_waits_only_for_the_loop_is_not_late(void **state __maybe_unused)
+{
+	static const struct pk_job_type hasty = {work, on_done_slowly, on_late, PK_MSEC, false};
+	__cleanup(event_base_freep) struct event_base *loop = event_base_new();
+	struct task tasks[4] = {[0 ... 3].wait_on = -1};
+	struct pk_workers *workers;
+
+	assert_int_equal(pk_workers_new(loop, &workers), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++) {
+		pk_workers_submit(workers, &tasks[i].job, &hasty);
+		while (!__atomic_load_n(&tasks[i].job.has_returned, __ATOMIC_RELAXED))
+			usleep(1000);
+	}
+	while (!pk_workers_free(workers))
+		event_base_loop(loop, EVLOOP_ONCE);
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+		assert_true(!tasks[i].late && tasks[i].done == 1);
+}
+
 struct look {
 	struct pk_job job;
 	int fds[3];
@@ -93,6 +118,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stuck_jobs_are_late_once_and_hold_up_no_other),
+		cmocka_unit_test(a_job_that_waits_only_for_the_loop_is_not_late),
 		cmocka_unit_test(a_call_apart_has_our_memory_and_one_descriptor),
 	};
 
