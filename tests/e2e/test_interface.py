@@ -5,6 +5,7 @@ import signal
 import socket
 import struct
 import subprocess
+import time
 
 import pytest
 
@@ -541,6 +542,10 @@ def test_a_metadata_address_is_denied_whatever_is_allowed(lab, stack):
     assert daemon.wait_for("alert", "box")["rule"] == "metadata-access" and not stand_in.count
 
 
+def is_gated(host):
+    return any(host.daemon.state_dir.glob("pins/interface-*"))
+
+
 def with_own_kernel(host, stack, policy="jobs"):
     """A container that is yet to start, one of whose processes is behind the interface."""
     container = host.create("job", "sleep", 600, oci="runsc", policy=policy)
@@ -564,6 +569,35 @@ def test_a_container_with_its_own_kernel_is_gated_from_its_start_to_its_end(lab,
     host.daemon.command("kill", "job").succeed()
     container.wait()
     wait_until(lambda: stack.send(*datagram(listener)) or listener.count, "the gate to go")
+
+
+@slow
+def test_one_that_is_found_before_its_veth_is_set_up_is_held_to_the_address_that_it_gets(lab):
+    stack, allowed = Namespace(lab, addressed=False), lab.udp("192.0.2.7")
+    stack.ip("link set eth0 down")
+    host = Host(lab, {"jobs": allow(allowed.dest)})
+    container = with_own_kernel(host, stack)
+    wait_until(lambda: is_gated(host), "the gate")
+    stack.ip(f"address add {INSIDE}/24 dev eth0", "link set eth0 up")
+    container.start()
+    stack.send(*datagram(allowed, source="10.77.0.3"))
+    assert allowed.count == 0
+    stack.send(*datagram(allowed))
+    assert allowed.count == 1
+    assert not [gap for gap in host.daemon.records("gap") if "before picket" in gap["reason"]]
+
+
+@slow
+def test_a_veth_that_docker_adds_with_no_start_to_hold_is_gated(lab, stack):
+    host, listener = Host(lab), lab.udp("192.0.2.8")
+    container = host.create("job", "sleep", 600, oci="runsc", policy="default").start()
+    host.daemon.wait_for("start", "job")
+    time.sleep(3)
+    stack.start("sh", "-c", "echo up; exec sleep 600", cgroup=container.cgroup).wait_for_output("up")
+    container.connect("bridge", "team")
+    wait_until(lambda: is_gated(host), "the gate")
+    stack.send(*datagram(listener))
+    assert listener.count == 0
 
 
 @slow

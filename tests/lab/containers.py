@@ -220,6 +220,7 @@ class Container:
         """Write Docker's state, with the container on these networks: none until it has started."""
         config = {"Name": f"/{self.name}", "Config": {"Image": self.image, "Labels": self.labels}}
         config["ResolvConfPath"] = str(self.home / "resolv.conf") if networks else ""
+        config["State"] = {"Running": bool(networks)}
         config["NetworkSettings"] = {"Networks": {name: {"EndpointID": "1"} for name in networks}}
         write(self.home / "config.v2.json", config)
 

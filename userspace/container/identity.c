@@ -104,16 +104,20 @@ static void read_docker_networks(struct reading *reading, const cJSON *config)
 	const char *resolv = text_of(config, "ResolvConfPath") ?: keep_text(reading, reading->path);
 	const cJSON *network;
 
-	if (!config || !resolv || identity->own_kernel)
+	if (!config || !resolv)
 		return;
 	identity->changes_in =
 		keep_text(reading, path_of(reading, "%.*s", pk_path_up(resolv, 1), resolv));
 	config = load(reading,
 		      path_of(reading, "%.*s/config.v2.json", pk_path_up(resolv, 1), resolv));
-	cJSON_ArrayForEach(network, pk_get(config, "NetworkSettings.Networks"))
-		if (network->string && pk_choice_index("bridge|host|none", network->string) < 0 &&
-		    text_of(network, "EndpointID"))
+	cJSON_ArrayForEach(network, pk_get(config, "NetworkSettings.Networks")) {
+		if (!network->string || !text_of(network, "EndpointID"))
+			continue;
+		if (identity->own_kernel)
+			identity->networks += cJSON_IsTrue(pk_get(config, "State.Running")) != 0;
+		else if (pk_choice_index("bridge|host|none", network->string) < 0)
 			identity->resolver = DOCKER_RESOLVER;
+	}
 }
 
 /* Docker's directory is wherever the container's /etc/hostname and the like come from. */

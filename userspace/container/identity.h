@@ -19,11 +19,12 @@ struct pk_identity {
 	const char *cgroup;	     /* as its bundle gives it */
 	const char *changes_in;	     /* a directory: after a change there, it may read otherwise */
 	const char *termination_log; /* the file that the kubelet shows when the container ends */
-	bool holds_a_pod;	     /* it runs nothing, and only keeps a pod's namespaces */
-	bool in_process;	     /* its runtime runs the workload itself, with no exec */
-	bool partial;	/* its engine's files were unreadable, so it may have more labels */
-	cJSON *labels;	/* with the annotations, and those of its pod */
-	cJSON *members; /* of a pod with a kernel of its own: the name and image of each */
+	unsigned int networks; /* that its own kernel runs on: with each, a veth may have come */
+	bool holds_a_pod;      /* it runs nothing, and only keeps a pod's namespaces */
+	bool in_process;       /* its runtime runs the workload itself, with no exec */
+	bool partial;	       /* its engine's files were unreadable, so it may have more labels */
+	cJSON *labels;	       /* with the annotations, and those of its pod */
+	cJSON *members;	       /* of a pod with a kernel of its own: the name and image of each */
 	cJSON *documents;
 };
 

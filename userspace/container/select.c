@@ -139,6 +139,8 @@ void pk_select_container(const struct pk_identity *identity,
 	put(out, "namespace", identity->namespace);
 	put(out, "own_kernel", identity->own_kernel);
 	put(out, "resolver", identity->resolver);
+	if (identity->networks)
+		pk_json_uint(out, "networks", identity->networks);
 	if (identity->in_process)
 		pk_json_bool(out, "in_process", true);
 	put(out, "termination_log", identity->termination_log);

@@ -64,13 +64,16 @@ static void gate(struct pk_job *job)
 	it->result = r;
 }
 
-/* As it starts, gVisor takes the addresses off the veth, for its own stack. */
+/*
+ * As it starts, gVisor takes the addresses off the veth, for its own stack. A veth that its engine
+ * has yet to set up has none either, but is down.
+ */
 static bool was_in_use(const struct pk_interface *interface)
 {
 	for (size_t i = 0; i < interface->source_count; i++)
 		if (interface->sources[i].bits == 128)
 			return false;
-	return true;
+	return interface->is_up;
 }
 
 static void on_gated(struct pk_job *job)

@@ -105,7 +105,7 @@ static int add_host_end(int host, int netns, const struct pk_netdev *inner,
 			struct pk_buf *interfaces, struct pk_error *error)
 {
 	__netns_visit int visit = pk_netns_enter(host);
-	struct pk_interface interface = {};
+	struct pk_interface interface = {.is_up = inner->flags & IFF_UP};
 	__autobuf struct pk_buf links = {};
 	int id = visit < 0 ? visit : pk_rtnetlink_links(&links) ?: pk_rtnetlink_netns_id(netns);
 	int r = -ENOENT;

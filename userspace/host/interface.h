@@ -9,6 +9,7 @@ struct pk_interface {
 	struct pk_interface_key key;
 	char name[IF_NAMESIZE];
 	bool learns_v4; /* as in struct pk_wire_interface */
+	bool is_up;	/* at the sandbox's end, if pk_interfaces_find_behind() found it */
 	size_t source_count;
 	struct pk_cidr sources[PK_SOURCES_MAX];
 };

@@ -123,6 +123,15 @@ static uint64_t owner_of(struct pk_sensor *sensor, const struct pk_interface_key
 	return bpf_map_lookup_elem(sensor->maps.interfaces, key, &found) == 0 ? found.cgroup : 0;
 }
 
+/* Docker 28 sets a veth up after it makes the container, so the gate may precede the address. */
+static bool has_got_address(struct pk_sensor *sensor, const struct pk_interface *interface)
+{
+	struct pk_wire_interface found;
+
+	return bpf_map_lookup_elem(sensor->maps.interfaces, &interface->key, &found) == 0 &&
+	       found.learns_v4 && !found.own_v4 && !interface->learns_v4;
+}
+
 static bool is_watched(struct pk_sensor *sensor, uint64_t cgroup_id)
 {
 	const struct pk_slot *slot = pk_slots_find(sensor, cgroup_id);
@@ -168,7 +177,7 @@ int pk_interfaces_gate(struct pk_sensor *sensor, const struct pk_interface *inte
 	if (r < 0)
 		return r;
 	encoded = encode(interface, slot, cgroup_id);
-	if (owner != cgroup_id)
+	if (owner != cgroup_id || has_got_address(sensor, interface))
 		r = bpf_map_update_elem(sensor->maps.interfaces, key, &encoded, BPF_ANY);
 	r = r ?: attach(sensor, key);
 	if (r < 0 && !owner)
