@@ -77,9 +77,20 @@ class Daemon:
         """Return once it is enforcing."""
         flags = *self.default_flags, *self.flags
         self.process = self.lab.start("picket", "daemon", *flags, **options)
-        wait_until(lambda: not self.process.alive or self.command("ps").returncode == 0, "ps")
+        wait_until(lambda: not self.process.alive or self._answers(), "ps")
         assert self.process.alive, self.process
         return self
+
+    def _answers(self):
+        """In a guest, a `ps` for each try would take half of the time that the start needs."""
+        with socket.socket(socket.AF_UNIX) as control:
+            try:
+                control.connect(str(self.state_dir / "control.sock"))
+            except (FileNotFoundError, ConnectionRefusedError):
+                return False
+            except OSError:
+                pass  # The path may be too long for an address, which `ps` can cope with.
+        return self.command("ps").returncode == 0
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)

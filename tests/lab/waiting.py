@@ -6,6 +6,8 @@ import time
 GUEST = os.environ.get("PICKET_GUEST")
 # Seconds. Only a failing test waits this long.
 PATIENCE = 120 if GUEST else 30
+# A guest's CPUs share one thread, so asking often slows what is waited for.
+LONGEST_PAUSE = 0.5 if GUEST else 0.2
 
 
 def wait_until(condition, what, patience=PATIENCE):
@@ -15,5 +17,5 @@ def wait_until(condition, what, patience=PATIENCE):
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {patience} s for {what}"
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.2)
+        pause = min(pause * 1.5, LONGEST_PAUSE)
     return value
