@@ -249,11 +249,11 @@ int pk_daemon_run(struct pk_daemon_config *config, const struct pk_config_source
 
 	if (r < 0)
 		return r;
-	pk_policy_set_log_warnings(&daemon.policies);
 	r = pk_host_check(error);
 	if (r < 0)
 		return r;
 	pk_harden_daemon(&hardening);
+	pk_policy_set_log_warnings(&daemon.policies);
 	/* Left to itself, malloc raises this with each large block, and the journal's thread keeps
 	 * those. */
 	mallopt(M_TRIM_THRESHOLD, 128 << 10);

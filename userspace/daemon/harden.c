@@ -88,6 +88,7 @@ static int raise_session(void)
 
 void pk_harden_daemon(struct pk_hardening *result)
 {
+	never_block_on_stderr();
 	raise_file_limit();
 	result->oom = pk_fs_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
 	result->priority = pk_priority_raise();
@@ -104,7 +105,6 @@ static void tell_of(int r, const char *consequence)
 
 void pk_harden_go_live(const struct pk_hardening *result)
 {
-	never_block_on_stderr();
 	tell_of(result->oom, "without CAP_SYS_RESOURCE the OOM killer may choose the daemon");
 	tell_of(result->priority, "without CAP_SYS_NICE busy sandboxes may delay the daemon");
 	tell_of(result->capabilities, "cannot drop capabilities");

@@ -9,7 +9,7 @@ struct pk_hardening {
 	int capabilities;
 };
 
-/* Call before any thread starts: capabilities belong to each thread. */
+/* Call before any thread starts, as capabilities belong to each. Then stderr never blocks. */
 void pk_harden_daemon(struct pk_hardening *result);
-/* Call once the start can no longer fail. Tells of what was refused; stderr never blocks again. */
+/* Call once the start can no longer fail. Tells of what was refused. */
 void pk_harden_go_live(const struct pk_hardening *result);
