@@ -166,12 +166,16 @@ test-e2e: ## Run only the end-to-end tests (T=FILE, K=WORDS for some)
 	+$(call prepare,build workloads e2e,all workloads)
 	$(Q)$(PYTEST) -n $(JOBS) $(E2E)
 
+# A guest's CPUs take turns in one thread, where waiting for each other almost doubles the time.
+CPUS ?= 1
+GUEST_RUN = tests/guest/run -k $$kernel -c $(CPUS)
+
 test-guest: ## Run those that depend on the kernel in QEMU (KERNELS=6.1; T=FILE, K=WORDS for any)
 	+$(call prepare,build workloads e2e guest,all workloads)
 	$(Q)$(if $(filter upgrade,$(or $(T),upgrade)),PYTHONPATH=tests $(PYTHON) -m lab.release)
 	$(Q)status=0; for kernel in $(KERNELS); do \
-		tests/guest/run -k $$kernel -t 7200 $(PYTEST) $(if $(T)$(K),,-m kernel) $(E2E) || status=1; \
-		$(if $(T)$(K),,tests/guest/run -k $$kernel -a lsm=landlock $(PYTEST) \
+		$(GUEST_RUN) -t 7200 $(PYTEST) $(if $(T)$(K),,-m kernel) $(E2E) || status=1; \
+		$(if $(T)$(K),,$(GUEST_RUN) -a lsm=landlock $(PYTEST) \
 			tests/e2e/test_tiers.py -k booted_without || status=1;) \
 	done; exit $$status
 
@@ -219,7 +223,7 @@ KUBERNETES ?=
 test-fleet: ## Run the .deb under Docker, Podman and, given KUBERNETES=DIR, a kubelet, in QEMU
 	+$(call prepare,build deb guest fleet,deb)
 	$(Q)$(if $(filter image,$(T)),tests/fleet/fetch-base $(BUILD)/fleet-base)
-	$(Q)KUBERNETES='$(KUBERNETES)' tests/fleet/boot tests/fleet/main \
+	$(Q)KUBERNETES='$(KUBERNETES)' CPUS=$(CPUS) tests/fleet/boot tests/fleet/main \
 		$(BUILD)/picket_$(DEB_VERSION)_amd64.deb $(if $(K),-k '$(K)') \
 		$(patsubst %,tests/fleet/test_%.py,$(or $(T),engines own_stack gvisor feedback tool_calls start_gate kubernetes package))
 
