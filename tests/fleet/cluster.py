@@ -66,6 +66,15 @@ SERVICES = {
     "kubelet": f"--kubeconfig {HOME}/kubeconfig --config {HOME}/kubelet --node-ip {ADDRESS} "
     "--housekeeping-interval 10m",
 }
+UNIT = """
+[Unit]
+StartLimitIntervalSec=0
+[Service]
+ExecStart=/mnt/kubernetes/{} {}
+Restart=always
+# Go's collector would take much of an emulated guest.
+Environment=GOGC=400
+"""
 
 
 def kubectl(words, status=0, **options):
@@ -123,10 +132,10 @@ def import_image(name, layer, command):
     run(f"ctr -n k8s.io images import {HOME}/image.tar")
 
 
-def start_service(name):
-    # Go's collector would take much of an emulated guest.
-    options = "-E GOGC=400 -p Restart=always -p StartLimitIntervalSec=0"
-    run(f"systemd-run --unit {name} {options} /mnt/kubernetes/{name} {SERVICES[name]}")
+def install_services():
+    for name, flags in SERVICES.items():
+        Path(f"/run/systemd/system/{name}.service").write_text(UNIT.format(name, flags))
+    run("systemctl daemon-reload")
 
 
 def start():
@@ -142,14 +151,12 @@ def start():
     # What kube-proxy would do for the API server's Service.
     run(f"iptables -t nat -A PREROUTING -d 203.0.113.1 -p tcp -j DNAT --to {ADDRESS}:6443")
 
-    start_service("etcd")
-    start_service("kube-apiserver")
+    install_services()
+    run("systemctl start etcd kube-apiserver")
     run("systemctl stop docker.socket docker")
     run("systemctl restart containerd")
     until(lambda: _ask("GET", "/readyz") == (200, "ok"), "the API server")
-    start_service("kubelet")
-    start_service("kube-controller-manager")
-    start_service("kube-scheduler")
+    run("systemctl start kubelet kube-controller-manager kube-scheduler")
 
 
 def stop():

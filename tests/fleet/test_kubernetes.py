@@ -185,7 +185,7 @@ def test_after_a_reboot_a_selected_container_waits_for_picket():
     shutil.rmtree(volume)
     volume.touch()
     try:
-        cluster.start_service("kubelet")
+        run("systemctl start kubelet")
         wait_for_a_held_start()
         assert not run("pgrep -f '^(sleep 7201|picket daemon)'", None)
     finally:
