@@ -92,7 +92,7 @@ __global int resolve_name(struct act_work *work, int dir, __u64 user_text)
 			return false;
 		len = begin_with_path(work);
 	}
-	size = bpf_probe_read_user_str(&work->name.text[len], PK_PATH_MAX, (void *)user_text);
+	size = read_user_string(&work->name.text[len], PK_PATH_MAX, (void *)user_text);
 	if (size <= 0)
 		return false;
 	normalize_name(work, (__u32)(len + (__u64)size - 1), size < PK_PATH_MAX);

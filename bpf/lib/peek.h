@@ -47,3 +47,9 @@ static __always_inline void *pointer_at(const void *array, __u64 index)
 {
 	return (void *)word_at((void **)array + index);
 }
+
+/* The size, with the NUL. Of an empty string, older kernels say that it has none. */
+static __always_inline long read_user_string(void *room, __u32 size, const void *user_text)
+{
+	return bpf_probe_read_user_str(room, size, user_text) ?: 1;
+}

@@ -16,7 +16,7 @@ __global int opens_by_name(struct exec_work *work, struct pk_wire_process *proce
 
 	if (!work || !process)
 		return false;
-	size = bpf_probe_read_user_str(work->invoked, sizeof(work->invoked), (void *)given);
+	size = read_user_string(work->invoked, sizeof(work->invoked), (void *)given);
 	/* With nothing after their NULs, the two can be compared by words. */
 	__builtin_memset(work->program, 0, sizeof(work->program));
 	__builtin_memset(work->record.script, 0, sizeof(work->record.script));

@@ -74,7 +74,7 @@ static long environment_step(__u32 i, struct environment_scan *scan)
 	long size;
 
 	size = scan->at < scan->end
-		       ? bpf_probe_read_user_str(work->variable, PK_PATH_MAX, (void *)scan->at)
+		       ? read_user_string(work->variable, PK_PATH_MAX, (void *)scan->at)
 		       : 0;
 	if (size <= 0)
 		return 1;

@@ -55,7 +55,7 @@ static long variable_step(__u32 i, struct variable_scan *scan)
 
 	if (scan->at >= scan->end)
 		return 1;
-	size = bpf_probe_read_user_str(text, NAME_TEXT_MAX, (void *)scan->at);
+	size = read_user_string(text, NAME_TEXT_MAX, (void *)scan->at);
 	if (size <= 0)
 		return 1;
 	scan->at += (__u64)size - (size == NAME_TEXT_MAX);

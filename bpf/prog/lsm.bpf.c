@@ -308,7 +308,7 @@ int BPF_PROG(lsm_map, struct bpf_map *map)
 static __always_inline void append_word(struct exec_work *work, kernel_ptr word, bool from_user)
 {
 	char *room = &work->argv.text[WITHIN(work->argv_len, PK_ARGV_MAX / 2)];
-	long size = from_user ? bpf_probe_read_user_str(room, PK_ARGV_MAX / 2, (void *)word)
+	long size = from_user ? read_user_string(room, PK_ARGV_MAX / 2, (void *)word)
 			      : bpf_probe_read_kernel_str(room, PK_ARGV_MAX / 2, (void *)word);
 
 	work->argv_len += (__u32)max(size, 0);

@@ -4,7 +4,7 @@ import os
 import pty
 
 import pytest
-from support import LINGER, allow, evidence, executable, rule, shell
+from support import LINGER, allow, evidence, executable, python, rule, shell
 
 from lab.process import NOBODY
 
@@ -96,6 +96,18 @@ def test_only_named_variables_are_recorded_and_secrets_are_masked(lab):
     daemon.sandbox().run(*shell("PK_MODE=a PK_TOKEN=hunter2 PK_OTHER=b uname"))
     found = evidence(daemon.wait_for("alert"))["env"]
     assert sorted(found) == ["PK_MODE=a", "PK_TOKEN=***"]
+
+
+def test_an_empty_string_in_the_environment_hides_no_variable(lab):
+    source = """
+        import ctypes, sys
+        words = lambda *each: (ctypes.c_char_p * (len(each) + 1))(*each)
+        environment = words(b"", sys.argv[1].encode())
+        ctypes.CDLL(None).execve(b"/bin/echo", words(b"echo", b"ran"), environment)
+    """
+    policy = rule("exec", {"env": "PK_MODE=*"})
+    assert lab.run(*python(source, "PK_OTHER=a"), policy=policy).assert_survived().lines == ["ran"]
+    lab.run(*python(source, "PK_MODE=a"), policy=policy).assert_killed("mine")
 
 
 def test_a_signal_that_no_rule_uses_is_not_looked_for(lab):
