@@ -169,12 +169,16 @@ test-e2e: ## Run only the end-to-end tests (T=FILE, K=WORDS for some)
 # A guest's CPUs take turns in one thread, where waiting for each other almost doubles the time.
 CPUS ?= 1
 GUEST_RUN = tests/guest/run -k $$kernel -c $(CPUS)
+# Instead, so many guests share a kernel's tests.
+GUESTS ?= 2
+GUEST_PARTS = seq $(GUESTS) | xargs -P 0 -I @ \
+	$(GUEST_RUN) -t 7200 $(PYTEST) -v -m kernel $(E2E) --part=@/$(GUESTS)
 
 test-guest: ## Run those that depend on the kernel in QEMU (KERNELS=6.1; T=FILE, K=WORDS for any)
 	+$(call prepare,build workloads e2e guest,all workloads)
 	$(Q)$(if $(filter upgrade,$(or $(T),upgrade)),PYTHONPATH=tests $(PYTHON) -m lab.release)
 	$(Q)status=0; for kernel in $(KERNELS); do \
-		$(GUEST_RUN) -t 7200 $(PYTEST) $(if $(T)$(K),,-m kernel) $(E2E) || status=1; \
+		$(if $(T)$(K),$(GUEST_RUN) -t 7200 $(PYTEST) $(E2E),$(GUEST_PARTS)) || status=1; \
 		$(if $(T)$(K),,$(GUEST_RUN) -a lsm=landlock $(PYTEST) \
 			tests/e2e/test_tiers.py -k booted_without || status=1;) \
 	done; exit $$status

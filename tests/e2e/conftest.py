@@ -23,6 +23,16 @@ def wide_hook_in_guests(request, monkeypatch):
         monkeypatch.setattr(Daemon, "default_flags", ["--syscall-hooks", "wide"])
 
 
+def pytest_addoption(parser):
+    parser.addoption("--part", metavar="I/N", help="run every Nth of the chosen tests, from the Ith")
+
+
+def pytest_collection_finish(session):
+    if part := session.config.getoption("part"):
+        first, step = map(int, part.split("/"))
+        session.items[:] = session.items[first - 1 :: step]
+
+
 def kernel_tests():
     """For each file and test in the list, whether all of its cases are wanted."""
     lines = Path(__file__).with_name("kernel_tests.txt").read_text().splitlines()
