@@ -39,8 +39,8 @@ def pause():
 
 @pytest.fixture(scope="module")
 def wide_hook():
-    """For the daemons that start from now on. While its other CPU is busy, an emulated guest takes
-    minutes to attach the narrow hooks, which picket forgoes if it cannot read debugfs."""
+    """For the daemons that start from now on. An emulated guest is slow to attach the narrow hooks,
+    which picket forgoes if it cannot read debugfs."""
     drop_in = Path("/run/systemd/system/picket.service.d/wide.conf")
     drop_in.parent.mkdir(exist_ok=True)
     drop_in.write_text("[Service]\nInaccessiblePaths=/sys/kernel/debug\n")

@@ -7,6 +7,8 @@ import pytest
 from node import OFFENCE, records, run, until
 from test_engines import ENGINES, IMAGE, Engine
 
+pytestmark = pytest.mark.usefixtures("wide_hook")
+
 OPTIONS = "--label picket.policy=agent -v /var/lib/picket/guest:/run/picket:ro"
 WHY = "/run/picket/picket why --json"
 

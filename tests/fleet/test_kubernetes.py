@@ -207,6 +207,7 @@ def test_an_offender_that_the_kubelet_revives_is_reported():
 def assert_rollout_fails(old, cause):
     def last_words():
         pods = json.loads(api("/api/v1/namespaces/picket/pods"))["items"]
+        pods = [pod for pod in pods if pod["metadata"]["name"] != old]
         kinds = ("initContainerStatuses", "containerStatuses")
         every = [status for pod in pods for kind in kinds for status in pod["status"].get(kind, [])]
         return "".join(s["lastState"].get("terminated", {}).get("message", "") for s in every)
