@@ -307,6 +307,20 @@ def test_a_start_waits_out_a_restart_that_is_held(lab):
     assert host.gate_pids()
 
 
+@pytest.mark.slow
+def test_a_start_that_is_held_for_long_is_not_taken_for_a_running_container(lab):
+    host = Host(lab, start_timeout="10m")
+    holder = lab.start("picket", "daemon", *host.daemon.flags, "--hold-during", "echo up; sleep 90")
+    holder.wait_for_output("up")
+    host.daemon.stop()
+    container = host.create("job", *OFFENCE)
+    container.begin_start()
+    # Longer than a runtime may take to make its exec.
+    time.sleep(35)
+    host.daemon.start()
+    assert container.wait() == 137 and not host.daemon.records("gap", "job")
+
+
 def test_a_restart_is_not_begun_with_a_broken_policy_and_its_failure_is_passed_on(lab):
     host = Host(lab, start=False)
 

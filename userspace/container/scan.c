@@ -74,6 +74,14 @@ static enum outcome report(const char *what, const char *id, const char *cause)
 	return REPORTED;
 }
 
+static bool daemon_answers(const struct pk_adopter *adopter)
+{
+	__autobuf struct pk_buf answer = {};
+	struct pk_error error;
+
+	return adopter->ask(adopter->state_dir, "status", NULL, &answer, &error) >= 0;
+}
+
 static enum outcome examine(const struct scan *scan, const struct pk_container_cgroup *found,
 			    uint64_t known_for, bool last_try)
 {
@@ -108,6 +116,9 @@ static enum outcome examine(const struct scan *scan, const struct pk_container_c
 	}
 	request = pk_hash_keyed((uint64_t[2]){}, examination.request.data, examination.request.len);
 	pk_deadline_move(deadline, MAX(scan->settings->start_timeout, PK_START_PATIENCE));
+	/* That it has made no exec for so long says nothing while its start may be held. */
+	if (!scan->notes->request && examination.shim.waiting && !daemon_answers(scan->adopter))
+		return NOT_RUNNING;
 	if (request != scan->notes->request && !pk_examine_submit(scan->adopter, &examination))
 		return REPORTED;
 	scan->notes->request = request;
