@@ -74,6 +74,7 @@ def test_a_start_that_waits_too_long_fails_and_the_next_daemon_says_so(engines):
     for engine, name in zip(engines, names):
         said = f"{name}, which is selected, was refused"
         until(lambda: said in run("picket events --json"), "its gap")
+        engine(f"stop {name}")
         engine(f"start {name}")
         assert engine(f"wait {name}") == "0" and "busybox" in engine(f"logs {name}")
 
