@@ -24,13 +24,7 @@ def wide_hook_in_guests(request, monkeypatch):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--part", metavar="I/N", help="run every Nth of the chosen tests, from the Ith")
-
-
-def pytest_collection_finish(session):
-    if part := session.config.getoption("part"):
-        first, step = map(int, part.split("/"))
-        session.items[:] = session.items[first - 1 :: step]
+    parser.addoption("--part", metavar="I/N", help="run every Nth chosen test, from the Ith")
 
 
 def kernel_tests():
@@ -54,11 +48,9 @@ def mark_kernel_tests(items):
             case.add_marker("kernel")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def mark_slow_tests(items):
     """Each case loads the hooks anew, so `make test` has time for one of each test, and for
     only so many of a file."""
-    mark_kernel_tests(items)
     for _, (*cases,) in groupby(items, lambda item: (item.path, item.originalname)):
         for case in cases[1:]:
             case.add_marker("slow")
@@ -66,3 +58,13 @@ def pytest_collection_modifyitems(items):
     for _, (*tests,) in groupby(quick, lambda item: item.path):
         for test in tests[QUICK_PER_FILE:]:
             test.add_marker("slow")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection_modifyitems(config, items):
+    mark_kernel_tests(items)
+    mark_slow_tests(items)
+    yield
+    if part := config.getoption("part"):
+        first, step = map(int, part.split("/"))
+        items[:] = items[first - 1 :: step]

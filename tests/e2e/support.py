@@ -62,7 +62,7 @@ def sampled(names, sample):
 def skip_if_unsupported(process):
     """Workloads exit with 77 when the kernel lacks what they need."""
     if process.returncode == 77:
-        pytest.skip(process.err.strip())
+        pytest.skip(process.err.strip() or "this kernel lacks what the workload needs")
     return process
 
 

@@ -593,7 +593,9 @@ def test_a_veth_that_docker_adds_with_no_start_to_hold_is_gated(lab, stack):
     container = host.create("job", "sleep", 600, oci="runsc", policy="default").start()
     host.daemon.wait_for("start", "job")
     time.sleep(3)
-    stack.start("sh", "-c", "echo up; exec sleep 600", cgroup=container.cgroup).wait_for_output("up")
+    stack.start("sh", "-c", "echo up; exec sleep 600", cgroup=container.cgroup).wait_for_output(
+        "up"
+    )
     container.connect("bridge", "team")
     wait_until(lambda: is_gated(host), "the gate")
     stack.send(*datagram(listener))
